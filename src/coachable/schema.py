@@ -1,0 +1,198 @@
+"""Names, kinds and values of the concepts and the target, and how a value becomes slots."""
+
+import math
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from coachable.errors import InputError, invalid, suggestion, unknown
+from coachable.spelling import folded, number, truth, value_key
+
+Kind: TypeAlias = Literal["binary", "categorical", "multilabel", "ordinal", "continuous"]
+
+Value: TypeAlias = str | bool | float | Collection[str] | Mapping[str, bool]
+"""What can be said of a concept.
+
+One value or number; for a multilabel concept, the values that apply. A mapping from values to yes or no is
+a partial answer, and so are several values of a concept that takes only one ("one of these").
+"""
+
+
+class Record(BaseModel):
+    """Immutable data that is stored as JSON or TOML, where an unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, fields: Mapping[str, Any], where: str | None = None) -> Self:
+        """From a user's keys and values, with a plain message where they are wrong."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise invalid(error, where or cls.__name__, cls.model_fields) from None
+
+
+class Concept(Record):
+    """One thing an expert can be asked. The target is described the same way."""
+
+    name: str
+    kind: Kind
+    values: tuple[str, ...] = ()
+    """Binary: no, then yes. Ordinal: lowest first. Continuous: none."""
+    mean: float = 0.0
+    std: float = Field(1.0, gt=0)
+    """With `mean`, standardises the concept where it is treated as a number."""
+    as_number: bool = False
+    """Gives an ordinal concept one standardised slot in place of its thresholds."""
+    question: str | None = None
+    cost: float = Field(1.0, gt=0)
+
+    @model_validator(mode="after")
+    def _check_values(self) -> Self:
+        count = len(self.values)
+        fits = {"binary": count == 2, "continuous": count == 0, "multilabel": count >= 1}
+        if not fits.get(self.kind, count >= 2):
+            raise ValueError(f"{self.name!r} cannot be {self.kind} with {count} values")
+        if len({value_key(value) for value in self.values}) < count:
+            raise ValueError(f"{self.name!r} has the same value twice")
+        return self
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind == "continuous" or (self.kind == "ordinal" and self.as_number)
+
+    @property
+    def slots(self) -> int:
+        if self.is_numeric or self.kind == "binary":
+            return 1
+        return len(self.values) - (self.kind == "ordinal")
+
+    @property
+    def slot_names(self) -> list[str]:
+        if self.is_numeric or self.kind == "binary":
+            return [self.name]
+        if self.kind == "ordinal":
+            return [f"{self.name}≥{value}" for value in self.values[1:]]
+        return [f"{self.name}::{value}" for value in self.values]
+
+    @property
+    def wording(self) -> str:
+        """The question in plain words."""
+        if self.question:
+            return self.question
+        subject = self.name.replace("_", " ").removeprefix("has ")
+        if self.kind == "multilabel":
+            return f"{subject[:1].upper()}{subject[1:]}: which apply?"
+        if self.kind == "binary" and truth(self.values[1]):
+            return f"{subject[:1].upper()}{subject[1:]}: yes or no?"
+        return f"What is the {subject}?"
+
+    @property
+    def levels(self) -> list[float]:
+        """The number behind each value: the value itself where all are numbers, else its rank."""
+        numbers = [level for value in self.values if (level := number(value)) is not None]
+        return numbers if len(numbers) == len(self.values) else [float(i) for i in range(len(self.values))]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {value_key(value): position for position, value in enumerate(self.values)}
+
+    def position(self, value: str | bool | float) -> int:
+        """Where a value stands in `values`, however it is spelt."""
+        text = str(value)
+        if (position := self._positions.get(value_key(text))) is not None:
+            return position
+        truths = [truth(known) for known in self.values]
+        if truth(text) is not None and set(truths) == {True, False} and len(truths) == 2:
+            return truths.index(truth(text))
+        raise InputError(f"{text!r} is not a value of {self.name!r}. {suggestion(text, self.values)}")
+
+    def encode(self, value: Value) -> list[float]:
+        """The slots of an answer or label, with NaN in those that it leaves open."""
+        if self.kind == "multilabel":
+            return self._encode_ticks(value)
+        if self.kind == "continuous":
+            if (amount := number(str(value))) is None:
+                raise InputError(f"{self.name!r} is continuous, but {value!r} is not a number.")
+            return [(amount - self.mean) / self.std]
+        # What remains is said by all of the values that are still possible.
+        candidates = [self.encode_position(position) for position in self._possible(value)]
+        return [slot[0] if len(set(slot)) == 1 else math.nan for slot in zip(*candidates, strict=True)]
+
+    def encode_position(self, position: int) -> list[float]:
+        """The slots of one value of a binary, categorical or ordinal concept."""
+        if self.is_numeric:
+            return [(self.levels[position] - self.mean) / self.std]
+        if self.kind == "categorical":
+            return [float(position == slot) for slot in range(self.slots)]
+        return [float(position > slot) for slot in range(self.slots)]
+
+    def _encode_ticks(self, value: Value) -> list[float]:
+        if isinstance(value, Mapping):
+            said = {self.position(name): float(ticked) for name, ticked in value.items()}
+            return [said.get(slot, math.nan) for slot in range(self.slots)]
+        ticks = {self.position(name) for name in _as_list(value)}
+        return [float(slot in ticks) for slot in range(self.slots)]
+
+    def _possible(self, value: Value) -> set[int]:
+        if isinstance(value, Mapping):
+            said = {self.position(name): bool(ticked) for name, ticked in value.items()}
+            ticked = {position for position, is_ticked in said.items() if is_ticked}
+            possible = ticked or set(range(len(self.values))) - set(said)
+        else:
+            possible = {self.position(name) for name in _as_list(value)}
+        if not possible:
+            raise InputError(f"{self.name!r} takes one value, but all of them are ruled out.")
+        return possible
+
+
+def _as_list(value: str | bool | float | Collection[str]) -> list[str]:
+    return list(value) if isinstance(value, Collection) and not isinstance(value, str) else [str(value)]
+
+
+class Schema(Record):
+    """The concepts and the target. It travels with data and with models."""
+
+    concepts: tuple[Concept, ...] = Field(min_length=1)
+    target: Concept
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.target.kind == "multilabel":
+            raise ValueError("the target is one class or one number, so it cannot be multilabel")
+        if len({folded(name) for name in self.names}) < len(self.concepts):
+            raise ValueError("two concepts have the same name")
+        return self
+
+    @property
+    def names(self) -> list[str]:
+        return [concept.name for concept in self.concepts]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The slots of each concept."""
+        edges = accumulate((concept.slots for concept in self.concepts), initial=0)
+        return [slice(start, stop) for start, stop in pairwise(edges)]
+
+    @property
+    def slots(self) -> int:
+        return self.spans[-1].stop  # type: ignore[no-any-return]
+
+    @property
+    def outputs(self) -> int:
+        """The width of the head: a logit per class, or one number."""
+        return 1 if self.target.is_numeric else len(self.target.values)
+
+    def index(self, name: str) -> int:
+        """The position of the concept with this name."""
+        for index, concept in enumerate(self.concepts):
+            if folded(concept.name) == folded(name):
+                return index
+        raise unknown("concept", name, self.names)
+
+    def with_ordinals_as_numbers(self) -> "Schema":
+        concepts = tuple(c.model_copy(update={"as_number": c.kind == "ordinal"}) for c in self.concepts)
+        return Schema(concepts=concepts, target=self.target)

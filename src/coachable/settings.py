@@ -1,0 +1,110 @@
+"""Everything that can be set for a training run, and the named models as presets of it."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from coachable.errors import InputError, unknown
+from coachable.schema import Record
+
+_CBM = {"bottleneck": "probability", "objective": "joint", "answer_rate": 0.0}
+_LATENT_CBM = _CBM | {"latent_units": 4, "ordinal": "number", "head_layers": (50, 50), "activation": "relu"}
+
+MODELS: dict[str, Mapping[str, object]] = {
+    "intcem": {},
+    "intcem-no-policy": {"learn_policy": False},
+    "cem": {"objective": "joint"},
+    "cbm": _CBM,
+    "cbm-logit": _CBM | {"bottleneck": "logit"},
+    "cbm-sequential": _CBM | {"objective": "sequential"},
+    "cbm-independent": _CBM | {"objective": "independent"},
+    "intcbm": {"bottleneck": "probability"},
+    "intcbm-logit": {"bottleneck": "logit"},
+    "latent-cbm": _LATENT_CBM,
+    "latent-cbm-sequential": _LATENT_CBM | {"objective": "sequential"},
+    "blackbox": _CBM | {"bottleneck": "none", "evidence": False},
+}
+
+
+class Settings(Record):
+    """How to build and train a model. A field that is set wins over the preset that `model` names.
+
+    docs/reference.md explains each field.
+    """
+
+    model: str = "intcem"
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    # Backbone
+    backbone: str | None = None
+    image_size: int | None = Field(None, ge=4, le=4096)
+    finetune: bool | None = None
+    feature_stages: PositiveInt | None = None
+    augmentation: Literal["none", "shift", "crop", "strong"] | None = None
+    frozen_layers: tuple[str, ...] = ()
+    dropout: float = Field(0.25, ge=0, lt=1)
+
+    # Bottleneck and head
+    bottleneck: Literal["embedding", "probability", "logit", "none"] = "embedding"
+    embedding_size: PositiveInt = 16
+    categorical: Literal["softmax", "sigmoid"] = "softmax"
+    ordinal: Literal["thresholds", "number"] = "thresholds"
+    latent_units: NonNegativeInt = 0
+    head_layers: tuple[PositiveInt, ...] = ()
+    activation: Literal["leaky-relu", "relu"] = "leaky-relu"
+
+    # Objective
+    objective: Literal["intervention-aware", "joint", "sequential", "independent"] = "intervention-aware"
+    concept_weight: NonNegativeFloat = 5.0
+    concept_weighting: Literal["none", "rarity", "balanced"] = "none"
+    class_weighting: bool = False
+    average_terms: bool = False
+    latent_penalty: NonNegativeFloat = 0.005
+    answer_rate: float = Field(0.25, ge=0, le=1)
+    start_mask: Literal["bernoulli", "growing", "uniform"] = "uniform"
+    learn_policy: bool = True
+    policy_layers: tuple[PositiveInt, ...] = Field((128, 128, 64, 64), min_length=1)
+    rollout_weight: NonNegativeFloat = 1.0
+    gamma: PositiveFloat = 1.1
+    max_horizon: PositiveInt = 6
+    wrong_answers: float = Field(0.0, ge=0, le=1)
+
+    # Optimisation
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    schedule: Literal["one-cycle", "plateau", "halving"] = "one-cycle"
+    learning_rate: PositiveFloat = 2e-3
+    backbone_rate: PositiveFloat | None = None
+    weight_decay: NonNegativeFloat = 0.05
+    clip_norm: PositiveFloat = 100.0
+    batch_size: int = Field(128, ge=2)
+    epochs: PositiveInt | None = None
+    patience: PositiveInt = 15
+
+    # Fitted after training
+    cloning_epochs: NonNegativeInt = 20
+    evidence: bool = True
+
+    # Hardware
+    accelerator: str = "auto"
+    devices: PositiveInt = 1
+    nodes: PositiveInt = 1
+    precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
+    workers: NonNegativeInt | None = None
+    logger: Literal["csv", "tensorboard", "wandb", "mlflow", "comet"] | None = None
+    logger_options: dict[str, JsonValue] = {}
+    checkpoint_seconds: NonNegativeFloat = 30.0
+
+    def resolved(self, task_preset: Mapping[str, object]) -> "Settings":
+        """These settings laid over the model's preset, which is laid over the task's."""
+        if self.model not in MODELS:
+            raise unknown("model", self.model, MODELS)
+        settings = Settings.parse({**task_preset, **MODELS[self.model], **self.model_dump(exclude_unset=True)})
+        if settings.bottleneck == "none" and (settings.objective != "joint" or settings.latent_units):
+            raise InputError("A black box has no concepts: it needs objective 'joint' and no latent units.")
+        if settings.bottleneck == "embedding" and settings.objective in ("sequential", "independent"):
+            raise InputError(
+                f"Embeddings learn from the task, so they cannot be trained by the {settings.objective} "
+                "objective. Use bottleneck 'probability' or 'logit'."
+            )
+        return settings

@@ -1,0 +1,44 @@
+"""Users' text on its way out: into a terminal, or into a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+from coachable.spelling import number
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def printable(text: str) -> str:
+    """With the control characters that a terminal would obey written out."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Iterable[int] = (0,)) -> str:
+    """A plain table. The columns in `left` are aligned left, the others right."""
+    widths, left = [max(map(len, column)) for column in zip(*rows, strict=True)], set(left)
+    padded = ([(c.ljust if i in left else c.rjust)(widths[i]) for i, c in enumerate(row)] for row in rows)
+    return "\n".join("  ".join(row).rstrip() for row in padded)
+
+
+def as_csv(rows: Iterable[Sequence[object]]) -> str:
+    """A cell that a spreadsheet would run as a formula gets an apostrophe, which `unguarded` takes off."""
+    out = io.StringIO()
+    csv.writer(out).writerows([_guarded("" if cell is None else str(cell)) for cell in row] for row in rows)
+    return out.getvalue()
+
+
+def _guarded(cell: str) -> str:
+    return f"'{cell}" if cell.lstrip("' ").startswith(_FORMULA_STARTS) and number(cell) is None else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell.lstrip("' ").startswith(_FORMULA_STARTS) else cell
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the header."""
+    escaped = [[re.sub(r"([\\|*`<\[])", r"\\\1", " ".join(cell.split())) for cell in row] for row in rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (escaped[0], ["---"] * len(rows[0]), *escaped[1:]))
