@@ -1,0 +1,157 @@
+"""Working out the schema from a table's cells."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from coachable.data.labels import parse_column, parse_ticks, split_cell
+from coachable.data.options import ConceptOptions
+from coachable.data.table import Column, Table
+from coachable.errors import InputError
+from coachable.schema import Concept, Kind
+from coachable.spelling import folded, number, truth, value_key
+
+MOST_LEVELS = 11
+"""Whole numbers with more distinct values than this (a scale from 0 to 10) are continuous."""
+MOST_VALUES = 100
+"""Text with more distinct values than this is no concept, unless the user gives its kind."""
+
+
+class NotAConcept(InputError):
+    """The column cannot be asked about. The message says why."""
+
+
+def infer_concept(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
+    """The concept in a column, or in a group of `name::value` columns. `tables[0]` is the training split."""
+    if not tables[0].has(name):
+        return _from_ticks(tables, name, options)
+    column = Column.concatenate([table.values(name) for table in tables if table.has(name)])
+    values = _distinct(column)
+    if len(options.values or values) < 2 and options.kind != "multilabel":
+        raise NotAConcept(f"it only ever holds {values[0]!r}" if values else "it is empty")
+    if tables[0].values(name).is_blank().all():
+        raise NotAConcept("it is empty in the training rows")
+    kind = options.kind or _concept_kind(options.values or values, int((~column.is_blank()).sum()))
+    return _described(tables[0], name, kind, values, options)
+
+
+def infer_target(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
+    column = Column.concatenate([table.values(name) for table in tables])
+    values, seen = _distinct(column), _distinct(tables[0].values(name))
+    if len(seen) < 2:
+        raise InputError(
+            f"The target {name!r} is {seen[0]!r} in every training row, so there is nothing to learn. "
+            "It needs at least two values."
+        )
+    if options.kind == "multilabel":
+        raise InputError(f"The target {name!r} is one class or one number, so it cannot be multilabel.")
+    kind = options.kind or _target_kind(name, values, len(column.codes))
+    return _described(tables[0], name, kind, values, options)
+
+
+def _distinct(column: Column) -> list[str]:
+    """Each value once, in its most frequent spelling."""
+    counts = np.bincount(column.codes, minlength=len(column.texts))
+    spellings: dict[str, str] = {}
+    for _, text in sorted(zip(-counts, column.texts, strict=True)):
+        if text:
+            key = value_key(text)
+            spellings.setdefault(key, text if number(text) is None or _is_padded(text) else key)
+    return list(spellings.values())
+
+
+def _is_padded(text: str) -> bool:
+    return len(text) > 1 and text.isdigit() and text.startswith("0")
+
+
+def _numbers(values: Sequence[str]) -> list[float]:
+    return [amount for value in values if (amount := number(value)) is not None]
+
+
+def _is_yes_or_no(values: Sequence[str]) -> bool:
+    return {truth(value) for value in values} == {True, False}
+
+
+def _concept_kind(values: Sequence[str], rows: int) -> Kind:
+    numbers = _numbers(values)
+    whole = all(amount.is_integer() for amount in numbers)
+    if _is_yes_or_no(values):
+        return "binary"
+    if len(values) > MOST_LEVELS and len(numbers) > 0.8 * len(values):
+        counting = len(numbers) == rows and max(numbers) - min(numbers) < 2 * rows
+        if whole and (counting or any(_is_padded(value) for value in values)):
+            raise NotAConcept("it looks like an identifier")
+        return "continuous"  # A stray word among the numbers is reported with its row.
+    if len(numbers) == len(values):
+        return "binary" if len(values) == 2 else "ordinal" if whole else "continuous"
+    parts = Counter(value_key(part) for value in values for part in split_cell(value))
+    if len(parts) < len(values) and len(parts) <= MOST_VALUES and any(v in parts for v in map(value_key, values)):
+        return "multilabel"
+    if len(values) > MOST_VALUES or len(values) > max(MOST_LEVELS, rows / 2):
+        raise NotAConcept(f"it has {len(values):,} different values in {rows:,} rows")
+    return "binary" if len(values) == 2 else "categorical"
+
+
+def _target_kind(name: str, values: Sequence[str], rows: int) -> Kind:
+    numbers = _numbers(values)
+    if len(values) == 2 or _is_yes_or_no(values):
+        return "binary"
+    if len(numbers) > 0.8 * len(values) and not all(amount.is_integer() for amount in numbers):
+        return "continuous"
+    if len(numbers) == len(values) > 20:
+        raise InputError(
+            f"The target {name!r} holds {len(values):,} different whole numbers, which could be classes or "
+            f"amounts. Say which with --kind {name}=categorical or --kind {name}=continuous."
+        )
+    if len(values) > max(MOST_LEVELS, 0.9 * rows):
+        raise InputError(f"The target {name!r} differs in nearly every row, so it cannot be a class.")
+    return "categorical"
+
+
+def _ordered(name: str, kind: Kind, values: Sequence[str]) -> tuple[str, ...]:
+    if kind == "continuous":
+        return ()
+    if kind == "multilabel":
+        values = _distinct(Column.of(part for value in values for part in split_cell(value)))
+    if kind == "binary" and _is_yes_or_no(values):
+        return tuple(next(value for value in values if truth(value) is side) for side in (False, True))
+    if len(_numbers(values)) == len(values):
+        return tuple(sorted(values, key=float))
+    if kind == "ordinal":
+        raise InputError(
+            f"{name!r} is ordinal, but its values are words, so their order is unknown. List them, lowest "
+            f'first, in a config: [data.describe."{name}"] values = {sorted(values)[:12]}'
+        )
+    return tuple(sorted(values, key=folded))
+
+
+def _described(train: Table, name: str, kind: Kind, values: Sequence[str], options: ConceptOptions) -> Concept:
+    concept = _concept(name, kind, options.values or _ordered(name, kind, values), options)
+    if kind not in ("continuous", "ordinal"):
+        return concept
+    # With mean 0 and deviation 1, a numeric slot holds the plain number.
+    amounts = parse_column(train, name, concept.model_copy(update={"as_number": True}).encode, 1)
+    spread = float(np.nanstd(amounts, dtype=np.float64, ddof=1)) if np.isfinite(amounts).sum() > 1 else 0.0
+    return concept.model_copy(update={"mean": float(np.nanmean(amounts, dtype=np.float64)), "std": spread or 1.0})
+
+
+def _from_ticks(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
+    columns = tables[0].tick_groups[folded(name)]
+    complete = [table for table in tables if all(table.has(column) for column in columns.values())]
+    ticks = np.concatenate([np.stack([parse_ticks(t, c) for c in columns.values()], 1) for t in complete])
+    counts = ticks.sum(1)[np.isfinite(ticks).all(1)]
+    one_each = len(columns) > 1 and len(counts) > 0 and (counts == 1).all() and np.nansum(ticks, 1).max() == 1
+    kind = options.kind or ("categorical" if one_each else "multilabel")
+    return _concept(name, kind, options.values or tuple(columns), options)
+
+
+def _concept(name: str, kind: Kind, values: tuple[str, ...], options: ConceptOptions) -> Concept:
+    fields = {
+        "name": name,
+        "kind": kind,
+        "values": values,
+        "question": options.question,
+        "cost": options.cost,
+    }
+    return Concept.parse(fields, f"Column {name!r}")

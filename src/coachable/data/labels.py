@@ -1,0 +1,97 @@
+"""A table's concept and target columns as numbers, by a schema's names and values."""
+
+import math
+import re
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coachable.data.table import Table
+from coachable.errors import InputError
+from coachable.schema import Concept, Schema
+from coachable.spelling import folded, truth
+
+NO_TICKS = "(none)"
+"""In a cell that lists a multilabel concept's values: none of them applies."""
+
+
+def split_cell(text: str) -> list[str]:
+    """The values in a cell that holds several."""
+    return [] if text == NO_TICKS else [part.strip() for part in re.split("[;|,]", text) if part.strip()]
+
+
+def has_concept(table: Table, concept: Concept) -> bool:
+    return table.has(concept.name) or folded(concept.name) in table.tick_groups
+
+
+def concept_slots(table: Table, schema: Schema) -> NDArray[np.float32]:
+    """[rows, slots], with NaN where a label is missing or the table lacks the concept."""
+    slots = np.full((len(table), schema.slots), np.nan, dtype=np.float32)
+    for concept, span in zip(schema.concepts, schema.spans, strict=True):
+        if table.has(concept.name):
+            slots[:, span] = _from_values(table, concept)
+        elif has_concept(table, concept):
+            slots[:, span] = _from_ticks(table, concept)
+    return slots
+
+
+def targets(table: Table, target: Concept) -> NDArray[np.float32] | NDArray[np.int64]:
+    """Class positions, or standardised numbers. Every row must have a target."""
+    if (column := table.values(target.name)).is_blank().any():
+        raise table.error_at(target.name, column, column.texts.index(""), "the target is missing.")
+    if target.is_numeric:
+        return _from_values(table, target)[:, 0]
+    return parse_column(table, target.name, lambda text: [target.position(text)], 1)[:, 0].astype(np.int64)
+
+
+def parse_column(table: Table, name: str, parse: Callable[[str], list[float]], width: int) -> NDArray[np.float32]:
+    """[rows, width] from one call of `parse` per distinct text. Missing cells give NaN."""
+    column = table.values(name)
+    parsed = np.full((len(column.texts), width), np.nan, dtype=np.float32)
+    for code, text in enumerate(column.texts):
+        try:
+            if text:
+                parsed[code] = parse(text)
+        except InputError as error:
+            remedy = f"If {text!r} means that there is no value, add --missing."
+            raise table.error_at(name, column, code, f"{error} {remedy}") from None
+    return parsed[column.codes]
+
+
+def parse_ticks(table: Table, name: str) -> NDArray[np.float32]:
+    def parse(text: str) -> list[float]:
+        if (ticked := truth(text)) is None:
+            raise InputError(f"{text!r} is neither yes nor no.")
+        return [float(ticked)]
+
+    return parse_column(table, name, parse, 1)[:, 0]
+
+
+def _from_values(table: Table, concept: Concept) -> NDArray[np.float32]:
+    def parse(text: str) -> list[float]:
+        several = concept.kind == "multilabel" and text not in concept.values
+        return concept.encode(split_cell(text) if several else text)
+
+    return parse_column(table, concept.name, parse, concept.slots)
+
+
+def _from_ticks(table: Table, concept: Concept) -> NDArray[np.float32]:
+    ticks = np.full((len(table), len(concept.values)), np.nan, dtype=np.float32)
+    for value, name in table.tick_groups[folded(concept.name)].items():
+        try:
+            position = concept.position(value)
+        except InputError as error:
+            raise InputError(f"{table.name}, column {name!r}: {error}") from None
+        ticks[:, position] = parse_ticks(table, name)
+    if concept.kind == "multilabel":
+        return ticks
+
+    # A concept with one value: each distinct row of ticks is an answer, perhaps a partial one.
+    patterns, codes = np.unique(np.nan_to_num(ticks, nan=-1), axis=0, return_inverse=True)
+    encoded = np.full((len(patterns), concept.slots), math.nan, dtype=np.float32)
+    for code, pattern in enumerate(patterns):
+        said = {value: bool(tick) for value, tick in zip(concept.values, pattern, strict=True) if tick >= 0}
+        if (pattern != 0).any():  # No tick at all says nothing.
+            encoded[code] = concept.encode(said)
+    return encoded[codes.ravel()]

@@ -1,0 +1,39 @@
+"""The papers' tasks. Each reads its publisher's layout, and carries the paper's settings as a preset."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+from coachable.data.cases import Data
+from coachable.data.formats import existing
+from coachable.errors import InputError, unknown
+from coachable.tasks import celeba, cub, mnist, oai
+
+_READERS: dict[str, Callable[[Path], Data]] = {
+    "mnist-add": partial(mnist.read, operands=mnist.ALL_OPERANDS),
+    "mnist-add-incomplete": partial(mnist.read, operands=mnist.INCOMPLETE_OPERANDS),
+    "cub": partial(cub.read, groups=cub.ALL_GROUPS),
+    "cub-incomplete": partial(cub.read, groups=cub.INCOMPLETE_GROUPS),
+    "celeba": celeba.read,
+    **{name: partial(oai.read, concepts=concepts) for name, concepts in oai.SUBSETS.items()},
+}
+_WHERE_TO_GET = {"cub": cub.SOURCE, "celeba": celeba.SOURCE, "oai": oai.SOURCE}
+
+TASKS = tuple(_READERS)
+
+
+def read_task(name: str, folder: str | PathLike[str] | None = None) -> Data:
+    """One of the papers' tasks, from a folder in its publisher's layout. Only MNIST downloads itself."""
+    if name not in _READERS:
+        raise unknown("task", name, TASKS)
+    source = _WHERE_TO_GET.get(name.partition("-")[0])
+    if folder is None and source:
+        raise InputError(f"The task {name!r} needs its data folder in --data. {source}")
+    path = mnist.download() if folder is None else existing(Path(folder))
+    try:
+        data = _READERS[name](path)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(f"The task {name!r} needs {error.filename}. {source or ''}".strip()) from error
+    return replace(data, task=(name, str(path.resolve())))

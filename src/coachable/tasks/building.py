@@ -1,0 +1,33 @@
+"""What the tasks share: labels in memory become a data set, and IntCEM's optimiser."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from coachable.data.assembly import complete
+from coachable.data.cases import Cases, Data
+from coachable.data.inputs import Inputs
+from coachable.data.options import ConceptOptions, DataOptions, Layout
+from coachable.data.table import Table
+
+INTCEM_PRESET: Mapping[str, object] = {
+    "optimizer": "sgd",
+    "schedule": "plateau",
+    "weight_decay": 4e-6,
+    "dropout": 0.0,
+    "categorical": "sigmoid",
+    "start_mask": "bernoulli",
+    "cloning_epochs": 100,
+}
+
+
+def cases_of(split: str, labels: pd.DataFrame, inputs: Inputs, ids: Sequence[str] | None = None) -> Cases:
+    ids = [f"{split}-{row + 1}" for row in range(len(labels))] if ids is None else ids
+    return Cases(Table.from_frame(labels, f"the {split} split"), inputs, list(ids))
+
+
+def data_of(splits: dict[str, Cases], target: str, describe: Mapping[str, ConceptOptions]) -> Data:
+    """Every column but the target is a concept."""
+    kind = splits["train"].inputs.kind
+    layout = Layout(input_kind=kind, input=("image",) if kind == "image" else ())
+    return complete(splits, layout, DataOptions(target=target, input=("image",), describe=dict(describe)))

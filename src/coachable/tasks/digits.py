@@ -1,0 +1,45 @@
+"""The demo's data: scikit-learn's handwritten digits, four to a smudged picture, as an ordinary table."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from sklearn.datasets import load_digits
+
+from coachable.files import write_text
+from coachable.text import as_csv
+
+PLACES = ("top_left", "top_right", "bottom_left", "bottom_right")
+NAMES = ("zero", "one", "two", "three", "four")
+SIZES = {"train": 4000, "val": 600, "test": 1000}
+_SMUDGED = 0.3
+_ZOOM = 2
+
+
+def write_table(folder: Path) -> Path:
+    """Write `digits.csv` and `images/`. The target is the sum, and no handwriting is in two splits."""
+    digits, rng = load_digits(), np.random.default_rng(0)
+    usable = rng.permutation(np.flatnonzero(digits.target < len(NAMES)))
+    pools = dict(zip(SIZES, np.split(usable, [len(usable) * 6 // 10, len(usable) * 8 // 10]), strict=True))
+    (folder / "images").mkdir(parents=True, exist_ok=True)
+    rows = [["image", *PLACES, "sum", "split"]]
+    for split, size in SIZES.items():
+        for drawn in rng.choice(pools[split], (size, len(PLACES))):
+            tiles = digits.images[drawn] / 16
+            # A smudge leaves the model unsure of a digit that an expert is taken to know.
+            smudged = rng.random((len(PLACES), 1, 1)) < _SMUDGED
+            tiles = np.where(smudged, 0.4 * tiles + 0.6 * rng.random(tiles.shape), tiles)
+            picture = np.block([[tiles[0], tiles[1]], [tiles[2], tiles[3]]]).repeat(_ZOOM, 0).repeat(_ZOOM, 1)
+            name, values = f"{len(rows):04}.png", digits.target[drawn]
+            Image.fromarray((255 * (1 - picture)).astype(np.uint8)).save(folder / "images" / name)
+            total = values.sum()
+            rows.append(
+                [
+                    name,
+                    *(NAMES[v] for v in values),
+                    "low" if total < 7 else "high" if total > 9 else "medium",
+                    split,
+                ]
+            )
+    write_text(folder / "digits.csv", as_csv(rows))
+    return folder / "digits.csv"
