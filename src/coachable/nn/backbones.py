@@ -1,0 +1,113 @@
+"""The costly half of a model: modules from a batch of inputs to features [B, F]."""
+
+import hashlib
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Literal
+
+import torch
+from pydantic import JsonValue
+from torch import Tensor, nn
+
+from coachable.errors import InputError, suggestion
+from coachable.schema import Record
+
+
+class Architecture(Record):
+    """Enough to build a backbone again without its weights or a network connection."""
+
+    family: Literal["timm", "small-cnn", "mlp", "none", "custom"]
+    name: str
+    shape: tuple[int, ...]
+    """Of one input."""
+    options: dict[str, JsonValue] = {}
+    stages: int = 1
+    """How many of a timm model's last stages are pooled into the features."""
+
+
+def small_cnn(shape: Sequence[int]) -> nn.Module:
+    """IntCEM's MNIST network: four 3×3 convolutions of 16 maps. Past 32 px, each layer halves the picture."""
+    channels, height, width = shape
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise([channels, 16, 16, 16, 16]):
+        stride = 2 if max(height, width) > 32 else 1
+        height, width = -(-height // stride), -(-width // stride)
+        convolution = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
+        layers += [convolution, nn.BatchNorm2d(outputs), nn.LeakyReLU(inplace=True)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(16 * height * width, 128))
+
+
+def mlp(shape: Sequence[int]) -> nn.Module:
+    inputs = int(torch.Size(shape).numel())
+    return nn.Sequential(nn.Flatten(), nn.Linear(inputs, 128), nn.LeakyReLU(), nn.Linear(128, 128), nn.LeakyReLU())
+
+
+def timm_config(name: str) -> dict[str, JsonValue]:
+    """A timm model's own account of its inputs. Nothing is downloaded."""
+    import timm
+
+    try:
+        config = timm.models.get_pretrained_cfg(name.removeprefix("timm/"))
+    except RuntimeError:  # A known architecture with an unknown tag.
+        config = None
+    if config is None:
+        names = [*timm.list_pretrained(), "small-cnn", "mlp", "none"]
+        raise InputError(f"Unknown backbone {name!r}. {suggestion(name, names)}")
+    return dict(config.to_dict())
+
+
+def build(architecture: Architecture, pretrained: bool) -> nn.Module:
+    if architecture.family == "small-cnn":
+        return small_cnn(architecture.shape)
+    if architecture.family == "mlp":
+        return mlp(architecture.shape)
+    if architecture.family == "none":
+        return nn.Flatten()
+    if architecture.family == "custom":
+        raise InputError(
+            f"This model's backbone is your own {architecture.name}, and a model folder holds no code. "
+            f"Open it in Python: coachable.load(folder, backbone={architecture.name}(...))."
+        )
+    import timm
+
+    name, options = architecture.name.removeprefix("timm/"), dict[str, Any](architecture.options)
+    try:
+        return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+    except Exception as error:  # The hub's clients raise errors of many unrelated types.
+        raise InputError(
+            f"The backbone {name!r} could not be fetched: {error}\n"
+            "Check the connection, or train from scratch with --backbone small-cnn."
+        ) from error
+
+
+class Backbone(nn.Module):
+    """Any feature extractor, with its output flattened and images in the faster channels-last layout."""
+
+    def __init__(self, module: nn.Module, architecture: Architecture) -> None:
+        super().__init__()
+        self.module, self.architecture = module, architecture
+        self.channels_last = architecture.family in ("timm", "small-cnn")
+        if self.channels_last:
+            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if self.channels_last:
+            inputs = inputs.contiguous(memory_format=torch.channels_last)
+        features = self.module(inputs) if self.architecture.stages == 1 else self._from_stages(inputs)
+        if not isinstance(features, Tensor) or features.ndim < 2:
+            raise InputError("A backbone must return one tensor, with a row of features per case.")
+        return features.flatten(1)
+
+    def _from_stages(self, inputs: Tensor) -> Tensor:
+        """Earlier stages keep the colours and textures that the last one has learnt to ignore."""
+        module: Any = self.module
+        last, maps = module.forward_intermediates(inputs, indices=self.architecture.stages, output_fmt="NCHW")
+        return torch.cat([*(stage.mean((2, 3)) for stage in maps[:-1]), module.forward_head(last, pre_logits=True)], 1)
+
+    def fingerprint(self) -> str:
+        """Changes with the layers or any weight."""
+        digest = hashlib.sha256(f"{self.architecture.model_dump_json()}{self.module}".encode())
+        for name, tensor in self.module.state_dict().items():
+            digest.update(name.encode())
+            digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes())
+        return digest.hexdigest()

@@ -1,0 +1,110 @@
+"""Bottlenecks: modules from features [B, F] to an `Encoding`, with `size` numbers per slot."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from coachable.nn.encoding import Encoding
+from coachable.nn.slots import Slots
+
+
+class Bottleneck(nn.Module):
+    size = 1
+
+    def __init__(self, slots: Slots) -> None:
+        super().__init__()
+        self.slots = slots
+
+
+class EmbeddingBottleneck(Bottleneck):
+    """Two embeddings per slot, mixed by the slot's prediction (CEM; IntCEM §2). One scorer serves all."""
+
+    def __init__(self, features: int, slots: Slots, size: int = 16) -> None:
+        super().__init__(slots)
+        self.size = size
+        self.positive = nn.Linear(features, slots.count * size)
+        self.negative = nn.Linear(features, slots.count * size)
+        self.scorer = nn.Linear(2 * size, 1)
+
+    def forward(self, features: Tensor) -> Encoding:
+        positive, negative = (
+            F.leaky_relu(layer(features), inplace=True).unflatten(1, (-1, self.size))
+            for layer in (self.positive, self.negative)
+        )
+        on, off = self.scorer.weight.view(2, self.size)
+        scores = positive @ on + negative @ off + self.scorer.bias
+        scores = scores.to(self.scorer.bias.dtype)  # Full precision under autocast.
+        predicted = self.slots.predict(scores)
+        return Encoding(scores, predicted, predicted, negative, positive - negative, features[:, :0])
+
+
+class ProbabilityBottleneck(Bottleneck):
+    """One probability or standardised number per slot, which an answer overwrites (Koh et al.'s CBM)."""
+
+    def __init__(self, features: int, slots: Slots) -> None:
+        super().__init__(slots)
+        self.scorer = nn.Linear(features, slots.count)
+
+    def forward(self, features: Tensor) -> Encoding:
+        scores = self.scorer(features).to(self.scorer.bias.dtype)
+        predicted = self.slots.predict(scores)
+        origin = scores.new_zeros(*scores.shape, 1)
+        return Encoding(scores, predicted, predicted, origin, origin + 1, features[:, :0])
+
+
+class LogitBottleneck(Bottleneck):
+    """One logit per slot. No writes its 5th percentile and yes its 95th (IntCEM §6.7.1).
+
+    The percentiles run along during training; `set_anchors` makes them exact afterwards.
+    """
+
+    anchors: Tensor  # [2, S]
+
+    def __init__(self, features: int, slots: Slots, momentum: float = 0.1) -> None:
+        super().__init__(slots)
+        self.momentum = momentum
+        self.scorer = nn.Linear(features, slots.count)
+        self.register_buffer("anchors", torch.tensor([[0.0], [1.0]]).repeat(1, slots.count))
+
+    def forward(self, features: Tensor) -> Encoding:
+        scores = self.scorer(features).to(self.scorer.bias.dtype)
+        if self.training:
+            self.set_anchors(scores, self.momentum)
+        low, high = self.anchors.clone()
+        span = (high - low).clamp_min(1e-3)
+        origin, direction = (row.expand_as(scores).unsqueeze(-1) for row in (low, span))
+        position = (scores - low) / span
+        return Encoding(scores, self.slots.predict(scores), position, origin, direction, features[:, :0])
+
+    @torch.no_grad()
+    def set_anchors(self, scores: Tensor, weight: float = 1.0) -> None:
+        """Move the anchors towards the percentiles of these scores. Numeric slots keep 0 and 1."""
+        ranked, last = scores.sort(0).values, len(scores) - 1
+        for anchor, share in zip(self.anchors, (0.05, 0.95), strict=True):
+            below, fraction = divmod(share * last, 1)
+            percentile = ranked[int(below)].lerp(ranked[min(int(below) + 1, last)], fraction)
+            anchor.lerp_(torch.where(self.slots.numeric, anchor, percentile), weight)
+
+
+class NoBottleneck(Bottleneck):
+    """The black box: the head reads the features as latent units, and answers move nothing."""
+
+    def forward(self, features: Tensor) -> Encoding:
+        nothing = features.new_zeros(len(features), self.slots.count)
+        return Encoding(nothing, nothing, nothing, nothing[..., None], nothing[..., None], features)
+
+
+class LatentUnits(nn.Module):
+    """Unsupervised units beside the concepts: ReLU(W·ReLU(s) + b) (Gao and Ah Chuen, Eq. 2)."""
+
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__()
+        self.units = nn.Linear(features, width)
+        self.layer = nn.Linear(width, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.relu(self.layer(F.relu(self.units(features))))
+
+    def penalty(self) -> Tensor:
+        """½(‖W‖² + ‖b‖²): times λ, the same as Adam's weight decay on that layer alone."""
+        return (self.layer.weight.square().sum() + self.layer.bias.square().sum()) / 2
