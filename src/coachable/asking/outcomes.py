@@ -1,0 +1,114 @@
+"""One discrete view of every concept kind, in which answers can be counted and given probabilities.
+
+A concept has one factor, or a multilabel concept one per tick. A factor has two or more outcomes, of which
+exactly one is the case. A continuous concept's outcomes are intervals. Every outcome is "one test holds and
+another does not", where a test asks whether a slot exceeds an edge.
+"""
+
+from itertools import pairwise
+from statistics import NormalDist
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from coachable.asking.answers import Answers
+from coachable.schema import Concept, Schema
+
+INTERVALS = 8
+_ALWAYS, _NEVER = 0, 1
+
+
+class Outcomes(nn.Module):
+    """Shapes: O outcomes, R factors. It has no weights."""
+
+    slot: Tensor  # [tests]
+    edge: Tensor  # [tests]
+    numeric: Tensor  # [tests]
+    holds: Tensor  # [O] positions in (always, never, *tests)
+    fails: Tensor  # [O]
+    factor_of: Tensor  # [O]
+    concept_of: Tensor  # [R]
+    sizes: Tensor  # [R]
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__()
+        tests: list[tuple[int, float, bool]] = []
+        outcomes: list[tuple[int, int, int]] = []
+        concept_of: list[int] = []
+        self.spans: list[slice] = []
+
+        def test(slot: int, edge: float = 0.5, numeric: bool = False) -> int:
+            tests.append((slot, edge, numeric))
+            return len(tests) + 1
+
+        for index, (concept, span) in enumerate(zip(schema.concepts, schema.spans, strict=True)):
+            slots, start = range(span.start, span.stop), len(outcomes)
+            if concept.kind == "categorical":
+                factors = [[(test(slot), _NEVER) for slot in slots]]
+            elif concept.kind == "multilabel":
+                factors = [list(pairwise([_ALWAYS, test(slot), _NEVER])) for slot in slots]
+            elif concept.is_numeric:
+                edges = [(low + high) / 2 for low, high in pairwise(representatives(concept))]
+                factors = [list(pairwise([_ALWAYS, *(test(span.start, e, True) for e in edges), _NEVER]))]
+            else:
+                factors = [list(pairwise([_ALWAYS, *map(test, slots), _NEVER]))]
+            for factor in factors:
+                outcomes += [(holds, fails, len(concept_of)) for holds, fails in factor]
+                concept_of.append(index)
+            self.spans.append(slice(start, len(outcomes)))
+
+        names = ("slot", "edge", "numeric", "holds", "fails", "factor_of", "concept_of")
+        for name, entries in zip(names, [*zip(*tests), *zip(*outcomes), concept_of], strict=True):  # noqa: B905
+            self.register_buffer(name, torch.tensor(entries), persistent=False)
+        self.register_buffer("sizes", self.factor_of.bincount(), persistent=False)
+        self.concepts = len(schema.concepts)
+
+    def __len__(self) -> int:
+        return len(self.factor_of)
+
+    def per_factor(self, per_outcome: Tensor) -> Tensor:
+        """Sums, [N, O, ...] → [N, R, ...]"""
+        shape = (len(per_outcome), len(self.sizes), *per_outcome.shape[2:])
+        return per_outcome.new_zeros(shape).index_add_(1, self.factor_of, per_outcome)
+
+    def per_concept(self, per_factor: Tensor) -> Tensor:
+        """Sums, [N, R, ...] → [N, G, ...]"""
+        shape = (len(per_factor), self.concepts, *per_factor.shape[2:])
+        return per_factor.new_zeros(shape).index_add_(1, self.concept_of, per_factor)
+
+    def possible(self, answers: Answers) -> Tensor:
+        """1 for each outcome that the answers do not rule out, [B, O]."""
+        known, exceeds = answers.known[:, self.slot] > 0, answers.values[:, self.slot] > self.edge
+        may_hold, must_hold = _padded(exceeds | ~known), _padded(exceeds & known)
+        return may_hold[:, self.holds] * (1 - must_hold[:, self.fails])
+
+    def certain(self, answers: Answers) -> Tensor:
+        """One-hot outcomes of the factors that the answers settle, and zeros in the others, [B, O]."""
+        possible = self.possible(answers)
+        return possible * (self.per_factor(possible) == 1)[:, self.factor_of]
+
+    def probabilities(self, predicted: Tensor, spread: Tensor) -> Tensor:
+        """[B, S] → [B, O]. A predicted number is taken to err normally, with deviation `spread`, [S]."""
+        predicted = predicted[:, self.slot]
+        above = torch.special.ndtr((predicted - self.edge) / spread[self.slot])
+        exceeds = _padded(torch.where(self.numeric, above, predicted))
+        weights = (exceeds[:, self.holds] - exceeds[:, self.fails]).clamp_min(1e-6)
+        return weights / self.per_factor(weights)[:, self.factor_of]
+
+    def blurred(self, probabilities: Tensor, error: Tensor) -> Tensor:
+        """[N, O] as reported by an expert who names another outcome at each concept's error rate, [G]."""
+        rate, others = error[self.concept_of][self.factor_of], self.sizes[self.factor_of] - 1
+        return (1 - rate) * probabilities + rate * (1 - probabilities) / others
+
+
+def representatives(concept: Concept) -> list[float]:
+    """A numeric concept's slot under each of its outcomes."""
+    if concept.kind == "ordinal":
+        return [concept.encode_position(position)[0] for position in range(len(concept.values))]
+    return [NormalDist().inv_cdf((interval + 0.5) / INTERVALS) for interval in range(INTERVALS)]
+
+
+def _padded(tests: Tensor) -> Tensor:
+    """With the columns for always and never in front."""
+    return F.pad(F.pad(tests.float(), (1, 0), value=0.0), (1, 0), value=1.0)

@@ -1,0 +1,41 @@
+"""Cooperative prediction."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from coachable.asking.lookahead import Lookahead
+from coachable.asking.state import State
+from coachable.asking.tuning import CoopWeights
+from coachable.schema import Schema
+
+
+class Coop:
+    """CooP (Chauhan et al.; IntCEM §6.7.1): α·uncertainty + β·expected change − γ·cost.
+
+    Each slot is tried alone at 0 and at 1 under the papers' rule, and a concept gets the mean of its slots.
+    """
+
+    def __init__(self, schema: Schema, weights: CoopWeights) -> None:
+        self.weights = weights
+        self.candidates = 2 * schema.slots
+        costs = torch.tensor([concept.cost for concept in schema.concepts])
+        self.costs = costs / costs.mean()
+
+    def __call__(self, state: State) -> Tensor:
+        lookahead, entropy = state.once(Coop, lambda: _prepared(state))
+        confidence, label = state.network.head.tail(state.overwritten).softmax(1).max(1)
+        if_no, if_yes = lookahead.log_odds(label, state.overwritten).sigmoid().unflatten(1, (-1, 2)).unbind(2)
+        change = (torch.lerp(if_no, if_yes, state.predicted) - confidence.unsqueeze(1)).abs()
+        slots, weights = state.network.slots, self.weights
+        gain = slots.sum(weights.uncertainty * entropy + weights.change * change) / slots.widths
+        return gain - weights.cost * self.costs.to(gain)
+
+
+def _prepared(state: State) -> tuple[Lookahead, Tensor]:
+    encoding, head = state.encoding, state.network.head
+    shifts = torch.stack([-encoding.position, 1 - encoding.position], 2)
+    effects = shifts.unsqueeze(3) * head.first.slopes(encoding.direction).contiguous().unsqueeze(2)
+    bits = (torch.special.entr(state.predicted) + torch.special.entr(1 - state.predicted)) / math.log(2)
+    return Lookahead(head, effects.flatten(1, 2)), bits

@@ -1,0 +1,96 @@
+"""A state in the user's words: the label, and the concept values behind it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coachable.asking.state import State
+from coachable.schema import Concept
+
+Shown: TypeAlias = str | float | tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ConceptValue:
+    """What the model holds about one concept: the expert's answer where there is one, else its own guess."""
+
+    value: Shown
+    probability: float | None
+    """Of `value`. None for a number."""
+    probabilities: dict[str, float]
+    """Of each value, or of each tick."""
+    answered: bool = False
+
+    def __str__(self) -> str:
+        note = "answered" if self.answered else None if self.probability is None else percent(self.probability)
+        return f"{in_words(self.value)} ({note})" if note else in_words(self.value)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str | float
+    probability: float | None
+    """Of `label`. None for a numeric target."""
+    probabilities: dict[str, float]
+    """Of each class, the likeliest first."""
+    concepts: dict[str, ConceptValue]
+    id: str = ""
+    """The case's id, where it has one."""
+
+    @property
+    def headline(self) -> str:
+        return in_words(self.label) + ("" if self.probability is None else f" ({percent(self.probability)})")
+
+    def __str__(self) -> str:
+        width = max(map(len, self.concepts), default=0)
+        return "\n".join([self.headline, *(f"  {name:<{width}}  {held}" for name, held in self.concepts.items())])
+
+
+def percent(probability: float) -> str:
+    return ">99.9%" if probability > 0.999 else f"{probability:.1%}"
+
+
+def in_words(value: Shown) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(value) or "none"
+    return value if isinstance(value, str) else f"{value:.4g}"
+
+
+def predictions(state: State) -> Iterator[Prediction]:
+    """One for each case of the state."""
+    schema, outcomes, target = state.schema, state.weighing.outcomes, state.schema.target
+    held = state.predicted.lerp(state.answers.values, state.answers.known)
+    weights = outcomes.probabilities(held, state.weighing.spread) * outcomes.possible(state.answers)
+    chances = weights / outcomes.per_factor(weights).clamp_min(1e-12)[:, outcomes.factor_of]
+    answered = state.network.slots.sum(state.answers.known) > 0
+    outputs = state.outputs if target.is_numeric else state.outputs.softmax(1)
+    rows = (tensor.cpu().numpy() for tensor in (outputs, held, chances, answered))
+    for output, slots, chance, is_answered in zip(*rows, strict=True):
+        concepts = {
+            concept.name: _concept_value(concept, slots[span], chance[among], bool(was_answered))
+            for concept, span, among, was_answered in zip(
+                schema.concepts, schema.spans, outcomes.spans, is_answered, strict=True
+            )
+            if state.network.predicts_concepts
+        }
+        if target.is_numeric:
+            yield Prediction(float(output[0]) * target.std + target.mean, None, {}, concepts)
+        else:
+            ranked = {target.values[i]: float(output[i]) for i in np.argsort(-output, kind="stable")}
+            yield Prediction(*next(iter(ranked.items())), ranked, concepts)
+
+
+def _concept_value(
+    concept: Concept, slots: NDArray[np.float32], chances: NDArray[np.float32], answered: bool
+) -> ConceptValue:
+    if concept.kind == "continuous":
+        return ConceptValue(float(slots[0]) * concept.std + concept.mean, None, {}, answered)
+    if concept.kind == "multilabel":
+        ticks = dict(zip(concept.values, chances[1::2].tolist(), strict=True))
+        probability = float(chances.reshape(-1, 2).max(1).prod())
+        return ConceptValue(tuple(value for value, p in ticks.items() if p > 0.5), probability, ticks, answered)
+    probabilities = dict(zip(concept.values, chances.tolist(), strict=True))
+    return ConceptValue(concept.values[chances.argmax()], float(chances.max()), probabilities, answered)

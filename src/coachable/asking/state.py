@@ -1,0 +1,110 @@
+"""A batch of cases in mid-dialogue. Curves, look-ahead policies and the `Case` all step through it."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from coachable.asking.answers import Answers
+from coachable.asking.chance import Seeds
+from coachable.asking.weighing import Weighing
+from coachable.nn import ConceptNetwork, Encoding
+from coachable.schema import Schema
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Impact:
+    """What the answer to each concept would add, whatever else has been answered."""
+
+    answers: Answers
+    effects: Tensor  # [B, G, H] on the head's first layer, when it overwrites the bottleneck
+    change: Tensor  # [G] the share of that which counts
+    evidence: Tensor | None  # [B, G, K] on the logits
+
+    def scaled(self, factor: float) -> "Impact":
+        evidence = None if self.evidence is None else factor * self.evidence
+        return replace(self, effects=factor * self.effects, evidence=evidence)
+
+
+@dataclass(frozen=True)
+class State:
+    """What a policy sees: the encoding and the answers so far, never the labels."""
+
+    network: ConceptNetwork
+    weighing: Weighing
+    encoding: Encoding
+    seeds: Seeds
+    asked: Tensor  # [B, G]
+    answers: Answers
+    hidden: Tensor  # [B, H] the head's first layer
+    overwritten: Tensor  # [B, H] the same under the papers' rule
+    evidence: Tensor  # [B, K]
+    _memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def start(cls, network: ConceptNetwork, weighing: Weighing, encoding: Encoding, seeds: Seeds) -> "State":
+        hidden = network.head.first(encoding.vectors(), encoding.latent)
+        nothing = torch.zeros_like(encoding.position)
+        asked = nothing.new_zeros(len(encoding), network.slots.concepts, dtype=torch.bool)
+        evidence = hidden.new_zeros(len(encoding), network.schema.outputs)
+        return cls(network, weighing, encoding, seeds, asked, Answers(nothing, nothing), hidden, hidden, evidence)
+
+    @property
+    def schema(self) -> Schema:
+        return self.network.schema
+
+    @property
+    def predicted(self) -> Tensor:
+        """The model's own answer in each slot, [B, S]."""
+        return self.encoding.predicted
+
+    @cached_property
+    def outputs(self) -> Tensor:
+        """Class logits, or the standardised target, [B, K]."""
+        return torch.add(self.evidence, self.network.head.tail(self.hidden), alpha=self.weighing.sharpness)
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Something that no answer changes, computed once for all later states of these cases."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        return self._memo[key]  # type: ignore[no-any-return]
+
+    def impact(self, answers: Answers, weighing: Weighing | None = None) -> Impact:
+        weighing = weighing or self.weighing
+        moves = self.encoding.shift(answers.values, answers.known).unsqueeze(-1) * self.encoding.direction
+        weights = weighing.evidence
+        evidence = None if weights is None else weights.unsqueeze(-1) * weighing.log_likelihood(answers)
+        return Impact(answers, self.network.head.first.effects(moves), weighing.change, evidence)
+
+    def after(self, concepts: Tensor, impact: Impact) -> "State":
+        """The state once each case has had one more concept answered, [B]."""
+        cases = torch.arange(len(concepts), device=concepts.device)
+        revealed = self.network.slots.concept_of == concepts.unsqueeze(1)
+        effect = impact.effects[cases, concepts]
+        return replace(
+            self,
+            asked=self.asked.scatter(1, concepts.unsqueeze(1), True),
+            answers=Answers(
+                torch.where(revealed, impact.answers.values, self.answers.values),
+                torch.where(revealed, impact.answers.known, self.answers.known),
+            ),
+            hidden=torch.addcmul(self.hidden, impact.change[concepts].unsqueeze(1), effect),
+            overwritten=self.overwritten + effect,
+            evidence=self.evidence if impact.evidence is None else self.evidence + impact.evidence[cases, concepts],
+        )
+
+    def after_all(self, impact: Impact) -> "State":
+        """From the start, the state once every concept has been asked."""
+        return replace(
+            self,
+            asked=torch.ones_like(self.asked),
+            answers=impact.answers,
+            hidden=self.hidden + (impact.change.unsqueeze(1) * impact.effects).sum(1),
+            overwritten=self.hidden + impact.effects.sum(1),
+            evidence=self.evidence if impact.evidence is None else impact.evidence.sum(1),
+        )
