@@ -1,0 +1,1 @@
+"""Measures of a trained model: curves, concept quality, leakage and reliance."""

@@ -1,0 +1,151 @@
+"""An evaluation's figures, as data and as text."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from coachable.asking.stopping import StoppingRule
+from coachable.evaluation.concepts import ConceptScore, mean_over_slots
+from coachable.evaluation.metrics import Metric, area
+from coachable.evaluation.reliance import Reliance
+from coachable.evaluation.stopping import StoppingOutcome
+from coachable.evaluation.trial import Trace
+from coachable.schema import Schema
+from coachable.text import aligned
+
+METRIC_NAMES = {"accuracy": "Accuracy", "auc": "AUC", "rmse": "RMSE"}
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    schema: Schema
+    metric: Metric
+    cases: int
+    default_policy: str
+    curves: dict[str, list[float]]
+    """For each policy, the metric after 0, 1, … questions; the mean over draws where chance takes part."""
+    deviations: dict[str, list[float]]
+    """The standard deviation over those draws."""
+    asked: dict[str, list[dict[str, float]]]
+    """For each policy and step, the share of cases in which each concept is asked."""
+    baseline: float
+    """Always giving the most frequent class, or the mean, of the training cases."""
+    true_concepts: float
+    """A small network that is given the true concepts and no input."""
+    concepts: list[ConceptScore]
+    reliance: Reliance
+    expert: str
+    """Who answered, and how the answers counted, in words."""
+    reliability: dict[str, float]
+    """What the model was told, or estimated, of each concept's answers."""
+    left_out: int = 0
+    """Cases without a row in the table of answers."""
+    impurity: float | None = None
+    stopping_rule: StoppingRule | None = None
+    stopping: StoppingOutcome | None = None
+    traces: dict[str, Trace] = field(default_factory=dict)
+    """Case by case, from the first draw."""
+
+    @property
+    def areas(self) -> dict[str, float]:
+        return {policy: area(curve) for policy, curve in self.curves.items()}
+
+    @property
+    def concept_means(self) -> dict[str, float | None]:
+        measures = ("auc", "balanced_accuracy", "rmse") if self.concepts else ()
+        return {measure: mean_over_slots(self.schema, self.concepts, measure) for measure in measures}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, ready for JSON. An undefined figure is None."""
+        names = (
+            "metric",
+            "cases",
+            "left_out",
+            "expert",
+            "reliability",
+            "default_policy",
+            "curves",
+            "deviations",
+        )
+        names += ("areas", "baseline", "true_concepts", "concept_means", "impurity", "asked")  # type: ignore[assignment]
+        figures = {name: getattr(self, name) for name in names}
+        figures |= {"concepts": [asdict(score) for score in self.concepts], "reliance": asdict(self.reliance)}
+        figures["stopping"] = None
+        if self.stopping and self.stopping_rule:
+            shares = {"share_decided": self.stopping.share_decided, "error": self.stopping.error}
+            figures["stopping"] = asdict(self.stopping) | shares | {"rule": self.stopping_rule.model_dump()}
+        return _without_nan(figures)  # type: ignore[no-any-return]
+
+    def figure(self, value: float) -> str:
+        """A value of the metric as it is shown."""
+        return "–" if math.isnan(value) else f"{value:.3f}" if self.metric == "rmse" else f"{value:.1%}"
+
+    def __repr__(self) -> str:
+        sections = (self._curves_text(), self._concepts_text(), self._notes_text())
+        return "\n\n".join(section for section in sections if section)
+
+    def _curves_text(self) -> str:
+        header = ["Questions", *(f"{name}*" if name == self.default_policy else name for name in self.curves)]
+        steps = _shown_steps(len(next(iter(self.curves.values()))) - 1)
+        rows = [[str(step), *(self.figure(curve[step]) for curve in self.curves.values())] for step in steps]
+        legend = ["* default policy"] if self.default_policy in self.curves else []
+        legend += ["skyline knows the true label"] if "skyline" in self.curves else []
+        constant = "Always the mean" if self.metric == "rmse" else "Always the majority class"
+        return "\n".join(
+            [
+                f"{METRIC_NAMES[self.metric]} of {self.schema.target.name} on {self.cases:,} cases. {self.expert}",
+                "",
+                aligned([header, *rows, ["Area", *map(self.figure, self.areas.values())]]),
+                "; ".join(legend),
+                "",
+                f"{constant}: {self.figure(self.baseline)}. True concepts alone: {self.figure(self.true_concepts)}.",
+            ]
+        )
+
+    def _concepts_text(self) -> str:
+        titles = {
+            "accuracy": "Accuracy",
+            "majority": "Majority",
+            "auc": "AUC",
+            "balanced_accuracy": "Balanced",
+        }
+        titles |= {"rmse": "RMSE/sd"}
+        shown = [m for m in titles if any(getattr(score, m) is not None for score in self.concepts)]
+
+        def cells(values: Sequence[float | None]) -> list[str]:
+            pairs = zip(shown, values, strict=True)
+            return ["" if v is None else f"{v:.3f}" if m == "rmse" else f"{v:.1%}" for m, v in pairs]
+
+        rows = [[score.name, *cells([getattr(score, m) for m in shown])] for score in self.concepts]
+        means = ["Mean over slots", *cells([self.concept_means.get(m) for m in shown])]
+        return aligned([["Concept", *(titles[m] for m in shown)], *rows, means]) if shown else ""
+
+    def _notes_text(self) -> str:
+        notes = []
+        if self.concepts and self.reliance.share:
+            notes.append(f"Reliance on embeddings and latent units, against concepts: {self.reliance.share:.0%}.")
+        if self.impurity is not None:
+            notes.append(f"Oracle Impurity Score: {self.impurity:.1%}.")
+        if self.stopping and self.stopping_rule:
+            outcome, error = self.stopping, self.stopping.error
+            notes.append(
+                f"Stopping at {self.stopping_rule.guarantee.max_error:.1%} error: {outcome.share_decided:.1%} of "
+                f"cases decided, {'none' if error is None else f'{error:.1%}'} of them wrongly, "
+                f"with {outcome.mean_questions:.2f} questions a case."
+            )
+        return "\n".join(notes)
+
+
+def _shown_steps(questions: int) -> list[int]:
+    if questions <= 15:
+        return list(range(questions + 1))
+    return sorted({*range(8), *(questions * eighths // 8 for eighths in range(2, 9))})
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(entry) for entry in value]
+    return None if isinstance(value, float) and math.isnan(value) else value

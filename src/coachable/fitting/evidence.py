@@ -1,0 +1,153 @@
+"""Fitting how much answers count: as a change of the bottleneck, and as evidence about the class."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.optimize import minimize, minimize_scalar
+from torch import Tensor
+from torch.nn import functional as F
+
+from coachable.asking.answers import Answers
+from coachable.asking.chance import reseeded, uniform
+from coachable.asking.tuning import AnswerWeights, Tuning
+from coachable.asking.weighing import Weighing
+from coachable.evaluation.metrics import as_gain, task_metric
+from coachable.evaluation.trial import Trial, verdict
+from coachable.nn import ConceptNetwork
+
+ERROR_RATES = (0.0, 0.1, 0.3, 0.5)
+"""Weights are fitted for experts who err at these rates, and interpolated between them."""
+_SUBSETS = 8
+_MOST_WEIGHT = 3.0
+_PRIOR_CASES = 4.0
+"""How firmly a concept's own weights are held to those of all concepts."""
+
+
+def count_outcomes(network: ConceptNetwork, tuning: Tuning, trial: Trial) -> torch.Tensor:
+    """How often each outcome is given in each class, [K, O]. A numeric target has one class."""
+    counts = torch.zeros_like(tuning.counts)
+    for chunk in trial.chunks(network):
+        classes = np.zeros(len(chunk), dtype=np.int64) if network.schema.target.is_numeric else chunk.target
+        outcomes = tuning.outcomes.certain(Answers.of(chunk.answers).to(network.device))
+        counts.index_add_(0, torch.tensor(classes, device=network.device), outcomes)
+    return counts
+
+
+def fit_answer_weights(network: ConceptNetwork, tuning: Tuning, val: Trial) -> None:
+    if not network.schema.target.is_numeric:
+        tuning.choose(sharpness=_sharpness(network, tuning, val))
+    fitted = []
+    for error in ERROR_RATES:
+        noisy = val.drawn("weights", error, network.schema, tuning)
+        weighing = weigh(network, replace(tuning.plain(error), sharpness=tuning.choices.sharpness), noisy)
+        evidence = torch.zeros_like(weighing.change) if weighing.evidence is None else weighing.evidence
+        fitted.append(AnswerWeights(error=error, change=weighing.change.tolist(), evidence=evidence.tolist()))
+    tuning.choose(answer_weights=tuple(fitted))
+    if not network.schema.target.is_numeric:
+        tuning.choose(class_share=_class_share(network, tuning.weighing(), val))
+
+
+def weigh(network: ConceptNetwork, plain: Weighing, val: Trial) -> Weighing:
+    """The weighing with fitted weights where they clearly beat the papers' rule on these cases."""
+    subsets = _Subsets.of(network, plain, val)
+    best = torch.stack([plain.change, torch.zeros_like(plain.change)])
+    for with_evidence in (False, True) if subsets.evidence is not None else (False,):
+        weights = subsets.fit(with_evidence)
+        best = weights if subsets.is_better(weights, best) else best
+    return replace(plain, change=best[0], evidence=best[1] if best[1].any() else None)
+
+
+@dataclass(frozen=True)
+class _Subsets:
+    """Validation cases, each under several random sets of answers. Small sets are the most frequent."""
+
+    network: ConceptNetwork
+    sharpness: float
+    masks: Tensor  # [N, subsets, G]
+    hidden: Tensor  # [N, 1, H]
+    effects: Tensor  # [N, G, H]
+    evidence: Tensor | None  # [N, G, K]
+    target: Tensor  # [N]
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, network: ConceptNetwork, plain: Weighing, val: Trial) -> "_Subsets":
+        state, answers, target = val.opened(network, plain)
+        concepts = network.slots.concepts
+        ranks = uniform(reseeded(val.seeds, "subsets"), _SUBSETS * concepts).reshape(len(val), _SUBSETS, -1).argsort(2)
+        sizes = np.geomspace(1, concepts, _SUBSETS).round()[:, None]
+        evidence = None if target.is_floating_point() else plain.log_likelihood(answers)
+        masks, effects = (
+            torch.tensor(ranks < sizes).to(state.hidden),
+            state.impact(answers).effects.contiguous(),
+        )
+        return cls(network, plain.sharpness, masks, state.hidden.unsqueeze(1), effects, evidence, target)
+
+    def outputs(self, weights: Tensor) -> Tensor:
+        """From [2, G], the weights of change and of evidence."""
+        hidden = torch.baddbmm(self.hidden, self.masks * weights[0], self.effects)
+        outputs: Tensor = self.sharpness * self.network.head.tail(hidden)
+        return outputs if self.evidence is None else torch.baddbmm(outputs, self.masks * weights[1], self.evidence)
+
+    def losses(self, weights: Tensor) -> Tensor:
+        """Per case, [N]."""
+        outputs, target = self.outputs(weights), self.target.unsqueeze(1).expand(-1, _SUBSETS)
+        if target.is_floating_point():
+            return (outputs.squeeze(2) - target).square().mean(1)
+        return F.cross_entropy(outputs.flatten(0, 1), target.flatten(), reduction="none").view_as(target).mean(1)
+
+    def fit(self, with_evidence: bool) -> Tensor:
+        """Weights per concept, drawn towards their mean."""
+        concepts = self.masks.shape[2]
+
+        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            weights = self.masks.new_tensor(flat).view(2, concepts).requires_grad_()
+            with torch.enable_grad():
+                loss = self.losses(weights).sum() + _PRIOR_CASES * (weights - weights.mean(1, True)).square().sum()
+            return loss.item(), torch.autograd.grad(loss, weights)[0].flatten().double().cpu().numpy()
+
+        start = np.repeat([0.5, 0.5] if with_evidence else [1.0, 0.0], concepts)
+        bounds = [(0, _MOST_WEIGHT)] * concepts + [(0, _MOST_WEIGHT * with_evidence)] * concepts
+        found = minimize(objective, start, jac=True, bounds=bounds, options={"maxfun": 30, "ftol": 1e-4})
+        return self.masks.new_tensor(found.x).view(2, concepts)
+
+    @torch.no_grad()
+    def is_better(self, weights: Tensor, rival: Tensor) -> bool:
+        """A lower loss by two standard errors, and a metric that is no worse."""
+        saved = self.losses(rival) - self.losses(weights)
+        clear = len(saved) > 1 and bool(saved.mean() > 2 * saved.std() / math.sqrt(len(saved)))
+        return clear and self._gain(weights) >= self._gain(rival)
+
+    def _gain(self, weights: Tensor) -> float:
+        target, verdicts = self.network.schema.target, verdict(self.outputs(weights)).cpu().numpy()
+        return as_gain(target, float(task_metric(target, verdicts, self.target.cpu().numpy()).mean()))
+
+
+@torch.no_grad()
+def _sharpness(network: ConceptNetwork, tuning: Tuning, val: Trial) -> float:
+    """Temperature scaling of the prediction without answers. A mild prior keeps it finite."""
+    state, _, target = val.opened(network, tuning.plain())
+
+    def loss(log_sharpness: float) -> float:
+        logits = math.exp(log_sharpness) * state.outputs
+        return F.cross_entropy(logits, target, reduction="sum").item() + 2 * log_sharpness**2
+
+    return math.exp(minimize_scalar(loss, bounds=(-3, 2), method="bounded", options={"xatol": 1e-3}).x)
+
+
+@torch.no_grad()
+def _class_share(network: ConceptNetwork, weighing: Weighing, val: Trial) -> float:
+    """The share under which the true answers are likeliest, when each follows a few others."""
+    state, answers, _ = val.opened(network, weighing)
+    impact, outcomes = state.impact(answers), weighing.outcomes
+    order = torch.tensor(uniform(reseeded(val.seeds, "share"), network.slots.concepts).argsort(1))
+    shares, scores = torch.linspace(0, 1, 11).tolist(), torch.zeros(11)
+    for concepts in order.to(network.device).T[:4]:
+        unasked = outcomes.certain(answers) * ~state.asked[:, outcomes.concept_of[outcomes.factor_of]]
+        for index, share in enumerate(shares):
+            expected = replace(weighing, class_share=share).expected_outcomes(state.predicted, state.outputs)
+            scores[index] += (unasked * expected.clamp_min(1e-9).log()).sum().cpu()
+        state = state.after(concepts, impact)
+    return float(shares[int(scores.argmax())])

@@ -1,0 +1,76 @@
+"""The state of a run at the end of an epoch, in one safetensors file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from coachable.errors import InputError
+from coachable.files import atomically
+from coachable.schema import Record
+
+FORMAT_VERSION = 1
+
+
+class Epoch(Record):
+    stage: int
+    training_loss: float
+    validation_loss: float
+
+
+class _Header(Record):
+    run: str
+    history: tuple[Epoch, ...]
+
+
+@dataclass
+class Progress:
+    """Everything that a run needs to go on. Its randomness follows from the epoch, so none is stored."""
+
+    history: list[Epoch] = field(default_factory=list)
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    best: dict[str, Tensor] = field(default_factory=dict)
+    optimizer: dict[str, Tensor] = field(default_factory=dict)
+
+    def epochs(self, stage: int) -> list[Epoch]:
+        return [epoch for epoch in self.history if epoch.stage == stage]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    run: str
+    """A hash of the data and the settings, which a resumed run must share."""
+
+    def write(self, progress: Progress) -> None:
+        parts = {"weights": progress.weights, "best": progress.best, "optimizer": progress.optimizer}
+        tensors = {f"{part}/{name}": t.cpu().contiguous() for part, of in parts.items() for name, t in of.items()}
+        header = _Header(run=self.run, history=tuple(progress.history)).model_dump_json()
+        with atomically(self.path) as scratch:
+            try:
+                save_file(tensors, scratch, {"format_version": str(FORMAT_VERSION), "header": header})
+            except SafetensorError as error:
+                raise OSError(str(error)) from error
+
+    def read(self) -> Progress:
+        try:
+            with safe_open(self.path, "pt") as file:
+                metadata = file.metadata() or {}
+                if int(metadata["format_version"]) > FORMAT_VERSION:
+                    raise InputError(f"{self.path} was written by a newer coachable. Upgrade to resume it.")
+                header = _Header.model_validate_json(metadata["header"])
+                progress = Progress(list(header.history))
+                for key in file.keys():  # noqa: SIM118
+                    part, _, name = key.partition("/")
+                    getattr(progress, part)[name] = file.get_tensor(key).clone()
+        except (OSError, SafetensorError, KeyError, ValidationError) as error:
+            raise InputError(f"{self.path} is not a readable checkpoint. Delete it to start again.") from error
+        if header.run != self.run:
+            raise InputError(
+                f"{self.path} belongs to a run with other data or settings. "
+                "Repeat that run's command, or delete the file to start again."
+            )
+        return progress

@@ -1,0 +1,40 @@
+"""The loss that picks the epoch to keep."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from coachable.asking.chance import reseeded, uniform
+from coachable.data.table import Rows
+from coachable.nn import ConceptNetwork
+from coachable.training.examples import Examples
+from coachable.training.losses import Batch, Losses
+
+
+@torch.no_grad()
+def summed_validation_loss(
+    backbone: nn.Module,
+    network: ConceptNetwork,
+    losses: Losses,
+    examples: Examples,
+    rows: Rows,
+    with_task: bool,
+) -> Tensor:
+    """The concept loss, and the mean of the task loss without answers and with a fixed random set of them."""
+    summed, size = torch.zeros((), device=network.device), losses.settings.batch_size
+    for start in range(0, len(rows), size):
+        chosen = rows[start : start + size]
+        batch = Batch(*(tensor.to(network.device) for tensor in examples.batch(chosen)))
+        encoding = network.encode(backbone(batch.inputs))
+        loss = losses.concepts(network, encoding, batch)
+        if with_task:
+            noise = uniform(reseeded(examples.seeds[chosen], "validation"), network.slots.concepts + 1)
+            mask = torch.from_numpy(np.less(noise[:, 1:], noise[:, :1])).to(network.device)
+            shift = encoding.shift(batch.labels, batch.known * network.slots.spread(mask))
+            without, with_answers = (
+                losses.task(network.head(encoding.vectors(moved), encoding.latent), batch.target)
+                for moved in (None, shift)
+            )
+            loss = losses.combined(network, (without + with_answers) / 2, loss)
+        summed += loss.sum()
+    return summed

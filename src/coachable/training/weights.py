@@ -1,0 +1,107 @@
+"""Running an objective's stages over a data set."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from coachable.asking.answers import Answers
+from coachable.asking.chance import seeds_of
+from coachable.console import log
+from coachable.data.cases import Cases, Data
+from coachable.data.labels import concept_slots, targets
+from coachable.data.preprocessing import Loader
+from coachable.encoder import Encoder
+from coachable.evaluation.trial import Trial
+from coachable.nn import ConceptNetwork
+from coachable.schema import Schema
+from coachable.settings import Settings
+from coachable.training.checkpoints import Checkpoint, Epoch, Progress
+from coachable.training.examples import Examples
+from coachable.training.losses import Losses
+from coachable.training.stages import stages
+
+_FREE_TO_CHANGE = {"accelerator", "workers", "logger", "logger_options", "checkpoint_seconds"}
+"""Settings in which a resumed run may differ."""
+
+
+@dataclass(frozen=True)
+class EncodedSplits:
+    """The training and validation splits, raw for a backbone that learns and encoded once it is fixed."""
+
+    encoder: Encoder
+    schema: Schema
+    data: Data
+
+    @cached_property
+    def trials(self) -> tuple[Trial, Trial]:
+        train, val = (
+            Trial.of(c, self.schema, self.encoder.features(c.inputs)) for c in (self.data.train, self.data.val)
+        )
+        return train, val
+
+    def encoded(self) -> list[Examples]:
+        return [Examples(_rows_of(t.features), t.answers, t.target, t.seeds) for t in self.trials]
+
+    def raw(self, augmentation: str) -> list[Examples]:
+        def examples(cases: Cases) -> Examples:
+            labels, target = concept_slots(cases.table, self.schema), targets(cases.table, self.schema.target)
+            load = self.encoder.preprocessing.loader(cases.inputs, augmentation)
+            return Examples(load, labels, target, seeds_of(cases.ids))
+
+        return [examples(self.data.train), examples(self.data.val)]
+
+
+def _rows_of(features: NDArray[np.float32]) -> Loader:
+    return lambda rows, _: features[rows]
+
+
+def fit_weights(
+    network: ConceptNetwork, splits: EncodedSplits, settings: Settings, checkpoint_path: Path | None
+) -> tuple[tuple[Epoch, ...], int]:
+    """Train the network, and the backbone unless it is frozen. Returns the history and this process's rank."""
+    encoder, data = splits.encoder, splits.data
+    checkpoint = None if checkpoint_path is None else Checkpoint(checkpoint_path, _run_id(splits, settings))
+    progress = checkpoint.read() if checkpoint and checkpoint.path.exists() else Progress()
+
+    examples = splits.encoded() if encoder.frozen else splits.raw(settings.augmentation or "none")
+    if encoder.frozen:
+        _standardise(network, splits.trials[0].sample(20_000).features)
+    elif encoder.pretrained:
+        spaced = np.arange(0, len(data.train), -(-len(data.train) // 256))
+        _standardise(network, encoder.features(data.train.inputs.take(spaced)))
+    losses = Losses(splits.schema, settings, Answers.of(examples[0].labels), torch.from_numpy(examples[0].target))
+    weights = nn.ModuleDict({"network": network} | ({} if encoder.frozen else {"backbone": encoder.backbone}))
+    if progress.history:
+        weights.load_state_dict(progress.weights)
+        log.info("Going on after epoch %d.", len(progress.history))
+
+    from coachable.training import lightning_loop  # Importing Lightning takes seconds.
+
+    run = lightning_loop.Run(network, losses, settings, settings.epochs or 1, progress, checkpoint, weights)
+    for index, stage in enumerate(stages(network, losses)):
+        if progress.epochs(index + 1):
+            continue
+        if stage.trains_backbone and not encoder.frozen:
+            lightning_loop.fit_stage(run, index, stage, encoder.backbone, *examples)
+        else:
+            lightning_loop.fit_stage(run, index, stage, nn.Identity(), *splits.encoded())
+    return tuple(progress.history), lightning_loop.global_rank()
+
+
+def _run_id(splits: EncodedSplits, settings: Settings) -> str:
+    parts = (settings.model_dump_json(exclude=_FREE_TO_CHANGE), splits.schema.model_dump_json())
+    cases = (splits.data.train.fingerprint(), splits.data.val.fingerprint())
+    return hashlib.sha256(repr(parts + cases).encode()).hexdigest()
+
+
+def _standardise(network: ConceptNetwork, features: NDArray[np.float32]) -> None:
+    """The floor keeps a feature that hardly varies in training from exploding later."""
+    std = features.std(0)
+    network.feature_mean.copy_(torch.from_numpy(features.mean(0)))
+    network.feature_std.copy_(torch.from_numpy(np.maximum(std, 0.1 * np.median(std[std > 0]) if std.any() else 1)))
