@@ -1,0 +1,57 @@
+"""Concept bottleneck models that explain a prediction, ask an expert, and improve with each answer."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from coachable.asking.case import Case
+    from coachable.asking.state import State
+    from coachable.asking.stopping import Guarantee
+    from coachable.comparison import compare
+    from coachable.errors import InputError
+    from coachable.evaluating import evaluate
+    from coachable.learning import train
+    from coachable.model import Model, load
+    from coachable.reading import read_table, read_task
+    from coachable.settings import Settings
+
+# Names load on first use, so that `coachable --help` does not wait for torch.
+_HOMES = {
+    "Case": "asking.case",
+    "Guarantee": "asking.stopping",
+    "InputError": "errors",
+    "Model": "model",
+    "Settings": "settings",
+    "State": "asking.state",
+    "compare": "comparison",
+    "evaluate": "evaluating",
+    "load": "model",
+    "read_table": "reading",
+    "read_task": "reading",
+    "train": "learning",
+}
+
+__all__ = [
+    "Case",
+    "Guarantee",
+    "InputError",
+    "Model",
+    "Settings",
+    "State",
+    "compare",
+    "evaluate",
+    "load",
+    "read_table",
+    "read_task",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'coachable' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"coachable.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from coachable.cli import main
+
+main()

@@ -1,0 +1,49 @@
+"""The `coachable` command: a file per verb, which parses, calls the library and prints.
+
+Verbs import the library inside their functions, so that `--help` does not wait for torch.
+"""
+
+import logging
+import os
+import sys
+
+import typer
+
+from coachable.cli import compare, demo, evaluate, inspect, predict, train
+
+app = typer.Typer(
+    help="Train models that explain a prediction in your concepts, ask an expert, and improve with each answer.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for verb in (demo.demo, inspect.inspect, train.train, evaluate.evaluate, predict.predict, compare.compare):
+    app.command()(verb)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from coachable.text import printable
+
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    log, notices = logging.getLogger("coachable"), _Notices()
+    log.addHandler(notices)
+    log.setLevel(logging.INFO if os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) == "0" else logging.ERROR)
+    log.propagate = False
+    try:
+        app(arguments, prog_name="coachable")
+    except Exception as error:
+        from coachable.errors import InputError
+
+        if not isinstance(error, InputError | OSError):
+            raise
+        log.error("Error: %s", error)
+        sys.exit(2)
+    finally:
+        log.removeHandler(notices)
+        log.propagate = True

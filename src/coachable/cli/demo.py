@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from coachable.cli.shared import Overwrite, show
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Where the table and the model go.")] = Path("coachable-demo"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Train on handwritten digits and watch answers raise the accuracy. It needs no network."""
+    import shlex
+
+    import coachable
+    from coachable import storage
+    from coachable.console import log
+    from coachable.data.summary import describe
+    from coachable.tasks.digits import write_table
+
+    folder = out / "model"
+    storage.require_free(folder, overwrite)
+    if out.is_dir() and any(out.iterdir()) and not (out / "digits.csv").exists():
+        raise coachable.InputError(f"{out} holds other files. Choose a new folder with --out.")
+    table = write_table(out)
+    data = coachable.read_table(table, input="image", images=out / "images", target="sum", split="split")
+    log.info("Wrote %s: is the sum of four digits low, medium or high?\n\n%s\n", table, describe(data))
+    model = coachable.train(data, coachable.Settings(backbone="small-cnn", image_size=16, epochs=20))
+    model.save(folder, overwrite=overwrite)
+    show(coachable.evaluate(model))
+
+    table_, images, model_ = (shlex.quote(str(path)) for path in (table, out / "images", folder))
+    show(
+        f"\nNext:\n  coachable predict {model_} {shlex.quote(str(out / 'images' / '5001.png'))}\n"
+        f"The table is a template for your own data:\n"
+        f"  coachable train {table_} --input image --images {images} --target sum --out my-model"
+    )

@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from coachable.cli import shared
+
+
+def evaluate(
+    folder: shared.ModelFolder,
+    table: Annotated[Path | None, Argument(metavar="[TABLE]", help="By default, the model's test split.")] = None,
+    images: shared.Images = None,
+    policy: Annotated[list[str] | None, Option(metavar="NAME", help="A policy, or all. Repeatable.")] = None,
+    questions: Annotated[int | None, Option(metavar="N", help="Stop after this many questions.")] = None,
+    wrong: Annotated[float, Option(metavar="RATE", help="Make each answer wrong with this probability.")] = 0.0,
+    adversarial: Annotated[bool, Option("--adversarial", help="Flip every slot of every answer.")] = False,
+    answers: shared.Answers = None,
+    reliability: shared.Reliability = None,
+    no_evidence: shared.NoEvidence = False,
+    draws: Annotated[int, Option(metavar="N", help="Repetitions where order or answers are random.")] = 5,
+    leakage: Annotated[bool, Option("--leakage", help="Also compute the Oracle Impurity Score.")] = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Show what each answer gains, and how well each concept is predicted."""
+    import coachable
+
+    model = coachable.load(folder)
+    evaluation = coachable.evaluate(
+        model,
+        table,
+        images=images,
+        policies=policy,
+        questions=questions,
+        wrong=wrong,
+        adversarial=adversarial,
+        answers=answers,
+        reliability=shared.parse_reliability(reliability, model.schema.names),
+        evidence=not no_evidence,
+        draws=draws,
+        leakage=leakage,
+    )
+    if as_json:
+        shared.show_json(evaluation.to_dict())
+    else:
+        shared.show(evaluation)

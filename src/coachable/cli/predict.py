@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from coachable.cli import shared
+
+
+def predict(
+    folder: shared.ModelFolder,
+    source: Annotated[Path, Argument(metavar="TABLE|FILE|FOLDER", help="The cases.")],
+    images: shared.Images = None,
+    answers: shared.Answers = None,
+    reliability: shared.Reliability = None,
+    no_evidence: shared.NoEvidence = False,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write a table: .csv or .json.")] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Give the label, its probability and the concept values behind it."""
+    from dataclasses import asdict
+
+    import coachable
+    from coachable.exporting import check_export, prediction_rows, write_predictions
+    from coachable.text import as_csv
+
+    if out:
+        check_export(out, inputs=(source, answers))
+    model = coachable.load(folder)
+    stated = shared.parse_reliability(reliability, model.schema.names)
+    found = model.predict(
+        source,
+        images=images,
+        answers=answers,
+        reliability=1.0 if stated is None else stated,
+        evidence=not no_evidence,
+    )
+    if out:
+        write_predictions(out, model.schema, found)
+        shared.show(f"Wrote {len(found):,} predictions to {out}.")
+    elif as_json:
+        shared.show_json([asdict(prediction) for prediction in found])
+    elif len(found) == 1:
+        shared.show(f"{found[0].id}: {found[0]}")
+    else:
+        shared.show(as_csv(prediction_rows(model.schema, found)).replace("\r\n", "\n").removesuffix("\n"))

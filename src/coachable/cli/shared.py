@@ -1,0 +1,43 @@
+"""Options and output that several verbs have in common."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+ModelFolder = Annotated[Path, Argument(metavar="DIR", help="A model folder.")]
+Images = Annotated[str | None, Option(metavar="DIR", help="The folder of the image files.")]
+Answers = Annotated[Path | None, Option(metavar="TABLE", help="What experts said, joined on the case id.")]
+Reliability = Annotated[
+    list[str] | None,
+    Option(metavar="[NAME=]R", help="How often the expert is right, for all concepts or for one. Repeatable."),
+]
+NoEvidence = Annotated[bool, Option("--no-evidence", help="Apply answers exactly as the papers do.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a model that is already there.")]
+
+
+def show(result: object) -> None:
+    from coachable.text import printable
+
+    print(printable(str(result)))
+
+
+def show_json(result: Any) -> None:
+    import json
+
+    print(json.dumps(result, allow_nan=False))
+
+
+def parse_reliability(given: list[str] | None, names: list[str]) -> float | dict[str, float] | None:
+    from coachable.errors import InputError
+    from coachable.spelling import number
+
+    shares: dict[str, float] = {}
+    for entry in given or ():
+        name, _, text = entry.rpartition("=")
+        if (share := number(text)) is None:
+            raise InputError(f"--reliability takes a share such as 0.9, or NAME=0.9, not {entry!r}.")
+        shares[name] = share
+    overall = shares.pop("", None)
+    return dict.fromkeys(names if overall is not None else (), overall or 0.0) | shares if shares else overall

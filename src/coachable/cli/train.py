@@ -1,0 +1,77 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from coachable.cli import data_options as data
+from coachable.cli.shared import Images, Overwrite, show
+
+
+def train(
+    out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
+    source: Annotated[str | None, Argument(metavar="TABLE|TASK", help="A table, or a task of the papers.")] = None,
+    target: data.Target = None,
+    input: data.Input = None,
+    images: Images = None,
+    concepts: data.Concepts = None,
+    ignore: data.Ignore = None,
+    split: data.Split = None,
+    val: data.Val = None,
+    test: data.Test = None,
+    split_seed: data.SplitSeed = None,
+    group: data.Group = None,
+    id: data.Id = None,
+    kinds: data.Kinds = None,
+    missing: data.Missing = None,
+    folder: data.TaskFolder = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="intcem (default), cem, cbm, latent-cbm, …")] = None,
+    backbone: Annotated[str | None, Option(metavar="NAME", help="A timm model, small-cnn, mlp or none.")] = None,
+    image_size: Annotated[int | None, Option(metavar="N", help="By default, the backbone's own.")] = None,
+    finetune: Annotated[bool | None, Option(help="Train a pretrained backbone too.", show_default=False)] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="By default, set by the amount of data.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="The same seed gives the same model.")] = None,
+    max_error: Annotated[float | None, Option(metavar="RATE", help="Set a stopping rule for this error.")] = None,
+    budget: Annotated[int | None, Option(metavar="N", help="The rule's most questions for one case.")] = None,
+    calibration: Annotated[str | None, Option(metavar="TABLE", help="The cases that set the rule.")] = None,
+    config: data.Config = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a model on a table, or on one of the papers' tasks."""
+    from coachable.asking.stopping import Guarantee
+    from coachable.config import read_config
+    from coachable.console import log
+    from coachable.data.summary import describe
+    from coachable.errors import InputError
+    from coachable.settings import Settings
+
+    configured = read_config(config)
+    chosen = {"model": model, "backbone": backbone, "image_size": image_size, "finetune": finetune}
+    settings = Settings.parse(configured["train"] | data.given(chosen | {"epochs": epochs, "seed": seed}))
+    settings.resolved({})
+    wanted = configured["guarantee"] | data.given({"max_error": max_error, "budget": budget})
+    guarantee = Guarantee.parse(wanted) if wanted else None
+
+    flags = {"target": target, "input": input, "images": images, "concepts": concepts, "ignore": ignore}
+    flags |= {"split": split, "val": val, "test": test, "calibration": calibration, "group": group, "id": id}
+    cases = data.read_data(
+        source,
+        {**flags, "missing": missing, "folder": folder, "split_seed": split_seed},
+        kinds,
+        configured["data"],
+    )
+
+    from coachable import learning, storage
+
+    storage.require_free(out, overwrite)
+    checkpoint = out.resolve().with_name(f"{out.resolve().name}.checkpoint")
+    if checkpoint.exists() and not resume:
+        raise InputError(f"{checkpoint} holds an unfinished run. Go on with --resume, or delete the file.")
+    if resume and not checkpoint.exists():
+        log.warning("There is no checkpoint yet, so training starts from the beginning.")
+    log.info("%s\n", describe(cases))
+    trained = learning.train(cases, settings, guarantee=guarantee, checkpoint=checkpoint)
+    trained.save(out, overwrite=overwrite)
+    if not trained.is_replica:
+        checkpoint.unlink(missing_ok=True)
+        show(f"Saved {trained.settings.model} to {out}. Next: coachable evaluate {out}")

@@ -1,0 +1,77 @@
+"""`compare`: a grid of models, settings, seeds and policies on one data set."""
+
+import traceback
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+
+from torch import nn
+
+from coachable.asking.policies import NAMES
+from coachable.asking.rollout import Policy
+from coachable.comparison.grid import Plan, runs_of
+from coachable.comparison.plots import write_curves
+from coachable.comparison.runs import Runner
+from coachable.comparison.summary import Comparison, rows_of
+from coachable.config import read_config, read_configured
+from coachable.console import log
+from coachable.errors import InputError, unknown
+from coachable.evaluation.metrics import metric_of
+from coachable.files import write_text
+
+
+def compare(
+    config: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    data: str | PathLike[str] | None = None,
+    job: int = 0,
+    jobs: int = 1,
+    policies: Mapping[str, Policy] | None = None,
+    backbones: Mapping[str, Callable[[], nn.Module]] | None = None,
+) -> Comparison:
+    """Do the config's runs that `out` does not hold yet, then write tables and curves of all that it holds.
+
+    Args:
+        data: The folder that the config's data paths start from. By default, the config's own.
+        job: With `jobs`, which share of the runs to do. Gather the jobs' `runs` folders and compare once more.
+        policies: Your own policies by name, evaluated beside the built-in ones.
+        backbones: Functions that build your own backbones, by the names that the config gives as `backbone`.
+    """
+    if not 0 <= job < jobs:
+        raise InputError(f"The job is counted from 0, so with {jobs} jobs it cannot be {job}.")
+    configured = read_config(Path(config), ["compare"], None if data is None else Path(data))
+    plan = Plan.parse(configured.get("compare", {}), f"{config}, [compare]")
+    for name in set(plan.policies) - {"all", *NAMES, *(policies or ())}:
+        raise unknown("policy", name, NAMES)
+    runs, folder = runs_of(plan, configured["train"], str(config)), Path(out)
+    runner = Runner(
+        read_configured(configured["data"]), plan.measures, folder / "runs", policies or {}, backbones or {}
+    )
+
+    failed = []
+    for number, run in list(enumerate(runs, 1))[job::jobs]:
+        if runner.finished(run):
+            continue
+        log.info("Run %d of %d: %s", number, len(runs), run)
+        report = runner.path(run).with_suffix(".failed")
+        try:
+            runner.do(run)
+            report.unlink(missing_ok=True)
+        except Exception as error:  # Whatever ends one run, the others still count.
+            write_text(report, f"{run}\n{traceback.format_exc()}")
+            log.warning("It failed, and will be tried again next time: %s (see %s)", error, report)
+            failed.append(str(run))
+
+    outcomes = [(run, runner.finished(run)) for run in runs]
+    schema = runner.data.schema
+    comparison = Comparison(
+        metric=metric_of(schema.target),
+        questions=sorted({int(share * len(schema.concepts) + 1e-9) for share in plan.budgets}),
+        rows=rows_of([(run, outcome) for run, outcome in outcomes if outcome]),
+        failed=failed,
+        pending=[str(run) for run, outcome in outcomes if not outcome and str(run) not in failed],
+    )
+    comparison.write(folder)
+    write_curves(comparison, folder)
+    return comparison

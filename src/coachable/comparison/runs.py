@@ -1,0 +1,105 @@
+"""Doing one run, and keeping its figures in a file."""
+
+import hashlib
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Literal
+
+import torch
+from pydantic import ValidationError
+from torch import nn
+
+from coachable.asking.rollout import Policy
+from coachable.comparison.grid import Measures, Run
+from coachable.data.cases import Data
+from coachable.evaluating import evaluate
+from coachable.evaluation.metrics import as_gain
+from coachable.files import write_text
+from coachable.learning import train
+from coachable.model import Model
+from coachable.schema import Record
+from coachable.settings import Settings
+
+
+class Outcome(Record):
+    """One run's figures. Only `validation_gain` takes part in a choice."""
+
+    format_version: Literal[1] = 1
+    run: str
+    validation_gain: float
+    """The area under the validation curve of the run's best policy, negated for an RMSE."""
+    curves: dict[str, dict[str, list[float]]]
+    """By expert and policy, on the test split."""
+    figures: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Runner:
+    data: Data
+    measures: Measures
+    folder: Path
+    policies: Mapping[str, Policy] = field(default_factory=dict)
+    backbones: Mapping[str, Callable[[], nn.Module]] = field(default_factory=dict)
+
+    def path(self, run: Run) -> Path:
+        """Named after everything that decides the figures, so a changed config never meets stale ones."""
+        described = run.settings.model_dump_json(exclude_unset=True) + self._setting
+        return self.folder / f"{run.settings.model}-{hashlib.sha256(described.encode()).hexdigest()[:16]}.json"
+
+    @cached_property
+    def _setting(self) -> str:
+        splits = [cases.fingerprint() for cases in self.data.splits.values()]
+        return repr(
+            (self.data.schema.model_dump_json(), splits, self.measures.model_dump_json(), sorted(self.policies))
+        )
+
+    def finished(self, run: Run) -> Outcome | None:
+        try:
+            return Outcome.model_validate_json(self.path(run).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def do(self, run: Run) -> None:
+        checkpoint, started = self.path(run).with_suffix(".checkpoint"), time.perf_counter()
+        settings, backbone = run.settings, None
+        if settings.backbone in self.backbones:
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(settings.seed)
+                backbone = self.backbones[settings.backbone]()
+            settings = Settings.parse(settings.model_dump(exclude_unset=True, exclude={"backbone"}))
+        model = train(self.data, settings, backbone=backbone, checkpoint=checkpoint)
+        if not model.is_replica:
+            write_text(self.path(run), self._measure(run, model, time.perf_counter() - started).model_dump_json())
+            checkpoint.unlink(missing_ok=True)
+
+    def _measure(self, run: Run, model: Model, seconds: float) -> Outcome:
+        measures, test = self.measures, self.data.test
+        named = [name for name in model.policies if name in measures.policies or "all" in measures.policies]
+        policies: dict[str, str | Policy] = {name: name for name in named or ["random"]} | {**self.policies}
+        experts = [(rate, False) for rate in measures.wrong] + [(0.0, True)] * measures.adversarial
+        curves, figures = {}, {"epochs": float(len(model.history)), "training_seconds": seconds}
+        for evidence, (wrong, adversarial) in product(measures.evidence, experts):
+            evaluation = evaluate(
+                model,
+                test,
+                policies=policies,
+                wrong=wrong,
+                adversarial=adversarial,
+                evidence=evidence,
+                draws=measures.draws,
+                leakage=measures.leakage and not curves,
+            )
+            expert = "adversary" if adversarial else f"{100 * wrong:g}% wrong" if wrong else "true"
+            curves[f"{expert}, as evidence" if evidence else expert] = evaluation.curves
+            found = {f"concept_{name}": mean for name, mean in evaluation.concept_means.items()}
+            found |= {"impurity": evaluation.impurity, "side_channel_share": evaluation.reliance.share}
+            figures |= {name: value for name, value in found.items() if value is not None}
+
+        evidence = measures.evidence[0]
+        best = model.default_policy(evidence)
+        area = evaluate(model, self.data.val, policies=[best], evidence=evidence, draws=1).areas[best]
+        return Outcome(run=str(run), validation_gain=as_gain(model.schema.target, area), curves=curves, figures=figures)

@@ -1,0 +1,131 @@
+"""Runs gathered into rows with mean and spread, and written as tables."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coachable.comparison.grid import Run
+from coachable.comparison.runs import Outcome
+from coachable.evaluation.metrics import Metric, area
+from coachable.evaluation.results import METRIC_NAMES
+from coachable.files import write_text
+from coachable.text import as_csv, markdown_table
+
+_NOT_SHARES = {"concept_rmse": 3, "epochs": 0, "training_seconds": 0}
+"""With their decimals. Every other figure is shown in percent."""
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    chosen: str
+    """The searched settings that did best on validation data."""
+    validation: dict[str, float]
+    """The mean validation gain of every searched combination, the losers too."""
+    seeds: list[int]
+    outcomes: list[Outcome]
+
+    def curves(self, expert: str) -> dict[str, np.ndarray]:
+        """By policy, [seeds, questions + 1]."""
+        return {p: np.array([o.curves[expert][p] for o in self.outcomes]) for p in self.outcomes[0].curves[expert]}
+
+
+def rows_of(finished: Sequence[tuple[Run, Outcome]]) -> list[Row]:
+    grouped: dict[str, dict[str, dict[int, Outcome]]] = {}
+    for run, outcome in finished:
+        grouped.setdefault(run.row, {}).setdefault(run.searched, {})[run.settings.seed] = outcome
+    rows = []
+    for name, searches in grouped.items():
+        gains = {
+            key: float(np.mean([o.validation_gain for o in by_seed.values()])) for key, by_seed in searches.items()
+        }
+        chosen = max(gains, key=gains.__getitem__)
+        rows.append(Row(name, chosen, gains, list(searches[chosen]), list(searches[chosen].values())))
+    return rows
+
+
+def spread(values: np.ndarray | list[float]) -> tuple[Any, Any]:
+    """The mean over seeds and their sample standard deviation, which one seed does not have."""
+    return np.mean(values, 0).tolist(), np.std(values, 0, ddof=1).tolist() if len(values) > 1 else None
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    metric: Metric
+    questions: list[int]
+    """Where the Markdown table reads each curve."""
+    rows: list[Row]
+    failed: list[str]
+    pending: list[str]
+    """Runs that other jobs have yet to finish."""
+
+    @property
+    def experts(self) -> list[str]:
+        return list(self.rows[0].outcomes[0].curves) if self.rows else []
+
+    def write(self, folder: Path) -> None:
+        write_text(folder / "results.md", f"{self}\n")
+        write_text(folder / "results.csv", as_csv(self._records()))
+        write_text(folder / "results.json", json.dumps(self.to_dict()))
+
+    def to_dict(self) -> dict[str, Any]:
+        def described(row: Row) -> dict[str, Any]:
+            curves = {
+                expert: {p: dict(zip(("mean", "std"), spread(c), strict=True)) for p, c in row.curves(expert).items()}
+                for expert in self.experts
+            }
+            return asdict(row) | {"outcomes": [outcome.model_dump() for outcome in row.outcomes], "curves": curves}
+
+        rows = [described(row) for row in self.rows]
+        return {"metric": self.metric, "rows": rows, "failed": self.failed, "pending": self.pending}
+
+    def __repr__(self) -> str:
+        parts = [part for expert in self.experts for part in self._curve_table(expert)]
+        parts += self._figure_table() if self.rows else []
+        for title, runs in (("Failed", self.failed), ("Not finished yet", self.pending)):
+            parts += [f"{title}: {'; '.join(runs)}."] if runs else []
+        return "\n\n".join(parts)
+
+    def _records(self) -> Iterator[list[object]]:
+        yield ["model", "chosen", "seeds", "expert", "policy", "questions", "metric", "mean", "std"]
+        for row in self.rows:
+            for expert in self.experts:
+                for policy, curves in row.curves(expert).items():
+                    for count, values in enumerate(curves.T):
+                        yield [row.name, row.chosen, len(values), expert, policy, count, self.metric, *spread(values)]
+
+    def _curve_table(self, expert: str) -> list[str]:
+        decimals = 3 if self.metric == "rmse" else None
+        lines = [["Model", "Policy", *map(str, self.questions), "Area"]]
+        for row in self.rows:
+            for policy, curves in row.curves(expert).items():
+                columns = [*curves.T[self.questions], [area(curve) for curve in curves]]
+                lines.append([row.name, policy, *(_cell(values, decimals) for values in columns)])
+        unit = "" if decimals else " (%)"
+        return [
+            f"Test {METRIC_NAMES[self.metric]}{unit} by number of questions. Answers: {expert}.",
+            markdown_table(lines),
+        ]
+
+    def _figure_table(self) -> list[str]:
+        names = list(dict.fromkeys(name for row in self.rows for name in row.outcomes[0].figures))
+        lines = [["Model", "Chosen", "Seeds", *(name.replace("_", " ") for name in names)]]
+        for row in self.rows:
+            columns = [[o.figures[name] for o in row.outcomes if name in o.figures] for name in names]
+            cells = (_cell(values, _NOT_SHARES.get(name)) for name, values in zip(names, columns, strict=True))
+            lines.append([row.name, row.chosen, str(len(row.seeds)), *cells])
+        return [
+            "Further figures. Shares are in percent, and ± is the standard deviation over seeds.",
+            markdown_table(lines),
+        ]
+
+
+def _cell(values: np.ndarray | list[float], decimals: int | None) -> str:
+    """Without `decimals`, in percent."""
+    scale, decimals = (100, 2) if decimals is None else (1, decimals)
+    figures = spread(values) if len(values) else ()
+    return " ± ".join(f"{scale * figure:.{decimals}f}" for figure in figures if figure is not None)

@@ -1,0 +1,89 @@
+"""`train`: from a data set to a finished model."""
+
+import copy
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from coachable.asking.stopping import Guarantee
+from coachable.console import log
+from coachable.data.cases import Data
+from coachable.data.inputs import require_readable
+from coachable.encoder import Encoder, best_device, make_encoder
+from coachable.errors import InputError
+from coachable.fitting.pipeline import fit_tuning
+from coachable.guarantees import calibration_cases, set_stopping_rule
+from coachable.model import Model
+from coachable.nn import ConceptNetwork
+from coachable.provenance import origins
+from coachable.settings import Settings
+from coachable.training.weights import EncodedSplits, fit_weights
+
+_DEFAULT_STEPS = 1200
+
+
+def train(
+    data: Data,
+    settings: Settings | None = None,
+    *,
+    backbone: nn.Module | None = None,
+    guarantee: Guarantee | None = None,
+    checkpoint: str | PathLike[str] | None = None,
+) -> Model:
+    """Train a model, then fit its policies and how answers count. The same seed gives the same model.
+
+    Args:
+        settings: By default, an IntCEM on a backbone that suits the inputs.
+        backbone: Your own module from a batch of inputs to features. A copy of it is trained, unless none
+            of its parameters requires a gradient.
+        guarantee: Also set a stopping rule, on a calibration split that training never sees.
+        checkpoint: A file that keeps the run's progress. If it exists, the run goes on from it.
+    """
+    given = settings or Settings()
+    preset = {key: value for key, value in data.preset.items() if backbone is None or key != "backbone"}
+    settings = given.resolved(preset)
+    schema = data.schema.with_ordinals_as_numbers() if settings.ordinal == "number" else data.schema
+    if guarantee:
+        data = data.with_calibration()
+        calibration_cases(data, guarantee)
+    if len(data.train) < 2 * settings.devices * settings.nodes:
+        raise InputError(f"{len(data.train)} training cases are too few: each device needs at least two.")
+
+    require_readable(cases.inputs for cases in data.splits.values())
+
+    device = best_device(settings.accelerator)
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(settings.seed)
+        encoder = make_encoder(data.train.inputs, settings, copy.deepcopy(backbone), device)
+        settings = _with_defaults(settings, {*given.model_fields_set, *preset}, encoder, len(data.train))
+        network = ConceptNetwork(schema, encoder.width, settings)
+        if guarantee is None and data.calibration is not None:
+            log.warning("The calibration split is not used, because no --max-error is given.")
+        splits = EncodedSplits(encoder, schema, data)
+        history, rank = fit_weights(network, splits, settings, None if checkpoint is None else Path(checkpoint))
+        network.to(device).eval().requires_grad_(False)
+        torch.manual_seed(settings.seed)
+        tuning = fit_tuning(network, settings, *splits.trials)
+    model = Model(settings, data.layout, encoder, network, tuning, history, origins(data), data.splits, rank > 0)
+    if guarantee:
+        set_stopping_rule(model, splits.trials[1], calibration_cases(data, guarantee), guarantee)
+    return model
+
+
+def _with_defaults(settings: Settings, chosen: set[str], encoder: Encoder, cases: int) -> Settings:
+    """Fill in the settings whose defaults depend on the backbone and the amount of data."""
+    finetuning = encoder.pretrained and not encoder.frozen
+    batch_size = 32 if finetuning and "batch_size" not in chosen else settings.batch_size
+    epochs = int(np.clip(_DEFAULT_STEPS // -(-cases // batch_size), 5, 100))
+    is_image = encoder.preprocessing.kind == "image"
+    defaults: Mapping[str, object] = {
+        "epochs": min(epochs, 30) if finetuning else epochs,
+        "augmentation": "crop" if finetuning and is_image else "shift" if is_image and not encoder.frozen else "none",
+        "backbone_rate": settings.learning_rate / (4 if finetuning and "learning_rate" not in chosen else 1),
+    }
+    filled = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
+    return settings.model_copy(update=filled | {"batch_size": batch_size, "finetune": not encoder.frozen})
