@@ -1,0 +1,122 @@
+"""Train, evaluate and predict from the command line."""
+
+import io
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+from coachable.cli import main
+from tests.builders import write_pictures
+
+OPTIONS = [
+    "--input",
+    "image",
+    "--images",
+    "images",
+    "--target",
+    "label",
+    "--backbone",
+    "small-cnn",
+    "--image-size",
+    "8",
+]
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("job")
+    with pytest.raises(SystemExit, match="0"):
+        main(["train", str(write_pictures(folder)), *OPTIONS, "--epochs", "40", "--out", str(folder / "model")])
+    return folder
+
+
+@pytest.fixture
+def copy(home, tmp_path, monkeypatch):
+    shutil.copytree(home, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_evaluate_finds_the_test_split(cli, home):
+    figures = json.loads(cli("evaluate", home / "model", "--json").out)
+    assert (figures["metric"], figures["cases"]) == ("accuracy", 9)
+    assert {"learned", "random", "ucp", "skyline", figures["default_policy"]} <= set(figures["curves"])
+    assert figures["curves"]["learned"] == [1, 1, 1]
+    text = cli("evaluate", home / "model", "--policy", "ucp").out
+    assert all(part in text for part in ("Questions", "ucp", "majority class", "True concepts alone: 100.0%", "hue"))
+
+
+def test_predict_takes_a_file_a_folder_or_a_table(cli, copy):
+    assert cli("predict", "model", "images/000.png").out.startswith("images/000.png: apple (")
+    truth = pd.read_csv("table.csv")
+    from_folder = pd.read_csv(io.StringIO(cli("predict", "model", "images").out))
+    assert cli("predict", "model", "table.csv", "--out", "found.csv").status == 0
+    pd.testing.assert_frame_equal(pd.read_csv("found.csv"), from_folder)
+    assert from_folder[["id", "hue", "bright", "label"]].values.tolist() == truth.values.tolist()
+
+
+def test_predict_takes_answers(cli, copy):
+    (copy / "said.csv").write_text("image,bright,hue\n000.png,yes,\n")
+    (found,) = json.loads(cli("predict", "model", "images/000.png", "--answers", "said.csv", "--json").out)
+    assert [(c["value"], c["answered"]) for c in found["concepts"].values()] == [("red", False), ("yes", True)]
+
+
+def test_a_changed_or_moved_test_split_asks_for_a_table(cli, tmp_path):
+    table = write_pictures(tmp_path)
+    assert "hue" in cli("train", table, *OPTIONS, "--epochs", "1", "--out", tmp_path / "model").err
+    table.write_text(table.read_text() + "000.png,red,no,apple\n")
+    changed = cli("evaluate", tmp_path / "model")
+    moved = table.rename(tmp_path / "moved.csv") and cli("evaluate", tmp_path / "model")
+    assert (changed.status, moved.status) == (2, 2)
+    assert "has changed since training. Give a table" in changed.err and "no longer there. Give a table" in moved.err
+    assert json.loads(cli("evaluate", tmp_path / "model", tmp_path / "moved.csv", "--json").out)["cases"] == 61
+
+
+TRAIN = ["train", "table.csv", *OPTIONS, "--out", "new"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([*TRAIN, "--target", "lable"], "no column 'lable'. Did you mean 'label'"),
+        ([*TRAIN, "--model", "intcme"], "Did you mean 'intcem'"),
+        ([*TRAIN, "--backbone", "resnet18.a1_in1"], "Did you mean 'resnet18.a1_in1k'"),
+        ([*TRAIN, "--images", "imgs"], "imgs does not exist. Did you mean 'images'"),
+        ([*TRAIN, "--epochs", "0"], "epochs"),
+        ([*TRAIN, "--kind", "hue"], "NAME=KIND"),
+        ([*TRAIN, "--out", "model"], "already holds a model"),
+        ([*TRAIN, "--config", "table.csv"], "cannot be read as TOML"),
+        (["train", "table.csv", "--out", "new"], "--target. table.csv has 'image', 'hue'"),
+        (["train", "mnist-ad", "--out", "new"], "Did you mean 'mnist-add'"),
+        (["train", "cub", "--out", "new"], "--data. Get CUB_200_2011"),
+        (["evaluate", "images"], "not a model folder"),
+        (["evaluate", "model", "--policy", "learnt"], "Did you mean 'learned'"),
+        (["evaluate", "model", "--wrong", "30"], "probability"),
+        (["predict", "model", "images/00.png"], "does not exist. Did you mean"),
+        (["predict", "model", "model/model.json"], "model.json"),
+        (["predict", "model", "table.csv", "--out", "table.csv"], "would be lost"),
+    ],
+)
+def test_a_mistake_gives_status_2_and_its_cause(cli, copy, arguments, message):
+    result = cli(*arguments)
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err
+    assert not (copy / "new").exists()
+
+
+def test_bad_images_stop_training_before_it_starts(cli, copy):
+    (copy / "images/003.png").write_text("not a picture")
+    (copy / "images/007.png").write_bytes((copy / "images/007.png").read_bytes()[:200])
+    result = cli(*TRAIN)
+    assert result.status == 2 and "003.png cannot be read" in result.err and "007.png cannot be read" in result.err
+    (copy / "images/010.png").rename(copy / "images/0010.png")
+    assert "row 12, column 'image'" in cli(*TRAIN).err
+
+
+def test_the_demo_shows_answers_raising_accuracy(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("coachable.tasks.digits.SIZES", {"train": 800, "val": 200, "test": 300})
+    assert "Questions" in cli("demo", "--out", tmp_path).out
+    curve = json.loads(cli("evaluate", tmp_path / "model", "--json").out)["curves"]["learned"]
+    assert 0.5 < curve[0] < curve[-1] - 0.1

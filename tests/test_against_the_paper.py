@@ -1,0 +1,82 @@
+"""Losses, gradients and curves agree with the literal transcription."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coachable.asking import policies
+from coachable.evaluation.trial import trace
+from coachable.training.losses import Batch
+from coachable.training.objectives import Draws, InterventionAware, Joint
+from tests.builders import blank_tuning, ticks_schema, trial_of, untrained
+from tests.transcription import Paper
+
+WIDTHS = [3, 1, 2, 3, 1, 4]
+
+
+def in_double(network, batch):
+    return network.double(), Batch(*(t.double() if t.is_floating_point() else t for t in batch))
+
+
+def assert_same_loss_and_gradients(ours, theirs, network):
+    torch.testing.assert_close(ours, theirs)
+    parameters = list(network.parameters())
+    for mine, literal in zip(*(torch.autograd.grad(loss, parameters) for loss in (ours, theirs)), strict=True):
+        torch.testing.assert_close(mine, literal, rtol=1e-6, atol=1e-9)
+
+
+def draws_for(cases, concepts, horizon):
+    """A start mask that leaves every case enough concepts for the horizon."""
+    start = torch.rand(cases, concepts).argsort(1) < torch.randint(concepts - horizon + 1, (cases, 1))
+    return Draws(start, start, -torch.empty(horizon, cases, concepts).exponential_().log().double())
+
+
+@given(
+    widths=st.lists(st.integers(1, 4), min_size=3, max_size=6),
+    classes=st.integers(2, 5),
+    head_layers=st.sampled_from([(), (7, 5)]),
+    horizon=st.integers(1, 3),
+    seed=st.integers(0, 1000),
+)
+def test_intcem_loss_and_gradients(widths, classes, head_layers, horizon, seed):
+    weights = {"rollout_weight": 0.7, "concept_weight": 3.0, "gamma": 1.3}
+    network, losses, batch = untrained(ticks_schema(widths, classes), seed=seed, head_layers=head_layers, **weights)
+    network, batch = in_double(network, batch)
+    draws = draws_for(len(batch.target), len(widths), horizon)
+    ours = InterventionAware(losses).given(network, batch.inputs, batch, draws)
+    theirs = Paper(network).intcem_loss(
+        batch.inputs, batch.labels, batch.target, draws.start.double(), draws.gumbel, *weights.values()
+    )
+    assert_same_loss_and_gradients(ours, theirs, network)
+
+
+def test_cem_loss_and_gradients():
+    network, losses, batch = untrained(ticks_schema(WIDTHS, 4), model="cem", concept_weight=2.0)
+    network, batch = in_double(network, batch)
+    torch.manual_seed(1)
+    mask = (torch.rand(len(batch.target), len(WIDTHS)) < 0.25).double()
+    torch.manual_seed(1)
+    ours = Joint(losses, 0.25)(network, batch.inputs, batch, 0)
+    theirs = Paper(network).cem_loss(batch.inputs, batch.labels, batch.target, mask, 2.0)
+    assert_same_loss_and_gradients(ours, theirs, network)
+
+
+def test_the_task_loss_alone_reaches_the_policy():
+    network, losses, batch = untrained(ticks_schema(WIDTHS, 4), rollout_weight=0.0)
+    InterventionAware(losses)(network, batch.inputs, batch, 1000).backward()
+    assert all(parameter.grad.abs().max() > 0 for parameter in network.policy.parameters())
+
+
+@pytest.mark.parametrize("head_layers", [(), (9,)])
+@pytest.mark.parametrize("policy", ["skyline", "coop", "learned", "ucp"])
+def test_curves(policy, head_layers):
+    network, _, batch = untrained(ticks_schema(WIDTHS, 5), cases=40, head_layers=head_layers)
+    tuning = blank_tuning(network.eval())
+    traced = trace(network, tuning.plain(), policies.by_name(policy, network, tuning), trial_of(batch))
+    network, batch = in_double(network, batch)
+    order, accuracy = Paper(network).curve(batch.inputs, batch.labels, batch.target, policy)
+    np.testing.assert_array_equal(traced.order, order)
+    np.testing.assert_allclose(traced.curve(network.schema.target), accuracy)
+    assert len(set(accuracy.tolist())) > 1

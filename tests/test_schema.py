@@ -1,0 +1,81 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coachable import InputError
+from coachable.schema import Concept
+from coachable.spelling import number, value_key
+from coachable.text import as_csv, printable
+from tests.builders import MIXED
+
+ROUND, COLOUR, MARKS, GRADE, WEIGHT = MIXED.concepts
+OPEN = pytest.approx(math.nan, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("concept", "value", "slots"),
+    [
+        (ROUND, "yes", [1]),
+        (ROUND, False, [0]),
+        (ROUND, "1.0", [1]),
+        (COLOUR, " Green ", [0, 1, 0]),
+        (COLOUR, ["blue", "red"], [OPEN, 0, OPEN]),
+        (COLOUR, {"red": False}, [OPEN, OPEN, 0]),
+        (MARKS, ["stripes"], [0, 1]),
+        (MARKS, [], [0, 0]),
+        (MARKS, {"dots": True}, [1, OPEN]),
+        (GRADE, 3, [1, 1, 0]),
+        (GRADE, ["2", "3"], [1, OPEN, 0]),
+        (GRADE.model_copy(update={"as_number": True}), "4", [1.5]),
+        (WEIGHT, 13, [1.5]),
+    ],
+)
+def test_a_value_becomes_slots(concept, value, slots):
+    assert concept.encode(value) == slots
+
+
+@pytest.mark.parametrize(
+    ("concept", "value", "message"),
+    [
+        (COLOUR, "gren", "'gren' is not a value of 'colour'. Did you mean 'green'"),
+        (COLOUR, [], "all of them are ruled out"),
+        (WEIGHT, "heavy", "not a number"),
+        (WEIGHT, math.inf, "not a number"),
+        (GRADE, True, "not a value"),
+    ],
+)
+def test_a_bad_value_is_named(concept, value, message):
+    with pytest.raises(InputError, match=message):
+        concept.encode(value)
+
+
+def test_spans_tile_the_slots():
+    assert [(span.start, span.stop) for span in MIXED.spans] == [(0, 1), (1, 4), (4, 6), (6, 9), (9, 10)]
+    assert MIXED.with_ordinals_as_numbers().slots == 8
+
+
+def test_an_unknown_concept_gets_the_nearest_name():
+    with pytest.raises(InputError, match="Unknown concept 'color'. Did you mean 'colour'"):
+        MIXED.index("color")
+
+
+def test_values_must_fit_the_kind():
+    with pytest.raises(InputError, match="cannot be binary with 3 values"):
+        Concept.parse({"name": "a", "kind": "binary", "values": ["x", "y", "z"]})
+
+
+@given(st.integers(-(10**40), 10**40))
+def test_whole_numbers_have_one_key_each(whole):
+    assert value_key(f"{whole}.0") == value_key(f" {whole} ") != value_key(str(whole + 1))
+
+
+@pytest.mark.parametrize("text", ["nan", "inf", "1_000", "1e999", "", "١٢"])
+def test_what_python_alone_takes_for_a_number_is_none(text):
+    assert number(text) is None
+
+
+def test_text_stays_text():
+    assert as_csv([["=1+1", "-2.5", "@x", "-x"]]) == "'=1+1,-2.5,'@x,'-x\r\n"
+    assert printable("a\x1b[2Jb\n") == "a\\x1b[2Jb\n"
