@@ -66,10 +66,10 @@ class Runner:
     def do(self, run: Run) -> None:
         checkpoint, started = self.path(run).with_suffix(".checkpoint"), time.perf_counter()
         settings, backbone = run.settings, None
-        if settings.backbone in self.backbones:
+        if build := self.backbones.get(settings.backbone or ""):
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(settings.seed)
-                backbone = self.backbones[settings.backbone]()
+                backbone = build()
             settings = Settings.parse(settings.model_dump(exclude_unset=True, exclude={"backbone"}))
         model = train(self.data, settings, backbone=backbone, checkpoint=checkpoint)
         if not model.is_replica:
@@ -81,7 +81,8 @@ class Runner:
         named = [name for name in model.policies if name in measures.policies or "all" in measures.policies]
         policies: dict[str, str | Policy] = {name: name for name in named or ["random"]} | {**self.policies}
         experts = [(rate, False) for rate in measures.wrong] + [(0.0, True)] * measures.adversarial
-        curves, figures = {}, {"epochs": float(len(model.history)), "training_seconds": seconds}
+        curves: dict[str, dict[str, list[float]]] = {}
+        figures = {"epochs": float(len(model.history)), "training_seconds": seconds}
         for evidence, (wrong, adversarial) in product(measures.evidence, experts):
             evaluation = evaluate(
                 model,

@@ -88,7 +88,7 @@ class Backbone(nn.Module):
         self.module, self.architecture = module, architecture
         self.channels_last = architecture.family in ("timm", "small-cnn")
         if self.channels_last:
-            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            module.to(memory_format=torch.channels_last)
 
     def forward(self, inputs: Tensor) -> Tensor:
         if self.channels_last:

@@ -108,8 +108,8 @@ class InterventionAware:
         after = self.losses.task(head.tail(hidden + total(mask - first, effects)), batch.target)
         task = (before + settings.gamma**horizon * after) / (1 + settings.gamma**horizon)
         loss: Tensor = self.losses.combined(network, task, self.losses.concepts(network, encoding, batch)).mean()
-        loss = loss + settings.rollout_weight * rollout_loss / horizon
-        return loss + self.losses.penalty(network)
+        loss = loss + settings.rollout_weight * rollout_loss / horizon + self.losses.penalty(network)
+        return loss
 
 
 def _sample(noisy_logits: Tensor, free: Tensor) -> Tensor:
