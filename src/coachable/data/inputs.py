@@ -29,6 +29,18 @@ class Images:
 
 
 @dataclass(frozen=True)
+class Texts:
+    kind: ClassVar[InputKind] = "text"
+    texts: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def take(self, rows: Rows) -> "Texts":
+        return Texts([self.texts[row] for row in rows])
+
+
+@dataclass(frozen=True)
 class Measurements:
     kind: ClassVar[InputKind] = "measurements"
     table: Table
@@ -60,7 +72,7 @@ class Arrays:
         return Arrays(self.fetch, self.keys[rows])
 
 
-Inputs: TypeAlias = Images | Measurements | Arrays
+Inputs: TypeAlias = Images | Texts | Measurements | Arrays
 
 
 def input_kind(table: Table, columns: Sequence[str], images: str | None) -> InputKind:
@@ -69,6 +81,8 @@ def input_kind(table: Table, columns: Sequence[str], images: str | None) -> Inpu
         if len(columns) > 1:
             raise InputError(f"Images come from one input column, not from {listed(columns)}.")
         return "image"
+    if len(columns) == 1 and 2 * sum(" " in text for text in texts) > len(texts):
+        return "text"
     if len(columns) == 1 and not any(number(text) is not None for text in texts):
         raise InputError(
             f"The input column {columns[0]!r} holds neither numbers nor names of image files. "
@@ -92,6 +106,8 @@ def read_inputs(table: Table, layout: Layout) -> Inputs:
         raise InputError("This model was trained on arrays, which a table cannot hold. Pass them in Python.")
     if layout.input_kind == "measurements":
         return Measurements(table, tuple(table.find(name) for name in layout.input))
+    if layout.input_kind == "text":
+        return Texts(table.text(layout.input[0]).cells())
     folder, name = Path(layout.images or "."), layout.input[0]
     paths = [folder / cell for cell in table.text(name).cells()]
     if absent := [row for row, path in enumerate(paths) if not path.is_file()]:

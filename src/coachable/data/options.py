@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat
 
 from coachable.schema import Kind, Record
 
-InputKind: TypeAlias = Literal["image", "measurements", "array"]
+InputKind: TypeAlias = Literal["image", "text", "measurements", "array"]
 
 
 class ConceptOptions(Record):

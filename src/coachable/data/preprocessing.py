@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,10 +12,10 @@ from pydantic import Field
 
 from coachable.data import augmentation as augment
 from coachable.data.images import ImageSource, decode
-from coachable.data.inputs import Arrays, Images, Inputs, Measurements
+from coachable.data.inputs import Arrays, Images, Inputs, Measurements, Texts
 from coachable.data.labels import parse_column
 from coachable.data.table import Rows
-from coachable.errors import InputError
+from coachable.errors import InputError, import_extra
 from coachable.schema import Concept, Record
 
 Loader: TypeAlias = Callable[[Rows, np.random.Generator | None], NDArray[Any]]
@@ -89,6 +90,39 @@ def fit_depth(images: Sequence[ImageSource], sample: int = 200) -> tuple[float, 
     return low, high if high > low else low + 1
 
 
+class TextPreprocessing(Record):
+    kind: Literal["text"] = "text"
+    tokens: int
+    """A longer text is cut off here."""
+    tokenizer: str = Field(repr=False)
+    """The whole tokenizer as JSON, so that a saved model needs no hub."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.tokens,)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        tokenizer = import_extra("tokenizers", "transformers").Tokenizer.from_str(self.tokenizer)
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(self.tokens)
+        return tokenizer
+
+    def loader(self, inputs: Inputs, augmentation: str = "none") -> Loader:
+        """Batches of token ids, padded with -1 to their longest text."""
+        if not isinstance(inputs, Texts):
+            raise _mismatch(self.kind, inputs)
+
+        def load(rows: Rows, rng: np.random.Generator | None) -> NDArray[Any]:
+            encoded = [self._tokenizer.encode(inputs.texts[row]).ids for row in rows]
+            batch = np.full((len(rows), max(1, *map(len, encoded))), -1, dtype=np.int64)
+            for padded, ids in zip(batch, encoded, strict=True):
+                padded[: len(ids)] = ids
+            return batch
+
+        return load
+
+
 class MeasurementPreprocessing(Record):
     kind: Literal["measurements"] = "measurements"
     columns: tuple[Concept, ...]
@@ -135,5 +169,5 @@ class ArrayPreprocessing(Record):
 
 
 Preprocessing: TypeAlias = Annotated[
-    ImagePreprocessing | MeasurementPreprocessing | ArrayPreprocessing, Field(discriminator="kind")
+    ImagePreprocessing | TextPreprocessing | MeasurementPreprocessing | ArrayPreprocessing, Field(discriminator="kind")
 ]

@@ -14,7 +14,7 @@ from coachable.data.assembly import read_cases
 from coachable.data.cases import Cases
 from coachable.data.formats import TABLE_SUFFIXES, TableSource, existing, load_table
 from coachable.data.images import IMAGE_SUFFIXES
-from coachable.data.inputs import Arrays, Images, Inputs, image_folder, read_inputs
+from coachable.data.inputs import Arrays, Images, Inputs, Texts, image_folder, read_inputs
 from coachable.data.options import Layout
 from coachable.data.table import Table
 from coachable.errors import InputError, listed
@@ -28,12 +28,15 @@ def one_input(source: Input, layout: Layout) -> Inputs:
         return Images([existing(Path(source))])
     if layout.input_kind == "image" and isinstance(source, bytes | Image.Image):
         return Images([source])
+    if layout.input_kind == "text" and isinstance(source, str):
+        return Texts([source.strip()])
     if layout.input_kind == "measurements" and isinstance(source, Mapping | pd.Series):
         return read_inputs(load_table(pd.DataFrame([dict(source)]), layout.missing), layout)
     if layout.input_kind == "array" and hasattr(source, "__array__"):
         return Arrays.of(np.asarray(source)[None])
     wanted = {
         "image": "an image: its path, its bytes or a PIL image",
+        "text": "a text",
         "measurements": f"a mapping with {listed(layout.input)}",
         "array": "an array",
     }

@@ -10,19 +10,20 @@ from pydantic import JsonValue
 from torch import Tensor, nn
 
 from coachable.errors import InputError, suggestion
+from coachable.nn.transformer import build_transformer, pooled
 from coachable.schema import Record
 
 
 class Architecture(Record):
     """Enough to build a backbone again without its weights or a network connection."""
 
-    family: Literal["timm", "small-cnn", "mlp", "none", "custom"]
+    family: Literal["timm", "transformers", "small-cnn", "mlp", "none", "custom"]
     name: str
     shape: tuple[int, ...]
     """Of one input."""
     options: dict[str, JsonValue] = {}
     stages: int = 1
-    """How many of a timm model's last stages are pooled into the features."""
+    """How many of a pretrained model's last stages are pooled into the features."""
 
 
 def small_cnn(shape: Sequence[int]) -> nn.Module:
@@ -68,6 +69,8 @@ def build(architecture: Architecture, pretrained: bool) -> nn.Module:
             f"This model's backbone is your own {architecture.name}, and a model folder holds no code. "
             f"Open it in Python: coachable.load(folder, backbone={architecture.name}(...))."
         )
+    if architecture.family == "transformers":
+        return build_transformer(architecture.name, architecture.options, len(architecture.shape) == 3, pretrained)
     import timm
 
     name, options = architecture.name.removeprefix("timm/"), dict[str, Any](architecture.options)
@@ -91,6 +94,8 @@ class Backbone(nn.Module):
             module.to(memory_format=torch.channels_last)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if self.architecture.family == "transformers":
+            return pooled(self.module, inputs, self.architecture.stages)
         if self.channels_last:
             inputs = inputs.contiguous(memory_format=torch.channels_last)
         features = self.module(inputs) if self.architecture.stages == 1 else self._from_stages(inputs)
