@@ -1,7 +1,7 @@
 """`train`: from a data set to a finished model."""
 
 import copy
-from collections.abc import Mapping
+import math
 from os import PathLike
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from coachable.asking.stopping import Guarantee
 from coachable.console import log
 from coachable.data.cases import Data
 from coachable.data.inputs import require_readable
-from coachable.encoder import Encoder, best_device, make_encoder
+from coachable.encoder import best_device, make_encoder
 from coachable.errors import InputError
 from coachable.fitting.pipeline import fit_tuning
 from coachable.guarantees import calibration_cases, set_stopping_rule
@@ -21,9 +21,10 @@ from coachable.model import Model
 from coachable.nn import ConceptNetwork
 from coachable.provenance import origins
 from coachable.settings import Settings
+from coachable.training.probe import features_to_skip
 from coachable.training.weights import EncodedSplits, fit_weights
 
-_DEFAULT_STEPS = 1200
+_DEFAULT_STEPS = 800
 
 
 def train(
@@ -50,6 +51,8 @@ def train(
     if guarantee:
         data = data.with_calibration()
         calibration_cases(data, guarantee)
+    elif data.calibration is not None:
+        log.warning("The calibration split is not used, because no --max-error is given.")
     if len(data.train) < 2 * settings.devices * settings.nodes:
         raise InputError(f"{len(data.train)} training cases are too few: each device needs at least two.")
 
@@ -59,11 +62,9 @@ def train(
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.manual_seed(settings.seed)
         encoder = make_encoder(data.train.inputs, settings, copy.deepcopy(backbone), device)
-        settings = _with_defaults(settings, {*given.model_fields_set, *preset}, encoder, len(data.train))
-        network = ConceptNetwork(schema, encoder.width, settings)
-        if guarantee is None and data.calibration is not None:
-            log.warning("The calibration split is not used, because no --max-error is given.")
         splits = EncodedSplits(encoder, schema, data)
+        settings = _with_defaults(settings, {*given.model_fields_set, *preset}, splits)
+        network = ConceptNetwork(schema, encoder.width, settings)
         history, rank = fit_weights(network, splits, settings, None if checkpoint is None else Path(checkpoint))
         network.to(device).eval().requires_grad_(False)
         torch.manual_seed(settings.seed)
@@ -74,16 +75,25 @@ def train(
     return model
 
 
-def _with_defaults(settings: Settings, chosen: set[str], encoder: Encoder, cases: int) -> Settings:
-    """Fill in the settings whose defaults depend on the backbone and the amount of data."""
+def _with_defaults(settings: Settings, chosen: set[str], splits: EncodedSplits) -> Settings:
+    """Fill in the settings whose defaults depend on the backbone and on the data."""
+    encoder = splits.encoder
     finetuning = encoder.pretrained and not encoder.frozen
+    augments = encoder.preprocessing.kind == "image" and not encoder.frozen
     batch_size = 32 if finetuning and "batch_size" not in chosen else settings.batch_size
-    epochs = int(np.clip(_DEFAULT_STEPS // -(-cases // batch_size), 5, 100))
-    is_image = encoder.preprocessing.kind == "image"
-    defaults: Mapping[str, object] = {
-        "epochs": min(epochs, 30) if finetuning else epochs,
-        "augmentation": "crop" if finetuning and is_image else "shift" if is_image and not encoder.frozen else "none",
+    steps_per_epoch = math.ceil(len(splits.data.train) / batch_size)
+    defaults: dict[str, object] = {
+        "batch_size": batch_size,
+        "epochs": int(np.clip(_DEFAULT_STEPS // steps_per_epoch, 5, 30 if finetuning else 100)),
+        "augmentation": "none" if not augments else "crop" if finetuning else "shift",
         "backbone_rate": settings.learning_rate / (4 if finetuning and "learning_rate" not in chosen else 1),
+        "skipped_features": 0,
     }
-    filled = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
-    return settings.model_copy(update=filled | {"batch_size": batch_size, "finetune": not encoder.frozen})
+    if encoder.frozen and not chosen & {"skipped_features", "feature_stages"}:
+        defaults["skipped_features"] = features_to_skip(encoder, *splits.trials)
+    if settings.optimizer == "adamw":
+        defaults["weight_decay"] = 1.0 if encoder.frozen else 0.05
+    if (settings.skipped_features or 0) >= encoder.width:
+        raise InputError(f"skipped_features must leave some of the backbone's {encoder.width} features.")
+    filled = {name: value for name, value in defaults.items() if name not in chosen or getattr(settings, name) is None}
+    return settings.model_copy(update=filled | {"finetune": not encoder.frozen})

@@ -41,9 +41,10 @@ class Settings(Record):
     image_size: int | None = Field(None, ge=4, le=4096)
     finetune: bool | None = None
     feature_stages: PositiveInt | None = None
+    skipped_features: NonNegativeInt | None = None
     augmentation: Literal["none", "shift", "crop", "strong"] | None = None
     frozen_layers: tuple[str, ...] = ()
-    dropout: float = Field(0.25, ge=0, lt=1)
+    dropout: float = Field(0.2, ge=0, lt=1)
 
     # Bottleneck and head
     bottleneck: Literal["embedding", "probability", "logit", "none"] = "embedding"
@@ -75,7 +76,7 @@ class Settings(Record):
     schedule: Literal["one-cycle", "plateau", "halving"] = "one-cycle"
     learning_rate: PositiveFloat = 2e-3
     backbone_rate: PositiveFloat | None = None
-    weight_decay: NonNegativeFloat = 0.05
+    weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat = 100.0
     batch_size: int = Field(128, ge=2)
     epochs: PositiveInt | None = None
