@@ -90,3 +90,19 @@ def test_a_users_own_policy_and_no_oracle():
         case.next_question("skyline")
     with pytest.raises(InputError, match="a score per case and concept"):
         case.next_question(lambda state: state.predicted)
+
+
+def test_doubt_is_judged_by_the_other_answers_whatever_their_order():
+    said, flags = {"round": "no", "colour": "red", "marks": ["dots", "stripes"], "grade": 4, "weight": 13}, []
+    clear = toy_frame(1, noise=0).assign(x0=6).iloc[0]
+    for order in (list(said), list(said)[::-1]):
+        case = toy_model()[0].open(clear)
+        for name in order:
+            case.answer(name, said[name])
+        flags.append({step.concept: step.doubtful for step in case.steps})
+    assert flags[0] == flags[1] and set(flags[0].values()) == {True, False}
+
+
+def test_a_number_that_would_overflow_is_refused():
+    with pytest.raises(InputError, match="far beyond"):
+        opened().answer("weight", 1e300)

@@ -1,13 +1,15 @@
 """One input with its answers so far."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import pairwise
 
 import numpy as np
 import torch
 
 from coachable.asking.answers import Answers
+from coachable.asking.lookahead import Lookahead
 from coachable.asking.prediction import ConceptValue, Prediction, predictions
 from coachable.asking.rollout import Policy, choose
 from coachable.asking.state import Impact, State
@@ -20,6 +22,8 @@ UNSURE = 0.5
 """An unsure answer counts this share of a sure one."""
 DOUBTFUL = 0.02
 """An answer is flagged when the input and the other answers give it a lower probability."""
+_FARTHEST = 1e6
+"""In standard deviations. A number farther from the training mean would overflow the network."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,10 @@ class _Reply:
     override: bool
     impact: Impact
 
+    @property
+    def is_plain(self) -> bool:
+        return self.value is not None and not self.unsure and not self.override
+
 
 class Case:
     """A dialogue about one input. Get one from `Model.open`.
@@ -75,9 +83,9 @@ class Case:
         certain: Weighing,
         stopping: StoppingRule | None,
     ) -> None:
-        self._start, self._policy, self._find_policy = start, policy, find_policy
+        self._start, self._find_policy = start, find_policy
         self._certain, self._stopping = certain, stopping
-        self._history = [_Dialogue(start, ())]
+        self._history = [_Dialogue(start, policy)]
 
     @property
     def prediction(self) -> Prediction:
@@ -86,30 +94,28 @@ class Case:
     @property
     def status(self) -> Status:
         """By the model's stopping rule: "decided", "referred" to a person, or still "open"."""
-        if self._stopping is None or self.prediction.probability is None:
-            return "open"
-        return self._stopping.status(self.prediction.probability, len(self._history[-1].replies))
+        return self._history[-1].status(self._stopping)
 
     @property
     def steps(self) -> list[Step]:
         """The answers in force, in the order given."""
-        replies, label = self._history[-1].replies, self.prediction.label
-        path = [_Dialogue(self._start, replies[:count]).prediction for count in range(len(replies) + 1)]
+        now, label = self._history[-1], self.prediction.label
+        path = [dialogue.prediction for dialogue in now.path]
         levels = [p.probabilities[label] if isinstance(label, str) else float(p.label) for p in path]
         names = self._start.schema.names
         return [
-            Step(names[r.concept], r.value, r.unsure, r.override, after, float(moved), self._is_doubtful(r))
-            for r, after, moved in zip(replies, path[1:], np.diff(levels), strict=True)
+            Step(names[r.concept], r.value, r.unsure, r.override, after, float(moved), doubtful)
+            for r, after, moved, doubtful in zip(now.replies, path[1:], np.diff(levels), self._doubts(), strict=True)
         ]
 
     @torch.no_grad()
     def next_question(self, policy: str | Policy | None = None) -> Question | None:
         """The most useful question that is left, or None when all have been asked."""
-        state = self._history[-1].state
-        chosen = self._find_policy(policy) if isinstance(policy, str) else policy or self._policy
-        if state.asked.all():
+        now = self._history[-1]
+        chosen = self._find_policy(policy) if isinstance(policy, str) else policy
+        if len(now.replies) == len(now.state.schema.concepts):
             return None
-        concept = state.schema.concepts[int(choose(state, chosen(state)))]
+        concept = now.state.schema.concepts[int(choose(now.state, chosen(now.state))) if chosen else now.question]
         guess = self.prediction.concepts.get(concept.name)
         return Question(concept.name, concept.wording, concept.kind, concept.values, guess)
 
@@ -136,38 +142,98 @@ class Case:
     def __repr__(self) -> str:
         return f"<Case: {self.prediction.headline} after {len(self._history[-1].replies)} answers>"
 
+    # The rest serves the packages above, and is not part of the public interface.
+
+    @property
+    def state(self) -> State:
+        return self._history[-1].state
+
+    @property
+    def previous(self) -> Prediction | None:
+        """Before the latest answer, correction or skip."""
+        return self._history[-2].prediction if len(self._history) > 1 else None
+
+    @property
+    def followed_rule(self) -> bool:
+        """Whether the dialogue went as those that calibrated the stopping rule, so that its guarantee applies.
+
+        They gave a plain answer to each question that was asked, and stopped as soon as the rule did.
+        """
+        now = self._history[-1]
+        return self._stopping is not None and all(
+            reply.is_plain and before.status(self._stopping) == "open" and before.question == reply.concept
+            for before, reply in zip(now.path, now.replies, strict=False)
+        )
+
     @torch.no_grad()
     def _record(self, name: str, value: Value | None, unsure: bool, override: bool) -> Prediction:
         schema = self._start.schema
         concept, slots = schema.index(name), np.full((1, schema.slots), np.nan)
         if value is not None:
             slots[0, schema.spans[concept]] = schema.concepts[concept].encode(value)
+        if (np.abs(slots) > _FARTHEST).any():
+            raise InputError(f"{value} is far beyond any {name!r} that the model has seen. Check the number.")
         answers = Answers.of(slots).to(self._start.network.device)
         impact = self._start.impact(answers, self._certain if override else None)
         reply = _Reply(concept, value, unsure, override, impact.scaled(UNSURE) if unsure else impact)
-        kept = [earlier for earlier in self._history[-1].replies if earlier.concept != concept]
-        self._history.append(_Dialogue(self._start, [*kept, reply]))
+        self._history.append(self._history[-1].without(concept).after(reply))
         return self.prediction
 
     @torch.no_grad()
-    def _is_doubtful(self, reply: _Reply) -> bool:
-        if reply.override or not self._start.network.predicts_concepts:
-            return False
-        others = _Dialogue(self._start, [r for r in self._history[-1].replies if r is not reply]).state
-        expected = self._certain.expected_outcomes(others.predicted, others.outputs)
+    def _doubts(self) -> list[bool]:
+        """For each reply, whether the input and the other replies speak against it."""
+        state, replies = self.state, self._history[-1].replies
+        if not replies or not state.network.predicts_concepts:
+            return [False] * len(replies)
+        # Answers add up, so leaving one out is a look ahead to the opposite of what it added.
+        added = [(after.state, before.state) for before, after in pairwise(self._history[-1].path)]
+        hidden = torch.stack([before.hidden - after.hidden for after, before in added], 1)
+        evidence = torch.stack([before.evidence - after.evidence for after, before in added], 1)
+        lookahead = Lookahead(state.network.head, hidden, evidence, state.weighing.sharpness)
+        expected = self._certain.expected_outcomes(state.predicted, lookahead.outputs(state.hidden, state.evidence)[0])
         outcomes = self._certain.outcomes
-        return bool(outcomes.per_factor(expected * outcomes.possible(reply.impact.answers)).min() < DOUBTFUL)
+        chances = outcomes.per_factor(expected * outcomes.possible(state.answers))  # [replies, R]
+        own = outcomes.concept_of == outcomes.concept_of.new_tensor([reply.concept for reply in replies]).unsqueeze(1)
+        unlikely = ((chances < DOUBTFUL) & own).any(1).tolist()
+        return [is_unlikely and not reply.override for reply, is_unlikely in zip(replies, unlikely, strict=True)]
 
 
+@dataclass(frozen=True, eq=False)
 class _Dialogue:
-    """Replies, and what they lead to."""
+    """Replies, and what they lead to. It shares the work done for fewer of them."""
 
-    def __init__(self, start: State, replies: Sequence[_Reply]) -> None:
-        self.replies, self.state = replies, start
-        for reply in replies:
-            self.state = self.state.after(torch.tensor([reply.concept], device=start.asked.device), reply.impact)
+    state: State
+    policy: Policy
+    replies: tuple[_Reply, ...] = ()
+    earlier: tuple["_Dialogue", ...] = ()
+
+    @property
+    def path(self) -> tuple["_Dialogue", ...]:
+        """After 0, 1, … all of the replies."""
+        return (*self.earlier, self)
+
+    def after(self, reply: _Reply) -> "_Dialogue":
+        state = self.state.after(torch.tensor([reply.concept], device=self.state.asked.device), reply.impact)
+        return _Dialogue(state, self.policy, (*self.replies, reply), self.path)
+
+    def without(self, concept: int) -> "_Dialogue":
+        concepts = [reply.concept for reply in self.replies]
+        if concept not in concepts:
+            return self
+        position = concepts.index(concept)
+        return reduce(_Dialogue.after, self.replies[position + 1 :], self.earlier[position])
+
+    def status(self, rule: StoppingRule | None) -> Status:
+        if rule is None or self.prediction.probability is None:
+            return "open"
+        return rule.status(self.prediction.probability, len(self.replies))
 
     @cached_property
     @torch.no_grad()
     def prediction(self) -> Prediction:
         return next(predictions(self.state))
+
+    @cached_property
+    @torch.no_grad()
+    def question(self) -> int:
+        return int(choose(self.state, self.policy(self.state)))

@@ -59,6 +59,15 @@ def in_words(value: Shown) -> str:
     return value if isinstance(value, str) else f"{value:.4g}"
 
 
+def labels(state: State) -> list[tuple[str | float, float | None]]:
+    """Only the label and its probability, for each case of the state."""
+    target = state.schema.target
+    if target.is_numeric:
+        return [(output * target.std + target.mean, None) for output in state.outputs[:, 0].tolist()]
+    probabilities, classes = state.outputs.softmax(1).max(1)
+    return [(target.values[c], p) for c, p in zip(classes.tolist(), probabilities.tolist(), strict=True)]
+
+
 def predictions(state: State) -> Iterator[Prediction]:
     """One for each case of the state."""
     schema, outcomes, target = state.schema, state.weighing.outcomes, state.schema.target
