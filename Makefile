@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+HAS_BROWSER := (command -v chromium || command -v chromium-browser || command -v google-chrome) >/dev/null
 
 .PHONY: demo test
 
@@ -11,12 +12,13 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+	@$(HAS_BROWSER) || echo "The browser tests were skipped. Put Chromium on PATH: on Debian, apt-get install chromium"
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --editable .
+	$(BIN)/pip install --editable ".[review]"
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip

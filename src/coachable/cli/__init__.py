@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from coachable.cli import compare, demo, evaluate, inspect, predict, train
+from coachable.cli import ask, compare, demo, evaluate, export, inspect, predict, serve, train
 
 app = typer.Typer(
     help="Train models that explain a prediction in your concepts, ask an expert, and improve with each answer.",
@@ -19,7 +19,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for verb in (demo.demo, inspect.inspect, train.train, evaluate.evaluate, predict.predict, compare.compare):
+for verb in (
+    demo.demo,
+    inspect.inspect,
+    train.train,
+    evaluate.evaluate,
+    predict.predict,
+    ask.ask,
+    serve.serve,
+    export.export_answers,
+    compare.compare,
+):
     app.command()(verb)
 
 

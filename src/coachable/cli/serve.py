@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from coachable.cli import shared
+
+StoreFolder = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Where the answers are kept. By default, DIR-review.")
+]
+
+
+def serve(
+    folder: shared.ModelFolder,
+    source: Annotated[
+        Path | None, Argument(metavar="[TABLE|FOLDER]", help="The cases. By default, those of the last time.")
+    ] = None,
+    images: shared.Images = None,
+    store: StoreFolder = None,
+    host: Annotated[str, Option(metavar="H", help="Any but loopback needs a token in COACHABLE_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free one.")] = 8000,
+    allow_host: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A further name of this server. Repeatable.")
+    ] = None,
+) -> None:
+    """Let experts review cases in a browser, and keep their answers."""
+    import os
+    from contextlib import closing
+
+    from coachable.console import log
+    from coachable.errors import import_extra
+
+    for module in ("fastapi", "uvicorn"):
+        import_extra(module, "review")
+
+    from coachable.review import server
+    from coachable.review.desk import Desk
+    from coachable.review.guard import Access
+    from coachable.review.store import store_folder
+
+    access = Access.of(host, allow_host or (), os.environ.get("COACHABLE_TOKEN") or None)
+    with server.listen(host, port) as listener, closing(Desk(folder, store_folder(folder, store))) as desk:
+        if source:
+            desk.fill(source, images)
+
+        def ready() -> None:
+            tally = desk.queue.tally()
+            cases, done = f"{sum(tally.values()):,}", f"{tally['done']:,}"
+            log.info("%s cases, %s done. Answers go to %s. Stop with Ctrl+C.", cases, done, desk.store.folder)
+            print(f"Open {server.address(listener)}", flush=True)
+
+        server.run(desk, access, listener, ready)

@@ -1,0 +1,71 @@
+"""How certain a prediction is, and whether to go on asking."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from coachable.asking.case import Case
+from coachable.asking.policies.information import Information
+from coachable.asking.state import State
+from coachable.model import Model
+
+CONFIDENT = 0.95
+"""Without a stopping rule, a label at least this probable needs no more questions."""
+SETTLED = 0.1
+"""Nor does a number whose leeway is below this share of the target's standard deviation."""
+
+_NO_GUARANTEE = "This is the model's own estimate, not a guarantee."
+
+
+@dataclass(frozen=True)
+class Advice:
+    status: Literal["ask", "enough", "refer"]
+    """Go on asking; accept the prediction; or let a person decide."""
+    guaranteed: bool
+    """Whether the model's bound on the error of accepted cases covers this one."""
+    text: str
+
+
+class Adviser:
+    def __init__(self, model: Model) -> None:
+        self._rule, self._target = model.tuning.choices.stopping, model.schema.target
+        if self._target.is_numeric:
+            self._information = Information(model.schema, model.tuning.outcomes)
+
+    def certainty(self, state: State) -> Tensor:
+        """The lower, the more a case needs a person, [B]."""
+        return -self._leeway(state) if self._target.is_numeric else state.outputs.log_softmax(1).amax(1)
+
+    def __call__(self, case: Case) -> Advice:
+        probability, exhausted = case.prediction.probability, bool(case.state.asked.all())
+        if probability is None:
+            return self._on_a_number(case, exhausted)
+        if self._rule is None and probability >= CONFIDENT:
+            return Advice("enough", False, f"The model is at least {CONFIDENT:.0%} sure. {_NO_GUARANTEE}")
+        if self._rule and case.status == "decided":
+            if not case.followed_rule:
+                return Advice("enough", False, "The review left the model's course, so its guarantee does not apply.")
+            promise = self._rule.guarantee
+            share, confidence = f"{100 * promise.max_error:.3g}%", f"{100 * promise.confidence:.3g}%"
+            text = f"Of all cases that the model settles, at most {share} are wrong, with {confidence} confidence."
+            return Advice("enough", True, text)
+        if exhausted:
+            return Advice("refer", False, "Every question has been asked, and the model is still not sure.")
+        if case.status == "referred":
+            return Advice("refer", False, "The questions allowed for a case are used up, and the model is not sure.")
+        return Advice("ask", False, "The model is not sure yet.")
+
+    def _on_a_number(self, case: Case, exhausted: bool) -> Advice:
+        if exhausted:
+            return Advice("enough", False, "Every question has been asked. The number is still an estimate.")
+        leeway = float(self._leeway(case.state))
+        text = f"The remaining answers could move the number by about {leeway * self._target.std:.2g}."
+        return Advice("enough", False, f"{text} {_NO_GUARANTEE}") if leeway < SETTLED else Advice("ask", False, text)
+
+    @torch.no_grad()
+    def _leeway(self, state: State) -> Tensor:
+        """The deviation that the answers still to come would give a standardised number, [B]."""
+        variances = self._information(state) * self._information.costs.to(state.hidden)
+        return variances.masked_fill(state.asked, 0).sum(1).sqrt()

@@ -1,0 +1,181 @@
+"""Version 1 of the JSON interface, and the page that uses it."""
+
+import mimetypes
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi import Path as InPath
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel, Field, StrictBool, StringConstraints
+
+from coachable.console import log
+from coachable.errors import InputError
+from coachable.review import export, journal, pictures, views
+from coachable.review.desk import Desk
+from coachable.review.guard import API, Access, Guard
+from coachable.review.refusals import Conflict, NotFound, TooLarge
+from coachable.schema import Record
+from coachable.text import as_csv
+
+_LARGEST = 2**53
+_NO_CONTROLS = r"^[^\x00-\x1f\x7f-\x9f]*$"
+_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413}
+
+Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80, pattern=_NO_CONTROLS)]
+Number = Annotated[int, InPath(ge=1, le=_LARGEST, description="The case's number in the queue.")]
+
+
+class Turn(Record):
+    reviewer: Reviewer
+    revision: int = Field(ge=0, description="That of the review as you last saw it. A repeated request counts once.")
+
+
+class NewAnswer(Turn):
+    concept: str
+    value: StrictBool | float | str | list[str] | None = Field(description='null is "can\'t tell".')
+    unsure: bool = Field(False, description="The answer counts half.")
+    override: bool = Field(False, description="The answer is certain, and is not flagged as doubtful.")
+
+
+class NewDecision(Turn):
+    label: StrictBool | float | str
+
+
+class NextRequest(Record):
+    reviewer: Reviewer
+    passing: int | None = Field(None, ge=1, le=_LARGEST, description="A case to leave until no other is left.")
+
+
+class CaseNumber(BaseModel):
+    number: int | None
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+def create_app(desk: Desk, access: Access) -> FastAPI:
+    app = FastAPI(title="coachable review", version="1", docs_url=None, redoc_url=None)
+    responses: dict[int | str, dict[str, Any]] = {"4XX": {"model": Refusal, "description": "Refused, with the cause."}}
+    for routes in (_review_routes(desk), _queue_routes(desk), _export_routes(desk)):
+        app.include_router(routes, prefix=API, responses=responses)
+    static = Path(__file__).with_name("static")
+    mimetypes.add_type("text/javascript", ".js")  # Some Windows machines call it plain text.
+    app.mount("/static", StaticFiles(directory=static))
+    page = (static / "index.html").read_bytes()
+    app.add_route("/", lambda _: Response(page, media_type="text/html"), include_in_schema=False)
+    app.add_middleware(Guard, access=access)
+    for kind in (InputError, RequestValidationError, sqlite3.OperationalError):
+        app.add_exception_handler(kind, _refuse)
+    return app
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, sqlite3.OperationalError):
+        log.error("The review store failed: %s.", error)
+        return JSONResponse({"detail": f"Nothing was saved, because the store failed: {error}."}, 503)
+    detail = str(error)
+    if isinstance(error, RequestValidationError):
+        detail = " ".join(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}." for problem in error.errors())
+    detail = detail.encode(errors="backslashreplace").decode()
+    return JSONResponse({"detail": detail}, _STATUSES.get(type(error), 422))  # type: ignore[arg-type]
+
+
+def _review_routes(desk: Desk) -> APIRouter:
+    routes = APIRouter()
+
+    async def soon(number: int, work: Callable[[], views.Review]) -> views.Review:
+        # Milliseconds of small tensors finish sooner in turn than in threads. Only a backbone is worth a thread.
+        return work() if desk.is_encoded(number) else await run_in_threadpool(work)
+
+    @routes.post("/cases/{number}/answers")
+    async def answer(number: Number, new: NewAnswer) -> views.Review:
+        """Answer or correct any concept. The answer is on disk before the reply is sent."""
+        said = (new.concept, new.value, new.unsure, new.override)
+        return await soon(number, lambda: desk.answer(number, new.reviewer, new.revision, *said))
+
+    @routes.get("/cases/{number}")
+    async def look(number: Number, reviewer: Reviewer) -> views.Review:
+        """The case as this reviewer left it, with the prediction and the next question."""
+        return await soon(number, lambda: desk.look(number, reviewer))
+
+    @routes.post("/cases/{number}/undo")
+    async def undo(number: Number, turn: Turn) -> views.Review:
+        """Take back the decision, or else the latest answer."""
+        return await soon(number, lambda: desk.undo(number, turn.reviewer, turn.revision))
+
+    @routes.post("/cases/{number}/decision")
+    async def decide(number: Number, new: NewDecision) -> views.Review:
+        """Settle the label: the predicted one, or any other."""
+        return await soon(number, lambda: desk.decide(number, new.reviewer, new.revision, new.label))
+
+    @routes.get("/cases/{number}/image", response_class=Response, responses={200: {"content": {"image/png": {}}}})
+    def image(number: Number, size: Annotated[int, Query(ge=16, le=8192)] = 4096) -> Response:
+        """The input as a PNG with no side longer than `size`."""
+        entry = desk.queue[number]
+        if desk.model.layout.input_kind != "image":
+            raise NotFound("This model's cases have no images.")
+        return Response(pictures.render(desk.store.folder / entry.input, size), media_type="image/png")
+
+    return routes
+
+
+def _queue_routes(desk: Desk) -> APIRouter:
+    routes, layout = APIRouter(), desk.model.layout
+    any_bytes = {"required": True, "content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}}
+
+    @routes.get("/model")
+    async def model() -> views.ModelInfo:
+        """The concepts, the target and the limits of uploads."""
+        return views.model_info(desk.name, desk.fingerprint, desk.model.schema, layout)
+
+    @routes.get("/cases")
+    async def queue(
+        state: Literal["open", "unranked", "done", "unreadable"] = "open",
+        offset: Annotated[int, Query(ge=0, le=_LARGEST)] = 0,
+        limit: Annotated[int, Query(ge=0, le=500)] = 30,
+    ) -> views.QueuePage:
+        """The progress, and the cases in one state, the least certain first."""
+        entries = desk.queue.page(state, offset, limit)
+        cases = [views.queued_case(entry, layout, journal.decisions(desk.store, entry.number)) for entry in entries]
+        return views.QueuePage(views.Progress(**desk.queue.tally()), cases)
+
+    @routes.post("/cases", openapi_extra={"requestBody": any_bytes})
+    async def upload(request: Request, name: Annotated[str, Query(max_length=255)] = "") -> CaseNumber:
+        """Add a case. The body is an image file, UTF-8 text, or a JSON object of measurements."""
+        return CaseNumber(number=await run_in_threadpool(desk.upload, await request.body(), name))
+
+    @routes.post("/next")
+    async def next_case(request: NextRequest) -> CaseNumber:
+        """The reviewer's unfinished case, else the least certain one that nobody else has, else null."""
+        if request.passing is not None:
+            desk.queue[request.passing]
+        return CaseNumber(number=desk.queue.hand_out(request.reviewer, request.passing))
+
+    return routes
+
+
+def _export_routes(desk: Desk) -> APIRouter:
+    routes = APIRouter(default_response_class=Response, responses={200: {"content": {"text/csv": {}}}})
+
+    def table(name: str, rows: Iterable[Sequence[object]]) -> Response:
+        disposition = {"Content-Disposition": f'attachment; filename="{name}"'}
+        return Response(as_csv(rows), media_type="text/csv", headers=disposition)
+
+    @routes.get("/answers.csv")
+    def answers() -> Response:
+        """A row per case and reviewer, as `train` and `evaluate --answers` read it."""
+        return table("answers.csv", export.answer_rows(desk.store))
+
+    @routes.get("/log.csv")
+    def actions() -> Response:
+        """Every action, with its reviewer, time and model."""
+        return table("log.csv", export.log_rows(desk.store))
+
+    return routes

@@ -1,0 +1,141 @@
+"""Where a model, its queue and the reviewers meet. The web app and the terminal are two faces of it."""
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from coachable.asking.case import Case
+from coachable.data.unlabelled import InputSource, many_inputs
+from coachable.errors import InputError
+from coachable.files import sha256
+from coachable.model import load
+from coachable.review import journal, sources, uploads, views
+from coachable.review.advice import Adviser
+from coachable.review.journal import Action, Said
+from coachable.review.queue import Entry, Queue, claim
+from coachable.review.ranking import Ranker
+from coachable.review.refusals import Conflict
+from coachable.review.store import Store
+
+_OPEN_REVIEWS = 64
+"""So many stay in memory. Any other is rebuilt from its stored actions."""
+
+
+@dataclass
+class _Review:
+    """One reviewer's dialogue about one case."""
+
+    case: Case
+    stamp: str
+    actions: list[Action] = field(default_factory=list)
+
+    def apply(self, action: Action) -> None:
+        """An action that is refused changes nothing."""
+        if journal.decision(self.actions) is not None:
+            if action.kind != "undo":
+                raise Conflict("You have decided this case. Undo the decision to change it.")
+        elif action.kind == "undo":
+            self.case.undo()
+        elif action.kind == "answer" and action.value is None:
+            self.case.skip(str(action.name))
+        elif action.kind == "answer" and action.value is not None:
+            self.case.answer(str(action.name), action.value, unsure=action.unsure, override=action.override)
+        self.actions.append(action)
+
+
+class Desk:
+    """Safe to use from several threads.
+
+    An action names the revision that it was made for: how many actions the review had by then. If that place is
+    taken by the same action, the request is a repeat and counts once. If by another, it is refused.
+    """
+
+    def __init__(self, model_folder: Path, store_folder: Path) -> None:
+        self.model, self.name = load(model_folder), model_folder.resolve().name
+        if self.model.layout.input_kind == "array":
+            raise InputError("This model takes arrays, which cannot be shown to a reviewer. Use Model.open in Python.")
+        self.fingerprint = sha256(model_folder / "model.json")[:16]  # It holds the checksums of the weights.
+        self.store = Store(store_folder)
+        self.store.adopt(self.fingerprint, self.model.schema, self.model.layout)
+        self.queue, self.adviser = Queue(self.store), Adviser(self.model)
+        self.ranker = Ranker(self.model, self.fingerprint, self.adviser, self.queue)
+        self.queue.retry_unreadable()
+        self._reviews: OrderedDict[tuple[int, str], _Review] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def close(self) -> None:
+        self.store.close()
+
+    def fill(self, source: InputSource, images: str | None = None) -> None:
+        """Make the cases of a table or folder the queue."""
+        ids, inputs = many_inputs(source, self.model.layout, images)
+        self.queue.fill(zip(ids, sources.stored(inputs), strict=True))
+
+    def upload(self, body: bytes, name: str) -> int:
+        layout = self.model.layout
+        case_id, input = uploads.receive(body, layout, self.store.folder)
+        if layout.input_kind == "measurements":  # A number that cannot be read must not reach the queue.
+            self.model.encoder.features(sources.restored([input], layout, self.store.folder))
+        number = self.queue.add_upload(case_id, input, name or case_id)
+        self.ranker.features(self.queue[number])
+        return number
+
+    def is_encoded(self, number: int) -> bool:
+        """Whether the case opens in milliseconds, without the backbone."""
+        try:
+            return self.ranker.known_features(self.queue[number]) is not None
+        except InputError:
+            return False
+
+    def look(self, number: int, reviewer: str) -> views.Review:
+        return self._act(number, reviewer, 0, None)
+
+    def answer(
+        self, number: int, reviewer: str, revision: int, name: str, value: Said | bool, unsure: bool, override: bool
+    ) -> views.Review:
+        concept = self.model.schema.concepts[self.model.schema.index(name)]
+        if value is None and (unsure or override):
+            raise InputError("Only an answer with a value can be unsure or an override.")
+        action = Action("answer", concept.name, journal.spelt_out(concept, value), unsure, override)
+        return self._act(number, reviewer, revision, action)
+
+    def undo(self, number: int, reviewer: str, revision: int) -> views.Review:
+        return self._act(number, reviewer, revision, Action("undo"))
+
+    def decide(self, number: int, reviewer: str, revision: int, label: str | float | bool) -> views.Review:
+        target = self.model.schema.target
+        return self._act(number, reviewer, revision, Action("decision", target.name, journal.spelt_out(target, label)))
+
+    def _act(self, number: int, reviewer: str, revision: int, action: Action | None) -> views.Review:
+        entry = self.queue[number]
+        try:
+            stamp, features = self.ranker.stamp(entry), self.ranker.features(entry)
+        except InputError as problem:
+            self.ranker.set_aside(entry, problem)
+            raise
+        with self._lock:
+            # It is out of the cache until it is stored, so that memory never runs ahead of the disk.
+            review = self._reviews.pop((number, reviewer), None)
+            if review is None or review.stamp != stamp:
+                review = _Review(self.model.open_encoded(features), stamp)
+            with self.store.transaction() as database:
+                for stored in journal.read(self.store, number, reviewer)[len(review.actions) :]:
+                    review.apply(stored)
+                if action and review.actions[revision : revision + 1] != [action]:
+                    if revision != len(review.actions):
+                        raise Conflict(
+                            f"This review is at revision {len(review.actions)}, not {revision}: it was changed in "
+                            "another window. Look at it again."
+                        )
+                    review.apply(action)
+                    journal.append(database, number, reviewer, review.actions, self.fingerprint)
+                    claim(database, reviewer, number)
+            self._reviews[number, reviewer] = review
+            if len(self._reviews) > _OPEN_REVIEWS:
+                self._reviews.popitem(last=False)
+            return self._view(entry, reviewer, review)
+
+    def _view(self, entry: Entry, reviewer: str, review: _Review) -> views.Review:
+        advice = self.adviser(review.case)
+        return views.review(entry, self.model.layout, reviewer, review.case, review.actions, advice)

@@ -1,0 +1,106 @@
+"""The stored reviews as tables."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from coachable.console import log
+from coachable.data.formats import load_table
+from coachable.data.labels import NO_TICKS
+from coachable.data.options import Layout
+from coachable.review import journal, sources
+from coachable.review.journal import Action, Said
+from coachable.review.store import Store
+from coachable.schema import Concept, Schema
+from coachable.spelling import folded
+
+_ACTIONS = f"""SELECT number, reviewer, id, input, time, model, {journal.COLUMNS}
+    FROM actions JOIN cases USING (number) ORDER BY number, reviewer, revision"""
+
+
+def id_column(schema: Schema, layout: Layout) -> str | None:
+    """The column that names the cases, where their image files do not."""
+    if layout.id or layout.input_kind == "image":
+        return layout.id
+    is_taken = "id" in map(folded, (*layout.input, *layout.unused, *schema.names, schema.target.name))
+    return "case id" if is_taken else "id"
+
+
+def answer_rows(store: Store) -> Iterator[Sequence[object]]:
+    """A header, then a row per case and reviewer: the input, the answers in force and the decided label.
+
+    It has no other column, since `train` would take that for a concept.
+    """
+    schema, layout = store.described()
+    header = [*filter(None, [id_column(schema, layout)]), *layout.input]
+    for concept in (*schema.concepts, schema.target):
+        header += concept.slot_names if _needs_tick_columns(concept) else [concept.name]
+    yield header
+    for cells in _reviews(store):
+        yield [cells.get(_key(name)) for name in header]
+
+
+def training_rows(store: Store, path: Path) -> Iterator[Sequence[object]]:
+    """A training table as it is, then the decided reviews in its columns, as further training cases."""
+    schema, layout = store.described()
+    table = load_table(path)
+    target, keys = _key(table.find(schema.target.name)), [layout.id] if layout.id else layout.input
+    known = set(zip(*(table.values(name).cells() for name in keys), strict=True))
+    yield list(table.columns)
+    yield from zip(*(column.cells() for column in table.columns.values()), strict=True)
+    repeats = 0
+    for cells in (cells for cells in _reviews(store) if target in cells):
+        if tuple(cells[_key(name)] for name in keys) in known:
+            repeats += 1
+            continue
+        yield ["train" if name == layout.split else cells.get(_key(name)) for name in table.columns]
+    if repeats:
+        log.warning("Left out %s reviews of cases that %s already has.", f"{repeats:,}", path)
+
+
+def log_rows(store: Store) -> Iterator[Sequence[object]]:
+    """A header, then every action in each review, undone ones too."""
+    yield ["id", "reviewer", "time", "model", "action", "name", "value", "unsure", "override"]
+    for _, reviewer, case_id, _, time, model, *row in store.stream(_ACTIONS):
+        action = Action.from_row(row)
+        flags = (int(action.unsure), int(action.override))
+        yield [case_id, reviewer, time, model, action.kind, action.name, _cell(action.value), *flags]
+
+
+def _reviews(store: Store) -> Iterator[dict[str, object]]:
+    """The cells of each review, by column. A concept is there both as one cell and as `name::value` ticks."""
+    schema, layout = store.described()
+    named, concepts = id_column(schema, layout), {c.name: c for c in (*schema.concepts, schema.target)}
+    for (_, _, case_id, input), rows in groupby(store.stream(_ACTIONS), lambda row: row[:4]):
+        said = {action.name: action.value for action in journal.standing(Action.from_row(row[6:]) for row in rows)}
+        cells: dict[str, object] = dict(zip(layout.input, _input_cells(input, layout, store.folder), strict=True))
+        for name, value in said.items():
+            if name and value is not None:
+                ticked = value if isinstance(value, list) else [value]
+                cells |= {name: _cell(value)} | {f"{name}::{v}": int(v in ticked) for v in concepts[name].values}
+        if said:
+            yield {_key(name): cell for name, cell in (({named: case_id} if named else {}) | cells).items()}
+
+
+def _key(column: str) -> str:
+    return "::".join(map(folded, column.split("::")))
+
+
+def _input_cells(input: str, layout: Layout, store: Path) -> Sequence[str]:
+    if layout.input_kind == "measurements":
+        return list(sources.measurements(input, layout).values())
+    if layout.input_kind != "image":
+        return [input]
+    path = store / input
+    in_training_folder = layout.images and path.is_relative_to(layout.images)
+    return [(path.relative_to(str(layout.images)) if in_training_folder else path).as_posix()]
+
+
+def _needs_tick_columns(concept: Concept) -> bool:
+    """Whether a list of its values in one cell could be misread."""
+    return concept.kind == "multilabel" and any(re.search("[;|,]", v) or v == NO_TICKS for v in concept.values)
+
+
+def _cell(value: Said) -> object:
+    return ("; ".join(value) or NO_TICKS) if isinstance(value, list) else value

@@ -1,0 +1,103 @@
+"""Running the backbone over the queue, once per case, to put the least certain first."""
+
+import hashlib
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from coachable.asking.prediction import labels
+from coachable.console import log
+from coachable.errors import InputError
+from coachable.evaluation.trial import Trial
+from coachable.model import Model
+from coachable.review import sources
+from coachable.review.advice import Adviser
+from coachable.review.queue import Entry, Queue
+
+_FIRST_BATCH, _BATCH = 16, 128
+
+
+class Ranker:
+    def __init__(self, model: Model, fingerprint: str, adviser: Adviser, queue: Queue) -> None:
+        self.model, self.fingerprint, self.adviser, self.queue = model, fingerprint, adviser, queue
+        self.store = queue.store
+
+    def known_features(self, entry: Entry) -> NDArray[np.float32] | None:
+        """None if the backbone has yet to run, or the input or the model has changed since it did."""
+        query = "SELECT vector FROM features WHERE number = ? AND stamp = ?"
+        found = self.store.rows(query, entry.number, self.stamp(entry))
+        return np.frombuffer(found[0][0], dtype="<f4") if found else None
+
+    def features(self, entry: Entry) -> NDArray[np.float32]:
+        known = None if entry.problem else self.known_features(entry)
+        return self._rank([entry])[0] if known is None else known
+
+    def stamp(self, entry: Entry) -> str:
+        version = sources.version(entry.input, self.model.layout, self.store.folder)
+        return hashlib.sha256(f"{self.fingerprint} {version}".encode()).hexdigest()[:16]
+
+    def rank_some(self, most: int = _BATCH) -> bool:
+        """Returns whether there were any unranked cases."""
+        entries = self.queue.page("unranked", 0, most)
+        if entries:
+            self._rank_or_set_aside(entries)
+        return bool(entries)
+
+    @contextmanager
+    def in_background(self) -> Iterator[None]:
+        """Rank a few cases now, so that work can start, and the rest while the block runs."""
+        self.rank_some(_FIRST_BATCH)
+        stop = threading.Event()
+
+        def work() -> None:
+            while not stop.is_set() and self.rank_some():
+                pass
+
+        thread = threading.Thread(target=work, name="ranking")
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def set_aside(self, entry: Entry, problem: InputError) -> None:
+        log.warning("Set aside case %r. %s", entry.id, problem)
+        with self.store.transaction() as database:
+            database.execute("UPDATE cases SET problem = ? WHERE number = ?", (str(problem), entry.number))
+
+    def _rank_or_set_aside(self, entries: Sequence[Entry]) -> None:
+        try:
+            self._rank(entries)
+        except InputError as problem:
+            if len(entries) == 1:
+                self.set_aside(entries[0], problem)
+            else:
+                self._rank_or_set_aside(entries[: len(entries) // 2])
+                self._rank_or_set_aside(entries[len(entries) // 2 :])
+
+    @torch.no_grad()
+    def _rank(self, entries: Sequence[Entry]) -> NDArray[np.float32]:
+        model, count = self.model, len(entries)
+        stamps = [self.stamp(entry) for entry in entries]
+        inputs = sources.restored([entry.input for entry in entries], model.layout, self.store.folder)
+        features = np.array(model.encoder.features(inputs, cache=count > 1), dtype="<f4")
+        nothing = np.full((count, model.schema.slots), np.nan, dtype=np.float32)
+        trial = Trial(features, np.zeros(count, dtype=np.uint64), nothing, np.zeros(count, dtype=np.int64))
+        state, _, _ = trial.opened(model.network, model.weighing())
+        ranks = zip(self.adviser.certainty(state).tolist(), labels(state), entries, strict=True)
+        with self.store.transaction() as database:
+            database.executemany(
+                "UPDATE cases SET priority = ?, label = ?, probability = ?, problem = NULL WHERE number = ?",
+                [(rank, json.dumps(label), probability, entry.number) for rank, (label, probability), entry in ranks],
+            )
+            database.executemany(
+                "INSERT OR REPLACE INTO features VALUES (?, ?, ?)",
+                [(e.number, stamp, row.tobytes()) for e, stamp, row in zip(entries, stamps, features, strict=True)],
+            )
+        return features

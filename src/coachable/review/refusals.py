@@ -1,0 +1,15 @@
+"""The kinds of `InputError` that have an HTTP status of their own."""
+
+from coachable.errors import InputError
+
+
+class NotFound(InputError):
+    """The queue has no such case."""
+
+
+class Conflict(InputError):
+    """The request was made for a review that has moved on since."""
+
+
+class TooLarge(InputError):
+    """An upload exceeds one of the stated limits."""

@@ -1,0 +1,89 @@
+// One question, with the control that fits its kind.
+
+import { $, fill, h, keyButton, keyHint } from "./dom.js";
+import { amount, inWords, percent, spaced } from "./words.js";
+
+/** `guess` is the model's own answer, or null where it is hidden. `earlier` is the answer that this one replaces. */
+export function showQuestion(concept, { heading, guess, earlier, onAnswer, onBack }) {
+  const unsure = h("input", { type: "checkbox", "data-key": "u" });
+  const answer = (value) => onAnswer({ concept: concept.name, value, unsure: value !== null && unsure.checked });
+  const control = { multilabel: ticks, continuous: number }[concept.kind] ?? choices;
+  fill(
+    $("question"),
+    h("div.card-head", {}, h("p.overline", {}, heading), onBack && backButton(onBack)),
+    h("h2", { id: "question-text", tabindex: -1 }, concept.question),
+    control(concept, guess, earlier?.value, answer),
+    h(
+      "div.row.spread",
+      {},
+      h("label.check", { title: "The answer you then give counts half." }, unsure, "I'm unsure", keyHint("u")),
+      keyButton("button.quiet", "c", "Can't tell", () => answer(null)),
+    ),
+  );
+}
+
+export function showNoQuestion(heading, text) {
+  const head = h("div.card-head", {}, h("p.overline", {}, heading));
+  fill($("question"), head, h("h2.muted", { id: "question-text", tabindex: -1 }, text));
+}
+
+const backButton = (onclick) => h("button.quiet", { "data-key": "escape", onclick }, "Back", keyHint("esc"));
+
+/** A digit is its own key. Where values are other numbers, a key beside them could be taken for one. */
+function keysOf(values) {
+  if (values.every((value) => /^\d$/.test(value))) return values;
+  const numeric = values.some((value) => /^\d$/.test(value));
+  return values.map((_, index) => (numeric || index > 8 ? null : String(index + 1)));
+}
+
+function guessNote(guess, value) {
+  const isGuessed = guess && [guess.value].flat().includes(value);
+  return isGuessed && h("small.guess", {}, `model ${percent(guess.probabilities[value])}`);
+}
+
+function choices(concept, guess, earlier, answer) {
+  const keys = keysOf(concept.values);
+  const isScale = concept.kind === "ordinal" && concept.values.every((value) => value.length < 5);
+  const option = (value, index) =>
+    h(
+      "button.option",
+      { "data-key": keys[index], "aria-current": value === earlier && "true", onclick: () => answer(value) },
+      keys[index] !== value && keyHint(keys[index]),
+      h("span.value", {}, spaced(value)),
+      guessNote(guess, value),
+    );
+  const group = { role: "group", "aria-labelledby": "question-text" };
+  return h(isScale ? "div.options.scale" : "div.options", group, concept.values.map(option));
+}
+
+function ticks(concept, guess, earlier, answer) {
+  const keys = keysOf(concept.values);
+  const box = (value, index) => h("input", { type: "checkbox", "data-key": keys[index], checked: earlier?.includes(value) });
+  const boxes = concept.values.map(box);
+  const ticked = () => concept.values.filter((_, index) => boxes[index].checked);
+  const send = keyButton("button.send", "enter", "", () => answer(ticked()));
+  const relabel = () => (send.firstChild.textContent = ticked().length ? "Send these" : "None of these");
+  const option = (value, index) =>
+    h("label.option", {}, keyHint(keys[index]), h("span.value", {}, spaced(value)), guessNote(guess, value), boxes[index]);
+  relabel();
+  const group = { role: "group", "aria-labelledby": "question-text", onchange: relabel };
+  return h("div.options", group, concept.values.map(option), send);
+}
+
+function number(concept, guess, earlier, answer) {
+  const input = numberInput({ "aria-labelledby": "question-text", "aria-describedby": "typical", value: earlier });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    answer(input.valueAsNumber);
+  };
+  return h(
+    "form.number",
+    { onsubmit },
+    h("div.row", {}, input, h("button.send", {}, "Send", keyHint("enter"))),
+    h("p.row.spread", { id: "typical" }, typical(concept), guess && h("small.guess", {}, `model ${inWords(guess.value)}`)),
+  );
+}
+
+export const numberInput = (attributes) => h("input", { type: "number", step: "any", required: true, ...attributes });
+
+export const typical = ({ mean, std }) => h("small.muted", {}, `Typically ${amount(mean - std)} to ${amount(mean + std)}`);

@@ -1,0 +1,149 @@
+"""The review of one case as a dialogue in the terminal."""
+
+import re
+import sys
+
+from coachable.asking.prediction import in_words
+from coachable.data.labels import NO_TICKS, split_cell
+from coachable.errors import InputError
+from coachable.review import views
+from coachable.review.desk import Desk
+from coachable.review.journal import Said
+from coachable.schema import Concept
+from coachable.spelling import folded, number, value_key
+from coachable.text import printable
+
+HELP = """Type a value, or the number in front of it. Separate several with commas.
+  VALUE?         unsure                 NAME = VALUE   correct any concept
+  ? or nothing   can't tell             /concepts      list them
+  /undo          take back              /accept        accept the prediction
+  /quit          leave it undecided     /label LABEL   decide otherwise"""
+
+HEADINGS = {"enough": "Enough heard.", "refer": "This case needs your own decision."}
+
+
+def _say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+class Conversation:
+    def __init__(self, desk: Desk, case_number: int, reviewer: str, guesses: bool) -> None:
+        self.desk, self.schema, self.guesses = desk, desk.model.schema, guesses
+        self.review = desk.look(case_number, reviewer)
+
+    def run(self) -> None:
+        """Until the reviewer decides or leaves, or the input ends."""
+        _say(f"{self.review.name}\n{self.review.text}\n" if self.review.text else f"{self.review.name}\n")
+        _say(f"{HELP}\n\n{self._prediction()}")
+        if self.review.decision is not None:
+            _say(f"You decided on {_in_words(self.review.decision)}. Type /undo to change that.")
+        while (line := self._prompt()) not in (None, "/quit"):
+            try:
+                changed = self._obey(str(line))
+            except InputError as error:
+                print(printable(str(error)), file=sys.stderr)
+                continue
+            if changed and changed.decision is not None:
+                return _say(f"Decided: {_in_words(changed.decision)}")
+            if changed:
+                self.review = changed
+                self._report()
+        return _say(f"\nLeft at: {self.review.prediction.headline}")
+
+    def _prompt(self) -> str | None:
+        advice, question = self.review.advice, self.review.question
+        if advice.status != "ask":
+            _say(f"{HEADINGS[advice.status]} {advice.text}\nType /accept, or /label LABEL.")
+        if question:
+            guess = f"  The model's guess: {question.guess}" if self.guesses and question.guess else ""
+            _say(f"\n{question.text}{guess}\n  {_choices(self._concept(question.concept))}")
+        try:
+            line = input("> ").strip()
+        except (EOFError, KeyboardInterrupt):
+            return None
+        if not sys.stdin.isatty():
+            _say(line)
+        return line
+
+    def _obey(self, line: str) -> views.Review | None:
+        review = self.review
+        turn, (command, _, argument) = (review.number, review.reviewer, review.revision), line.partition(" ")
+        if command == "/undo":
+            return self.desk.undo(*turn)
+        if command == "/accept":
+            return self.desk.decide(*turn, in_words(review.prediction.label))
+        if command == "/label":
+            return self.desk.decide(*turn, argument.strip())
+        if command in ("/concepts", "/help"):
+            _say(HELP if command == "/help" else self._concepts())
+            return None
+        concept, said = self._addressed(line)
+        unsure = said.endswith("?") and said != "?" and not _is_value(concept, said)
+        value = _value(concept, said.removesuffix("?").strip() if unsure else said)
+        return self.desk.answer(*turn, concept.name, value, unsure, False)
+
+    def _addressed(self, line: str) -> tuple[Concept, str]:
+        """The concept that a line is about, and what it says."""
+        asked = self._concept(self.review.question.concept) if self.review.question else None
+        if asked and _is_value(asked, line.removesuffix("?")):
+            return asked, line
+        if line.startswith("/"):
+            raise InputError(f"There is no command {line.split()[0]!r}. Type /help.")
+        for sign in re.finditer("=", line):
+            if folded(line[: sign.start()]) in map(folded, self.schema.names):
+                return self._concept(line[: sign.start()]), line[sign.end() :].strip()
+        if asked is None:
+            raise InputError("No question is left. Type /accept, /label LABEL, or NAME = VALUE.")
+        if "=" in line and not any("=" in value for value in asked.values):
+            self._concept(line.partition("=")[0].strip())  # It offers the nearest name.
+        return asked, line
+
+    def _concept(self, name: str) -> Concept:
+        return self.schema.concepts[self.schema.index(name)]
+
+    def _prediction(self) -> str:
+        prediction = self.review.prediction
+        rivals = ", ".join(f"{name} {p:.0%}" for name, p in list(prediction.probabilities.items())[1:3] if p >= 0.01)
+        return f"{self.schema.target.name}: {prediction.headline}" + (f", or {rivals}" if rivals else "")
+
+    def _report(self) -> None:
+        _say(self._prediction())
+        for answer in self.review.answers:
+            if answer.doubtful:
+                said = f"{answer.concept} = {_in_words(answer.value)}"
+                _say(f"Please check {said}: it conflicts with the input and the other answers.")
+
+    def _concepts(self) -> str:
+        said = {answer.concept: f"{_in_words(answer.value)} (answered)" for answer in self.review.answers}
+        guessed = self.review.prediction.concepts if self.guesses else {}
+        width = max(map(len, self.schema.names))
+        return "\n".join(f"  {n:<{width}}  {said.get(n, guessed.get(n, ''))}".rstrip() for n in self.schema.names)
+
+
+def _is_numbered(concept: Concept) -> bool:
+    """Values that are numbers themselves get no others, which could be mistaken for them."""
+    return bool(concept.values) and all(number(value) is None for value in concept.values)
+
+
+def _is_value(concept: Concept, text: str) -> bool:
+    return value_key(text) in map(value_key, concept.values)
+
+
+def _choices(concept: Concept) -> str:
+    if concept.kind == "continuous":
+        return f"a number, typically {concept.mean - concept.std:.3g} to {concept.mean + concept.std:.3g}"
+    shown = [f"{i} {value}" if _is_numbered(concept) else value for i, value in enumerate(concept.values, 1)]
+    return "   ".join([*shown, *([f"or {NO_TICKS}"] if concept.kind == "multilabel" else [])])
+
+
+def _value(concept: Concept, text: str) -> Said:
+    if text in ("", "?"):
+        return None
+    numbered = {str(i): value for i, value in enumerate(concept.values, 1)} if _is_numbered(concept) else {}
+    if concept.kind != "multilabel" or _is_value(concept, text):
+        return numbered.get(text, text)
+    return [] if folded(text) == "none" else [numbered.get(part, part) for part in split_cell(text)]
+
+
+def _in_words(value: Said) -> str:
+    return "can't tell" if value is None else in_words(tuple(value) if isinstance(value, list) else value)

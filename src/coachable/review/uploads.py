@@ -1,0 +1,75 @@
+"""A case that a reviewer brings: checked against the stated limits before anything decodes it."""
+
+import hashlib
+import io
+import json
+import warnings
+from pathlib import Path
+
+from PIL import Image
+
+from coachable.data.images import decode
+from coachable.data.options import Layout
+from coachable.data.unlabelled import one_input
+from coachable.errors import InputError, listed
+from coachable.files import atomically
+from coachable.review.refusals import TooLarge
+from coachable.review.sources import stored
+
+MOST_BYTES = 20_000_000
+MOST_PIXELS = 40_000_000
+MOST_CHARACTERS = 20_000
+FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF")
+
+
+def receive(body: bytes, layout: Layout, store: Path) -> tuple[str, str]:
+    """The case's id and stored input. The id comes from the content, so that a repeated upload counts once."""
+    if layout.input_kind == "image":
+        name = f"{_name(body)}.{_image_format(body).lower()}"
+        decode(body)
+        with atomically(store / "uploads" / name) as scratch:
+            scratch.write_bytes(body)
+        return name, f"uploads/{name}"
+    text = _text(body)
+    (input,) = stored(one_input(text if layout.input_kind == "text" else _numbers(text, layout), layout))
+    return _name(input.encode()), input
+
+
+def _name(content: bytes) -> str:
+    return f"upload-{hashlib.sha256(content).hexdigest()[:16]}"
+
+
+def _image_format(body: bytes) -> str:
+    too_large = TooLarge(f"An uploaded image may have at most {MOST_PIXELS:,} pixels.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            image = Image.open(io.BytesIO(body), formats=FORMATS)
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, ValueError):
+        raise InputError(f"This file is not an image in one of the formats {', '.join(FORMATS)}.") from None
+    if image.width * image.height > MOST_PIXELS:
+        raise too_large
+    return "JPEG" if image.format == "MPO" else str(image.format)  # Phones' JPEGs often hold a second picture.
+
+
+def _text(body: bytes) -> str:
+    try:
+        text = body.decode("utf-8-sig").strip()
+    except UnicodeDecodeError:
+        raise InputError("This model takes text, which must be encoded as UTF-8.") from None
+    if not text or "\0" in text:
+        raise InputError("The text is empty, or is not plain text.")
+    if len(text) > MOST_CHARACTERS:
+        raise TooLarge(f"A text may have at most {MOST_CHARACTERS:,} characters, and this one has {len(text):,}.")
+    return text
+
+
+def _numbers(text: str, layout: Layout) -> dict[str, object]:
+    try:
+        given = json.loads(text)
+    except (ValueError, RecursionError):
+        given = None
+    if not isinstance(given, dict) or not all(isinstance(v, str | int | float | None) for v in given.values()):
+        raise InputError(f"This model takes a JSON object with a number for each of {listed(layout.input)}.")
+    return given

@@ -1,0 +1,152 @@
+"""What the page, the terminal and other clients are told. These shapes are version 1 of the JSON interface."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from coachable.asking.case import Case, Question
+from coachable.asking.prediction import Prediction
+from coachable.data.options import InputKind, Layout
+from coachable.review import journal, sources, uploads
+from coachable.review.advice import Advice
+from coachable.review.journal import Action, Said
+from coachable.review.queue import Entry
+from coachable.schema import Concept, Kind, Schema
+
+_EXCERPT = 120
+
+
+@dataclass(frozen=True)
+class ConceptInfo:
+    name: str
+    kind: Kind
+    values: tuple[str, ...]
+    question: str
+    mean: float
+    std: float
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Of one upload."""
+
+    bytes: int = uploads.MOST_BYTES
+    pixels: int = uploads.MOST_PIXELS
+    characters: int = uploads.MOST_CHARACTERS
+    formats: tuple[str, ...] = uploads.FORMATS
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    fingerprint: str
+    input_kind: InputKind
+    inputs: tuple[str, ...]
+    target: ConceptInfo
+    concepts: list[ConceptInfo]
+    limits: Limits
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How many cases are in each state."""
+
+    open: int
+    unranked: int
+    done: int
+    unreadable: int
+
+
+@dataclass(frozen=True)
+class QueuedCase:
+    """`label` and `probability` are the model's, before any answer. `decisions` are by reviewer."""
+
+    number: int
+    id: str
+    name: str
+    excerpt: str | None
+    label: str | float | None
+    probability: float | None
+    problem: str | None
+    decisions: dict[str, Said]
+
+
+@dataclass(frozen=True)
+class QueuePage:
+    progress: Progress
+    cases: list[QueuedCase]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """An answer in force. `moved` is how far it moved the present label's probability, or a numeric target."""
+
+    concept: str
+    value: Said
+    unsure: bool
+    override: bool
+    moved: float
+    doubtful: bool
+
+
+@dataclass(frozen=True)
+class Estimate:
+    label: str | float
+    probabilities: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Review:
+    """One reviewer's dialogue about one case. `before` is the prediction that an undo of the latest answer gives."""
+
+    number: int
+    id: str
+    name: str
+    text: str | None
+    measurements: dict[str, str] | None
+    reviewer: str
+    revision: int
+    prediction: Prediction
+    before: Estimate | None
+    question: Question | None
+    advice: Advice
+    answers: list[Answer]
+    decision: Said
+    can_undo: bool
+
+
+def model_info(name: str, fingerprint: str, schema: Schema, layout: Layout) -> ModelInfo:
+    def info(concept: Concept) -> ConceptInfo:
+        return ConceptInfo(concept.name, concept.kind, concept.values, concept.wording, concept.mean, concept.std)
+
+    concepts = [info(concept) for concept in schema.concepts]
+    return ModelInfo(name, fingerprint, layout.input_kind, layout.input, info(schema.target), concepts, Limits())
+
+
+def queued_case(entry: Entry, layout: Layout, decisions: dict[str, Said]) -> QueuedCase:
+    excerpt = entry.input[:_EXCERPT] if layout.input_kind == "text" else None
+    label, name = json.loads(entry.label or "null"), entry.upload or entry.id
+    return QueuedCase(entry.number, entry.id, name, excerpt, label, entry.probability, entry.problem, decisions)
+
+
+def review(
+    entry: Entry, layout: Layout, reviewer: str, case: Case, actions: Sequence[Action], advice: Advice
+) -> Review:
+    steps, standing = case.steps, journal.standing(actions)
+    said = {action.name: action.value for action in standing if action.kind == "answer"}
+    return Review(
+        number=entry.number,
+        id=entry.id,
+        name=entry.upload or entry.id,
+        text=entry.input if layout.input_kind == "text" else None,
+        measurements=sources.measurements(entry.input, layout) if layout.input_kind == "measurements" else None,
+        reviewer=reviewer,
+        revision=len(actions),
+        prediction=case.prediction,
+        before=Estimate(case.previous.label, case.previous.probabilities) if case.previous else None,
+        question=case.next_question(),
+        advice=advice,
+        answers=[Answer(s.concept, said[s.concept], s.unsure, s.override, s.moved, s.doubtful) for s in steps],
+        decision=journal.decision(actions),
+        can_undo=bool(standing),
+    )

@@ -1,0 +1,64 @@
+import io
+
+import pytest
+
+from tests.builders import toy_frame, toy_model
+from tests.review.setups import picture_folder, rewrite, toy_folder
+
+
+@pytest.fixture
+def ask(cli, tmp_path, monkeypatch):
+    def run(*lines, source="table.csv", options=("--case", "3")):
+        monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{line}\n" for line in lines)))
+        return cli("ask", tmp_path / "model", tmp_path / source, *options)
+
+    return run
+
+
+def test_the_dialogue_is_that_of_a_case(ask, tmp_path):
+    toy_folder(tmp_path)
+    case, lines, expected = toy_model()[0].open(toy_frame(12, seed=5).iloc[2]), [], []
+    typed = {"round": "no", "colour": "3", "marks": "2, dots", "grade": "2?", "weight": "9.5"}
+    meant = {"round": "no", "colour": "red", "marks": ["dots", "stripes"], "grade": "2", "weight": 9.5}
+    while question := case.next_question():
+        lines.append(typed[question.concept])
+        after = case.answer(question.concept, meant[question.concept], unsure=question.concept == "grade")
+        expected += [question.text, f"label: {after.headline}"]
+    result = ask(*lines, "/accept")
+    rest = result.out
+    for part in [*expected, f"Decided: {case.prediction.label}"]:
+        _, found, rest = rest.partition(part)
+        assert found, part
+    assert (result.status, result.err) == (0, "")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "table.csv"]
+
+
+def test_a_mistake_is_explained_and_asked_again(ask, tmp_path):
+    toy_folder(tmp_path)
+    result = ask("colour = rde", "color = red", "/undo", "/label d", "/help me", "/stop", "/label B")
+    for cause in ("Did you mean 'red'", "Did you mean 'colour'", "no answer to undo", "'d' is not", "no command"):
+        assert cause in result.err
+    assert result.out.endswith("Decided: b\n")
+
+
+def test_a_stored_review_goes_on_and_exports(ask, cli, tmp_path):
+    picture_folder(tmp_path)
+    stored = {"source": "images/002.png", "options": ["--store", tmp_path / "model-review", "--reviewer", "ann"]}
+    assert "Left at" in ask("hue = red", "bright = no", "/undo", "?", **stored).out
+    listing = ask("/concepts", "/accept", **stored).out
+    assert "red (answered)" in listing and "can't tell (answered)" in listing
+    cli("export-answers", tmp_path / "model", "--out", tmp_path / "said.csv")
+    assert (tmp_path / "said.csv").read_text().splitlines()[1].startswith("002.png,red,,")
+
+
+def test_guesses_can_be_hidden_and_names_cannot_steer_the_terminal(ask, tmp_path):
+    rewrite(toy_folder(tmp_path), "colour", "col\x1b[2Jour")
+    shown, hidden = ask("/concepts").out, ask("/concepts", options=["--case", "3", "--hide-guesses"]).out
+    assert "guess" in shown and "guess" not in hidden
+    assert "\x1b" not in shown and "col\\x1b[2Jour" in shown
+
+
+def test_a_table_needs_a_case(ask, tmp_path):
+    toy_folder(tmp_path)
+    assert "12 cases. Choose one with --case" in ask(options=[]).err
+    assert ask(options=["--case", "13"]).status == 2

@@ -1,0 +1,202 @@
+"""The page in real headless Chromium."""
+
+import os
+import shutil
+import threading
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from coachable.review import export, server
+from coachable.review.guard import Access
+from tests.builders import toy_frame
+from tests.review.setups import picture_folder, rewrite, toy_folder
+
+MARKUP = "<img src=x onerror=alert(1)><b>hue</b>"
+TOKEN = "0123456789abcdef"
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if path is None:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("No chromium on PATH. On Debian, run: apt-get install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Serves a desk on loopback and signs in. A script error, an alert or a request to elsewhere fails the test."""
+    context, running, faults = browser.new_context(viewport={"width": 1280, "height": 800}), [], []
+
+    def start(desk, token=None):
+        listener, app = server.listen("127.0.0.1", 0), server.make_server(desk, Access(token))
+        address, thread = server.address(listener), threading.Thread(target=app.run, args=[[listener]])
+        thread.start()
+        running.append((app, thread))
+        page = context.new_page()
+        for event in ("pageerror", "dialog"):
+            page.on(event, lambda fault: faults.append(fault))
+        page.on("request", lambda r: r.url.removeprefix("blob:").startswith(address) or faults.append(r.url))
+        page.goto(address)
+        expect(page.get_by_label("Your name")).to_be_focused()
+        page.keyboard.type("ann")
+        if token:
+            page.get_by_label("Access token").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.locator("#reviewer")).to_have_text("ann")
+        settle(page)
+        return page
+
+    yield start
+    context.close()
+    for app, thread in running:
+        app.should_exit = True
+        thread.join()
+    assert faults == []
+
+
+def settle(page):
+    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+        settle(page)
+
+
+def click(page, name, within="body"):
+    page.locator(within).get_by_role("button", name=name).first.click()
+    settle(page)
+
+
+def exported(desk):
+    header, *rows = export.answer_rows(desk.store)
+    return [{n: cell for n, cell in zip(header, row, strict=True) if not n.startswith("x")} for row in rows]
+
+
+def test_a_whole_review_by_mouse(visit, open_desk, tmp_path):
+    desk = open_desk(toy_folder(tmp_path, rows=2), tmp_path / "table.csv")
+    page, first = visit(desk), desk.queue.page("open", 0, 1)[0]
+    question, before = page.locator("#question"), page.locator(".bars").inner_text()
+    for _ in range(5):
+        concept = desk.look(first.number, "ann").question.concept
+        expect(question).to_contain_text(concept, ignore_case=True)
+        if concept == "marks":
+            question.get_by_label("stripes").check()
+        elif concept == "weight":
+            question.get_by_role("spinbutton").fill("12.5")
+        elif concept == "grade":
+            question.get_by_label("I'm unsure").check()
+        click(page, {"round": "Can't tell", "colour": "green", "grade": "4"}.get(concept, "Send"), "#question")
+    expect(question).to_contain_text("No question is left")
+    expect(page.locator("#answers li", has_text="Grade")).to_contain_text("unsure")
+    assert page.locator(".bars").inner_text() != before
+
+    click(page, "Colour", "#concepts")
+    click(page, "red", "#question")
+    label = desk.look(first.number, "ann").prediction.label
+    click(page, f"Accept {label}")
+    expect(page.locator("#progress-text")).to_have_text("1 of 2 done")
+    click(page, "Override")
+    page.locator("#relabel select").select_option("b")
+    click(page, "Save")
+    expect(page.get_by_role("heading", name="All done")).to_be_visible()
+
+    said = {"round": None, "colour": "red", "marks": "stripes", "grade": "4", "weight": 12.5, "label": label}
+    assert {"id": first.id, **said} in exported(desk)
+    with page.expect_download() as download:
+        click(page, "Export")
+    assert f",,red,stripes,4,12.5,{label}" in download.value.path().read_text()
+    assert ",,,,,b" in download.value.path().read_text()
+
+
+def test_a_whole_review_by_keyboard(visit, open_desk, tmp_path):
+    desk = open_desk(toy_folder(tmp_path, rows=2), tmp_path / "table.csv")
+    page = visit(desk)
+    press(page, "l")
+    second = desk.queue.page("open", 0, 2)[1]
+    keys = {"round": "2", "colour": "c", "marks": "1 2 1 Enter", "grade": "u 3", "weight": "9 . 5 Enter"}
+    while question := desk.look(second.number, "ann").question:
+        press(page, *keys.pop(question.concept).split())
+    press(page, "o", "ArrowDown", "ArrowDown", "Enter")
+    expect(page.locator("#progress-text")).to_have_text("1 of 2 done")
+    settle(page)
+    review = desk.look(second.number, "ann")
+    said = {"round": "yes", "colour": None, "marks": "stripes", "grade": "3", "weight": 9.5}
+    assert exported(desk) == [{"id": second.id, **said, "label": list(review.prediction.probabilities)[1]}]
+    assert [answer.concept for answer in review.answers if answer.unsure] == ["grade"]
+    press(page, "a")
+    expect(page.get_by_role("heading", name="All done")).to_be_focused()
+    press(page, "z")
+    expect(page.locator("#progress-text")).to_have_text("1 of 2 done")
+
+
+def test_undo_reload_and_a_lost_reply(visit, open_desk, tmp_path):
+    desk = open_desk(picture_folder(tmp_path), tmp_path / "table.csv")
+    page = visit(desk)
+    seen = [page.locator("#case").inner_text()]
+    page.route("**/answers", lambda route: (route.fetch(), route.abort()), times=1)
+    for _ in range(2):
+        press(page, "1")
+        seen.append(page.locator("#case").inner_text())
+    assert len(set(seen)) == 3 and len(list(export.log_rows(desk.store))) == 1 + 2
+    page.reload()
+    settle(page)
+    assert page.locator("#case").inner_text() == seen[2]
+    press(page, "a", "z")
+    for expected in seen[::-1]:
+        assert page.locator("#case").inner_text() == expected
+        click(page, "Undo", "#answers") if expected != seen[0] else expect(page.locator("#undo")).to_be_disabled()
+
+    desk.answer(desk.queue.hand_out("ann"), "ann", 6, "hue", "red", False, False)
+    press(page, "c")
+    expect(page.locator("#alert")).to_contain_text("another window")
+    expect(page.locator("#answers")).to_contain_text("red")
+
+
+def test_markup_is_shown_as_text_behind_a_token(visit, open_desk, tmp_path):
+    model = picture_folder(tmp_path)
+    for name in ("hue", "apple", "green"):
+        rewrite(model, name, MARKUP.replace("hue", name))
+    page = visit(open_desk(model), TOKEN)
+    click(page, "Add a case", "#empty")
+    file = {"name": f"{MARKUP}.png", "mimeType": "image/png", "buffer": (tmp_path / "images/000.png").read_bytes()}
+    page.get_by_label("Image", exact=True).set_input_files(file)
+    click(page, "Review it")
+    expect(page.locator("#case-name")).to_have_text(f"{MARKUP}.png")
+    settle(page)
+    click(page, MARKUP, "#concepts")
+    expect(page.locator("#question-text")).to_have_text(f"What is the {MARKUP}?")
+    click(page, "<b>green</b>", "#question")
+    expect(page.locator("#answers")).to_contain_text(MARKUP)
+    expect(page.locator("#prediction")).to_contain_text("<b>apple</b>")
+    expect(page.locator("img[src=x]")).to_have_count(0)
+
+    picture = page.locator("#stage img")
+    width = picture.bounding_box()["width"]
+    press(page, "+")
+    assert picture.evaluate("image => image.naturalWidth") == 24
+    assert picture.bounding_box()["width"] == pytest.approx(1.5 * width, abs=1)
+
+
+def test_a_doubtful_answer_is_flagged_and_guesses_can_be_hidden(visit, open_desk, tmp_path):
+    model = toy_folder(tmp_path)
+    toy_frame(1, noise=0).assign(x0=6).to_csv(tmp_path / "clear.csv", index=False)
+    page = visit(open_desk(model, tmp_path / "clear.csv"))
+    click(page, "Round", "#concepts")
+    expect(page.locator("#question .guess")).to_have_count(1)
+    press(page, "g")
+    page.reload()
+    settle(page)
+    click(page, "Round", "#concepts")
+    assert "%" not in page.locator("#question").inner_text() + page.locator("#concepts").inner_text()
+    press(page, "1")
+    expect(page.locator(".doubt")).to_contain_text("Please check")
+    click(page, "I'm sure")
+    expect(page.locator(".doubt")).to_have_count(0)
+    expect(page.locator("#answers")).to_contain_text("confirmed")
