@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from coachable.asking import policies as built_in
 from coachable.asking.answers import Answers
 from coachable.asking.experts import adversary
-from coachable.asking.policies.simple import random
 from coachable.asking.rollout import Oracle, Policy
 from coachable.console import log
 from coachable.data import splits
@@ -21,7 +20,7 @@ from coachable.data.formats import TableSource, load_table
 from coachable.data.unlabelled import layout_for
 from coachable.errors import InputError
 from coachable.evaluation.concepts import concept_scores
-from coachable.evaluation.leakage import oracle_impurity
+from coachable.evaluation.experiment import Experiment
 from coachable.evaluation.metrics import metric_of, task_metric
 from coachable.evaluation.reliance import reliance
 from coachable.evaluation.results import Evaluation
@@ -81,20 +80,38 @@ def evaluate(
         labelled, trial, left_out = rated(model, cases, ratings)
         if reliability is None:
             weighing = estimated_weighing(model, ratings, cases, evidence)
+        cases = cases.take(ratings.join(cases.ids)[0])
+
+    experiment = Experiment(
+        model_name=f"{model.settings.model} on {model.encoder.backbone.architecture.name}",
+        network=network,
+        tuning=tuning,
+        cases=cases,
+        labelled=labelled,
+        answered=trial,
+        expert="table" if answers is not None else "adversary" if adversarial else "simulated",
+        wrong=wrong,
+        weighing=weighing,
+        evidence=evidence,
+        policies=chosen,
+        questions=questions,
+        draws=draws,
+    )
+    if leakage and not experiment.has_probabilities:
+        log.warning("The Oracle Impurity Score needs concepts that are predicted as probabilities.")
 
     curves: dict[str, list[NDArray[np.float64]]] = {}
     traces: dict[str, Trace] = {}
-    for name, policy in chosen.items():
-        repeats = draws if wrong or policy is random else 1
-        for draw in range(repeats):
-            traced = trace(network, weighing, policy, trial.drawn(f"draw {draw}", wrong, schema, tuning), questions)
+    for name in chosen:
+        for draw in range(experiment.repeats(name)):
+            traced = experiment.trace(name, draw)
             traces.setdefault(name, traced)
             curves.setdefault(name, []).append(traced.curve(schema.target))
 
     rule, stopping = tuning.choices.stopping if evidence else None, None
     if rule:
         policy = built_in.by_name(rule.policy, network, tuning)
-        traced = trace(network, weighing, policy, trial.drawn("draw 0", wrong, schema, tuning), rule.budget)
+        traced = trace(network, weighing, policy, experiment.drawn(), rule.budget)
         stopping = stopping_outcome(traced, rule.threshold, rule.budget)
 
     baseline, true_concepts = _baselines(model, labelled)
@@ -114,10 +131,11 @@ def evaluate(
         expert=_expert_in_words(wrong, adversarial, answers is not None, weighing.evidence is not None),
         reliability=dict(zip(schema.names, (1 - weighing.error).tolist(), strict=True)),
         left_out=left_out,
-        impurity=_impurity(model, labelled) if leakage else None,
+        impurity=experiment.impurity if leakage else None,
         stopping_rule=rule,
         stopping=stopping,
         traces=traces,
+        experiment=experiment,
     )
 
 
@@ -163,17 +181,6 @@ def _baselines(model: Model, trial: Trial) -> tuple[float, float]:
 def _asked(traced: Trace, names: Sequence[str]) -> list[dict[str, float]]:
     steps = (zip(*np.unique(step, return_counts=True), strict=True) for step in traced.order.T)
     return [{names[concept]: int(count) / len(traced.order) for concept, count in step} for step in steps]
-
-
-def _impurity(model: Model, trial: Trial) -> float | None:
-    discrete = ~model.network.slots.numeric.cpu()
-    if not model.network.predicts_concepts or not discrete.any():
-        log.warning("The Oracle Impurity Score needs concepts that are predicted as probabilities.")
-        return None
-    trial = trial.sample(10_000)
-    return oracle_impurity(
-        trial.encoding(model.network).vectors().cpu()[:, discrete], trial.answers[:, discrete.numpy()]
-    )
 
 
 def _expert_in_words(wrong: float, adversarial: bool, real: bool, as_evidence: bool) -> str:

@@ -7,7 +7,7 @@ from coachable.cli.shared import Overwrite, show
 
 
 def demo(
-    out: Annotated[Path, Option(metavar="DIR", help="Where the table and the model go.")] = Path("coachable-demo"),
+    out: Annotated[Path, Option(metavar="DIR", help="Where the table, model and report go.")] = Path("coachable-demo"),
     overwrite: Overwrite = False,
 ) -> None:
     """Train on handwritten digits and watch answers raise the accuracy. It needs no network."""
@@ -17,9 +17,10 @@ def demo(
     from coachable import storage
     from coachable.console import log
     from coachable.data.summary import describe
+    from coachable.report import write_report
     from coachable.tasks.digits import write_table
 
-    folder = out / "model"
+    folder, report = out / "model", out / "report.html"
     storage.require_free(folder, overwrite)
     if out.is_dir() and any(out.iterdir()) and not (out / "digits.csv").exists():
         raise coachable.InputError(f"{out} holds other files. Choose a new folder with --out.")
@@ -28,11 +29,15 @@ def demo(
     log.info("Wrote %s: is the sum of four digits low, medium or high?\n\n%s\n", table, describe(data))
     model = coachable.train(data, coachable.Settings(backbone="small-cnn", image_size=16, epochs=20))
     model.save(folder, overwrite=overwrite)
-    show(coachable.evaluate(model))
+    evaluation = coachable.evaluate(model)
+    show(evaluation)
+    write_report(evaluation, report)
 
     table_, images, model_ = (shlex.quote(str(path)) for path in (table, out / "images", folder))
     show(
-        f"\nNext:\n  coachable predict {model_} {shlex.quote(str(out / 'images' / '5001.png'))}\n"
+        f"\nOpen the report in a browser:\n  {report}\n"
+        f"Answer the model's questions yourself:\n  coachable serve {model_} {table_}\n"
+        f"Predict one picture:\n  coachable predict {model_} {shlex.quote(str(out / 'images' / '5001.png'))}\n"
         f"The table is a template for your own data:\n"
         f"  coachable train {table_} --input image --images {images} --target sum --out my-model"
     )

@@ -20,10 +20,16 @@ def evaluate(
     draws: Annotated[int, Option(metavar="N", help="Repetitions where order or answers are random.")] = 5,
     leakage: Annotated[bool, Option("--leakage", help="Also compute the Oracle Impurity Score.")] = False,
     as_json: shared.AsJson = False,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Also write a self-contained HTML report.")] = None,
 ) -> None:
     """Show what each answer gains, and how well each concept is predicted."""
     import coachable
+    from coachable.console import log
 
+    if report:
+        from coachable.report.page import check_destination, write_report
+
+        check_destination(report)
     model = coachable.load(folder)
     evaluation = coachable.evaluate(
         model,
@@ -43,3 +49,6 @@ def evaluate(
         shared.show_json(evaluation.to_dict())
     else:
         shared.show(evaluation)
+    if report:
+        write_report(evaluation, report)
+        log.info("Wrote the report to %s.", report)

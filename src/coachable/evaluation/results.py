@@ -1,4 +1,4 @@
-"""An evaluation's figures, as data and as text."""
+"""An evaluation's figures, as data, as text and for a notebook."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,9 @@ from typing import Any
 
 from coachable.asking.stopping import StoppingRule
 from coachable.evaluation.concepts import ConceptScore, mean_over_slots
+from coachable.evaluation.experiment import Experiment
 from coachable.evaluation.metrics import Metric, area
+from coachable.evaluation.notebook import Block, as_html
 from coachable.evaluation.reliance import Reliance
 from coachable.evaluation.stopping import StoppingOutcome
 from coachable.evaluation.trial import Trace
@@ -39,6 +41,8 @@ class Evaluation:
     """Who answered, and how the answers counted, in words."""
     reliability: dict[str, float]
     """What the model was told, or estimated, of each concept's answers."""
+    experiment: Experiment = field(compare=False)
+    """The model, cases and answers behind these figures, for `coachable.report`. Not part of the public interface."""
     left_out: int = 0
     """Cases without a row in the table of answers."""
     impurity: float | None = None
@@ -82,28 +86,28 @@ class Evaluation:
         return "–" if math.isnan(value) else f"{value:.3f}" if self.metric == "rmse" else f"{value:.1%}"
 
     def __repr__(self) -> str:
-        sections = (self._curves_text(), self._concepts_text(), self._notes_text())
-        return "\n\n".join(section for section in sections if section)
+        sections = ([b if isinstance(b, str) else aligned(b) for b in blocks] for blocks in self._sections())
+        return "\n\n".join(text for lines in sections if (text := "\n".join(lines)))
 
-    def _curves_text(self) -> str:
+    def _repr_html_(self) -> str:
+        return as_html(block for section in self._sections() for block in section)
+
+    def _sections(self) -> list[list[Block]]:
         header = ["Questions", *(f"{name}*" if name == self.default_policy else name for name in self.curves)]
-        steps = _shown_steps(len(next(iter(self.curves.values()))) - 1)
+        steps = shown_steps(len(next(iter(self.curves.values()))) - 1)
         rows = [[str(step), *(self.figure(curve[step]) for curve in self.curves.values())] for step in steps]
         legend = ["* default policy"] if self.default_policy in self.curves else []
         legend += ["skyline knows the true label"] if "skyline" in self.curves else []
         constant = "Always the mean" if self.metric == "rmse" else "Always the majority class"
-        return "\n".join(
-            [
-                f"{METRIC_NAMES[self.metric]} of {self.schema.target.name} on {self.cases:,} cases. {self.expert}",
-                "",
-                aligned([header, *rows, ["Area", *map(self.figure, self.areas.values())]]),
-                "; ".join(legend),
-                "",
-                f"{constant}: {self.figure(self.baseline)}. True concepts alone: {self.figure(self.true_concepts)}.",
-            ]
-        )
+        return [
+            [f"{METRIC_NAMES[self.metric]} of {self.schema.target.name} on {self.cases:,} cases. {self.expert}"],
+            [[header, *rows, ["Area", *map(self.figure, self.areas.values())]], "; ".join(legend)],
+            [f"{constant}: {self.figure(self.baseline)}. True concepts alone: {self.figure(self.true_concepts)}."],
+            [self._concepts_table()],
+            [self._notes_text()],
+        ]
 
-    def _concepts_text(self) -> str:
+    def _concepts_table(self) -> Block:
         titles = {
             "accuracy": "Accuracy",
             "majority": "Majority",
@@ -119,7 +123,7 @@ class Evaluation:
 
         rows = [[score.name, *cells([getattr(score, m) for m in shown])] for score in self.concepts]
         means = ["Mean over slots", *cells([self.concept_means.get(m) for m in shown])]
-        return aligned([["Concept", *(titles[m] for m in shown)], *rows, means]) if shown else ""
+        return [["Concept", *(titles[m] for m in shown)], *rows, means] if shown else ""
 
     def _notes_text(self) -> str:
         notes = []
@@ -137,7 +141,8 @@ class Evaluation:
         return "\n".join(notes)
 
 
-def _shown_steps(questions: int) -> list[int]:
+def shown_steps(questions: int) -> list[int]:
+    """The numbers of questions that a table has room for."""
     if questions <= 15:
         return list(range(questions + 1))
     return sorted({*range(8), *(questions * eighths // 8 for eighths in range(2, 9))})

@@ -1,0 +1,26 @@
+"""Paragraphs and tables as the HTML that a notebook displays."""
+
+from collections.abc import Iterable
+from html import escape
+from typing import TypeAlias
+
+Block: TypeAlias = str | list[list[str]]
+"""A paragraph, or a table whose first row is its header."""
+
+
+def as_html(blocks: Iterable[Block]) -> str:
+    parts = (f"<p>{_text(block)}</p>" if isinstance(block, str) else _table(block) for block in blocks if block)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _table(rows: list[list[str]]) -> str:
+    header = "".join(f"<th>{_text(cell)}</th>" for cell in rows[0])
+    body = (
+        f"<tr><th>{_text(name)}</th>{''.join(f'<td>{_text(c)}</td>' for c in cells)}</tr>" for name, *cells in rows[1:]
+    )
+    return f"<table><thead><tr>{header}</tr></thead><tbody>{''.join(body)}</tbody></table>"
+
+
+def _text(text: str) -> str:
+    """A dollar sign in an element of its own cannot open a formula."""
+    return escape(text).replace("$", "<span>$</span>").replace("\n", "<br>")

@@ -1,0 +1,106 @@
+"""What the plots have in common: their look, and names that stay text. Nothing here touches pyplot."""
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from coachable.evaluation.results import METRIC_NAMES, Evaluation
+from coachable.text import printable
+
+INK, GREY, PALE, LEAD, BEFORE = "#1d2733", "#5f6b7a", "#e4e8ee", "#1a63c7", "#d9822b"
+COLOURS = ("#d9822b", "#14907c", "#a44fb8", "#cf4455", "#54a9dd", "#8a6d3b", "#86a523", "#e07fb0", "#34447c")
+SHADES = LinearSegmentedColormap.from_list("shades", ["#f5f8fc", "#8fb6ea", "#14498f"])
+_WIDTH = 9.2
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "text.color": INK,
+    "font.size": 10,
+    "figure.facecolor": "white",
+    "axes.facecolor": "white",
+    "axes.axisbelow": True,
+    "axes.edgecolor": "#b8c0cb",
+    "axes.formatter.useoffset": False,
+    "axes.grid": True,
+    "axes.labelcolor": GREY,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10.5,
+    "axes.titleweight": "bold",
+    "grid.color": PALE,
+    "legend.frameon": False,
+    "lines.linewidth": 1.7,
+    "lines.markersize": 4.5,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+}
+_SVG: dict[Any, Any] = {
+    "svg.fonttype": "none",  # The browser sets the text, in whatever script it is written.
+    "svg.hashsalt": "coachable",
+    "svg.image_inline": True,
+    "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],
+}
+
+
+class Plot(Figure):
+    """A figure that a notebook displays even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
+@contextmanager
+def canvas(height: float, panels: int = 1, *, sharey: bool = False) -> Iterator[tuple[Figure, list[Axes]]]:
+    with rc_context(_STYLE):
+        figure = Plot(figsize=(_WIDTH, height), layout="constrained")
+        yield figure, list(figure.subplots(1, panels, sharey=sharey, squeeze=False, gridspec_kw={"wspace": 0.06})[0])
+
+
+def as_svg(figure: Figure) -> bytes:
+    picture = io.BytesIO()
+    with rc_context(_STYLE | _SVG), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(picture, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return picture.getvalue()
+
+
+def short(name: str, most: int = 32) -> str:
+    """On one line, and cut in the middle, since long names tend to differ at their ends."""
+    name = printable(" ".join(name.split()))
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+
+
+def name_ticks(axis: Axis, names: Sequence[str], *, slanted: bool = False) -> None:
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    axis.set_ticks(range(len(names)), names, parse_math=False, usetex=False, color=INK, **slant)
+
+
+def as_shares(*axes: Axis) -> None:
+    for axis in axes:
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(PercentFormatter(1))
+
+
+def count_questions(panel: Axes) -> None:
+    panel.set_xlabel("Questions asked")
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+
+
+def show_metric(panel: Axes, evaluation: Evaluation) -> None:
+    panel.set_ylabel(METRIC_NAMES[evaluation.metric] + " (lower is better)" * (evaluation.metric == "rmse"))
+    if evaluation.metric != "rmse":
+        as_shares(panel.yaxis)
+        low, high = panel.get_ylim()
+        panel.set_ylim(low, min(high, 1 + 0.04 * (1 - low)))

@@ -1,0 +1,115 @@
+"""A few cases, question by question, exactly as the evaluation asked them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from coachable.asking.prediction import Prediction, in_words, predictions
+from coachable.evaluation.results import Evaluation
+from coachable.evaluation.trial import Trace
+from coachable.report.measures import leading_trace
+from coachable.report.previews import Preview, preview
+from coachable.schema import Concept
+
+_NOTABLE = 0.1
+"""The change of a numeric target's error, in standard deviations, that counts as better or worse."""
+_MOST_CLASSES = 5
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A question and the prediction after its answer. The first turn has only the prediction."""
+
+    prediction: Prediction
+    concept: str = ""
+    guess: str = ""
+    answer: str = ""
+    label: str = ""
+    """The concept's true value, where the answer contradicts it."""
+
+
+@dataclass(frozen=True)
+class Example:
+    id: str
+    outcome: str
+    alike: int
+    """The cases with this outcome."""
+    preview: Preview
+    truth: str | float
+    turns: list[Turn]
+
+    @property
+    def classes(self) -> list[str]:
+        """The true class, then those that are ever likeliest to be taken for it."""
+        paths = [turn.prediction.probabilities for turn in self.turns]
+        peaks = {name: max(path[name] for path in paths) for name in paths[0]}
+        ranked = sorted(peaks, key=lambda name: (name != self.truth, -peaks[name]))
+        return [name for name in ranked[:_MOST_CLASSES] if name == self.truth or peaks[name] >= 0.01]
+
+    def position(self, amount: float) -> float:
+        """Where a number lies among this case's predictions and its truth, from 0 to 1."""
+        amounts = [float(self.truth), *(float(turn.prediction.label) for turn in self.turns)]
+        return float(np.interp(amount, (min(amounts), max(amounts)), (0, 1)))
+
+
+def outcomes(trace: Trace, target: Concept) -> dict[str, NDArray[np.bool_]]:
+    """What asking did to each case. Every case has one outcome."""
+    if target.is_numeric:
+        before, after = np.abs(trace.verdicts[:, [0, -1]].T - trace.truth)
+        closer, further = before - after > _NOTABLE, after - before > _NOTABLE
+        return {"Brought closer": closer, "Led further off": further, "Little changed": ~closer & ~further}
+    before, after = trace.truth == trace.labels[:, [0, -1]].T
+    return {
+        "Put right": ~before & after,
+        "Led astray": before & ~after,
+        "Still wrong": ~before & ~after,
+        "Right before and after": before & after,
+    }
+
+
+def examples(evaluation: Evaluation) -> list[Example]:
+    """One case of each outcome, drawn by chance and not for its looks."""
+    seeds = evaluation.experiment.labelled.seeds
+    return [
+        _example(evaluation, int(np.flatnonzero(among)[seeds[among].argmin()]), outcome, int(among.sum()))
+        for outcome, among in outcomes(leading_trace(evaluation), evaluation.schema.target).items()
+        if among.any()
+    ]
+
+
+@torch.no_grad()
+def _example(evaluation: Evaluation, row: int, outcome: str, alike: int) -> Example:
+    experiment, schema, trace = evaluation.experiment, evaluation.schema, leading_trace(evaluation)
+    trial, labels = experiment.drawn().take(slice(row, row + 1)), experiment.labelled.answers[row]
+    state, answers, _ = trial.opened(experiment.network, experiment.weighing)
+    impact, start = state.impact(answers), next(predictions(state))
+    turns = [Turn(start)]
+    for index in trace.order[row].tolist():
+        state = state.after(torch.tensor([index], device=experiment.network.device), impact)
+        concept, said, true = schema.concepts[index], trial.answers[0, schema.spans[index]], labels[schema.spans[index]]
+        guess = in_words(start.concepts[concept.name].value) if start.concepts else ""
+        label = said_in_words(concept, true) if (np.abs(said - true) > 1e-4).any() else ""
+        turns.append(Turn(next(predictions(state)), concept.name, guess, said_in_words(concept, said), label))
+    target, truth = schema.target, trace.truth[row]
+    truth = float(truth) * target.std + target.mean if target.is_numeric else target.values[truth]
+    return Example(experiment.cases.ids[row], outcome, alike, preview(experiment.cases.inputs, row), truth, turns)
+
+
+def said_in_words(concept: Concept, slots: NDArray[np.float32]) -> str:
+    """The answer behind these slots, which may be partial, or flipped by an adversary."""
+    known = np.isfinite(slots)
+    if not known.any():
+        return "can't tell"
+    if concept.kind == "multilabel":
+        ticks = in_words(tuple(value for value, slot in zip(concept.values, slots, strict=True) if slot == 1))
+        return ticks if known.all() else f"{ticks} (partly answered)"
+    fitting = [
+        value
+        for position, value in enumerate(concept.values)
+        if np.allclose(np.array(concept.encode_position(position))[known], slots[known], atol=1e-4)
+    ]
+    if concept.is_numeric and not fitting:
+        return in_words(float(slots[0]) * concept.std + concept.mean)
+    return " or ".join(fitting) or "every slot flipped"

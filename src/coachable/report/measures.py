@@ -1,0 +1,123 @@
+"""The figures that a report adds to those of its evaluation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.stats import t as student
+
+from coachable.asking.answers import Answers
+from coachable.asking.rollout import Oracle
+from coachable.evaluation.metrics import task_metric
+from coachable.evaluation.results import Evaluation
+from coachable.evaluation.trial import Trace
+from coachable.schema import Concept
+
+ERROR_RATES = (0.0, 0.1, 0.2, 0.3)
+FEWEST_CASES = 30
+"""With fewer, no interval and no impurity is stated."""
+_JACKKNIFE_GROUPS = 200
+_BINS = 10
+
+
+def leading_policy(evaluation: Evaluation) -> str:
+    """The one that the report follows: the default if it was evaluated, else the first that is no oracle."""
+    policies = evaluation.experiment.policies
+    return min(policies, key=lambda name: (isinstance(policies[name], Oracle), name != evaluation.default_policy))
+
+
+def leading_trace(evaluation: Evaluation) -> Trace:
+    return evaluation.traces[leading_policy(evaluation)]
+
+
+def distinct_cases(evaluation: Evaluation) -> int:
+    return len(set(evaluation.experiment.cases.ids))
+
+
+def change_interval(evaluation: Evaluation) -> tuple[float, float] | None:
+    """A 95% interval for the metric after the last question minus that before the first.
+
+    It is a delete-a-group jackknife, which suits every metric and keeps the ratings of one case together.
+    """
+    experiment, policy, first = evaluation.experiment, leading_policy(evaluation), leading_trace(evaluation)
+    if distinct_cases(evaluation) < FEWEST_CASES:
+        return None
+    draws = [first, *(experiment.trace(policy, draw) for draw in range(1, experiment.repeats(policy)))]
+    verdicts = np.stack([first.verdicts[:, 0], *(draw.verdicts[:, -1] for draw in draws)], 1)
+
+    def change(kept: NDArray[np.bool_] | slice) -> float:
+        values = task_metric(evaluation.schema.target, verdicts[kept], first.truth[kept])
+        return float((values[1:] - values[0]).mean())
+
+    groups = np.unique(experiment.labelled.seeds, return_inverse=True)[1] % _JACKKNIFE_GROUPS
+    without = [change(groups != group) for group in np.unique(groups)]
+    margin = float(student.ppf(0.975, len(without) - 1) * np.sqrt((len(without) - 1) * np.var(without)))
+    return None if np.isnan(margin) else (change(slice(None)) - margin, change(slice(None)) + margin)
+
+
+def curves_by_error_rate(evaluation: Evaluation, *, told: bool) -> dict[float, list[float]]:
+    """The leading policy's curve with simulated experts. Unless `told`, the model takes every answer as right."""
+    experiment, policy = evaluation.experiment, leading_policy(evaluation)
+    own = experiment.stated_error
+
+    def curve(rate: float) -> list[float]:
+        if rate == own and (told or not rate):
+            return evaluation.curves[policy]
+        traced = experiment.simulating(rate, told=rate if told else 0.0).trace(policy)
+        return [float(value) for value in traced.curve(evaluation.schema.target)]
+
+    return {rate: curve(rate) for rate in sorted({*ERROR_RATES, own or 0.0})}
+
+
+def confusion_matrix(trace: Trace, step: int, classes: int) -> NDArray[np.intp]:
+    """Cases by [true class, predicted class]."""
+    return np.bincount(trace.truth * classes + trace.labels[:, step], minlength=classes**2).reshape(classes, classes)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The stated probability of the label against how often it is right, in the bins that hold any case."""
+
+    stated: NDArray[np.float64]
+    right: NDArray[np.float64]
+    cases: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, trace: Trace, step: int) -> "Calibration":
+        stated, right = trace.confidence[:, step], trace.labels[:, step] == trace.truth
+        _, bins, cases = np.unique(
+            np.searchsorted(np.arange(1, _BINS) / _BINS, stated), return_inverse=True, return_counts=True
+        )
+        return cls(np.bincount(bins, stated) / cases, np.bincount(bins, right) / cases, cases)
+
+    @property
+    def error(self) -> float:
+        """The expected calibration error."""
+        return float(np.average(np.abs(self.stated - self.right), weights=self.cases))
+
+
+def commonest_mistakes(evaluation: Evaluation) -> dict[str, tuple[str, int]]:
+    """For each concept with values that the model ever gets wrong, the mistake in words and its number of cases."""
+    experiment = evaluation.experiment
+    if not experiment.network.predicts_concepts:
+        return {}
+    outcomes, spread, trial = experiment.tuning.outcomes, experiment.tuning.spread, experiment.labelled
+    chances = outcomes.probabilities(torch.tensor(trial.predicted(experiment.network)).to(spread), spread).cpu().numpy()
+    true = outcomes.certain(Answers.of(trial.answers).to(spread.device)).cpu().numpy()
+    mistakes = {}
+    for concept, span in zip(evaluation.schema.concepts, outcomes.spans, strict=True):
+        if concept.values:
+            width = 2 if concept.kind == "multilabel" else len(concept.values)
+            actual, guessed = (array[:, span].reshape(len(trial), -1, width) for array in (true, chances))
+            counts = np.einsum("nft,nfg->ftg", actual, np.eye(width)[guessed.argmax(2)]) * (1 - np.eye(width))
+            if counts.any():
+                worst = map(int, np.unravel_index(counts.argmax(), counts.shape))
+                mistakes[concept.name] = _mistake_in_words(concept, *worst), int(counts.max())
+    return mistakes
+
+
+def _mistake_in_words(concept: Concept, tick: int, true: int, guessed: int) -> str:
+    if concept.kind == "multilabel":
+        return f"“{concept.values[tick]}” {'missed' if true else 'added'}"
+    return f"“{concept.values[true]}” taken for “{concept.values[guessed]}”"

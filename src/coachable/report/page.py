@@ -1,0 +1,92 @@
+"""The report: one HTML page that needs no other file, no network and no script."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from coachable.asking.prediction import in_words, percent
+from coachable.errors import InputError
+from coachable.evaluation.results import METRIC_NAMES, Evaluation, shown_steps
+from coachable.evaluation.stopping import stopping_outcome
+from coachable.files import write_text
+from coachable.report import measures, plots
+from coachable.report.drawing import as_svg
+from coachable.report.examples import examples, outcomes
+from coachable.report.previews import embedded
+from coachable.report.summary import counted, metric_in_words, summarise
+
+_THRESHOLDS = (0.8, 0.9, 0.95, 0.99)
+
+
+def write_report(evaluation: Evaluation, file: str | PathLike[str]) -> None:
+    """Write the page, whole or not at all. It shows the inputs of a few of the cases."""
+    check_destination(Path(file))
+    write_text(Path(file), _environment().get_template("report.html").render(_contents(evaluation)))
+
+
+def check_destination(file: Path) -> None:
+    if file.is_dir():
+        raise InputError(f"{file} is a folder. Give the report a file name, such as {file / 'report.html'}.")
+    if file.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is an HTML page, so its name must end in .html, which {file} does not.")
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("coachable.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "counted": counted,
+        "in_words": in_words,
+        "probability": percent,
+        "share": lambda share: "–" if share is None else f"{share:.1%}",
+        "rate": lambda rate: f"{100 * rate:.4g}%",
+        "thousands": "{:,}".format,
+        "embedded": _embedded_plot,
+    }
+    return environment
+
+
+def _embedded_plot(figure: Figure) -> str:
+    return embedded(as_svg(figure), "image/svg+xml")
+
+
+def _contents(evaluation: Evaluation) -> dict[str, Any]:
+    policy, trace = measures.leading_policy(evaluation), measures.leading_trace(evaluation)
+    target, questions, cases = evaluation.schema.target, trace.order.shape[1], measures.distinct_cases(evaluation)
+    contents = {
+        "evaluation": evaluation,
+        "experiment": evaluation.experiment,
+        "figure": evaluation.figure,
+        "plots": plots,
+        "target": target,
+        "cases": cases,
+        "table": Path(evaluation.experiment.cases.table.name).name,  # Without the sender's folders.
+        "metric": METRIC_NAMES[evaluation.metric],
+        "metric_in_words": metric_in_words(evaluation),
+        "policy": policy,
+        "curve": evaluation.curves[policy],
+        "questions": questions,
+        "steps": shown_steps(questions),
+        "summary": summarise(evaluation),
+        "outcomes": {name: int(among.sum()) for name, among in outcomes(trace, target).items()},
+        "wrong_answers": plots.wrong_answer_panels(evaluation) if questions else {},
+        "mistakes": measures.commonest_mistakes(evaluation),
+        "impurity": evaluation.experiment.impurity if cases >= measures.FEWEST_CASES else None,
+        "examples": examples(evaluation) if questions else [],
+    }
+    if not target.is_numeric:
+        rule, error = evaluation.stopping_rule, evaluation.experiment.stated_error
+        contents |= {
+            "thresholds": [stopping_outcome(trace, threshold, questions) for threshold in _THRESHOLDS],
+            "is_guaranteed": rule and error is not None and abs(1 - error - rule.guarantee.reliability) < 1e-6,
+            "calibration": [measures.Calibration.of(trace, step) for step in (0, questions)],
+        }
+    return contents

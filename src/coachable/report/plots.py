@@ -1,0 +1,231 @@
+"""An evaluation's plots. All but the first follow one policy: the default, or else the first that was evaluated."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from coachable.asking.rollout import Oracle
+from coachable.errors import InputError
+from coachable.evaluation.results import Evaluation
+from coachable.evaluation.stopping import stopping_outcome
+from coachable.evaluation.trial import Trace
+from coachable.fitting.stopping import THRESHOLDS
+from coachable.report.drawing import (
+    BEFORE,
+    COLOURS,
+    GREY,
+    INK,
+    LEAD,
+    SHADES,
+    as_shares,
+    canvas,
+    count_questions,
+    name_ticks,
+    short,
+    show_metric,
+)
+from coachable.report.measures import Calibration, confusion_matrix, curves_by_error_rate, leading_policy, leading_trace
+from coachable.report.summary import counted
+from coachable.schema import Concept
+
+MOST_CLASSES = 12
+"""With more, a confusion matrix gives way to the commonest confusions."""
+MOST_CONCEPTS = 30
+FEWEST_IN_A_POINT = 10
+"""A share of fewer cases is not drawn."""
+MOST_DOTS = 1000
+
+
+def plot_curves(evaluation: Evaluation) -> Figure:
+    """The metric after each question under each policy, with a band of one deviation where chance takes part."""
+    lead = leading_policy(evaluation)
+    with canvas(3.9) as (figure, (panel,)):
+        lines = []
+        for index, (name, curve) in enumerate(evaluation.curves.items()):
+            is_oracle = isinstance(evaluation.experiment.policies[name], Oracle)
+            colour = LEAD if name == lead else INK if is_oracle else GREY if name == "random" else COLOURS[index % 9]
+            look: dict[str, Any] = {"linewidth": 2.6, "marker": "o", "zorder": 3} if name == lead else {}
+            lines += panel.plot(curve, color=colour, linestyle=":" if is_oracle else "-", **look)
+            if deviation := evaluation.deviations.get(name):
+                band = np.subtract(curve, deviation), np.add(curve, deviation)
+                panel.fill_between(range(len(curve)), *band, color=colour, alpha=0.15, linewidth=0)
+        count_questions(panel)
+        show_metric(panel, evaluation)
+        names = [short(name) + " (default)" * (name == evaluation.default_policy) for name in evaluation.curves]
+        figure.legend(lines, names, loc="outside right upper")
+    return figure
+
+
+def plot_wrong_answers(evaluation: Evaluation) -> Figure:
+    """The curve when simulated answers are wrong at several rates. This questions every case again for each."""
+    return draw_wrong_answers(evaluation, wrong_answer_panels(evaluation))
+
+
+def wrong_answer_panels(evaluation: Evaluation) -> dict[str, dict[float, list[float]]]:
+    told = curves_by_error_rate(evaluation, told=True)
+    if not (evaluation.experiment.evidence and evaluation.experiment.tuning.choices.answer_weights):
+        return {"Each answer overwrites the model's guess": told}
+    return {
+        "The model knows how often answers are wrong": told,
+        "The model takes every answer as right": curves_by_error_rate(evaluation, told=False),
+    }
+
+
+def draw_wrong_answers(evaluation: Evaluation, by_title: dict[str, dict[float, list[float]]]) -> Figure:
+    own = evaluation.curves[leading_policy(evaluation)]
+    with canvas(3.7, len(by_title), sharey=True) as (figure, panels):
+        for panel, (title, curves) in zip(panels, by_title.items(), strict=True):
+            for colour, (rate, curve) in zip((LEAD, *COLOURS[1::-1], *COLOURS[3:]), curves.items(), strict=False):
+                panel.plot(curve, color=colour, label=f"{100 * rate:.3g}% wrong" if rate else "True answers")
+            panel.axhline(own[0], color=GREY, linestyle=":", linewidth=1.2, label="Not asking")
+            panel.set_title(title)
+            count_questions(panel)
+        if evaluation.experiment.stated_error is None:
+            panels[0].plot(own, color=INK, linestyle="--", label="As evaluated")
+        show_metric(panels[0], evaluation)
+        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=7)
+    return figure
+
+
+def plot_stopping(evaluation: Evaluation) -> Figure:
+    """What stopping at a probability does to these cases. Only the model's own rule, a star, carries a guarantee."""
+    trace = _class_trace(evaluation, "Stopping")
+    questions = trace.order.shape[1]
+    budgets = sorted({0, min(questions, max(1, questions // 4)), questions}, reverse=True)
+    with canvas(3.7, 2) as (figure, (errors, effort)):
+        for budget in budgets:
+            swept = (stopping_outcome(trace, threshold, budget) for threshold in THRESHOLDS)
+            outcomes = [outcome for outcome in swept if outcome.decided >= FEWEST_IN_A_POINT]
+            shares = [outcome.share_decided for outcome in outcomes]
+            colour = BEFORE if not budget else LEAD if budget == questions else COLOURS[1]
+            label = f"Up to {counted(budget, 'question')}" if budget else "No questions"
+            errors.plot(shares, [outcome.wrong / outcome.decided for outcome in outcomes], color=colour, label=label)
+            effort.plot(shares, [outcome.mean_questions for outcome in outcomes], color=colour)
+        if (ruled := evaluation.stopping) and ruled.error is not None:
+            for panel, height in ((errors, ruled.error), (effort, ruled.mean_questions)):
+                panel.plot(ruled.share_decided, height, "*", color=INK, markersize=12, label="The model's own rule")
+        for panel, title in ((errors, "Wrong among the decided cases"), (effort, "Questions a case, on average")):
+            panel.set(title=title, xlabel="Cases decided without referral")
+        as_shares(errors.xaxis, errors.yaxis, effort.xaxis)
+        figure.legend(*errors.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return figure
+
+
+def plot_calibration(evaluation: Evaluation) -> Figure:
+    """The stated probability of the label against how often it is right."""
+    trace = _class_trace(evaluation, "Calibration")
+    with canvas(3.7, 2) as (figure, (binned, stepwise)):
+        for (step, title), colour in zip(_ends(trace).items(), (BEFORE, LEAD), strict=False):
+            bins = Calibration.of(trace, step)
+            shown = bins.cases >= FEWEST_IN_A_POINT
+            binned.plot(bins.stated[shown], bins.right[shown], color=colour, label=title)
+            sizes = 12 + 130 * bins.cases[shown] / len(trace.truth)
+            binned.scatter(bins.stated[shown], bins.right[shown], sizes, color=colour, zorder=3)
+        binned.axline((1, 1), slope=1, color=GREY, linestyle=":", linewidth=1.2, label="Calibrated")
+        binned.set(title="How often the label is right", xlabel="Its stated probability")
+        stepwise.plot((trace.labels == trace.truth[:, None]).mean(0), "o-", color=LEAD, label="Right")
+        stepwise.plot(trace.confidence.mean(0), "--", color=INK, label="Stated probability")
+        stepwise.set_title("On average, question by question")
+        count_questions(stepwise)
+        as_shares(binned.xaxis, binned.yaxis, stepwise.yaxis)
+        for panel in (binned, stepwise):
+            panel.legend()
+    return figure
+
+
+def plot_confusions(evaluation: Evaluation) -> Figure:
+    """The prediction against the truth, before the first question and after the last."""
+    trace, target = leading_trace(evaluation), evaluation.schema.target
+    if len(target.values) > MOST_CLASSES and not target.is_numeric:
+        return _commonest_confusions(trace, target)
+    ends = _ends(trace)
+    with canvas(3.9 if target.is_numeric else 2.5 + 0.28 * len(target.values), len(ends), sharey=True) as drawn:
+        figure, panels = drawn
+        for panel, (step, title) in zip(panels, ends.items(), strict=True):
+            (_scatter if target.is_numeric else _matrix)(panel, trace, step, target)
+            panel.set_title(title)
+        if target.is_numeric and len(panels) > 1:
+            panels[1].sharex(panels[0])
+            panels[0].autoscale()
+        panels[0].set_ylabel(f"True {short(target.name)}")
+        for panel in panels:
+            panel.set_xlabel(f"Predicted {short(target.name)}")
+    return figure
+
+
+def plot_questions(evaluation: Evaluation) -> Figure:
+    """The share of cases in which each concept is asked at each step, the earliest concepts first."""
+    names, asked = evaluation.schema.names, evaluation.asked[leading_policy(evaluation)]
+    if not asked:
+        raise InputError("This evaluation asked no questions. Evaluate with at least one.")
+    shares = np.array([[step.get(name, 0.0) for step in asked] for name in names])
+    rows = np.argsort(-shares.cumsum(1).sum(1), kind="stable")[:MOST_CONCEPTS]
+    shares = shares[rows, :MOST_CONCEPTS]
+    with canvas(0.9 + len(rows) * (0.34 if len(rows) <= 15 else 0.23)) as (figure, (panel,)):
+        texts = [[f"{100 * share:.0f}" if share >= 0.02 else "" for share in row] for row in shares]
+        _heat(panel, shares / shares.max(), texts, size=9.5 if shares.shape[1] <= 15 else 8)
+        name_ticks(panel.yaxis, [short(names[row]) for row in rows])
+        name_ticks(panel.xaxis, [str(step + 1) for step in range(shares.shape[1])])
+        panel.set_xlabel("Question number (cells: % of cases)")
+    return figure
+
+
+def _class_trace(evaluation: Evaluation, subject: str) -> Trace:
+    if (target := evaluation.schema.target).is_numeric:
+        raise InputError(f"{subject} needs the probability of a class, but {target.name!r} is a number.")
+    return leading_trace(evaluation)
+
+
+def _ends(trace: Trace) -> dict[int, str]:
+    questions = trace.order.shape[1]
+    return {0: "Before asking"} | ({questions: f"After {counted(questions, 'question')}"} if questions else {})
+
+
+def _heat(panel: Axes, shades: NDArray[Any], texts: list[list[str]], size: float = 10) -> None:
+    down, across = (np.arange(length + 1) - 0.5 for length in shades.shape)
+    panel.grid(False)
+    panel.pcolormesh(across, down, shades, cmap=SHADES, vmin=0, vmax=1, edgecolors="white", linewidth=1)
+    for (row, column), shade in np.ndenumerate(shades):
+        if text := texts[row][column]:
+            colour = "white" if shade > 0.65 else INK
+            panel.text(column, row, text, ha="center", va="center", size=size, color=colour, in_layout=False)
+    panel.set_ylim(down[-1], down[0])
+    panel.spines[:].set_visible(False)
+    panel.tick_params(length=0)
+
+
+def _matrix(panel: Axes, trace: Trace, step: int, target: Concept) -> None:
+    counts = confusion_matrix(trace, step, len(target.values))
+    shades = np.sqrt(counts / np.maximum(counts.sum(1, keepdims=True), 1))  # The root lets rare errors show.
+    _heat(panel, shades, [[f"{n:,}" if n else "" for n in row] for row in counts], 10 if len(counts) <= 7 else 8)
+    names = [short(value, 22) for value in target.values]
+    name_ticks(panel.yaxis, names)
+    name_ticks(panel.xaxis, names, slanted=len(names) * max(map(len, names)) > 40)
+
+
+def _scatter(panel: Axes, trace: Trace, step: int, target: Concept) -> None:
+    rows = np.random.default_rng(0).permutation(len(trace.truth))[:MOST_DOTS]
+    predicted, true = (values[rows] * target.std + target.mean for values in (trace.verdicts[:, step], trace.truth))
+    panel.scatter(predicted, true, 16, color=LEAD if step else BEFORE, alpha=0.5, linewidths=0)
+    panel.axline((target.mean, target.mean), slope=1, color=GREY, linestyle=":", linewidth=1.2)
+
+
+def _commonest_confusions(trace: Trace, target: Concept) -> Figure:
+    classes, ends = len(target.values), _ends(trace)
+    counts = np.stack([(confusion_matrix(trace, step, classes) * (1 - np.eye(classes))).ravel() for step in ends])
+    pairs = [pair for pair in np.argsort(-counts.max(0), kind="stable")[:MOST_CLASSES] if counts[:, pair].any()]
+    with canvas(1.4 + 0.3 * len(pairs)) as (figure, (panel,)):
+        for row, title, colour, offset in zip(counts, ends.values(), (BEFORE, LEAD), (-0.19, 0.19), strict=False):
+            bars = panel.barh(np.arange(len(pairs)) + offset, row[pairs], 0.36, color=colour, label=title)
+            panel.bar_label(bars, padding=3, size=8, color=colour)
+        names = [short(value, 30) for value in target.values]
+        name_ticks(panel.yaxis, [f"{names[pair // classes]} → {names[pair % classes]}" for pair in pairs])
+        panel.invert_yaxis()
+        panel.grid(False, axis="y")
+        panel.locator_params("x", integer=True)
+        panel.set(title="True class → predicted class" if pairs else "No case is confused", xlabel="Cases")
+        figure.legend(loc="outside lower right", ncols=2)
+    return figure

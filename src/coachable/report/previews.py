@@ -1,0 +1,85 @@
+"""One case's input, as a page can show it."""
+
+import base64
+import io
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from coachable.data.images import decode
+from coachable.data.inputs import Arrays, Images, Inputs, Measurements
+from coachable.errors import InputError
+
+_SIDE = 360
+_TINY = 96
+"""A smaller picture is shown pixel for pixel."""
+_MOST_VALUES = 10
+_MOST_PLANES = 16
+
+
+@dataclass(frozen=True)
+class Preview:
+    picture: str = ""
+    """A data address."""
+    is_tiny: bool = False
+    values: list[tuple[str, str]] = field(default_factory=list)
+    text: str = ""
+    note: str = ""
+
+
+def embedded(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def preview(inputs: Inputs, row: int) -> Preview:
+    if isinstance(inputs, Images):
+        try:
+            pixels = decode(inputs.sources[row])
+        except InputError:
+            return Preview(note="The picture can no longer be read.")
+        if isinstance(pixels, Image.Image):
+            return _picture(pixels)
+        return _picture(_stretched(pixels), "Contrast stretched for display.")
+    if isinstance(inputs, Measurements):
+        table = inputs.table.take(np.array([row]))
+        return _values([(name, table.values(name).cells()[0] or "missing") for name in inputs.columns])
+    assert isinstance(inputs, Arrays)
+    return _array(np.asarray(inputs.fetch(inputs.keys[[row]]))[0])
+
+
+def _array(array: NDArray[Any]) -> Preview:
+    """A picture where it has the shape of one, with channels first; else its first values."""
+    if array.ndim not in (2, 3):
+        return _values([(f"[{index}]", f"{value:.4g}") for index, value in enumerate(array.ravel().tolist())])
+    planes, note = array.reshape(-1, *array.shape[-2:]), f"An array of {' × '.join(map(str, array.shape))}."
+    if len(planes) == 3:
+        return _picture(_stretched(planes.transpose(1, 2, 0)), note)
+    planes = planes[:_MOST_PLANES]
+    across = int(np.ceil(np.sqrt(len(planes))))
+    padded = np.pad(planes, ((0, -len(planes) % across), (0, 0), (0, 0)), constant_values=planes.min())
+    tiled = np.block([list(line) for line in padded.reshape(-1, across, *planes.shape[1:])])
+    return _picture(_stretched(tiled[..., None]), note)
+
+
+def _values(values: list[tuple[str, str]]) -> Preview:
+    more = len(values) - _MOST_VALUES
+    return Preview(values=values[:_MOST_VALUES], note=f"And {more:,} more." if more > 0 else "")
+
+
+def _stretched(pixels: NDArray[Any]) -> Image.Image:
+    """[height, width, 1 or 3] in any units, with its darkest value as black and its brightest as white."""
+    values = pixels.astype(np.float64)
+    shades = np.interp(values, (values.min(), values.max()), (0, 255)).round().astype(np.uint8)
+    return Image.fromarray(shades[..., 0] if shades.shape[2] == 1 else shades)
+
+
+def _picture(image: Image.Image, note: str = "") -> Preview:
+    image, content = image.convert("RGB"), io.BytesIO()
+    image.info = {}  # The file's own comments and tags stay at home.
+    image.thumbnail((_SIDE, _SIDE))
+    is_tiny = max(image.size) < _TINY
+    image.save(content, kind := "png" if is_tiny else "jpeg", quality=90)
+    return Preview(embedded(content.getvalue(), f"image/{kind}"), is_tiny, note=note)

@@ -1,0 +1,51 @@
+"""A written report, read back as a browser would read it."""
+
+import base64
+import io
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+from PIL import Image
+
+from coachable.report import write_report
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.html, self.elements, self._words, self._section = html, [], {}, None
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+        if tag in ("header", "section", "nav", "footer"):
+            self._section = dict(attributes).get("id")
+        if tag not in ("b", "span"):
+            self.handle_data(" ")
+
+    def handle_data(self, data):
+        self._words.setdefault(self._section, []).append(data)
+
+    @property
+    def sections(self):
+        return [name for name in self._words if name]
+
+    def text(self, section=None):
+        return " ".join("".join(self._words[section]).split())
+
+    def _embedded(self, plots):
+        sources = (attributes["src"] for tag, attributes in self.elements if tag == "img")
+        return [base64.b64decode(src.partition(",")[2]) for src in sources if src.startswith("data:image/svg") == plots]
+
+    @property
+    def plots(self):
+        return [ElementTree.fromstring(svg) for svg in self._embedded(plots=True)]
+
+    @property
+    def pictures(self):
+        return [Image.open(io.BytesIO(content)) for content in self._embedded(plots=False)]
+
+
+def page_of(evaluation, folder):
+    write_report(evaluation, folder / "report.html")
+    return Page((folder / "report.html").read_text(encoding="utf-8"))
