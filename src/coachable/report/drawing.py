@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from coachable.evaluation.results import METRIC_NAMES, Evaluation
 from coachable.text import printable
@@ -90,7 +90,7 @@ def name_ticks(axis: Axis, names: Sequence[str], *, slanted: bool = False) -> No
 def as_shares(*axes: Axis) -> None:
     for axis in axes:
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):zg}%")
 
 
 def count_questions(panel: Axes) -> None:

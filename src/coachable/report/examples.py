@@ -64,8 +64,8 @@ def outcomes(trace: Trace, target: Concept) -> dict[str, NDArray[np.bool_]]:
     return {
         "Put right": ~before & after,
         "Led astray": before & ~after,
-        "Still wrong": ~before & ~after,
-        "Right before and after": before & after,
+        "Stayed wrong": ~before & ~after,
+        "Stayed right": before & after,
     }
 
 

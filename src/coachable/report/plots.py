@@ -166,7 +166,7 @@ def plot_questions(evaluation: Evaluation) -> Figure:
     shares = shares[rows, :MOST_CONCEPTS]
     with canvas(0.9 + len(rows) * (0.34 if len(rows) <= 15 else 0.23)) as (figure, (panel,)):
         texts = [[f"{100 * share:.0f}" if share >= 0.02 else "" for share in row] for row in shares]
-        _heat(panel, shares / shares.max(), texts, size=9.5 if shares.shape[1] <= 15 else 8)
+        _heat(panel, shares / max(shares.max(), 0.6), texts, size=9.5 if shares.shape[1] <= 15 else 8)
         name_ticks(panel.yaxis, [short(names[row]) for row in rows])
         name_ticks(panel.xaxis, [str(step + 1) for step in range(shares.shape[1])])
         panel.set_xlabel("Question number (cells: % of cases)")
