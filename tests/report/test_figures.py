@@ -163,13 +163,25 @@ def test_the_stopping_table_matches_dialogues_held_one_by_one(tmp_path, blank_pl
     assert f"90% probability {len(right) / 60:.1%} {1 - np.mean(right):.1%} {asked / 60:.2f}" in text
 
 
-@pytest.mark.parametrize("evidence", [True, False])
-@pytest.mark.parametrize("told", [True, False])
-def test_each_rate_of_wrong_answers_is_what_evaluate_gives_for_it(evidence, told):
-    options = {"policies": ["learned"], "evidence": evidence, "questions": 3, "draws": 1}
-    curves = measures.curves_by_error_rate(evaluated(adversarial=True, **options), told=told)
+@pytest.mark.parametrize("options", [{}, {"evidence": False}, {"questions": 3}])
+@pytest.mark.parametrize("expert", [{"adversarial": True}, {"wrong": 0.2}, {"wrong": 0.2, "reliability": 0.5}])
+def test_each_rate_of_wrong_answers_is_what_evaluate_gives_for_it(options, expert, monkeypatch):
+    def evaluation(**who):
+        return evaluated(policies=["learned"], draws=1, **options, **who)
+
+    monkeypatch.setattr(measures, "FIRST_QUESTIONS", 2)
+    found = measures.WrongAnswers.of(evaluation(**expert))
     for rate in (0.0, 0.2):
-        assert curves[rate] == evaluated(wrong=rate, reliability=None if told else 1.0, **options).curves["learned"]
+        told, trusting = (evaluation(wrong=rate, reliability=r).curves["learned"] for r in (None, 1.0))
+        assert (found.curves[rate], found.ends[rate]) == (told[:3], told[-1])
+        assert found.trusting_ends.get(rate) == (None if "evidence" in options else trusting[-1])
+
+
+def test_the_impurity_is_that_of_evaluate_unless_it_would_take_long(monkeypatch):
+    plain, asked = evaluated(cases=CASES[:80]), evaluated(cases=CASES[:80], leakage=True)
+    assert measures.impurity(plain) == asked.impurity > 0
+    monkeypatch.setattr(measures, "_IMPURITY_WORK", 100)
+    assert "--leakage" in measures.impurity(plain) and measures.impurity(asked) == asked.impurity
 
 
 @pytest.mark.parametrize("options", [{}, {"wrong": 0.4}, {"evidence": False}, {"policies": ["random"]}])
@@ -201,7 +213,7 @@ def test_an_example_of_recorded_answers_shows_its_own_case():
         (0, "no", "no"),
         (1, ["blue", "red"], "blue or red"),
         (2, [], "none"),
-        (2, {"dots": True}, "dots (partly answered)"),
+        (2, {"dots": True}, "dots (in part)"),
         (3, "3", "3"),
         (4, 12.5, "12.5"),
     ],

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image
 
 import coachable
 from coachable import report
-from coachable.data.inputs import Arrays, Images
+from coachable.data.inputs import Arrays, Images, Texts
 from coachable.report.previews import preview
 from coachable.settings import MODELS
 from tests.builders import QUICK, TARGETS, toy_data, toy_frame, toy_model, write_pictures
@@ -133,6 +134,24 @@ def test_an_array_that_is_shaped_like_a_picture_is_shown_as_one(shape, shown):
 def test_a_vector_is_shown_by_its_first_values():
     shown = preview(Arrays.of(np.arange(50.0).reshape(2, 25)), 1)
     assert (shown.values[0], shown.note) == (("[0]", "25"), "And 15 more.")
+
+
+def test_a_text_is_quoted_as_text_and_cut_short(tmp_path, blank_plots):
+    model, data = toy_model()
+    evaluation = coachable.evaluate(model, data.test, draws=1)
+    cases = replace(data.test, inputs=Texts([f"<q>{name}</q> " + "so " * 300 for name in data.test.ids]))
+    text = page_of(replace(evaluation, experiment=replace(evaluation.experiment, cases=cases)), tmp_path).text("cases")
+    quoted = re.findall(r"<q>(\d+)</q> [so ]{500,600}… Case (\d+)", text)
+    assert quoted and all(inside == case for inside, case in quoted)
+
+
+def test_a_hundred_classes_fit_on_the_page(tmp_path):
+    frame = toy_frame(800)
+    data = toy_data(frame=frame.assign(label=[f"kind {rank // 8}" for rank in frame.amount.argsort().argsort()]))
+    page = page_of(coachable.evaluate(quickly(data), data.test, policies=["learned"]), tmp_path)
+    assert "commonest confusions among the 100 classes" in page.text("confusions")
+    assert page.text("cases").count("(true)") == page.text("cases").count("others") > 0
+    assert len(page.html) < 500_000
 
 
 def test_the_command_writes_a_report_with_the_cases_own_pictures(cli, tmp_path, blank_plots):

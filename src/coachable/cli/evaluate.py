@@ -50,5 +50,5 @@ def evaluate(
     else:
         shared.show(evaluation)
     if report:
+        log.info("Writing the report to %s", report)
         write_report(evaluation, report)
-        log.info("Wrote the report to %s.", report)

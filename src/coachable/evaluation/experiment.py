@@ -16,6 +16,8 @@ from coachable.evaluation.leakage import oracle_impurity
 from coachable.evaluation.trial import Trace, Trial, trace
 from coachable.nn import ConceptNetwork
 
+IMPURITY_CASES = 10_000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Experiment:
@@ -67,6 +69,6 @@ class Experiment:
     def impurity(self) -> float | None:
         if not self.has_probabilities:
             return None
-        discrete, trial = ~self.network.slots.numeric.cpu(), self.labelled.sample(10_000)
+        discrete, trial = ~self.network.slots.numeric.cpu(), self.labelled.sample(IMPURITY_CASES)
         vectors = trial.encoding(self.network).vectors().cpu()
         return oracle_impurity(vectors[:, discrete], trial.answers[:, discrete.numpy()])

@@ -48,10 +48,10 @@ class Example:
         ranked = sorted(peaks, key=lambda name: (name != self.truth, -peaks[name]))
         return [name for name in ranked[:_MOST_CLASSES] if name == self.truth or peaks[name] >= 0.01]
 
-    def position(self, amount: float) -> float:
-        """Where a number lies among this case's predictions and its truth, from 0 to 1."""
+    def position(self, amount: float, least_span: float) -> float:
+        """Where a number lies, from 0 to 1, on a scale that holds this case's predictions and its truth."""
         amounts = [float(self.truth), *(float(turn.prediction.label) for turn in self.turns)]
-        return float(np.interp(amount, (min(amounts), max(amounts)), (0, 1)))
+        return 0.5 + (amount - (max(amounts) + min(amounts)) / 2) / max(max(amounts) - min(amounts), least_span)
 
 
 def outcomes(trace: Trace, target: Concept) -> dict[str, NDArray[np.bool_]]:
@@ -104,7 +104,7 @@ def said_in_words(concept: Concept, slots: NDArray[np.float32]) -> str:
         return "can't tell"
     if concept.kind == "multilabel":
         ticks = in_words(tuple(value for value, slot in zip(concept.values, slots, strict=True) if slot == 1))
-        return ticks if known.all() else f"{ticks} (partly answered)"
+        return ticks if known.all() else f"{ticks} (in part)"
     fitting = [
         value
         for position, value in enumerate(concept.values)

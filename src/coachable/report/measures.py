@@ -1,6 +1,6 @@
 """The figures that a report adds to those of its evaluation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -8,15 +8,21 @@ from numpy.typing import NDArray
 from scipy.stats import t as student
 
 from coachable.asking.answers import Answers
+from coachable.asking.policies.simple import random
 from coachable.asking.rollout import Oracle
+from coachable.evaluation.experiment import IMPURITY_CASES, Experiment
 from coachable.evaluation.metrics import task_metric
 from coachable.evaluation.results import Evaluation
 from coachable.evaluation.trial import Trace
 from coachable.schema import Concept
 
-ERROR_RATES = (0.0, 0.1, 0.2, 0.3)
+ERROR_RATES = (0.0, 0.05, 0.1, 0.2, 0.3)
+FIRST_QUESTIONS = 8
+"""Curves by error rate stop here, since each of their steps costs as much as one of the evaluation itself."""
 FEWEST_CASES = 30
 """With fewer, no interval and no impurity is stated."""
+_IMPURITY_WORK = 50_000_000
+"""Cases × slots², beyond which the impurity takes too long to compute unasked."""
 _JACKKNIFE_GROUPS = 200
 _BINS = 10
 
@@ -56,18 +62,57 @@ def change_interval(evaluation: Evaluation) -> tuple[float, float] | None:
     return None if np.isnan(margin) else (change(slice(None)) - margin, change(slice(None)) + margin)
 
 
-def curves_by_error_rate(evaluation: Evaluation, *, told: bool) -> dict[float, list[float]]:
-    """The leading policy's curve with simulated experts. Unless `told`, the model takes every answer as right."""
-    experiment, policy = evaluation.experiment, leading_policy(evaluation)
-    own = experiment.stated_error
+@dataclass(frozen=True)
+class WrongAnswers:
+    """The leading policy with simulated experts, by their error rate."""
 
-    def curve(rate: float) -> list[float]:
-        if rate == own and (told or not rate):
-            return evaluation.curves[policy]
-        traced = experiment.simulating(rate, told=rate if told else 0.0).trace(policy)
-        return [float(value) for value in traced.curve(evaluation.schema.target)]
+    curves: dict[float, list[float]]
+    """Over the first questions, with the model told of the rate."""
+    ends: dict[float, float]
+    """The same after the last question."""
+    trusting_ends: dict[float, float]
+    """With the model taking every answer as right. Empty where it always does."""
 
-    return {rate: curve(rate) for rate in sorted({*ERROR_RATES, own or 0.0})}
+    @property
+    def rows(self) -> dict[str, dict[float, float]]:
+        """The ends, under their titles."""
+        if not self.trusting_ends:
+            return {"Each answer overwrites the model's guess": self.ends}
+        return {"The model is told the rate": self.ends, "The model takes every answer as right": self.trusting_ends}
+
+    @classmethod
+    def of(cls, evaluation: Evaluation) -> "WrongAnswers":
+        experiment, policy = evaluation.experiment, leading_policy(evaluation)
+        own_rate, own = experiment.stated_error, evaluation.curves[policy]
+        first = replace(experiment, questions=min(len(own) - 1, FIRST_QUESTIONS))
+        # Once every concept is asked the order does not matter, so the cheapest one will do.
+        asks_all = len(own) > len(evaluation.schema.concepts)
+        whole = replace(experiment, policies={policy: random}) if asks_all else experiment
+
+        def curve(base: Experiment, rate: float, told: float) -> list[float]:
+            if rate == told == own_rate:
+                return own[: None if base.questions is None else base.questions + 1]
+            return list(map(float, base.simulating(rate, told).trace(policy).curve(evaluation.schema.target)))
+
+        rates = sorted({*ERROR_RATES, own_rate or 0.0})
+        weighs = experiment.evidence and experiment.tuning.choices.answer_weights
+        return cls(
+            curves={rate: curve(first, rate, told=rate) for rate in rates},
+            ends={rate: curve(whole, rate, told=rate)[-1] for rate in rates},
+            trusting_ends={rate: curve(whole, rate, told=0.0)[-1] for rate in rates if weighs},
+        )
+
+
+def impurity(evaluation: Evaluation) -> float | str:
+    """The Oracle Impurity Score, or why there is none."""
+    if not evaluation.experiment.has_probabilities:
+        return "It needs concepts that are predicted as probabilities, and this model has none."
+    score = evaluation.impurity
+    if score is None and distinct_cases(evaluation) >= FEWEST_CASES:
+        if min(evaluation.cases, IMPURITY_CASES) * evaluation.schema.slots**2 > _IMPURITY_WORK:
+            return "It is slow with so many concepts and cases. Evaluate with --leakage to include it."
+        score = evaluation.experiment.impurity
+    return "It takes more labelled cases than these." if score is None else score
 
 
 def confusion_matrix(trace: Trace, step: int, classes: int) -> NDArray[np.intp]:

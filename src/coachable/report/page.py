@@ -77,9 +77,9 @@ def _contents(evaluation: Evaluation) -> dict[str, Any]:
         "steps": shown_steps(questions),
         "summary": summarise(evaluation),
         "outcomes": {name: int(among.sum()) for name, among in outcomes(trace, target).items()},
-        "wrong_answers": plots.wrong_answer_panels(evaluation) if questions else {},
+        "wrong_answers": measures.WrongAnswers.of(evaluation) if questions else None,
         "mistakes": measures.commonest_mistakes(evaluation),
-        "impurity": evaluation.experiment.impurity if cases >= measures.FEWEST_CASES else None,
+        "impurity": measures.impurity(evaluation),
         "examples": examples(evaluation) if questions else [],
     }
     if not target.is_numeric:

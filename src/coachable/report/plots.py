@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from coachable.asking.rollout import Oracle
 from coachable.errors import InputError
 from coachable.evaluation.results import Evaluation
-from coachable.evaluation.stopping import stopping_outcome
+from coachable.evaluation.stopping import StoppingOutcome, stopping_outcome
 from coachable.evaluation.trial import Trace
 from coachable.fitting.stopping import THRESHOLDS
 from coachable.report.drawing import (
@@ -27,7 +28,7 @@ from coachable.report.drawing import (
     short,
     show_metric,
 )
-from coachable.report.measures import Calibration, confusion_matrix, curves_by_error_rate, leading_policy, leading_trace
+from coachable.report.measures import Calibration, WrongAnswers, confusion_matrix, leading_policy, leading_trace
 from coachable.report.summary import counted
 from coachable.schema import Concept
 
@@ -60,33 +61,28 @@ def plot_curves(evaluation: Evaluation) -> Figure:
 
 
 def plot_wrong_answers(evaluation: Evaluation) -> Figure:
-    """The curve when simulated answers are wrong at several rates. This questions every case again for each."""
-    return draw_wrong_answers(evaluation, wrong_answer_panels(evaluation))
+    """The metric when simulated answers are wrong at several rates. This questions every case again for each."""
+    return draw_wrong_answers(evaluation, WrongAnswers.of(evaluation))
 
 
-def wrong_answer_panels(evaluation: Evaluation) -> dict[str, dict[float, list[float]]]:
-    told = curves_by_error_rate(evaluation, told=True)
-    if not (evaluation.experiment.evidence and evaluation.experiment.tuning.choices.answer_weights):
-        return {"Each answer overwrites the model's guess": told}
-    return {
-        "The model knows how often answers are wrong": told,
-        "The model takes every answer as right": curves_by_error_rate(evaluation, told=False),
-    }
-
-
-def draw_wrong_answers(evaluation: Evaluation, by_title: dict[str, dict[float, list[float]]]) -> Figure:
-    own = evaluation.curves[leading_policy(evaluation)]
-    with canvas(3.7, len(by_title), sharey=True) as (figure, panels):
-        for panel, (title, curves) in zip(panels, by_title.items(), strict=True):
-            for colour, (rate, curve) in zip((LEAD, *COLOURS[1::-1], *COLOURS[3:]), curves.items(), strict=False):
-                panel.plot(curve, color=colour, label=f"{100 * rate:.3g}% wrong" if rate else "True answers")
-            panel.axhline(own[0], color=GREY, linestyle=":", linewidth=1.2, label="Not asking")
-            panel.set_title(title)
-            count_questions(panel)
+def draw_wrong_answers(evaluation: Evaluation, found: WrongAnswers) -> Figure:
+    own, steps = evaluation.curves[leading_policy(evaluation)], len(found.curves[0.0])
+    with canvas(3.9, 2) as (figure, (stepwise, final)):
+        colours = colormaps["plasma"](np.linspace(0.05, 0.82, len(found.curves)))
+        for colour, (rate, curve) in zip(colours, found.curves.items(), strict=True):
+            stepwise.plot(curve, color=colour, label=f"{100 * rate:.3g}% wrong")
         if evaluation.experiment.stated_error is None:
-            panels[0].plot(own, color=INK, linestyle="--", label="As evaluated")
-        show_metric(panels[0], evaluation)
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=7)
+            stepwise.plot(own[:steps], color=INK, linestyle="--", label="As evaluated")
+        stepwise.set_title("Question by question" if steps == len(own) else f"The first {steps - 1} questions")
+        count_questions(stepwise)
+        for (label, ends), colour in zip(found.rows.items(), (LEAD, GREY), strict=False):
+            final.plot(list(ends), list(ends.values()), "o-", color=colour, label=label)
+        final.set(title=f"After {counted(len(own) - 1, 'question')}", xlabel="Answers that are wrong")
+        as_shares(final.xaxis)
+        for panel, label, columns in ((stepwise, "", 3), (final, "Not asking", 1)):
+            panel.axhline(own[0], color=GREY, linestyle=":", linewidth=1.2, label=label)
+            show_metric(panel, evaluation)
+            panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=columns, fontsize=9, columnspacing=1)
     return figure
 
 
@@ -95,22 +91,28 @@ def plot_stopping(evaluation: Evaluation) -> Figure:
     trace = _class_trace(evaluation, "Stopping")
     questions = trace.order.shape[1]
     budgets = sorted({0, min(questions, max(1, questions // 4)), questions}, reverse=True)
-    with canvas(3.7, 2) as (figure, (errors, effort)):
+    with canvas(3.7, 2, sharey=True) as (figure, (referrals, effort)):
+
+        def draw(outcomes: list[StoppingOutcome], label: str, look: dict[str, Any]) -> None:
+            errors = [outcome.wrong / outcome.decided for outcome in outcomes]
+            referrals.plot([1 - outcome.share_decided for outcome in outcomes], errors, label=label, **look)
+            if any(effort_spent := [outcome.mean_questions for outcome in outcomes]):
+                effort.plot(effort_spent, errors, **look)
+
         for budget in budgets:
             swept = (stopping_outcome(trace, threshold, budget) for threshold in THRESHOLDS)
-            outcomes = [outcome for outcome in swept if outcome.decided >= FEWEST_IN_A_POINT]
-            shares = [outcome.share_decided for outcome in outcomes]
-            colour = BEFORE if not budget else LEAD if budget == questions else COLOURS[1]
-            label = f"Up to {counted(budget, 'question')}" if budget else "No questions"
-            errors.plot(shares, [outcome.wrong / outcome.decided for outcome in outcomes], color=colour, label=label)
-            effort.plot(shares, [outcome.mean_questions for outcome in outcomes], color=colour)
-        if (ruled := evaluation.stopping) and ruled.error is not None:
-            for panel, height in ((errors, ruled.error), (effort, ruled.mean_questions)):
-                panel.plot(ruled.share_decided, height, "*", color=INK, markersize=12, label="The model's own rule")
-        for panel, title in ((errors, "Wrong among the decided cases"), (effort, "Questions a case, on average")):
-            panel.set(title=title, xlabel="Cases decided without referral")
-        as_shares(errors.xaxis, errors.yaxis, effort.xaxis)
-        figure.legend(*errors.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+            draw(
+                [outcome for outcome in swept if outcome.decided >= FEWEST_IN_A_POINT],
+                f"Up to {counted(budget, 'question')}" if budget else "No questions",
+                {"color": BEFORE if not budget else LEAD if budget == questions else COLOURS[1]},
+            )
+        if evaluation.stopping and evaluation.stopping.decided:
+            draw([evaluation.stopping], "The model's own rule", {"color": INK, "marker": "*", "ms": 12, "ls": ""})
+        referrals.set(title="Errors against referrals", xlabel="Cases referred to a person")
+        referrals.set_ylabel("Wrong among the decided cases")
+        effort.set(title="Errors against questions", xlabel="Questions a case, on average")
+        as_shares(referrals.xaxis, referrals.yaxis)
+        figure.legend(*referrals.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure
 
 
@@ -166,7 +168,7 @@ def plot_questions(evaluation: Evaluation) -> Figure:
     shares = shares[rows, :MOST_CONCEPTS]
     with canvas(0.9 + len(rows) * (0.34 if len(rows) <= 15 else 0.23)) as (figure, (panel,)):
         texts = [[f"{100 * share:.0f}" if share >= 0.02 else "" for share in row] for row in shares]
-        _heat(panel, shares / max(shares.max(), 0.6), texts, size=9.5 if shares.shape[1] <= 15 else 8)
+        _heat(panel, shares**0.7, texts, size=9.5 if shares.shape[1] <= 15 else 8)
         name_ticks(panel.yaxis, [short(names[row]) for row in rows])
         name_ticks(panel.xaxis, [str(step + 1) for step in range(shares.shape[1])])
         panel.set_xlabel("Question number (cells: % of cases)")

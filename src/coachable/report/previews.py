@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from coachable.data.images import decode
-from coachable.data.inputs import Arrays, Images, Inputs, Measurements
+from coachable.data.inputs import Images, Inputs, Measurements, Texts
 from coachable.errors import InputError
 
 _SIDE = 360
@@ -18,6 +18,7 @@ _TINY = 96
 """A smaller picture is shown pixel for pixel."""
 _MOST_VALUES = 10
 _MOST_PLANES = 16
+_MOST_CHARACTERS = 600
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ def preview(inputs: Inputs, row: int) -> Preview:
     if isinstance(inputs, Measurements):
         table = inputs.table.take(np.array([row]))
         return _values([(name, table.values(name).cells()[0] or "missing") for name in inputs.columns])
-    assert isinstance(inputs, Arrays)
+    if isinstance(inputs, Texts):
+        text = inputs.texts[row]
+        return Preview(text=text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…")
     return _array(np.asarray(inputs.fetch(inputs.keys[[row]]))[0])
 
 
