@@ -16,7 +16,9 @@ from matplotlib.ticker import MaxNLocator
 from coachable.evaluation.results import METRIC_NAMES, Evaluation
 from coachable.text import printable
 
-INK, GREY, PALE, LEAD, BEFORE = "#1d2733", "#5f6b7a", "#e4e8ee", "#1a63c7", "#d9822b"
+INK, GREY, PALE = "#1d2733", "#5f6b7a", "#e4e8ee"
+BEFORE, SOME, LEAD = "#d9822b", "#45c4a8", "#1a63c7"
+"""With no questions, with some, and with all."""
 COLOURS = ("#d9822b", "#14907c", "#a44fb8", "#cf4455", "#54a9dd", "#8a6d3b", "#86a523", "#e07fb0", "#34447c")
 SHADES = LinearSegmentedColormap.from_list("shades", ["#f5f8fc", "#8fb6ea", "#14498f"])
 _WIDTH = 9.2

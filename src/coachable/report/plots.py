@@ -21,6 +21,7 @@ from coachable.report.drawing import (
     INK,
     LEAD,
     SHADES,
+    SOME,
     as_shares,
     canvas,
     count_questions,
@@ -104,7 +105,7 @@ def plot_stopping(evaluation: Evaluation) -> Figure:
             draw(
                 [outcome for outcome in swept if outcome.decided >= FEWEST_IN_A_POINT],
                 f"Up to {counted(budget, 'question')}" if budget else "No questions",
-                {"color": BEFORE if not budget else LEAD if budget == questions else COLOURS[1]},
+                {"color": LEAD, "lw": 3.2} if budget == questions else {"color": SOME if budget else BEFORE},
             )
         if evaluation.stopping and evaluation.stopping.decided:
             draw([evaluation.stopping], "The model's own rule", {"color": INK, "marker": "*", "ms": 12, "ls": ""})
