@@ -136,17 +136,15 @@ def test_concept_quality_matches_scikit_learn(tmp_path, blank_plots):
     text, found = page_of(evaluated(), tmp_path).text("concepts"), predicted()[0]
     colours = [prediction.concepts["colour"].value for prediction in found]
     assert f"colour 400 {metrics.accuracy_score(FRAME.colour, colours):.1%}" in text
-    (((true, guessed), count),) = Counter(
-        p for p in zip(FRAME.colour, colours, strict=True) if p[0] != p[1]
-    ).most_common(1)
-    assert f"“{true}” taken for “{guessed}” ({count})" in text
+    swaps = Counter(f"“{t}” taken for “{p}”" for t, p in zip(FRAME.colour, colours, strict=True) if t != p)
     ticks = Counter(
         f"“{mark}” {'missed' if is_true else 'added'}"
         for mark in ("dots", "stripes")
         for is_true, prediction in zip(FRAME[f"marks::{mark}"], found, strict=True)
         if is_true != (mark in prediction.concepts["marks"].value)
     )
-    assert "{} ({})".format(*ticks.most_common(1)[0]) in text
+    for mistakes in (swaps, ticks):
+        assert any(f"{words} ({count})" in text for words, count in mistakes.items() if count == max(mistakes.values()))
 
 
 def test_the_stopping_table_matches_dialogues_held_one_by_one(tmp_path, blank_plots):

@@ -83,9 +83,10 @@ def test_every_model_gets_every_section_or_the_reason(model, target, tmp_path, b
     frame.loc[::7, ["colour", "marks::dots", "weight"]] = None
     data = toy_data(target, frame)
     page = page_of(coachable.evaluate(quickly(data, model=model), data.val, draws=1), tmp_path)
-    assert page.sections == SECTIONS
-    assert not re.search(r"\b(nan|None)\b", " ".join(map(page.text, SECTIONS)))
-    for section in ("concepts", "leakage"):
+    on_asking = {"policies", "wrong-answers", "questions", "cases"} if model == "blackbox" else set()
+    assert page.sections == [section for section in SECTIONS if section not in on_asking]
+    assert not re.search(r"\b(nan|None)\b", " ".join(map(page.text, page.sections)))
+    for section in ("summary", "concepts", "leakage"):
         assert ("A black box" in page.text(section)) == (model == "blackbox")
     for section in ("stopping", "calibration"):
         assert ("is a number" in page.text(section)) == (target == "amount")

@@ -60,6 +60,10 @@ class Experiment:
         return self.wrong if truthful else None
 
     @property
+    def takes_answers(self) -> bool:
+        return self.network.predicts_concepts or self.weighing.evidence is not None
+
+    @property
     def has_probabilities(self) -> bool:
         """Whether the model predicts any concept as a probability."""
         return self.network.predicts_concepts and not self.network.slots.numeric.all()

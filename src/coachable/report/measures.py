@@ -34,7 +34,11 @@ def leading_policy(evaluation: Evaluation) -> str:
 
 
 def leading_trace(evaluation: Evaluation) -> Trace:
-    return evaluation.traces[leading_policy(evaluation)]
+    """Without its questions, where no answer can change anything."""
+    trace = evaluation.traces[leading_policy(evaluation)]
+    if evaluation.experiment.takes_answers:
+        return trace
+    return Trace(trace.order[:, :0], trace.verdicts[:, :1], trace.labels[:, :1], trace.confidence[:, :1], trace.truth)
 
 
 def distinct_cases(evaluation: Evaluation) -> int:

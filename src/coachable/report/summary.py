@@ -36,6 +36,9 @@ def summarise(evaluation: Evaluation) -> Summary:
     curve = evaluation.curves[policy]
     if math.isnan(curve[0]):
         return Summary("unclear", "These cases cannot tell", "They are all of one class, so there is no AUC.", [])
+    if not evaluation.experiment.takes_answers:
+        finding = f"On its own, {metric} is {figure(curve[0])}, and no answer can change that."
+        return Summary("unclear", "A black box takes no answers", finding, ["The sections on asking are left out."])
     if len(curve) == 1:
         return Summary("unclear", "No question was asked", f"On its own, {metric} is {figure(curve[0])}.", [])
 
