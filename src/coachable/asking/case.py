@@ -7,8 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from coachable.asking.answers import Answers
+from coachable.asking.chance import seeds_of
 from coachable.asking.lookahead import Lookahead
 from coachable.asking.prediction import ConceptValue, Prediction, predictions
 from coachable.asking.rollout import Policy, choose
@@ -16,6 +18,7 @@ from coachable.asking.state import Impact, State
 from coachable.asking.stopping import Status, StoppingRule
 from coachable.asking.weighing import Weighing
 from coachable.errors import InputError
+from coachable.nn.heads import total
 from coachable.schema import Kind, Value
 
 UNSURE = 0.5
@@ -144,6 +147,14 @@ class Case:
 
     # The rest serves the packages above, and is not part of the public interface.
 
+    @torch.no_grad()
+    def another(self, features: NDArray[np.float32]) -> "Case":
+        """A fresh dialogue about other features. It shares the policy, which can take long to set up."""
+        network, seeds = self._start.network, seeds_of([features.round(3).tobytes().hex()])
+        encoding = network.encode(torch.tensor(features[None], device=network.device))
+        start = State.start(network, self._start.weighing, encoding, seeds)
+        return Case(start, self._history[0].policy, self._find_policy, self._certain, self._stopping)
+
     @property
     def state(self) -> State:
         return self._history[-1].state
@@ -174,10 +185,18 @@ class Case:
         if (np.abs(slots) > _FARTHEST).any():
             raise InputError(f"{value} is far beyond any {name!r} that the model has seen. Check the number.")
         answers = Answers.of(slots).to(self._start.network.device)
-        impact = self._start.impact(answers, self._certain if override else None)
+        impact = self._impact(answers, self._certain if override else self._start.weighing)
         reply = _Reply(concept, value, unsure, override, impact.scaled(UNSURE) if unsure else impact)
         self._history.append(self._history[-1].without(concept).after(reply))
         return self.prediction
+
+    def _impact(self, answers: Answers, weighing: Weighing) -> Impact:
+        """`State.impact` where only one concept is answered, without the work for all the others."""
+        start, weights = self._start, weighing.evidence
+        slopes = start.once("slopes", lambda: start.network.head.first.slopes(start.encoding.direction))
+        effect = total(start.encoding.shift(answers.values, answers.known), slopes)
+        evidence = None if weights is None else weights.unsqueeze(-1) * weighing.log_likelihood(answers)
+        return Impact(answers, effect.expand(1, len(weighing.change), -1), weighing.change, evidence)
 
     @torch.no_grad()
     def _doubts(self) -> list[bool]:

@@ -1,11 +1,10 @@
 """A state in the user's words: the label, and the concept values behind it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
 
 from coachable.asking.state import State
 from coachable.schema import Concept
@@ -77,29 +76,28 @@ def predictions(state: State) -> Iterator[Prediction]:
     answered = state.network.slots.sum(state.answers.known) > 0
     outputs = state.outputs if target.is_numeric else state.outputs.softmax(1)
     rows = (tensor.cpu().numpy() for tensor in (outputs, held, chances, answered))
-    for output, slots, chance, is_answered in zip(*rows, strict=True):
+    for row in zip(*rows, strict=True):
+        output, slots, chance, is_answered = (array.tolist() for array in row)  # Short lists are faster than arrays.
         concepts = {
-            concept.name: _concept_value(concept, slots[span], chance[among], bool(was_answered))
+            concept.name: _concept_value(concept, slots[span], chance[among], was_answered)
             for concept, span, among, was_answered in zip(
                 schema.concepts, schema.spans, outcomes.spans, is_answered, strict=True
             )
             if state.network.predicts_concepts
         }
         if target.is_numeric:
-            yield Prediction(float(output[0]) * target.std + target.mean, None, {}, concepts)
+            yield Prediction(output[0] * target.std + target.mean, None, {}, concepts)
         else:
-            ranked = {target.values[i]: float(output[i]) for i in np.argsort(-output, kind="stable")}
+            ranked = dict(sorted(zip(target.values, output, strict=True), key=itemgetter(1), reverse=True))
             yield Prediction(*next(iter(ranked.items())), ranked, concepts)
 
 
-def _concept_value(
-    concept: Concept, slots: NDArray[np.float32], chances: NDArray[np.float32], answered: bool
-) -> ConceptValue:
+def _concept_value(concept: Concept, slots: list[float], chances: list[float], answered: bool) -> ConceptValue:
     if concept.kind == "continuous":
-        return ConceptValue(float(slots[0]) * concept.std + concept.mean, None, {}, answered)
+        return ConceptValue(slots[0] * concept.std + concept.mean, None, {}, answered)
     if concept.kind == "multilabel":
-        ticks = dict(zip(concept.values, chances[1::2].tolist(), strict=True))
-        probability = float(chances.reshape(-1, 2).max(1).prod())
+        ticks = dict(zip(concept.values, chances[1::2], strict=True))
+        probability = math.prod(map(max, chances[::2], chances[1::2]))
         return ConceptValue(tuple(value for value, p in ticks.items() if p > 0.5), probability, ticks, answered)
-    probabilities = dict(zip(concept.values, chances.tolist(), strict=True))
-    return ConceptValue(concept.values[chances.argmax()], float(chances.max()), probabilities, answered)
+    probabilities = dict(zip(concept.values, chances, strict=True))
+    return ConceptValue(*max(probabilities.items(), key=itemgetter(1)), probabilities, answered)

@@ -46,7 +46,7 @@ def serve(
         def ready() -> None:
             tally = desk.queue.tally()
             cases, done = f"{sum(tally.values()):,}", f"{tally['done']:,}"
-            log.info("%s cases, %s done. Answers go to %s. Stop with Ctrl+C.", cases, done, desk.store.folder)
+            log.info("Cases: %s, done: %s. Answers go to %s. Stop with Ctrl+C.", cases, done, desk.store.folder)
             print(f"Open {server.address(listener)}", flush=True)
 
         server.run(desk, access, listener, ready)

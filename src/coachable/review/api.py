@@ -90,30 +90,30 @@ async def _refuse(_: Request, error: Exception) -> Response:
 def _review_routes(desk: Desk) -> APIRouter:
     routes = APIRouter()
 
-    async def soon(number: int, work: Callable[[], views.Review]) -> views.Review:
+    async def soon(number: int, reviewer: str, work: Callable[[], views.Review]) -> views.Review:
         # Milliseconds of small tensors finish sooner in turn than in threads. Only a backbone is worth a thread.
-        return work() if desk.is_encoded(number) else await run_in_threadpool(work)
+        return work() if desk.is_quick(number, reviewer) else await run_in_threadpool(work)
 
     @routes.post("/cases/{number}/answers")
     async def answer(number: Number, new: NewAnswer) -> views.Review:
         """Answer or correct any concept. The answer is on disk before the reply is sent."""
         said = (new.concept, new.value, new.unsure, new.override)
-        return await soon(number, lambda: desk.answer(number, new.reviewer, new.revision, *said))
+        return await soon(number, new.reviewer, lambda: desk.answer(number, new.reviewer, new.revision, *said))
 
     @routes.get("/cases/{number}")
     async def look(number: Number, reviewer: Reviewer) -> views.Review:
         """The case as this reviewer left it, with the prediction and the next question."""
-        return await soon(number, lambda: desk.look(number, reviewer))
+        return await soon(number, reviewer, lambda: desk.look(number, reviewer))
 
     @routes.post("/cases/{number}/undo")
     async def undo(number: Number, turn: Turn) -> views.Review:
         """Take back the decision, or else the latest answer."""
-        return await soon(number, lambda: desk.undo(number, turn.reviewer, turn.revision))
+        return await soon(number, turn.reviewer, lambda: desk.undo(number, turn.reviewer, turn.revision))
 
     @routes.post("/cases/{number}/decision")
     async def decide(number: Number, new: NewDecision) -> views.Review:
         """Settle the label: the predicted one, or any other."""
-        return await soon(number, lambda: desk.decide(number, new.reviewer, new.revision, new.label))
+        return await soon(number, new.reviewer, lambda: desk.decide(number, new.reviewer, new.revision, new.label))
 
     @routes.get("/cases/{number}/image", response_class=Response, responses={200: {"content": {"image/png": {}}}})
     def image(number: Number, size: Annotated[int, Query(ge=16, le=8192)] = 4096) -> Response:

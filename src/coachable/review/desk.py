@@ -5,6 +5,9 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+import torch
+
 from coachable.asking.case import Case
 from coachable.data.unlabelled import InputSource, many_inputs
 from coachable.errors import InputError
@@ -19,7 +22,7 @@ from coachable.review.refusals import Conflict
 from coachable.review.store import Store
 
 _OPEN_REVIEWS = 64
-"""So many stay in memory. Any other is rebuilt from its stored actions."""
+"""So many undecided ones stay in memory. Any other is rebuilt from its stored actions."""
 
 
 @dataclass
@@ -62,6 +65,7 @@ class Desk:
         self.ranker = Ranker(self.model, self.fingerprint, self.adviser, self.queue)
         self.queue.retry_unreadable()
         self._reviews: OrderedDict[tuple[int, str], _Review] = OrderedDict()
+        self._blank = self.model.open_encoded(np.zeros(self.model.encoder.width, dtype=np.float32))
         self._lock = threading.Lock()
 
     def close(self) -> None:
@@ -81,12 +85,9 @@ class Desk:
         self.ranker.features(self.queue[number])
         return number
 
-    def is_encoded(self, number: int) -> bool:
-        """Whether the case opens in milliseconds, without the backbone."""
-        try:
-            return self.ranker.known_features(self.queue[number]) is not None
-        except InputError:
-            return False
+    def is_quick(self, number: int, reviewer: str) -> bool:
+        """Whether to expect that a step takes milliseconds, because the backbone has run."""
+        return (number, reviewer) in self._reviews or self.queue.is_ranked(number)
 
     def look(self, number: int, reviewer: str) -> views.Review:
         return self._act(number, reviewer, 0, None)
@@ -109,16 +110,12 @@ class Desk:
 
     def _act(self, number: int, reviewer: str, revision: int, action: Action | None) -> views.Review:
         entry = self.queue[number]
-        try:
-            stamp, features = self.ranker.stamp(entry), self.ranker.features(entry)
-        except InputError as problem:
-            self.ranker.set_aside(entry, problem)
-            raise
-        with self._lock:
+        features, stamp = self.ranker.features(entry)
+        with self._lock, torch.inference_mode():
             # It is out of the cache until it is stored, so that memory never runs ahead of the disk.
             review = self._reviews.pop((number, reviewer), None)
             if review is None or review.stamp != stamp:
-                review = _Review(self.model.open_encoded(features), stamp)
+                review = _Review(self._blank.another(features), stamp)
             with self.store.transaction() as database:
                 for stored in journal.read(self.store, number, reviewer)[len(review.actions) :]:
                     review.apply(stored)
@@ -131,7 +128,8 @@ class Desk:
                     review.apply(action)
                     journal.append(database, number, reviewer, review.actions, self.fingerprint)
                     claim(database, reviewer, number)
-            self._reviews[number, reviewer] = review
+            if journal.decision(review.actions) is None:
+                self._reviews[number, reviewer] = review
             if len(self._reviews) > _OPEN_REVIEWS:
                 self._reviews.popitem(last=False)
             return self._view(entry, reviewer, review)

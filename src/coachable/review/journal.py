@@ -58,13 +58,13 @@ def standing(actions: Iterable[Action]) -> list[Action]:
     return kept
 
 
-def decision(actions: Iterable[Action]) -> Said:
-    """The label that the reviewer has settled on, if any."""
-    return next((action.value for action in standing(actions) if action.kind == "decision"), None)
+def decision(actions: Sequence[Action]) -> Said:
+    """The label that the reviewer has settled on, if any. Only its undo can follow a decision."""
+    return actions[-1].value if actions and actions[-1].kind == "decision" else None
 
 
 def decisions(store: Store, number: int) -> dict[str, Said]:
-    """By reviewer. Only an undo can follow a decision, so one that stands is the last action of its review."""
+    """The same for all of a case's reviewers."""
     query = "SELECT reviewer, kind, value, max(revision) FROM actions WHERE number = ? GROUP BY reviewer"
     return {who: json.loads(value) for who, kind, value, _ in store.rows(query, number) if kind == "decision"}
 

@@ -41,6 +41,9 @@ class Queue:
             return Entry(*row)
         raise NotFound(f"The queue has no case number {number}.")
 
+    def is_ranked(self, number: int) -> bool:
+        return bool(self.store.rows("SELECT 1 FROM cases WHERE number = ? AND priority IS NOT NULL", number))
+
     def page(self, state: str, offset: int, limit: int) -> list[Entry]:
         query = f"{_SELECT} WHERE state = ? ORDER BY priority, number LIMIT ? OFFSET ?"
         return [Entry(*row) for row in self.store.rows(query, state, limit, offset)]

@@ -27,17 +27,18 @@ class Ranker:
         self.model, self.fingerprint, self.adviser, self.queue = model, fingerprint, adviser, queue
         self.store = queue.store
 
-    def known_features(self, entry: Entry) -> NDArray[np.float32] | None:
-        """None if the backbone has yet to run, or the input or the model has changed since it did."""
-        query = "SELECT vector FROM features WHERE number = ? AND stamp = ?"
-        found = self.store.rows(query, entry.number, self.stamp(entry))
-        return np.frombuffer(found[0][0], dtype="<f4") if found else None
+    def features(self, entry: Entry) -> tuple[NDArray[np.float32], str]:
+        """With a stamp that changes when the input or the model does. Only then does the backbone run again."""
+        try:
+            stamp = self._stamp(entry)
+            found = self.store.rows("SELECT vector FROM features WHERE number = ? AND stamp = ?", entry.number, stamp)
+            is_known = found and not entry.problem
+            return np.frombuffer(found[0][0], dtype="<f4") if is_known else self._rank([entry])[0], stamp
+        except InputError as problem:
+            self._set_aside(entry, problem)
+            raise
 
-    def features(self, entry: Entry) -> NDArray[np.float32]:
-        known = None if entry.problem else self.known_features(entry)
-        return self._rank([entry])[0] if known is None else known
-
-    def stamp(self, entry: Entry) -> str:
+    def _stamp(self, entry: Entry) -> str:
         version = sources.version(entry.input, self.model.layout, self.store.folder)
         return hashlib.sha256(f"{self.fingerprint} {version}".encode()).hexdigest()[:16]
 
@@ -50,11 +51,16 @@ class Ranker:
 
     @contextmanager
     def in_background(self) -> Iterator[None]:
-        """Rank a few cases now, so that work can start, and the rest while the block runs."""
+        """Rank a few cases now, so that work can start, and the rest while the block runs.
+
+        The calling thread keeps one core, which is all that an answer's small tensors can use.
+        """
         self.rank_some(_FIRST_BATCH)
-        stop = threading.Event()
+        stop, cores = threading.Event(), torch.get_num_threads()
+        torch.set_num_threads(1)
 
         def work() -> None:
+            torch.set_num_threads(max(cores - 1, 1))
             while not stop.is_set() and self.rank_some():
                 pass
 
@@ -65,8 +71,9 @@ class Ranker:
         finally:
             stop.set()
             thread.join()
+            torch.set_num_threads(cores)
 
-    def set_aside(self, entry: Entry, problem: InputError) -> None:
+    def _set_aside(self, entry: Entry, problem: InputError) -> None:
         log.warning("Set aside case %r. %s", entry.id, problem)
         with self.store.transaction() as database:
             database.execute("UPDATE cases SET problem = ? WHERE number = ?", (str(problem), entry.number))
@@ -76,7 +83,7 @@ class Ranker:
             self._rank(entries)
         except InputError as problem:
             if len(entries) == 1:
-                self.set_aside(entries[0], problem)
+                self._set_aside(entries[0], problem)
             else:
                 self._rank_or_set_aside(entries[: len(entries) // 2])
                 self._rank_or_set_aside(entries[len(entries) // 2 :])
@@ -84,7 +91,7 @@ class Ranker:
     @torch.no_grad()
     def _rank(self, entries: Sequence[Entry]) -> NDArray[np.float32]:
         model, count = self.model, len(entries)
-        stamps = [self.stamp(entry) for entry in entries]
+        stamps = [self._stamp(entry) for entry in entries]
         inputs = sources.restored([entry.input for entry in entries], model.layout, self.store.folder)
         features = np.array(model.encoder.features(inputs, cache=count > 1), dtype="<f4")
         nothing = np.full((count, model.schema.slots), np.nan, dtype=np.float32)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 
@@ -14,7 +15,7 @@ from coachable.errors import InputError
 
 def stored(inputs: Inputs) -> Sequence[str]:
     if isinstance(inputs, Images):
-        return [str(Path(source).absolute()) for source in inputs.sources]  # type: ignore[arg-type]
+        return [str(cast(Path, source).absolute()) for source in inputs.sources]
     if isinstance(inputs, Texts):
         return inputs.texts
     assert isinstance(inputs, Measurements)

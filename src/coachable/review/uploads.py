@@ -31,7 +31,7 @@ def receive(body: bytes, layout: Layout, store: Path) -> tuple[str, str]:
             scratch.write_bytes(body)
         return name, f"uploads/{name}"
     text = _text(body)
-    (input,) = stored(one_input(text if layout.input_kind == "text" else _numbers(text, layout), layout))
+    (input,) = stored(one_input(text if layout.input_kind == "text" else _measurements(text, layout), layout))
     return _name(input.encode()), input
 
 
@@ -65,11 +65,11 @@ def _text(body: bytes) -> str:
     return text
 
 
-def _numbers(text: str, layout: Layout) -> dict[str, object]:
+def _measurements(text: str, layout: Layout) -> dict[str, object]:
     try:
         given = json.loads(text)
     except (ValueError, RecursionError):
         given = None
     if not isinstance(given, dict) or not all(isinstance(v, str | int | float | None) for v in given.values()):
-        raise InputError(f"This model takes a JSON object with a number for each of {listed(layout.input)}.")
+        raise InputError(f"This model takes a JSON object with a value for each of {listed(layout.input)}.")
     return given
