@@ -123,7 +123,7 @@ def test_a_whole_review_by_keyboard(visit, open_desk, tmp_path):
     keys = {"round": "2", "colour": "c", "marks": "1 2 1 Enter", "grade": "u 3", "weight": "9 . 5 Enter"}
     while question := desk.look(second.number, "ann").question:
         press(page, *keys.pop(question.concept).split())
-    press(page, "o", "ArrowDown", "ArrowDown", "Enter")
+    press(page, "o", "ArrowDown", "Enter")
     expect(page.locator("#progress-text")).to_have_text("1 of 2 done")
     settle(page)
     review = desk.look(second.number, "ann")
@@ -151,7 +151,7 @@ def test_undo_reload_and_a_lost_reply(visit, open_desk, tmp_path):
     press(page, "a", "z")
     for expected in seen[::-1]:
         assert page.locator("#case").inner_text() == expected
-        click(page, "Undo", "#answers") if expected != seen[0] else expect(page.locator("#undo")).to_be_disabled()
+        click(page, "Undo", "#question") if expected != seen[0] else expect(page.locator("#undo")).to_be_disabled()
 
     desk.answer(desk.queue.hand_out("ann"), "ann", 6, "hue", "red", False, False)
     press(page, "c")

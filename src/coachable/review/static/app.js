@@ -105,15 +105,12 @@ function pick(name) {
   const earlier = review.answers.find((given) => given.concept === current);
   const guesses = $("guesses").checked;
   const usual = review.advice.status === "ask" ? `Question ${review.answers.length + 1}` : "Optional question";
-  if (concept) {
-    showQuestion(concept, {
-      heading: picked ? (earlier ? "Change your answer" : "Your choice of concept") : usual,
-      guess: guesses && !earlier ? review.prediction.concepts[current] : null,
-      earlier,
-      onAnswer: answer,
-      onBack: picked && (() => pick(null)),
-    });
-  } else showNoQuestion("Questions", review.decision === null ? "No question is left." : "This review is closed.");
+  const chosen = earlier ? "Change your answer" : "Your choice of concept";
+  $("question-heading").textContent = concept ? (picked ? chosen : usual) : "Questions";
+  $("back").hidden = !picked;
+  const guess = guesses && !earlier ? review.prediction.concepts[current] : null;
+  if (concept) showQuestion(concept, { guess, earlier, onAnswer: answer });
+  else showNoQuestion(review.decision === null ? "No question is left." : "This review is closed.");
   showConcepts(review, model.concepts, { current, guesses, onPick: pick });
   ($("question").querySelector("[type=number]") ?? $("question-text")).focus({ preventScroll: !picked });
 }
@@ -196,6 +193,7 @@ async function checkSignIn(form) {
 }
 
 $("undo").onclick = undo;
+$("back").onclick = () => pick(null);
 $("again").onclick = () => step(() => moveOn());
 $("export").onclick = () => step(download);
 $("sign-in").querySelector("form").reviewer.value = reviewer ?? "";

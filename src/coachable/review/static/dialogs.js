@@ -30,16 +30,16 @@ export function prepareUpload({ input_kind: kind, inputs, limits }, onAdded) {
   const formats = `${limits.formats.join(", ")}; up to ${limits.bytes / 1e6} MB and ${limits.pixels / 1e6} megapixels.`;
   const file = h("input", { type: "file", required: true });
   const text = h("textarea", { rows: 7, required: true });
-  const numbers = inputs.map(() => numberInput({ required: false }));
+  const cells = inputs.map(() => h("input"));
   const fields = {
     image: [h("label", {}, "Image", file), h("small.muted", {}, formats)],
     text: [h("label", {}, "Text", text), h("small.muted", {}, `Up to ${count(limits.characters)} characters.`)],
-    measurements: h("div.fields", {}, inputs.map((name, index) => h("label", {}, title(name), numbers[index]))),
+    measurements: h("div.fields", {}, inputs.map((name, index) => h("label", {}, title(name), cells[index]))),
   };
   fill($("add-fields"), fields[kind]);
 
   const upload = async (form) => {
-    const measured = Object.fromEntries(inputs.map((name, index) => [name, numbers[index].value]));
+    const measured = Object.fromEntries(inputs.map((name, index) => [name, cells[index].value]));
     const body = { image: file.files[0], text: text.value, measurements: JSON.stringify(measured) }[kind];
     if (body.size > limits.bytes) throw new Refusal(413, `This file is larger than ${limits.bytes / 1e6} MB.`);
     const query = new URLSearchParams({ name: body.name ?? "" });
@@ -55,6 +55,7 @@ export function askForLabel(prediction, target, onLabel) {
   const option = ([label, probability]) => h("option", { value: label }, `${inWords(label)} (${percent(probability)})`);
   const size = Math.min(target.values.length, 8);
   const field = isClass ? h("select", { size, required: true }, ranked(prediction).map(option)) : numberInput({});
+  if (isClass) field.value = prediction.label;
   field.onkeydown = (event) => {
     if (event.key !== "Enter") return;
     event.preventDefault();

@@ -12,10 +12,11 @@ export const ranked = ({ probabilities }) => Object.entries(probabilities).sort(
 export function showPrediction({ prediction, before }, target) {
   const was = before && inWords(before.label) !== inWords(prediction.label) && `was ${inWords(before.label)}`;
   const isClass = prediction.probability !== null;
+  const heading = h("h2.overline.clipped", {}, `Predicted ${title(target.name).toLowerCase()}`);
   fill(
     $("prediction"),
-    h("h2.overline", {}, `Predicted ${title(target.name).toLowerCase()}`),
-    h("p.headline", {}, h("strong.clipped", {}, inWords(prediction.label)), was && h("span.chip.clipped", {}, was)),
+    h("div.row.spread", {}, heading, was && h("span.chip.clipped", {}, was)),
+    h("p.headline", {}, inWords(prediction.label)),
     isClass ? bars(prediction, before) : scale(prediction.label, before?.label, target),
   );
 }

@@ -4,13 +4,12 @@ import { $, fill, h, keyButton, keyHint } from "./dom.js";
 import { amount, inWords, percent, spaced } from "./words.js";
 
 /** `guess` is the model's own answer, or null where it is hidden. `earlier` is the answer that this one replaces. */
-export function showQuestion(concept, { heading, guess, earlier, onAnswer, onBack }) {
+export function showQuestion(concept, { guess, earlier, onAnswer }) {
   const unsure = h("input", { type: "checkbox", "data-key": "u" });
   const answer = (value) => onAnswer({ concept: concept.name, value, unsure: value !== null && unsure.checked });
   const control = { multilabel: ticks, continuous: number }[concept.kind] ?? choices;
   fill(
-    $("question"),
-    h("div.card-head", {}, h("p.overline", {}, heading), onBack && backButton(onBack)),
+    $("question-body"),
     h("h2", { id: "question-text", tabindex: -1 }, concept.question),
     control(concept, guess, earlier?.value, answer),
     h(
@@ -22,12 +21,9 @@ export function showQuestion(concept, { heading, guess, earlier, onAnswer, onBac
   );
 }
 
-export function showNoQuestion(heading, text) {
-  const head = h("div.card-head", {}, h("p.overline", {}, heading));
-  fill($("question"), head, h("h2.muted", { id: "question-text", tabindex: -1 }, text));
+export function showNoQuestion(text) {
+  fill($("question-body"), h("h2.muted", { id: "question-text", tabindex: -1 }, text));
 }
-
-const backButton = (onclick) => h("button.quiet", { "data-key": "escape", onclick }, "Back", keyHint("esc"));
 
 /** A digit is its own key. Where values are other numbers, a key beside them could be taken for one. */
 function keysOf(values) {

@@ -80,7 +80,7 @@ function row({ number, name, excerpt, label, probability, problem, decisions }) 
     h(
       "span.lines",
       {},
-      h("span.clipped", {}, excerpt ?? caseName(name)),
+      h("span.clipped", {}, excerpt ?? caseName(name).replace(/^.*\//, "")),
       problem
         ? h("small.muted", {}, problem)
         : h("small.muted.row.spread", {}, h("span.clipped", {}, said), h("span.aside.clipped", {}, aside)),
