@@ -12,7 +12,7 @@ from torch import nn
 
 from coachable.data import images
 from coachable.data.cache import cached_features, scratch_array
-from coachable.data.inputs import Arrays, Images, Inputs, Measurements, Texts
+from coachable.data.inputs import Arrays, Images, Inputs, Measurements, Texts, require_readable
 from coachable.data.preprocessing import (
     ArrayPreprocessing,
     ImagePreprocessing,
@@ -50,6 +50,14 @@ class Encoder:
 
     def features(self, inputs: Inputs, cache: bool = True) -> NDArray[np.float32]:
         """[cases, width], memory-mapped."""
+        try:
+            return self._features(inputs, cache)
+        except InputError:
+            if len(inputs) > 1:
+                require_readable([inputs])  # It names every bad file, not just the first.
+            raise
+
+    def _features(self, inputs: Inputs, cache: bool) -> NDArray[np.float32]:
         load = self.preprocessing.loader(inputs)
         self.backbone.to(self.device).eval()
 

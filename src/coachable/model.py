@@ -94,12 +94,13 @@ class Model:
         answers: TableSource | None = None,
         reliability: Reliability = 1.0,
         evidence: bool = True,
+        skip_unreadable: bool = False,
     ) -> list[Prediction]:
-        """Predictions for a table, an image, a folder of images, an array, or the cases of a split.
+        """Predictions for a table, a file, a folder of files, a list of texts, an array, or the cases of a split.
 
         `answers` is a table of what experts have said. A case that it rates twice is predicted twice.
         """
-        ids, inputs = many_inputs(source, self.layout, images)
+        ids, inputs = many_inputs(source, self.layout, images, skip_unreadable)
         rows, said = np.arange(len(ids)), None
         if answers is not None:
             rows, said = self.ratings(answers).for_every_case(ids)

@@ -20,6 +20,7 @@ class Origin(Record):
     sha256: str
     rows: tuple[int, ...] = ()
     task: str | None = None
+    sheet: str | None = None
 
     def read(self, split: str, layout: Layout) -> Cases:
         path, remedy = Path(self.path), f"Give a table of cases in place of the {split} split."
@@ -29,7 +30,8 @@ class Origin(Record):
             return cases
         if self.task or sha256(path) != self.sha256:
             raise InputError(f"The {split} split came from {path}, which has changed since training. {remedy}")
-        return read_cases(load_table(path, layout.missing).take(np.array(self.rows)), layout)
+        source = path if self.sheet is None else f"{path}#{self.sheet}"
+        return read_cases(load_table(source, layout.missing).take(np.array(self.rows)), layout)
 
 
 def origins(data: Data) -> dict[str, Origin]:
@@ -39,7 +41,7 @@ def origins(data: Data) -> dict[str, Origin]:
         splits = {"test": data.test, "val": data.val}
         return {split: Origin(path=folder, sha256=cases.fingerprint(), task=name) for split, cases in splits.items()}
     return {
-        split: Origin(path=str(path), sha256=sha256(path), rows=cases.table.positions.tolist())
+        split: Origin(path=str(path), sha256=sha256(path), rows=cases.table.positions.tolist(), sheet=cases.table.sheet)
         for split, cases in data.splits.items()
         if (path := cases.table.path) and path.is_file()
     }

@@ -6,27 +6,36 @@ import unicodedata
 from decimal import Context, Decimal
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
-_YES = frozenset({"1", "yes", "y", "true", "t", "x", "✓", "✔"})
+TICKS = frozenset({"x", "✓", "✔", "☑"})
+_YES = frozenset({"1", "yes", "y", "true", "t", *TICKS})
 _NO = frozenset({"0", "no", "n", "false", "f"})
+# What word processors and East Asian keyboards make of ASCII, and marks that cannot be seen.
+_PLAIN = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | str.maketrans(
+    "−–—‘’“”", "---''\"\"", "\u200b\u200e\u200f\ufe0f\ufeff\xad"
+)
+
+
+def _plain(text: str) -> str:
+    return text.strip() if text.isascii() else unicodedata.normalize("NFC", text).translate(_PLAIN).strip()
 
 
 def number(text: str) -> float | None:
     """The finite number that the text spells, if any."""
-    text = text.strip()
+    text = _plain(text)
     value = float(text) if _NUMBER.fullmatch(text) else math.inf
     return value if math.isfinite(value) else None
 
 
 def folded(text: str) -> str:
     """The text without differences of case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(_plain(text).casefold().split())
 
 
 def value_key(text: str) -> str:
     """Equal for two spellings of one value: `Red ` and `red`, `1.0` and `1`."""
     if number(text) is None:
         return folded(text)
-    amount = Decimal(text.strip())
+    amount = Decimal(_plain(text))
     return format(amount.normalize(Context(prec=len(text))), "f") if amount else "0"
 
 

@@ -3,20 +3,19 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coachable.console import log
-from coachable.data.assembly import case_ids
-from coachable.data.images import IMAGE_SUFFIXES
+from coachable.data.assembly import as_trained, case_ids, id_column
 from coachable.data.labels import concept_slots, has_concept
 from coachable.data.options import Layout
+from coachable.data.paths import as_posix, stem_key
 from coachable.data.table import Rows, Table
 from coachable.errors import InputError, listed, suggestion
 from coachable.schema import Schema
-from coachable.spelling import folded
+from coachable.spelling import folded, value_key
 
 _Key = tuple[str, ...]
 
@@ -31,7 +30,7 @@ class Ratings:
 
     def join(self, ids: Sequence[str]) -> tuple[Rows, Rows]:
         """The positions of the cases and the ratings that belong together, pair by pair."""
-        # Ids match as written where they can. Failing that, letter case and a file's extension are let go.
+        # Ids match as written where they can. Failing that, letter case, leading zeros and a file's extension are let go.
         strict, lax = _Index(ids, self.by_file, False), _Index(ids, self.by_file, True)
         pairs = [(case, rating) for rating, rated in enumerate(self.ids) for case in strict[rated] or lax[rated]]
         joined = np.array(sorted(pairs), dtype=np.intp).reshape(-1, 2)
@@ -70,17 +69,19 @@ class _Index:
         return cases
 
     def _key(self, case_id: str) -> _Key:
-        case_id = folded(case_id) if self.lax else case_id
         if not self.by_file:
-            return (case_id,)
-        path = PurePosixPath(case_id.replace("\\", "/"))
-        return (path.with_suffix("") if self.lax and path.suffix in IMAGE_SUFFIXES else path).parts
+            return (value_key(case_id) if self.lax else case_id,)
+        parts = tuple(part for part in as_posix(case_id).split("/") if part not in ("", "."))
+        return (*map(folded, parts[:-1]), *map(stem_key, parts[-1:])) if self.lax else parts
 
 
 def read_ratings(table: Table, schema: Schema, layout: Layout) -> Ratings:
+    table = as_trained(table, layout)
+    if not (_has_own_ids(table, schema, layout) or id_column(table, layout)):
+        log.warning("%s has no column 'id', so its rows are matched to the cases by their numbers.", table.name)
     roles = filter(None, (schema.target.name, layout.id, layout.split, *layout.input))
     ids = table.text("id").cells() if _has_own_ids(table, schema, layout) else case_ids(table, layout)
-    rest = table.without([*layout.unused, *roles])
+    rest = table.without([*layout.unused, *table.unnamed, *roles])
     concepts = {folded(name) for name in schema.names}
     unanswered = [concept.name for concept in schema.concepts if not has_concept(rest, concept)]
     strange = [n for n in rest.columns if folded(n.partition("::")[0]) not in concepts and folded(n) != "id"]

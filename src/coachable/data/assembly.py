@@ -6,13 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from coachable.console import log
-from coachable.data import splits
+from coachable.data import limits, splits
 from coachable.data.cases import Cases, Data
 from coachable.data.inference import NotAConcept, infer_concept, infer_target
-from coachable.data.inputs import image_folder, input_kind, read_inputs
+from coachable.data.inputs import input_kind, read_inputs
 from coachable.data.labels import concept_slots, has_concept, targets
+from coachable.data.memory import spread
+from coachable.data.paths import image_folder
+from coachable.data.screening import readable, require_files
 from coachable.data.options import ConceptOptions, DataOptions, Layout
-from coachable.data.table import Rows, Table
+from coachable.data.table import Rows, Table, numbered
 from coachable.errors import InputError, listed, unknown
 from coachable.schema import Schema
 from coachable.spelling import folded
@@ -21,17 +24,24 @@ HELD_OUT = 0.15
 """The share of the training rows that becomes the validation or test split, where one is not given."""
 
 
-def assemble(table: Table, options: DataOptions, others: Mapping[str, Table]) -> Data:
+def assemble(table: Table, options: DataOptions, others: Mapping[str, Table], check_files: bool = True) -> Data:
     """`others` holds the splits that came in tables of their own."""
+    table = spread(replace(table, decimal=options.decimal), options.input)
     layout = _layout(table, options, may_name_splits=not others)
-    cases = labelled_cases(table, layout, options.target)
+    read = {name: _labelled(t, layout, options.target) for name, t in {"train": table, **others}.items()}
+    if options.skip_unreadable:
+        read = {name: readable(cases, layout.input[0]) for name, cases in read.items()}
+    elif check_files:
+        require_files(read, layout.input[0])
+    for cases in read.values():
+        _require_ids(cases.table, layout)
+    cases = read.pop("train")
     parts = {"train": cases}
     if layout.split:
         parts = {name: cases.take(rows) for name, rows in splits.by_column(cases.table, layout.split).items()}
     if clash := parts.keys() & others.keys():
         raise InputError(f"Column {layout.split!r} and a table of its own both give the {clash.pop()} split.")
-    parts |= {name: labelled_cases(other, layout, options.target) for name, other in others.items()}
-    return complete(parts, layout, options)
+    return complete(parts | read, layout, options)
 
 
 def complete(parts: dict[str, Cases], layout: Layout, options: DataOptions) -> Data:
@@ -60,19 +70,38 @@ def check_labels(table: Table, schema: Schema) -> None:
     targets(table, schema.target)
 
 
+def id_column(table: Table, layout: Layout) -> str | None:
+    by_file = layout.input_kind == "image" and not table.objects
+    return layout.id or (layout.input[0] if by_file else None)
+
+
 def case_ids(table: Table, layout: Layout) -> list[str]:
     """The id column, else the file name, else the row's number among the data rows."""
-    if column := layout.id or (layout.input[0] if layout.input_kind == "image" else None):
-        ids = table.text(column)
-        if "" in ids.texts:
-            raise table.error_at(column, ids, ids.texts.index(""), "it is blank, but every case needs one.")
-        return ids.cells()
-    return [str(position + 1) for position in table.positions.tolist()]
+    _require_ids(table, layout)
+    return _ids(table, layout)
 
 
-def read_cases(table: Table, layout: Layout) -> Cases:
-    ids = case_ids(table, layout)
-    return Cases(table.without(layout.unused), read_inputs(table, layout), ids)
+def _ids(table: Table, layout: Layout) -> list[str]:
+    column = id_column(table, layout)
+    return table.text(column).cells() if column else [str(position + 1) for position in table.positions.tolist()]
+
+
+def _require_ids(table: Table, layout: Layout) -> None:
+    if (column := id_column(table, layout)) and "" in (ids := table.text(column)).texts:
+        raise table.error_at(column, ids, ids.texts.index(""), "it is blank, but every case needs one.")
+
+
+def read_cases(table: Table, layout: Layout, skip_unreadable: bool = False) -> Cases:
+    return _checked(_unchecked(as_trained(table, layout), layout), layout, skip_unreadable)
+
+
+def labelled_cases(table: Table, layout: Layout, target: str) -> Cases:
+    return _checked(_labelled(table, layout, target), layout, skip_unreadable=False)
+
+
+def as_trained(table: Table, layout: Layout) -> Table:
+    """The table under the options that its model was trained with."""
+    return spread(replace(table, decimal=layout.decimal), layout.input)
 
 
 def rows_with_target(table: Table, target: str) -> Rows:
@@ -80,14 +109,28 @@ def rows_with_target(table: Table, target: str) -> Rows:
     if blank.all():
         raise InputError(f"{table.name} has no value in the target column {target!r}.")
     if blank.any():
-        rows = listed(map(str, table.lines[blank]), 5).replace("'", "")
+        rows = numbered(table.lines[blank].tolist())
         log.warning("Left out %s rows of %s without a target: %s.", f"{blank.sum():,}", table.name, rows)
     return np.flatnonzero(~blank)
 
 
-def labelled_cases(table: Table, layout: Layout, target: str) -> Cases:
+def _labelled(table: Table, layout: Layout, target: str) -> Cases:
+    table = as_trained(table, layout)
     rows = rows_with_target(table, target)
-    return read_cases(table if len(rows) == len(table) else table.take(rows), layout)
+    return _unchecked(table if len(rows) == len(table) else table.take(rows), layout)
+
+
+def _unchecked(table: Table, layout: Layout) -> Cases:
+    return Cases(table.without(layout.unused), read_inputs(table, layout), _ids(table, layout))
+
+
+def _checked(cases: Cases, layout: Layout, skip_unreadable: bool) -> Cases:
+    if skip_unreadable:
+        cases = readable(cases, layout.input[0])
+    else:
+        require_files({"": cases}, layout.input[0])
+    _require_ids(cases.table, layout)
+    return cases
 
 
 def _layout(table: Table, options: DataOptions, may_name_splits: bool) -> Layout:
@@ -102,7 +145,10 @@ def _layout(table: Table, options: DataOptions, may_name_splits: bool) -> Layout
         split = next((n for n, c in table.columns.items() if n not in taken and splits.names_splits(c)), None)
         if split:
             log.info("Took the splits from column %r.", split)
-    kind = input_kind(table, inputs, options.images)
+    kind = options.input_kind or input_kind(table, inputs, options.images)
+    if kind != "measurements" and len(inputs) > 1:
+        raise InputError(f"An input of kind {kind!r} comes from one column, not from {listed(inputs)}.")
+    kinds = {table.find(name): given.kind for name, given in options.describe.items() if table.has(name)}
     images = str(image_folder(table, inputs[0], options.images).resolve()) if kind == "image" else None
     return Layout(
         input_kind=kind,
@@ -111,6 +157,8 @@ def _layout(table: Table, options: DataOptions, may_name_splits: bool) -> Layout
         id=options.id,
         split=split,
         missing=options.missing,
+        decimal=options.decimal,
+        kinds={name: given for name in inputs if (given := kinds.get(name))},
     )
 
 
@@ -126,8 +174,14 @@ def _schema(tables: Sequence[Table], layout: Layout, options: DataOptions) -> tu
     if twice := [name for name in options.concepts if train.has(name) and train.find(name) in taken]:
         raise InputError(f"{twice[0]!r} cannot be a concept: it has another role, or is ignored.")
     columns = [name for name in columns if name not in taken and not splits.names_splits(train.text(name))]
+    for name in sorted(train.unnamed.intersection(columns) if not options.concepts else ()):
+        log.info("Set aside %s, which has no header, as a saved index has none.", name)
+        columns.remove(name)
+    if ticked := [name for name in (*columns, target) if name in train.ticked]:
+        log.info("Took the blanks among the ticks to mean no in %s.", listed(ticked, 5))
     names = list({folded(n := name.partition("::")[0].strip()): n for name in columns}.values())
 
+    limits.SLOTS.check(len(names), train.name)
     described = {folded(name): description for name, description in options.describe.items()}
     for name in options.describe:
         if folded(name) not in map(folded, [*train.columns, *names]):
@@ -144,6 +198,7 @@ def _schema(tables: Sequence[Table], layout: Layout, options: DataOptions) -> tu
             log.warning("Set aside column %r: %s.", name, reason)
     if not concepts:
         raise InputError(f"{train.name} has no column left that could be a concept.")
+    limits.SLOTS.check(sum(concept.slots for concept in concepts), train.name)
     kept = {folded(concept.name) for concept in concepts}
     used = {*roles, *(name for name in columns if folded(name.partition("::")[0]) in kept)}
     described_target = infer_target(tables, target, described.get(folded(target), ConceptOptions()))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from coachable.data import splits
-from coachable.data.inputs import Inputs
+from coachable.data.inputs import Inputs, Texts
 from coachable.data.options import Layout
 from coachable.data.table import Column, Rows, Table
 from coachable.schema import Schema
@@ -39,8 +39,10 @@ class Cases:
         return digest.hexdigest()
 
     def groups(self, column: str | None) -> Rows:
-        """A number per group, or else per id."""
-        return splits.group_codes(self.table.text(column) if column else Column.of(self.ids))
+        """A number per group, or else per text or id."""
+        if column:
+            return splits.group_codes(self.table.present(column))
+        return splits.group_codes(Column.of_texts(self.inputs.texts if isinstance(self.inputs, Texts) else self.ids))
 
     def carve(self, shares: Mapping[str, float], target: str, group: str | None, seed: int) -> dict[str, "Cases"]:
         """Stratified splits with these shares. Cases of one group, or else of one id, stay together."""

@@ -2,23 +2,36 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coachable.data.table import Table
+from coachable.data.table import NO_TICKS, Table
 from coachable.errors import InputError
 from coachable.schema import Concept, Schema
-from coachable.spelling import folded, truth
+from coachable.spelling import folded, truth, value_key
 
-NO_TICKS = "(none)"
-"""In a cell that lists a multilabel concept's values: none of them applies."""
+__all__ = ["NO_TICKS", "concept_slots", "has_concept", "parse_column", "parse_ticks", "split_cell", "targets"]
+
+_QUOTED = r"""'([^']*)'|"([^"]*)\""""
+_SAVED_LIST = re.compile(rf"\[\s*+((?:{_QUOTED}|\d++)[,\s]*+)*+\]")
 
 
-def split_cell(text: str) -> list[str]:
-    """The values in a cell that holds several."""
-    return [] if text == NO_TICKS else [part.strip() for part in re.split("[;|,]", text) if part.strip()]
+def split_cell(text: str, known: Container[str] = ()) -> list[str]:
+    """The values in a cell that holds several. Those whose keys are `known` may hold a separator themselves."""
+    if folded(text) == NO_TICKS and NO_TICKS not in known:
+        return []
+    if _SAVED_LIST.fullmatch(text):
+        return ["".join(groups) for groups in re.findall(rf"{_QUOTED}|(\d+)", text)]
+    pieces = re.split(r"([;|,\n])" if known or not re.search(r"[;|\n]", text) else r"([;|\n])", text)
+    parts, start = [], 0
+    while start < len(pieces):
+        ends = range(min(len(pieces), start + 15), start + 1, -2) if known else ()
+        end = next((end for end in ends if value_key("".join(pieces[start:end])) in known), start + 1)
+        parts.append("".join(pieces[start:end]).strip())
+        start = end + 1
+    return [part for part in parts if part]
 
 
 def has_concept(table: Table, concept: Concept) -> bool:
@@ -46,17 +59,7 @@ def targets(table: Table, target: Concept) -> NDArray[np.float32] | NDArray[np.i
 
 
 def parse_column(table: Table, name: str, parse: Callable[[str], list[float]], width: int) -> NDArray[np.float32]:
-    """[rows, width] from one call of `parse` per distinct text. Missing cells give NaN."""
-    column = table.values(name)
-    parsed = np.full((len(column.texts), width), np.nan, dtype=np.float32)
-    for code, text in enumerate(column.texts):
-        try:
-            if text:
-                parsed[code] = parse(text)
-        except InputError as error:
-            remedy = f"If {text!r} means that there is no value, add --missing."
-            raise table.error_at(name, column, code, f"{error} {remedy}") from None
-    return parsed[column.codes]
+    return table.parsed(name, table.values(name), parse, width)
 
 
 def parse_ticks(table: Table, name: str) -> NDArray[np.float32]:
@@ -69,11 +72,12 @@ def parse_ticks(table: Table, name: str) -> NDArray[np.float32]:
 
 
 def _from_values(table: Table, concept: Concept) -> NDArray[np.float32]:
-    def parse(text: str) -> list[float]:
-        several = concept.kind == "multilabel" and text not in concept.values
-        return concept.encode(split_cell(text) if several else text)
-
-    return parse_column(table, concept.name, parse, concept.slots)
+    name, known = concept.name, {value_key(value) for value in concept.values}
+    if concept.kind == "multilabel":
+        return table.parsed(name, table.present(name), lambda t: concept.encode(split_cell(t, known)), concept.slots)
+    x_is_a_value = table.find(name) in table.ticked and {truth(value) for value in known} != {True, False}
+    column = table.present(name) if x_is_a_value else table.values(name)
+    return table.parsed(name, column, concept.encode, concept.slots)
 
 
 def _from_ticks(table: Table, concept: Concept) -> NDArray[np.float32]:

@@ -2,8 +2,9 @@
 
 from typing import Literal, TypeAlias
 
-from pydantic import Field, PositiveFloat
+from pydantic import ConfigDict, Field, PositiveFloat
 
+from coachable.data.numerals import Mark
 from coachable.schema import Kind, Record
 
 InputKind: TypeAlias = Literal["image", "text", "measurements", "array"]
@@ -11,6 +12,8 @@ InputKind: TypeAlias = Literal["image", "text", "measurements", "array"]
 
 class ConceptOptions(Record):
     """Overrides what would be inferred for one concept, or for the target."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     kind: Kind | None = None
     values: tuple[str, ...] | None = None
@@ -21,8 +24,11 @@ class ConceptOptions(Record):
 class DataOptions(Record):
     """The data options of the command line, which are also the `[data]` table of a config."""
 
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     target: str
     input: tuple[str, ...] = Field(min_length=1)
+    input_kind: InputKind | None = None
     images: str | None = None
     concepts: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -31,6 +37,8 @@ class DataOptions(Record):
     group: str | None = None
     id: str | None = None
     missing: tuple[str, ...] = ()
+    decimal: Mark | None = None
+    skip_unreadable: bool = False
     describe: dict[str, ConceptOptions] = {}
 
 
@@ -43,5 +51,8 @@ class Layout(Record):
     id: str | None = None
     split: str | None = None
     missing: tuple[str, ...] = ()
+    decimal: Mark | None = None
+    kinds: dict[str, Kind] = {}
+    """Of the measurement columns whose kind was given."""
     unused: tuple[str, ...] = ()
     """Columns that were left out or set aside. Further tables may hold them too."""

@@ -13,7 +13,7 @@ from pydantic import Field
 from coachable.data import augmentation as augment
 from coachable.data.images import ImageSource, decode
 from coachable.data.inputs import Arrays, Images, Inputs, Measurements, Texts
-from coachable.data.labels import parse_column
+from coachable.data.measuring import Measure
 from coachable.data.table import Rows
 from coachable.errors import InputError, import_extra
 from coachable.schema import Concept, Record
@@ -125,26 +125,20 @@ class TextPreprocessing(Record):
 
 class MeasurementPreprocessing(Record):
     kind: Literal["measurements"] = "measurements"
-    columns: tuple[Concept, ...]
+    columns: tuple[Measure, ...]
 
     @classmethod
     def fit(cls, inputs: Measurements) -> "MeasurementPreprocessing":
-        columns = []
-        for name in inputs.columns:
-            amounts = parse_column(inputs.table, name, Concept(name=name, kind="continuous").encode, 1)
-            mean, std = float(np.nanmean(amounts)), float(np.nanstd(amounts))
-            columns.append(Concept(name=name, kind="continuous", mean=mean, std=std or 1.0))
-        return cls(columns=tuple(columns))
+        return cls(columns=tuple(Measure.fit(inputs.table, name, inputs.kinds.get(name)) for name in inputs.columns))
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (len(self.columns),)
+        return (sum(column.width for column in self.columns),)
 
     def loader(self, inputs: Inputs, augmentation: str = "none") -> Loader:
         if not isinstance(inputs, Measurements):
             raise _mismatch(self.kind, inputs)
-        parsed = [parse_column(inputs.table, column.name, column.encode, 1) for column in self.columns]
-        matrix = np.nan_to_num(np.concatenate(parsed, 1))  # A gap gets the training mean.
+        matrix = np.concatenate([column.encode(inputs.table) for column in self.columns], 1)
         return lambda rows, _: matrix[rows]
 
 

@@ -18,8 +18,11 @@ SPLIT_NAMES = {spelling: split for split, spellings in _SPELLINGS.items() for sp
 
 
 def names_splits(column: Column) -> bool:
-    names = {SPLIT_NAMES.get(folded(text)) for text in column.texts if text}
-    return None not in names and "train" in names
+    """Whether most rows name a split. A misspelt one is then an error, and no reason to make new splits."""
+    if len(column.texts) > 50:
+        return False
+    names = [SPLIT_NAMES.get(folded(text)) for text in column.texts]
+    return "train" in names and bool(np.array([name is not None for name in names])[column.codes].mean() > 0.5)
 
 
 def by_column(table: Table, name: str) -> dict[str, Rows]:

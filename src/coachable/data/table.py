@@ -1,7 +1,10 @@
 """A table as columns of text, whatever file it came from."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+import datetime
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +14,42 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from coachable.errors import InputError, suggestion
-from coachable.spelling import folded, value_key
+from coachable.data import limits
+from coachable.data.numerals import Mark, Notation
+from coachable.errors import InputError, listed, suggestion
+from coachable.spelling import TICKS, folded, number
 from coachable.text import unguarded
 
 Rows: TypeAlias = NDArray[np.intp]
 
-MISSING = ("", "NA", "N/A", "NaN", "?")
+MISSING = ("", "NA", "N/A", "#N/A", "NaN", "?")
+NO_TICKS = "(none)"
+"""In a cell that lists a multilabel concept's values: none of them applies."""
+
+_FAILED_FORMULAS = frozenset({"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"})
+_NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+
+
+def as_text(cell: Any) -> str:
+    """A value of any type as a person would have typed it."""
+    if isinstance(cell, str):
+        return cell if cell.isascii() else cell.encode(errors="replace").decode()
+    if hasattr(cell, "tolist") and not isinstance(cell, np.generic):
+        return as_text(cell.tolist())
+    if isinstance(cell, list | tuple | set):
+        return "; ".join(as_text(part) for part in cell) or NO_TICKS
+    if cell is None or cell is pd.NA or cell != cell:
+        return ""
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return str(cell).removesuffix(".0")
+
+
+def numbered(lines: Iterable[int]) -> str:
+    """Row numbers for a message."""
+    return listed(map(str, lines), 5).replace("'", "")
 
 
 @dataclass(frozen=True)
@@ -30,16 +62,27 @@ class Column:
     @classmethod
     def of(cls, cells: Iterable[Any]) -> "Column":
         """From cells of any type. None and NaN become blank, and outer spaces go."""
-        array = cells if isinstance(cells, np.ndarray | pd.Series) else np.array(list(cells), dtype=object)
-        codes, distinct = pd.factorize(array)
-        texts = [*(unguarded(str(cell)).strip() for cell in distinct), ""]  # Code -1 reaches the blank.
-        return cls(texts, np.arange(len(texts))[codes]).merged()
+        if not isinstance(cells, np.ndarray | pd.Series) or cells.dtype == object:
+            return cls.of_texts([as_text(cell) for cell in cells])
+        codes, distinct = pd.factorize(cells)
+        entries = distinct.to_numpy() if isinstance(distinct, pd.Index) and cells.dtype.kind == "f" else distinct
+        return cls.of_texts([*map(as_text, entries), ""]).take(codes)  # Code -1 reaches the blank.
+
+    @classmethod
+    def of_texts(cls, cells: Sequence[str]) -> "Column":
+        codes, distinct = pd.factorize(np.array(cells, dtype=object))
+        written = distinct.tolist()
+        texts = [unguarded(text.strip()).strip() for text in written]
+        return cls(texts, codes) if texts == written else cls(texts, codes).merged()
 
     def merged(self) -> "Column":
         """The same cells, with `texts` free of repeats and of texts that no row holds."""
         positions, distinct = pd.factorize(np.array(self.texts, dtype=object))
         codes, used = pd.factorize(positions[self.codes])
         return Column(distinct[used].tolist(), codes)
+
+    def respelt(self, texts: list[str]) -> "Column":
+        return self if texts == self.texts else Column(texts, self.codes).merged()
 
     def cells(self) -> list[str]:
         return [self.texts[code] for code in self.codes.tolist()]
@@ -69,6 +112,38 @@ class Table:
     path: Path | None = None
     missing: tuple[str, ...] = ()
     """Texts that mean "no value", besides `MISSING`."""
+    sheet: str | None = None
+    decimal: Mark | None = None
+    """The user's word on numbers that the file leaves open."""
+    # What follows is known of the whole file, so that any part of it reads the same.
+    notation: Notation = field(default_factory=Notation)
+    ticked: frozenset[str] = frozenset()
+    """The columns that hold a tick for yes and a blank for no."""
+    unnamed: frozenset[str] = frozenset()
+    """The columns without a header, such as a saved index."""
+    objects: Mapping[str, Any] = field(default_factory=dict)
+    """By folded column name, the arrays or pictures of a table in memory. `positions` index them."""
+
+    @classmethod
+    def of(
+        cls, name: str, header: Sequence[str], columns: Sequence[Column], lines: Rows, points_may_group: bool = False
+    ) -> "Table":
+        limits.COLUMNS.check(len(header), name)
+        named, unnamed = [], set()
+        for position, (cell, column) in enumerate(zip(header, columns, strict=True), 1):
+            title = " ".join(unguarded(as_text(cell).strip()).split())
+            if _NO_NAME.fullmatch(title):
+                if not any(column.texts):
+                    continue
+                unnamed.add(title := f"column {position}")
+            named.append((title, column))
+        counts = Counter(folded(title) for title, _ in named)
+        if twice := [title for title, _ in named if counts[folded(title)] > 1]:
+            raise InputError(f"{name} has two columns of the same name: {listed(twice)}. Rename one.")
+        texts = {title: column.texts for title, column in named}
+        notation = Notation.of(texts, points_may_group)
+        facts: dict[str, Any] = {"notation": notation, "ticked": _ticked(texts), "unnamed": frozenset(unnamed)}
+        return cls(name, dict(named), lines, np.arange(len(lines)), **facts)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -95,6 +170,7 @@ class Table:
                 continue
             globs = (folded(pattern), f"{folded(pattern)}::*")
             matches = [name for key, name in self._names.items() if any(fnmatchcase(key, g) for g in globs)]
+            matches = [name for name in matches if name not in self.unnamed]
             selected += matches or [self.find(pattern)]
         return list(dict.fromkeys(selected))
 
@@ -112,11 +188,56 @@ class Table:
         """A column as it was written."""
         return self.columns[self.find(name)]
 
-    def values(self, name: str) -> Column:
+    def present(self, name: str) -> Column:
         """A column with every spelling of "missing" made blank."""
-        column, missing = self.text(name), {value_key(token) for token in (*MISSING, *self.missing)}
-        texts = ["" if value_key(text) in missing else text for text in column.texts]
-        return column if texts == column.texts else Column(texts, column.codes).merged()
+        column, words = self.text(name), {folded(token) for token in (*MISSING, *self.missing)}
+        amounts = {number(token.replace(",", ".")) for token in self.missing} - {None}
+
+        def is_missing(text: str) -> bool:
+            return folded(text) in words or (bool(amounts) and number(text.replace(",", ".")) in amounts)
+
+        texts = ["" if is_missing(text) else text for text in column.texts]
+        if failed := _FAILED_FORMULAS.intersection(texts):
+            problem = f"{min(failed)} is a spreadsheet's error. Repair the formula, or add --missing '{min(failed)}'."
+            raise self.error_at(name, column, texts.index(min(failed)), problem)
+        return column.respelt(texts)
+
+    def values(self, name: str) -> Column:
+        """What is present, with numbers in plain notation, and "no" for the blanks among ticks."""
+        name = self.find(name)
+        if name not in self._values:
+            column = self.text(name)
+            if name in self.ticked:
+                filled = column.respelt([text or "no" for text in column.texts])
+                column = replace(self, columns={name: filled}).present(name)
+            else:
+                column = self.present(name)
+            self._values[name] = column.respelt([self._plain(name, column, code) for code in range(len(column.texts))])
+        return self._values[name]
+
+    @cached_property
+    def _values(self) -> dict[str, Column]:
+        return {}
+
+    def _plain(self, name: str, column: Column, code: int) -> str:
+        try:
+            return self.notation.plain(column.texts[code], name, self.decimal)
+        except InputError as error:
+            raise self.error_at(name, column, code, error) from None
+
+    def parsed(
+        self, name: str, column: Column, parse: Callable[[str], list[float]], width: int, dtype: Any = np.float32
+    ) -> NDArray[Any]:
+        """[rows, width] from one call of `parse` per distinct text. Blank cells give NaN."""
+        parsed = np.full((len(column.texts), width), np.nan, dtype=dtype)
+        for code, text in enumerate(column.texts):
+            try:
+                if text:
+                    parsed[code] = parse(text)
+            except InputError as error:
+                remedy = f"If {text!r} means that there is no value, add --missing."
+                raise self.error_at(name, column, code, f"{error} {remedy}") from None
+        return parsed[column.codes]
 
     def take(self, rows: Rows) -> "Table":
         columns = {name: column.take(rows) for name, column in self.columns.items()}
@@ -135,5 +256,13 @@ class Table:
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, name: str = "the table") -> "Table":
-        columns = {str(header).strip(): Column.of(cells) for header, cells in frame.items()}
-        return cls(name, columns, np.arange(1, len(frame) + 1), np.arange(len(frame)))
+        columns = [Column.of(cells) for _, cells in frame.items()]
+        return cls.of(name, [str(header) for header in frame.columns], columns, np.arange(1, len(frame) + 1))
+
+
+def _ticked(columns: Mapping[str, Sequence[str]]) -> frozenset[str]:
+    """In a group of `name::value` columns with ticks, one that nobody ticked is among them."""
+    allowed = TICKS | {folded(token) for token in MISSING}
+    possible = [name for name, texts in columns.items() if all(folded(text) in allowed for text in texts)]
+    groups = {folded(name.partition("::")[0]) for name in possible if TICKS & set(map(folded, columns[name]))}
+    return frozenset(name for name in possible if folded(name.partition("::")[0]) in groups)

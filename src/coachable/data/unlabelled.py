@@ -1,6 +1,7 @@
 """New inputs for a trained model, in whatever form they come."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,55 +11,101 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
 
+from coachable.console import log
+from coachable.data.dicom import is_dicom
 from coachable.data.assembly import read_cases
 from coachable.data.cases import Cases
-from coachable.data.formats import TABLE_SUFFIXES, TableSource, existing, load_table
+from coachable.data.formats import TABLE_SUFFIXES, TableSource, existing, file_and_sheet, load_table, read_text
 from coachable.data.images import IMAGE_SUFFIXES
-from coachable.data.inputs import Arrays, Images, Inputs, Texts, image_folder, read_inputs
+from coachable.data.inputs import Arrays, Images, Inputs, Texts
+from coachable.data.memory import as_array
 from coachable.data.options import Layout
-from coachable.data.table import Table
+from coachable.data.paths import image_folder
+from coachable.data.screening import readable_inputs
+from coachable.data.table import Table, as_text
 from coachable.errors import InputError, listed
+from coachable.spelling import folded
 
 Input: TypeAlias = str | PathLike[str] | bytes | Image.Image | Mapping[str, Any] | NDArray[Any]
-InputSource: TypeAlias = TableSource | Cases | NDArray[Any]
+InputSource: TypeAlias = TableSource | Cases | NDArray[Any] | Sequence[str]
+
+_TEXT_SUFFIXES = (".txt", ".md")
 
 
 def one_input(source: Input, layout: Layout) -> Inputs:
-    if layout.input_kind == "image" and isinstance(source, str | PathLike):
+    """For a model of text, a `str` is the text and a `Path` its file."""
+    kind = layout.input_kind
+    if kind == "image" and isinstance(source, str | PathLike):
         return Images([existing(Path(source))])
-    if layout.input_kind == "image" and isinstance(source, bytes | Image.Image):
+    if kind == "image" and isinstance(source, bytes | Image.Image):
         return Images([source])
-    if layout.input_kind == "text" and isinstance(source, str):
-        return Texts([source.strip()])
-    if layout.input_kind == "measurements" and isinstance(source, Mapping | pd.Series):
-        return read_inputs(load_table(pd.DataFrame([dict(source)]), layout.missing), layout)
-    if layout.input_kind == "array" and hasattr(source, "__array__"):
-        return Arrays.of(np.asarray(source)[None])
+    if kind == "text" and isinstance(source, str):
+        return Texts([as_text(source).strip()])
+    if kind == "measurements" and isinstance(source, Mapping | pd.Series):
+        return many_inputs({str(name): [value] for name, value in source.items()}, layout, None)[1]
+    if kind in ("text", "measurements") and isinstance(source, str | PathLike):
+        if len(inputs := many_inputs(source, layout, None)[1]) > 1:
+            raise InputError(f"{source!s} holds {len(inputs):,} cases, and a dialogue is about one.")
+        return inputs
+    if kind == "array" and hasattr(source, "__array__"):
+        return Arrays.of(as_array(source)[None])
     wanted = {
         "image": "an image: its path, its bytes or a PIL image",
         "text": "a text",
         "measurements": f"a mapping with {listed(layout.input)}",
         "array": "an array",
     }
-    raise InputError(f"This model takes {wanted[layout.input_kind]}, not {type(source).__name__}.")
+    raise InputError(f"This model takes {wanted[kind]}, not {type(source).__name__}.")
 
 
-def many_inputs(source: InputSource, layout: Layout, images: str | PathLike[str] | None) -> tuple[list[str], Inputs]:
+def many_inputs(
+    source: InputSource, layout: Layout, images: str | PathLike[str] | None, skip_unreadable: bool = False
+) -> tuple[list[str], Inputs]:
     """The ids and the inputs."""
+    if found := _without_table(source, layout, images):
+        return readable_inputs(*found) if skip_unreadable else found
+    table = load_table(source, layout.missing)  # type: ignore[arg-type]
+    cases = read_cases(table, layout_for(table, layout, images), skip_unreadable)
+    return cases.ids, cases.inputs
+
+
+def _without_table(source: Any, layout: Layout, images: str | PathLike[str] | None) -> tuple[list[str], Inputs] | None:
     if isinstance(source, Cases):
         return source.ids, source.inputs
-    if isinstance(source, np.ndarray):
-        return [str(row + 1) for row in range(len(source))], Arrays.of(source)
-    if layout.input_kind == "image" and not isinstance(source, pd.DataFrame):
-        path = Path(source)
-        path = existing(Path(images) / path if images and not path.exists() else path)
-        if path.is_dir():
-            return _folder_of_images(path)
-        if path.suffix.lower() not in TABLE_SUFFIXES:
-            return [path.as_posix()], Images([path])
-    table = load_table(source, layout.missing)
-    cases = read_cases(table, layout_for(table, layout, images))
-    return cases.ids, cases.inputs
+    if isinstance(source, str | PathLike):
+        return _files(source, layout, images) if layout.input_kind in ("image", "text") else None
+    inputs: Inputs
+    if isinstance(source, pd.DataFrame | Mapping):
+        return None
+    if layout.input_kind == "text" and hasattr(source, "__iter__") and all(isinstance(text, str) for text in source):
+        inputs = Texts([as_text(text).strip() for text in source])
+    elif hasattr(source, "__array__"):
+        inputs = Arrays.of(as_array(source))
+    else:
+        return None
+    return [str(row + 1) for row in range(len(inputs))], inputs
+
+
+def _files(source: str | PathLike[str], layout: Layout, images: str | PathLike[str] | None) -> tuple[list[str], Inputs] | None:
+    """One file or a folder of them, unless the file is a table."""
+    path, is_text = file_and_sheet(source)[0], layout.input_kind == "text"
+    path = existing(Path(images) / path if images and not path.exists() else path)
+    if path.is_dir():
+        paths = _files_in(path, _TEXT_SUFFIXES if is_text else IMAGE_SUFFIXES)
+        ids = [file.relative_to(path).as_posix() for file in paths]
+    elif _is_one_text(path, layout) if is_text else path.suffix.lower() not in TABLE_SUFFIXES:
+        paths, ids = [path], [path.as_posix()]
+    else:
+        return None
+    return ids, Texts([read_text(file).strip() for file in paths]) if is_text else Images(paths)
+
+
+def _is_one_text(path: Path, layout: Layout) -> bool:
+    """Spreadsheets save tables as .txt too. Their first line names the input column."""
+    if path.suffix.lower() not in _TEXT_SUFFIXES:
+        return False
+    header = re.split("[,;\t]", re.split("[\r\n]", read_text(path), maxsplit=1)[0])
+    return folded(layout.input[0]) not in (folded(cell).strip('"') for cell in header)
 
 
 def layout_for(table: Table, layout: Layout, images: str | PathLike[str] | None) -> Layout:
@@ -72,9 +119,20 @@ def layout_for(table: Table, layout: Layout, images: str | PathLike[str] | None)
     return layout.model_copy(update=changes)
 
 
-def _folder_of_images(folder: Path) -> tuple[list[str], Inputs]:
-    found = (path for path in folder.rglob("*") if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file())
-    paths = sorted(path for path in found if not path.name.startswith("."))
+def _files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
+    files = (path for path in folder.rglob("*") if path.is_file())
+    visible = sorted(path for path in files if not any(part[0] == "." for part in path.relative_to(folder).parts))
+    # Scanners often write DICOM files without an extension.
+    paths = [p for p in visible if p.suffix.lower() in suffixes or (".dcm" in suffixes and _is_scan(p))]
     if not paths:
-        raise InputError(f"{folder} holds no image files.")
-    return [path.relative_to(folder).as_posix() for path in paths], Images(paths)
+        raise InputError(f"{folder} holds no {', '.join(suffixes)} files.")
+    if others := sorted(path.name for path in set(visible) - set(paths)):
+        log.info("Passed over files of other types in %s: %s.", folder, listed(others, 5))
+    return paths
+
+
+def _is_scan(path: Path) -> bool:
+    if path.name == "DICOMDIR":
+        return False
+    with path.open("rb") as file:
+        return is_dicom(file.read(132))
