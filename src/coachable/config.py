@@ -1,16 +1,24 @@
 """The TOML config: `[data]`, `[train]` and `[guarantee]` tables. It holds values and never runs code."""
 
+import os
 import tomllib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from coachable.asking.stopping import Guarantee
+from coachable.console import log
 from coachable.data.cases import Data
-from coachable.data.formats import existing, load_table
+from coachable.data.formats import load_table, read_text
+from coachable.data.guessing import likely_input, likely_target
 from coachable.data.options import DataOptions
+from coachable.data.table import Table
 from coachable.errors import InputError, listed, unknown
-from coachable.reading import read_table
+from coachable.files import write_text
+from coachable.reading import read_described
+from coachable.schema import Concept
 from coachable.settings import Settings
 from coachable.tasks import TASKS, read_task
 
@@ -32,8 +40,8 @@ def read_config(path: Path | None, further: Collection[str] = (), data_folder: P
     if path is None:
         return {name: {} for name in _TABLES}
     try:
-        config = tomllib.loads(existing(path).read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        config = tomllib.loads(read_text(path).replace("\r\n", "\n").replace("\r", "\n"))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} cannot be read as TOML: {error}.") from error
     if (version := config.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}. This coachable reads version {FORMAT_VERSION}.")
@@ -52,8 +60,8 @@ def read_config(path: Path | None, further: Collection[str] = (), data_folder: P
     return config
 
 
-def read_configured(options: dict[str, Any]) -> Data:
-    """The table or task that a `[data]` table names."""
+def read_configured(options: dict[str, Any], inspecting: bool = False) -> Data:
+    """The table or task that a `[data]` table names. When inspecting, roles are guessed and files may be absent."""
     if "task" in options:
         if others := options.keys() - {"task", "folder"}:
             raise InputError(f"A task defines its own data, so it takes no {listed(sorted(others))}.")
@@ -64,8 +72,60 @@ def read_configured(options: dict[str, Any]) -> Data:
         raise unknown("table or task", options["table"], TASKS)
     if "folder" in options:
         raise InputError("--data is for a task's folder. For a table's image files, use --images.")
+    table = load_table(options["table"])
+    fields = {key: value for key, value in options.items() if key != "table"}
+    fields |= _guessed_roles(table, fields) if inspecting else {}
     for key, meaning in (("target", "the column to predict"), ("input", "the column of inputs")):
-        if not options.get(key):
-            columns = load_table(options["table"]).columns
-            raise InputError(f"Name {meaning} with --{key}. {options['table']} has {listed(columns)}.")
-    return read_table(**options)
+        if not fields.get(key):
+            raise InputError(f"Name {meaning} with --{key}. {options['table']} has {listed(table.columns)}.")
+    return read_described(table, fields, check_files=not inspecting)
+
+
+def _guessed_roles(table: Table, fields: Mapping[str, Any]) -> dict[str, Any]:
+    given = [fields[key] for key in ("target", "input", "concepts", "ignore", "split", "group", "id") if key in fields]
+    taken = [str(name) for names in given for name in (names if isinstance(names, list) else [names])]
+    guessed: dict[str, Any] = {}
+    if not fields.get("input") and (inputs := likely_input(table, taken)):
+        guessed["input"] = inputs
+        log.info("Guessed that the input is %s. Name it with --input.", listed(inputs, 5))
+    if not fields.get("target") and (target := likely_target(table, [*taken, *guessed.get("input", ())])):
+        guessed["target"] = target
+        log.info("Guessed that the target is %r. Name it with --target.", target)
+    return guessed
+
+
+_HOW_TO_EDIT = """\
+# Edit this file, then run: coachable train --config FILE --out DIR
+# kind: binary, categorical, multilabel, ordinal or continuous
+# values: for an ordinal concept the lowest first, for a binary one "no" first
+# question: what the expert reads
+# cost: of asking, against the other concepts
+
+"""
+
+
+def write_config(path: Path, data: Data, config: Mapping[str, Mapping[str, Any]]) -> None:
+    """The config with all that was inferred spelt out, and with paths relative to the new file."""
+    if path.exists():
+        raise InputError(f"{path} already exists, and any edits in it would be lost. Choose another name.")
+    if data.task:
+        raise InputError("A task defines its own schema, so there is none to edit.")
+
+    def described(concept: Concept) -> dict[str, Any]:
+        return {"kind": concept.kind} | ({"values": concept.values} if concept.values else {})
+
+    layout, target = data.layout, data.schema.target
+    describe = {c.name: described(c) | {"question": c.wording, "cost": c.cost} for c in data.schema.concepts}
+    describe |= {target.name: described(target)} | {name: {"kind": kind} for name, kind in layout.kinds.items()}
+    inferred = {"input": layout.input, "images": layout.images, "split": layout.split, "ignore": layout.unused}
+    fields = {**config["data"], "target": target.name, **{key: value for key, value in inferred.items() if value}}
+    for key in fields.keys() & set(_PATH_KEYS):
+        fields[key] = _relative(Path(fields[key]).absolute(), path.resolve().parent)
+    tables = {name: table for name, table in {**config, "data": fields | {"describe": describe}}.items() if table}
+    write_text(path, _HOW_TO_EDIT + tomli_w.dumps({"format_version": FORMAT_VERSION, **tables}))
+
+
+def _relative(path: Path, folder: Path) -> str:
+    """What lies far from the folder keeps its whole path."""
+    is_near = path.resolve().is_relative_to(folder.parent) and folder.parent != folder.parent.parent
+    return Path(os.path.relpath(path.resolve(), folder) if is_near else path).as_posix()

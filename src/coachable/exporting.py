@@ -6,19 +6,20 @@ from dataclasses import asdict
 from pathlib import Path
 
 from coachable.asking.prediction import Prediction, Shown
-from coachable.data.labels import NO_TICKS
+from coachable.data.formats import file_and_sheet
+from coachable.data.table import NO_TICKS
 from coachable.errors import InputError
-from coachable.files import write_text
+from coachable.files import atomically, write_text
 from coachable.schema import Schema
-from coachable.text import as_csv
+from coachable.text import as_csv, as_xlsx
 
-SUFFIXES = (".csv", ".json")
+SUFFIXES = (".csv", ".xlsx", ".json")
 
 
 def check_export(path: Path, inputs: Iterable[Path | None]) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path} must end in one of {', '.join(SUFFIXES)}.")
-    if path.resolve() in (given.resolve() for given in inputs if given):
+    if path.resolve() in (file_and_sheet(given)[0].resolve() for given in inputs if given):
         raise InputError(f"{path} is also an input, and would be lost. Choose another name.")
 
 
@@ -45,6 +46,10 @@ def prediction_rows(schema: Schema, predictions: Sequence[Prediction]) -> Iterat
 def write_predictions(path: Path, schema: Schema, predictions: Sequence[Prediction]) -> None:
     if path.suffix.lower() == ".json":
         write_text(path, json.dumps([asdict(prediction) for prediction in predictions], ensure_ascii=False))
+    elif path.suffix.lower() == ".xlsx":
+        workbook = as_xlsx(prediction_rows(schema, predictions))
+        with atomically(path) as scratch:
+            scratch.write_bytes(workbook)
     else:
         write_text(path, as_csv(prediction_rows(schema, predictions)))
 

@@ -8,8 +8,8 @@ from typing import Any
 from coachable.data.assembly import assemble
 from coachable.data.cases import Data
 from coachable.data.formats import TableSource, load_table
-from coachable.data.options import DataOptions, InputKind
 from coachable.data.numerals import Mark
+from coachable.data.options import DataOptions, InputKind
 from coachable.data.table import Table
 from coachable.schema import Kind
 from coachable.tasks import read_task

@@ -5,10 +5,12 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
+from coachable.errors import InputError
 from coachable.spelling import number
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 
 
 def printable(text: str) -> str:
@@ -27,6 +29,30 @@ def as_csv(rows: Iterable[Sequence[object]]) -> str:
     """A cell that a spreadsheet would run as a formula gets an apostrophe, which `unguarded` takes off."""
     out = io.StringIO()
     csv.writer(out).writerows([_guarded("" if cell is None else str(cell)) for cell in row] for row in rows)
+    return out.getvalue()
+
+
+def as_xlsx(rows: Iterable[Sequence[object]]) -> bytes:
+    """A workbook in which every text is stored as text, so that none is a formula."""
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    table = list(rows)
+    if len(table) > _SHEET_ROWS or max(map(len, table)) > _SHEET_COLUMNS:
+        raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows of {_SHEET_COLUMNS:,} cells at most. Write a .csv file.")
+    book, out = Workbook(write_only=True), io.BytesIO()
+    sheet = book.create_sheet()
+
+    def stored(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        cell = WriteOnlyCell(sheet, printable(_guarded(value) if value.startswith("'") else value))
+        cell.data_type, cell.quotePrefix = "s", value.startswith(_FORMULA_STARTS)  # It stays text when edited.
+        return cell
+
+    for row in table:
+        sheet.append([stored(value) for value in row])
+    book.save(out)
     return out.getvalue()
 
 

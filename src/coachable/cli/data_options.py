@@ -9,7 +9,11 @@ if TYPE_CHECKING:
     from coachable.data.cases import Data
 
 Target = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]
-Input = Annotated[list[str] | None, Option(metavar="COL,…", help="The column of image files, or measurements.")]
+Input = Annotated[
+    list[str] | None, Option(metavar="COL,…", help="The column of image files or texts, or measurements.")
+]
+InputKind = Annotated[str | None, Option(metavar="KIND", help="image, text or measurements, if unclear.")]
+Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark, where 1,234 is ambiguous.")]
 Concepts = Annotated[list[str] | None, Option(metavar="NAME,…", help="By default, every remaining column.")]
 Ignore = Annotated[list[str] | None, Option(metavar="COL,…", help="Columns that are no concepts.")]
 Split = Annotated[str | None, Option(metavar="COL", help="A column that says train, val or test.")]
@@ -29,8 +33,15 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_data(source: str | None, flags: dict[str, Any], kinds: list[str] | None, config: dict[str, Any]) -> "Data":
-    """The data that a config's `[data]` table describes, with the command line laid over it."""
     from coachable.config import read_configured
+
+    return read_configured(merged(source, flags, kinds, config))
+
+
+def merged(
+    source: str | None, flags: dict[str, Any], kinds: list[str] | None, config: dict[str, Any]
+) -> dict[str, Any]:
+    """A config's `[data]` table with the command line laid over it."""
     from coachable.errors import InputError
     from coachable.tasks import TASKS
 
@@ -46,5 +57,6 @@ def read_data(source: str | None, flags: dict[str, Any], kinds: list[str] | None
         if not name:
             raise InputError(f"--kind takes NAME=KIND, not {entry!r}.")
         described = options.setdefault("describe", {})
-        described[name] = {**described.get(name, {}), "kind": kind.strip().lower()}
-    return read_configured(options)
+        before = described.get(name := name.strip())
+        described[name] = {**(before if isinstance(before, dict) else {}), "kind": kind.strip().lower()}
+    return options

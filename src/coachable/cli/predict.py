@@ -13,7 +13,8 @@ def predict(
     answers: shared.Answers = None,
     reliability: shared.Reliability = None,
     no_evidence: shared.NoEvidence = False,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write a table: .csv or .json.")] = None,
+    skip_unreadable: shared.SkipUnreadable = False,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write a table: .csv, .xlsx or .json.")] = None,
     as_json: shared.AsJson = False,
 ) -> None:
     """Give the label, its probability and the concept values behind it."""
@@ -33,6 +34,7 @@ def predict(
         answers=answers,
         reliability=1.0 if stated is None else stated,
         evidence=not no_evidence,
+        skip_unreadable=skip_unreadable,
     )
     if out:
         write_predictions(out, model.schema, found)

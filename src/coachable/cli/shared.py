@@ -13,6 +13,7 @@ Reliability = Annotated[
     Option(metavar="[NAME=]R", help="How often the expert is right, for all concepts or for one. Repeatable."),
 ]
 NoEvidence = Annotated[bool, Option("--no-evidence", help="Apply answers exactly as the papers do.")]
+SkipUnreadable = Annotated[bool, Option("--skip-unreadable", help="Leave out absent or damaged images.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a model that is already there.")]
 

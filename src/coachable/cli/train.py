@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from coachable.cli import data_options as data
-from coachable.cli.shared import Images, Overwrite, show
+from coachable.cli.shared import Images, Overwrite, SkipUnreadable, show
 
 
 def train(
@@ -12,6 +12,7 @@ def train(
     source: Annotated[str | None, Argument(metavar="TABLE|TASK", help="A table, or a task of the papers.")] = None,
     target: data.Target = None,
     input: data.Input = None,
+    input_kind: data.InputKind = None,
     images: Images = None,
     concepts: data.Concepts = None,
     ignore: data.Ignore = None,
@@ -23,9 +24,11 @@ def train(
     id: data.Id = None,
     kinds: data.Kinds = None,
     missing: data.Missing = None,
+    decimal: data.Decimal = None,
+    skip_unreadable: SkipUnreadable = False,
     folder: data.TaskFolder = None,
     model: Annotated[str | None, Option(metavar="NAME", help="intcem (default), cem, cbm, latent-cbm, …")] = None,
-    backbone: Annotated[str | None, Option(metavar="NAME", help="A timm model, small-cnn, mlp or none.")] = None,
+    backbone: Annotated[str | None, Option(metavar="NAME", help="From timm or transformers, or small-cnn.")] = None,
     image_size: Annotated[int | None, Option(metavar="N", help="By default, the backbone's own.")] = None,
     finetune: Annotated[bool | None, Option(help="Train a pretrained backbone too.", show_default=False)] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="By default, set by the amount of data.")] = None,
@@ -41,6 +44,7 @@ def train(
     from coachable.asking.stopping import Guarantee
     from coachable.config import read_config
     from coachable.console import log
+    from coachable.data.findings import findings
     from coachable.data.summary import describe
     from coachable.errors import InputError
     from coachable.settings import Settings
@@ -54,9 +58,10 @@ def train(
 
     flags = {"target": target, "input": input, "images": images, "concepts": concepts, "ignore": ignore}
     flags |= {"split": split, "val": val, "test": test, "calibration": calibration, "group": group, "id": id}
+    flags |= {"missing": missing, "folder": folder, "input_kind": input_kind, "decimal": decimal}
     cases = data.read_data(
         source,
-        {**flags, "missing": missing, "folder": folder, "split_seed": split_seed},
+        {**flags, "split_seed": split_seed, "skip_unreadable": skip_unreadable or None},
         kinds,
         configured["data"],
     )
@@ -70,6 +75,8 @@ def train(
     if resume and not checkpoint.exists():
         log.warning("There is no checkpoint yet, so training starts from the beginning.")
     log.info("%s\n", describe(cases))
+    for finding in findings(cases):
+        log.warning("Warning: %s", finding)
     trained = learning.train(cases, settings, guarantee=guarantee, checkpoint=checkpoint)
     trained.save(out, overwrite=overwrite)
     if not trained.is_replica:

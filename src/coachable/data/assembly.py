@@ -12,9 +12,9 @@ from coachable.data.inference import NotAConcept, infer_concept, infer_target
 from coachable.data.inputs import input_kind, read_inputs
 from coachable.data.labels import concept_slots, has_concept, targets
 from coachable.data.memory import spread
+from coachable.data.options import ConceptOptions, DataOptions, Layout
 from coachable.data.paths import image_folder
 from coachable.data.screening import readable, require_files
-from coachable.data.options import ConceptOptions, DataOptions, Layout
 from coachable.data.table import Rows, Table, numbered
 from coachable.errors import InputError, listed, unknown
 from coachable.schema import Schema

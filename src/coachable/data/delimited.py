@@ -96,7 +96,9 @@ def _delimiter(sample: str) -> str:
 def _rows(text: str, name: str, delimiter: str, quoting: Any) -> Iterator[Row]:
     row = 0
     try:
-        reader = csv.reader(_lines(text, name), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+        reader = csv.reader(
+            _lines(text, name), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
+        )
         for row, cells in enumerate(reader, 1):
             limits.COLUMNS.check(len(cells), name)
             yield row, cells

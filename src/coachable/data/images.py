@@ -107,7 +107,11 @@ def _from_array(array: NDArray[Any]) -> Pixels:
     if pixels.ndim == 3 and pixels.shape[2] not in (1, 3, 4) and pixels.shape[0] in (1, 3):
         pixels = pixels.transpose(1, 2, 0)
     pixels = pixels.astype(np.uint8) * 255 if pixels.dtype == bool else pixels
-    if pixels.ndim != 3 or not pixels.size or pixels.shape[2] not in ((1, 3, 4) if pixels.dtype == np.uint8 else (1, 3)):
+    if (
+        pixels.ndim != 3
+        or not pixels.size
+        or pixels.shape[2] not in ((1, 3, 4) if pixels.dtype == np.uint8 else (1, 3))
+    ):
         raise ValueError(f"its shape {array.shape} is not that of one grey or RGB picture")
     if pixels.dtype == np.uint8:
         return _from_image(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels))

@@ -98,7 +98,9 @@ def _lists_values(name: str, column: Column) -> bool:
         return False
     if any("," not in text for text in several):
         return True
-    pairs = [cell for text, cell in several.items() if re.fullmatch(r"[+-]?[\d.]*,\d+(e[+-]?\d+)?|\d+,\d{3}[\d,.]+", text)]
+    pairs = [
+        cell for text, cell in several.items() if re.fullmatch(r"[+-]?[\d.]*,\d+(e[+-]?\d+)?|\d+,\d{3}[\d,.]+", text)
+    ]
     if len(pairs) < len(several):
         return len(parts) < len(cells) and any(part in cells for part in parts)
     are_codes = all(len(p) == 2 and set(p) <= cells.keys() and (len(p[0]), p[0]) < (len(p[1]), p[1]) for p in pairs)

@@ -17,7 +17,7 @@ from coachable.data.memory import as_array
 from coachable.data.options import InputKind, Layout
 from coachable.data.paths import Finder, image_folder
 from coachable.data.table import Rows, Table
-from coachable.errors import InputError, listed, suggestion
+from coachable.errors import InputError, suggestion
 from coachable.spelling import folded, number
 
 SKIP_REMEDY = "Repair these, or leave them out with --skip-unreadable when you train or predict."
@@ -147,7 +147,7 @@ def absent_files(inputs: Inputs) -> list[int]:
 
 def problems(inputs: Inputs) -> dict[int, str]:
     """By row, why an image cannot be read. Every one is decoded."""
-    found, absent = {}, set(absent_files(inputs))
+    found, absent = dict[int, str](), set(absent_files(inputs))
     for row, source in enumerate(inputs.sources if isinstance(inputs, Images) else ()):
         if row in absent and isinstance(source, Path):
             found[row] = _absence(source, suggest=len(found) < 3)

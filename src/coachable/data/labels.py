@@ -7,12 +7,11 @@ from collections.abc import Callable, Container
 import numpy as np
 from numpy.typing import NDArray
 
-from coachable.data.table import NO_TICKS, Table
+from coachable.data.table import NO_TICKS as NO_TICKS
+from coachable.data.table import Table
 from coachable.errors import InputError
 from coachable.schema import Concept, Schema
 from coachable.spelling import folded, truth, value_key
-
-__all__ = ["NO_TICKS", "concept_slots", "has_concept", "parse_column", "parse_ticks", "split_cell", "targets"]
 
 _QUOTED = r"""'([^']*)'|"([^"]*)\""""
 _SAVED_LIST = re.compile(rf"\[\s*+((?:{_QUOTED}|\d++)[,\s]*+)*+\]")

@@ -67,7 +67,7 @@ class Measure(Record):
             if amount is None and self.yes_or_no:
                 raise InputError(f"{text!r} is neither yes nor no.")
             if amount is None:
-                raise InputError(f"{text!r} is not a number. For categories, train with --kind {self.name}=categorical.")
+                raise InputError(f"{text!r} is not a number. For categories, add --kind {self.name}=categorical.")
             return [float(amount)]
 
         return table.parsed(self.name, table.values(self.name), parse, 1, np.float64)[:, 0]

@@ -30,6 +30,7 @@ class _Field:
 
 
 def from_memory(source: Any, name: str = "the table") -> Table:
+    columns: list[tuple[Any, Any]]
     if isinstance(source, pd.DataFrame):
         has_names = any(level is not None and level not in source.columns for level in source.index.names)
         columns = list((source.reset_index(allow_duplicates=True) if has_names else source).items())
@@ -38,7 +39,7 @@ def from_memory(source: Any, name: str = "the table") -> Table:
     lengths = {len(cells) if isinstance(cells, Sized) and not isinstance(cells, str) else -1 for _, cells in columns}
     if len(lengths) > 1 or -1 in lengths:
         raise InputError(f"Every column of {name} must be a sequence with one entry per case.")
-    rows, objects, texts = max(lengths, default=0), {}, []
+    rows, objects, texts = max(lengths, default=0), dict[str, Any](), []
     for header, cells in columns:
         cells = cells.to_numpy() if isinstance(cells, pd.Series) and cells.dtype == object else cells
         if rows and not isinstance(cells, pd.Series) and _are_objects(cells):
@@ -95,12 +96,12 @@ def _dataset_columns(dataset: Any) -> dict[str, Any]:
     """Labels are read in one pass. Pictures and large arrays stay in the dataset."""
     if not (isinstance(dataset, Sized) and hasattr(dataset, "__getitem__")) or isinstance(dataset, np.ndarray):
         raise InputError(
-            f"A table is a path, a frame, a mapping of columns or a dataset with a length, not {type(dataset).__name__}."
+            f"A table is a path, a frame, a mapping or a dataset with a length, not {type(dataset).__name__}."
         )
     first = _fields(dataset[0]) if len(dataset) else {}
     small: dict[str, list[Any]] = {key: [] for key, cell in first.items() if not _is_large(cell)}
     for row in range(len(dataset)):
-        item = _fields(dataset[row])  # type: ignore[index]
+        item = _fields(dataset[row])
         for key, cells in small.items():
             cells.append(item.get(key))
     return {key: small[key] if key in small else _Field(dataset, key) for key in first}

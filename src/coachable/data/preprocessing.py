@@ -16,7 +16,7 @@ from coachable.data.inputs import Arrays, Images, Inputs, Measurements, Texts
 from coachable.data.measuring import Measure
 from coachable.data.table import Rows
 from coachable.errors import InputError, import_extra
-from coachable.schema import Concept, Record
+from coachable.schema import Record
 
 Loader: TypeAlias = Callable[[Rows, np.random.Generator | None], NDArray[Any]]
 """Gives the batch for some rows. With a generator, the batch is augmented."""

@@ -33,7 +33,7 @@ _NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 def as_text(cell: Any) -> str:
     """A value of any type as a person would have typed it."""
     if isinstance(cell, str):
-        return cell if cell.isascii() else cell.encode(errors="replace").decode()
+        return (cell if cell.isascii() else cell.encode(errors="replace").decode()).replace("\0", "")
     if hasattr(cell, "tolist") and not isinstance(cell, np.generic):
         return as_text(cell.tolist())
     if isinstance(cell, list | tuple | set):

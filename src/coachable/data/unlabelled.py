@@ -6,15 +6,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
 
 from coachable.console import log
-from coachable.data.dicom import is_dicom
 from coachable.data.assembly import read_cases
 from coachable.data.cases import Cases
+from coachable.data.dicom import is_dicom
 from coachable.data.formats import TABLE_SUFFIXES, TableSource, existing, file_and_sheet, load_table, read_text
 from coachable.data.images import IMAGE_SUFFIXES
 from coachable.data.inputs import Arrays, Images, Inputs, Texts
@@ -86,7 +85,9 @@ def _without_table(source: Any, layout: Layout, images: str | PathLike[str] | No
     return [str(row + 1) for row in range(len(inputs))], inputs
 
 
-def _files(source: str | PathLike[str], layout: Layout, images: str | PathLike[str] | None) -> tuple[list[str], Inputs] | None:
+def _files(
+    source: str | PathLike[str], layout: Layout, images: str | PathLike[str] | None
+) -> tuple[list[str], Inputs] | None:
     """One file or a folder of them, unless the file is a table."""
     path, is_text = file_and_sheet(source)[0], layout.input_kind == "text"
     path = existing(Path(images) / path if images and not path.exists() else path)
