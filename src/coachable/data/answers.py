@@ -30,7 +30,7 @@ class Ratings:
 
     def join(self, ids: Sequence[str]) -> tuple[Rows, Rows]:
         """The positions of the cases and the ratings that belong together, pair by pair."""
-        # Ids match as written where they can. Failing that, letter case, leading zeros and a file's extension are let go.
+        # Ids match as written where they can. Failing that, case, leading zeros and an extension are let go.
         strict, lax = _Index(ids, self.by_file, False), _Index(ids, self.by_file, True)
         pairs = [(case, rating) for rating, rated in enumerate(self.ids) for case in strict[rated] or lax[rated]]
         joined = np.array(sorted(pairs), dtype=np.intp).reshape(-1, 2)
