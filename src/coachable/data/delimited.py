@@ -80,15 +80,15 @@ def _attempts(text: str, delimiter: str) -> Iterator[tuple[str, Any]]:
 
 
 def _delimiter(sample: str) -> str:
-    """The one that gives the most rows the same number of cells."""
+    """The one that gives the largest share of rows the same number of cells."""
 
-    def evenness(delimiter: str) -> tuple[int, int]:
+    def evenness(delimiter: str) -> tuple[float, int]:
         widths = Counter[int]()
         with suppress(csv.Error):
             rows = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter, skipinitialspace=True)
             widths.update(len(row) for row in islice(rows, 200) if "".join(row).strip())
         width, count = widths.most_common(1)[0] if widths else (1, 0)
-        return (count, width) if width > 1 else (0, 0)
+        return (count / widths.total(), width) if width > 1 else (0, 0)
 
     return max(",;\t", key=evenness)
 

@@ -10,7 +10,7 @@ from coachable.console import log
 from coachable.data import limits
 from coachable.data.table import Column, Table, numbered
 from coachable.errors import InputError
-from coachable.spelling import folded
+from coachable.spelling import folded, number
 
 Row: TypeAlias = tuple[int, list[str]]
 """A row's number as a spreadsheet shows it, and its cells."""
@@ -53,7 +53,9 @@ def _header_position(top: list[Row]) -> int:
     counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in top]
     usual = sorted(counts)[int(0.8 * len(counts))]
     unnamed = (count + 1 == usual and not cells[0].strip() for count, (_, cells) in zip(counts, top, strict=True))
-    return next(i for i, indexed in enumerate(unnamed) if counts[i] >= 0.7 * usual or (indexed and counts[i] > 1))
+    full = next(i for i, indexed in enumerate(unnamed) if counts[i] >= 0.7 * usual or (indexed and counts[i] > 1))
+    is_data = 2 * sum(number(cell) is not None for cell in top[full][1]) > counts[full]
+    return full - 1 if is_data and full and counts[full - 1] > 1 else full
 
 
 def _body(name: str, rows: Iterable[Row], header: list[str], delimiter: str | None) -> Iterator[Row]:

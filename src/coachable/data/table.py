@@ -37,7 +37,7 @@ def as_text(cell: Any) -> str:
     if hasattr(cell, "tolist") and not isinstance(cell, np.generic):
         return as_text(cell.tolist())
     if isinstance(cell, list | tuple | set):
-        return "; ".join(as_text(part) for part in cell) or NO_TICKS
+        return "; ".join(as_text(part) for part in cell) if cell else NO_TICKS
     if cell is None or cell is pd.NA or cell != cell:
         return ""
     if isinstance(cell, bytes):
