@@ -74,10 +74,13 @@ class StageModule(pl.LightningModule):
         learning = ([p for p in part.parameters() if p.requires_grad] for part in (self.network, self.backbone))
         optimizer = make_optimizer(self.run.settings, *learning)
         if self.history:
+            parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
             state: dict[int, dict[str, Tensor]] = {}
             for key, tensor in self.run.progress.optimizer.items():
-                parameter, name = key.split(".")
-                state.setdefault(int(parameter), {})[name] = tensor
+                index, name = key.split(".")
+                # A fused step pairs entries by their place in memory, so a moment needs its parameter's layout.
+                like = tensor if name == "step" else parameters[int(index)]
+                state.setdefault(int(index), {})[name] = torch.empty_like(like).copy_(tensor)
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
         return optimizer
 

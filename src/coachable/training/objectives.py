@@ -77,39 +77,35 @@ class InterventionAware:
         labelled = (network.slots.sum(batch.known) > 0).to(encoding.scores.dtype)
         first, mask = draws.first * labelled, draws.start * labelled
 
-        # From here on the bottleneck is never built again: answers only add to the two first layers.
         shift = encoding.shift(batch.answers, batch.known)
         vectors = encoding.vectors(shift * network.slots.spread(first))
-        moves = shift.unsqueeze(-1) * encoding.direction
-        hidden, effects = head.first(vectors, encoding.latent), head.first.effects(moves)
-
-        rollout_loss = hidden.new_zeros(())
+        hidden, rollout_loss = head.first(vectors, encoding.latent), shift.new_zeros(())
         if policy is None:
             for gumbel in draws.gumbel:
                 mask = mask + _sample(gumbel, labelled - mask)
         else:
-            policy_hidden, policy_effects = (
-                policy.first(vectors, encoding.latent),
-                policy.first.effects(moves),
-            )
-            skyline = Lookahead(head, effects.detach().to(shift.dtype))
+            # Along the trajectory the bottleneck is never built again: answers only add to the first layers.
+            moves = shift.unsqueeze(-1) * encoding.direction
+            policy_hidden, policy_effects = policy.first(vectors, encoding.latent), policy.first.effects(moves)
+            with torch.no_grad():
+                skyline = Lookahead(head, head.first.effects(moves).to(shift.dtype))
             for gumbel in draws.gumbel:
                 free, added = labelled - mask.detach(), mask - first
                 logits = policy(policy_hidden + total(added, policy_effects), mask).to(shift.dtype)
                 logits = logits.masked_fill(free == 0, _EXCLUDED)
                 with torch.no_grad(), torch.autocast("cuda" if features.is_cuda else "cpu", enabled=False):
                     merit = skyline.merit(batch.target, hidden + total(added, skyline.effects))
-                    best = merit.masked_fill(free == 0, -torch.inf).argmax(1)
+                    best = merit.masked_fill_(free == 0, -torch.inf).argmax(1)
                 rollout_loss = rollout_loss + (F.cross_entropy(logits, best, reduction="none") * free.amax(1)).mean()
                 mask = mask + _sample(logits + gumbel, free)
 
         horizon = len(draws.gumbel)
         before = self.losses.task(head.tail(hidden), batch.target)
-        after = self.losses.task(head.tail(hidden + total(mask - first, effects)), batch.target)
+        answered = encoding.vectors(shift * network.slots.spread(mask))
+        after = self.losses.task(head(answered, encoding.latent), batch.target)
         task = (before + settings.gamma**horizon * after) / (1 + settings.gamma**horizon)
-        loss: Tensor = self.losses.combined(network, task, self.losses.concepts(network, encoding, batch)).mean()
-        loss = loss + settings.rollout_weight * rollout_loss / horizon + self.losses.penalty(network)
-        return loss
+        loss = self.losses.combined(network, task, self.losses.concepts(network, encoding, batch)).mean()
+        return torch.add(loss + self.losses.penalty(network), rollout_loss, alpha=settings.rollout_weight / horizon)
 
 
 def _sample(noisy_logits: Tensor, free: Tensor) -> Tensor:
@@ -136,5 +132,8 @@ def draw(settings: Settings, step: int, shape: tuple[int, int], device: torch.de
         free = (~first).sum(1, keepdim=True)
         extra = ((free - 1).clamp(0, grown) * host.random()).floor()
         start = noise.argsort(1).argsort(1) < concepts - free + extra
-    gumbel = -torch.empty(horizon, cases, concepts, device=device).exponential_().clamp_min_(1e-20).log()
-    return Draws(first, start, gumbel)
+    return Draws(first, start, gumbel_noise((horizon, cases, concepts), device))
+
+
+def gumbel_noise(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    return torch.rand(shape, device=device).clamp_min_(1e-20).log_().neg_().log_().neg_()

@@ -19,8 +19,8 @@ def make_optimizer(
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, momentum=0.9, weight_decay=settings.weight_decay)
     adam = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-    # A fused step cannot be combined with Lightning's clipping under the loss scaling of float16.
-    return adam(groups, weight_decay=settings.weight_decay, fused=settings.precision != "16-mixed")
+    # A fused step cannot be combined with Lightning's clipping in mixed precision.
+    return adam(groups, weight_decay=settings.weight_decay, fused=settings.precision == "32-true")
 
 
 def rate_factor(schedule: str, epochs_done: float, epochs: int, training_losses: Sequence[float]) -> float:

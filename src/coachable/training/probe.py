@@ -24,7 +24,8 @@ def features_to_skip(encoder: Encoder, train: Trial, val: Trial) -> int:
     mean, std = train.features.mean(0), train.features.std(0) + 1e-6
     seen, held_out = (train.features - mean) / std, (val.features - mean) / std
     is_class = train.target.dtype.kind == "i"
-    wanted = np.eye(train.target.max() + 1, dtype=np.float32)[train.target] if is_class else train.target[:, None]
+    wanted = train.target[:, None] == np.arange(train.target.max() + 1) if is_class else train.target[:, None]
+    wanted = wanted.astype(np.float32)
     gram, moments = seen.T @ seen + _RIDGE * len(seen) * np.eye(len(mean)), seen.T @ (wanted - wanted.mean(0))
 
     def error(start: int) -> float:
