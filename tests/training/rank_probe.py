@@ -1,0 +1,40 @@
+"""The command, run as one rank of several, noting down what this rank draws, sees and writes."""
+
+import json
+import sys
+from pathlib import Path
+
+from coachable import learning, storage
+from coachable.cli import main
+from coachable.training import lightning_loop, objectives
+from coachable.training.examples import TrainingBatches
+
+notes = {"horizons": [], "trained": [], "validated": [], "writes": [], "models": []}
+
+
+def spy(owner, name, key, note):
+    original = getattr(owner, name)
+
+    def noting(*arguments, **options):
+        result = original(*arguments, **options)
+        notes[key].append(note(arguments, result))
+        return result
+
+    setattr(owner, name, noting)
+
+
+if __name__ == "__main__":
+    spy(objectives, "draw", "horizons", lambda _, draws: len(draws.gumbel))
+    spy(TrainingBatches, "__getitem__", "trained", lambda a, _: [a[1][0], a[1][1].tolist()])
+    spy(lightning_loop, "summed_validation_loss", "validated", lambda a, total: [a[4].tolist(), total.item()])
+    spy(storage, "write", "writes", lambda *_: 1)
+    spy(
+        learning,
+        "train",
+        "models",
+        lambda _, m: [[e.validation_loss for e in m.history], repr(m.predict(m.split("test")))],
+    )
+    try:
+        main(sys.argv[1:])
+    finally:
+        Path(f"rank-{lightning_loop.global_rank()}.json").write_text(json.dumps(notes))
