@@ -1,0 +1,183 @@
+"""Every speed figure, as a ratio within one run: `python -m benchmarks.speed [SECTION]...`"""
+
+import contextlib
+import copy
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import timm
+import torch
+from PIL import Image
+from torch.utils.flop_counter import FlopCounterMode
+
+import coachable
+from benchmarks import rivals
+from benchmarks.timing import Line, costs, duration, faster, race
+from benchmarks.workloads import CUB, MNIST_ADD, Shape, our_curve, our_step
+from coachable.data.inputs import Images
+from coachable.encoder import make_encoder
+from coachable.nn.backbones import Architecture, Backbone
+from coachable.training import lightning_loop
+from coachable.training.examples import Schedule, TrainingBatches
+from coachable.training.optimisation import make_optimizer
+from coachable.training.validation import summed_validation_loss
+
+AUTHORS = "cem.interventions.optimal"
+
+
+def steps():
+    square = torch.randn(2048, 2048)
+    for shape in (CUB, MNIST_ADD):
+        work = {model: our_step(shape, model) for model in ("intcem", "cem")}
+        others = {"the literal transcription": rivals.transcription_step(shape)}
+        if rivals.importable(AUTHORS):
+            others["the authors', their metrics off"] = rivals.authors_step(shape, metrics=False)
+            others["the authors', their metrics on"] = rivals.authors_step(shape, metrics=True)
+        if rivals.importable("torch_concepts.nn"):
+            work["peer"], peer_size = rivals.pytorch_concepts_step(shape)
+        seconds = race(work | others | {"multiply": lambda square=square: square @ square})
+        for name in others:
+            yield faster(f"{shape.name}: IntCEM step against {name}", seconds["intcem"], seconds[name])
+        yield costs(f"{shape.name}: IntCEM step against our CEM step", seconds["intcem"], seconds["cem"])
+        if "peer" in seconds:
+            size = sum(p.numel() for part in (shape.build("cem")[0], shape.backbone()) for p in part.parameters())
+            sizes = f"{size / 1e6:.2f} M weights against its {peer_size / 1e6:.2f} M"
+            yield faster(f"{shape.name}: CEM step against pytorch-concepts ({sizes})", seconds["cem"], seconds["peer"])
+        peak = 2 * len(square) ** 3 / seconds["multiply"]
+        for model in ("intcem", "cem"):
+            with FlopCounterMode(display=False) as counter:
+                work[model]()
+            rate = counter.get_total_flops() / seconds[model]
+            rates = (f"{flops / 1e9:.0f} GFLOP/s" for flops in (rate, peak))
+            yield Line(f"{shape.name}: {model} step against plain matrix products", *rates, f"{rate / peak:.0%}")
+
+
+def curves():
+    for shape, policy in itertools.product((CUB, MNIST_ADD), ("skyline", "coop")):
+        others = {"the literal transcription": rivals.transcription_curve(shape, policy)}
+        if rivals.importable(AUTHORS):
+            note = " (theirs scores slots, ours concepts)" if policy == "skyline" else ""
+            others[f"the authors'{note}"] = rivals.authors_curve(shape, policy)
+        ours = our_curve(shape, policy)
+        ours()
+        for name, other in others.items():
+            # The slow side takes seconds, so it runs once, between two timings of ours.
+            before, theirs = race({0: ours}, 3)[0], race({0: other}, 1, warm_up=False)[0]
+            yield faster(
+                f"{shape.name}: whole {policy} curve against {name}", (before + race({0: ours}, 3)[0]) / 2, theirs
+            )
+
+
+def _resnet(size):
+    architecture = Architecture(family="timm", name="resnet18", shape=(3, size, size))
+    return Backbone(timm.create_model("resnet18", num_classes=0), architecture)
+
+
+def finetuning():
+    shape = Shape("CUB", CUB.widths, CUB.classes, CUB.features, cases=16)
+    images = torch.randn(shape.cases, 3, 224, 224)
+    seconds = race({model: our_step(shape, model, _resnet(224), images) for model in ("intcem", "cem")}, 3)
+    yield costs("IntCEM step against CEM step, fine-tuning ResNet-18 (16 images of 224 px)", *seconds.values())
+
+
+def lightning():
+    """One stage through Lightning, its set-up included, against the same steps and validation by hand."""
+    seconds, fit_stage = {}, lightning_loop.fit_stage
+
+    def by_hand(run, index, stage, backbone, train, val):
+        network, schedule = copy.deepcopy(run.network), Schedule(len(train), run.settings)
+        batches = TrainingBatches(train, network.schema, run.settings)
+        optimizer, counter = make_optimizer(run.settings, network.parameters()), itertools.count()
+        for schedule.epoch in range(run.epochs):
+            network.train()
+            for request in schedule:
+                batch = batches[request]
+                optimizer.zero_grad()
+                stage.objective(network, batch.inputs, batch, next(counter)).backward()
+                torch.nn.utils.clip_grad_norm_(network.parameters(), 100)
+                optimizer.step()
+            summed_validation_loss(backbone, network.eval(), run.losses, val, np.arange(len(val)), True).item()
+
+    def both(run, *arguments):
+        def through_lightning():
+            run.progress.history.clear()
+            fit_stage(run, *arguments)
+
+        seconds.update(
+            race({"lightning": through_lightning, "bare": lambda: by_hand(run, *arguments)}, 3, warm_up=False)
+        )
+        raise StopIteration
+
+    for shape in (CUB, MNIST_ADD):
+        settings = coachable.Settings(backbone="none", batch_size=256, epochs=3, head_layers=shape.head_layers)
+        with mock.patch.object(lightning_loop, "fit_stage", both), contextlib.suppress(StopIteration):
+            coachable.train(shape.data(6000), settings)
+        yield costs(f"{shape.name}: training through Lightning against a bare loop", *seconds.values())
+
+
+def extraction(count=64):
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{index}.jpg") for index in range(count)]
+        for path in paths:  # CUB's usual size, with about as much detail as a photograph.
+            Image.fromarray(rng.integers(256, size=(75, 100, 3), dtype=np.uint8)).resize((500, 375)).save(
+                path, quality=90
+            )
+        create = timm.create_model
+        with mock.patch.object(timm, "create_model", lambda name, pretrained, **options: create(name, **options)):
+            encoder = make_encoder(Images(paths), coachable.Settings(backbone="resnet18"), None, torch.device("cpu"))
+        ready = torch.from_numpy(encoder.preprocessing.loader(Images(paths))(np.arange(count), None))
+        ready = ready.contiguous(memory_format=torch.channels_last)
+
+        def from_files():
+            with mock.patch.dict(os.environ, COACHABLE_CACHE=tempfile.mkdtemp(dir=folder)):
+                encoder.features(Images(paths))
+
+        @torch.inference_mode()
+        def bare():
+            for batch in ready.split(13):
+                encoder.backbone.module(batch)
+
+        seconds = race({"files": from_files, "bare": bare}, 3)
+    yield costs("Features from 500 × 375 JPEG files into the cache, against the bare ResNet-18", *seconds.values())
+
+
+def questions():
+    model = coachable.train(CUB.data(512, 200), coachable.Settings(backbone="none", epochs=1, cloning_epochs=1))
+    features = np.zeros(CUB.features, dtype=np.float32)
+
+    def first_question(policy):
+        case = model.open_encoded(features)
+        start = time.perf_counter()
+        case.next_question(policy)
+        return time.perf_counter() - start
+
+    usable = [policy for policy in model.policies if policy != "skyline"]
+    seconds = {policy: np.median([first_question(policy) for _ in range(15)]) for policy in usable}
+    slowest = max(seconds, key=seconds.get)
+    yield Line(f"CUB: next question for one encoded case, slowest policy ({slowest})", duration(seconds[slowest]))
+
+
+def start_up():
+    commands = {"help": [sys.executable, "-m", "coachable", "--help"], "python": [sys.executable, "-c", ""]}
+    seconds = race(
+        {name: lambda c=c: subprocess.run(c, check=True, capture_output=True) for name, c in commands.items()}
+    )
+    yield costs("`coachable --help` against an empty Python", *seconds.values())
+
+
+SECTIONS = {s.__name__: s for s in (steps, curves, finetuning, lightning, extraction, questions, start_up)}
+
+if __name__ == "__main__":
+    print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads\n")
+    print(Line("Work", "coachable", "Other", "Result"), Line(*["---"] * 4), sep="\n")
+    for section in sys.argv[1:] or SECTIONS:
+        for line in SECTIONS[section]():
+            print(line, flush=True)
