@@ -6,7 +6,6 @@ DIR holds wbcatt/, cub100/, lidc/ and cebab/. Refusals run under a cap of 2 GB a
 """
 
 import argparse
-import os
 import resource
 import subprocess
 import sys
@@ -38,8 +37,7 @@ def inspect(label, arguments, folder, refused=False):
     command, start = [sys.executable, "-m", "coachable", "inspect", *arguments], time.perf_counter()
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=folder, preexec_fn=cap if refused else None, **pipes) as process:
-        message = process.stderr.read()
-        status = os.waitstatus_to_exitcode(os.wait4(process.pid, 0)[1])
+        message, status = process.stderr.read(), process.wait()
     if status != 2 * refused or refused != ("over the limit" in message):
         sys.exit(f"{label}: exit status {status}\n{message}")
     print(f"{label:26} {time.perf_counter() - start:5.2f} s  {message.strip()[-150:] if refused else ''}", flush=True)
@@ -71,9 +69,9 @@ def limits(folder):
         f"x,label,{ticks}\n" + "".join(f"{i},{i % 2}{',0' * 10_001}\n" for i in range(20))
     )
     (folder / "classes.csv").write_text("x,c,label\n" + "".join(f"{i},{i % 2},k{i // 4}\n" for i in range(104_000)))
-    with zipfile.ZipFile(folder / "unpacked.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book:
-        with book.open("xl/sharedStrings.xml", "w") as entry:
-            entry.writelines(bytes(10**7) for _ in range(101))
+    book = zipfile.ZipFile(folder / "unpacked.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+    with book, book.open("xl/sharedStrings.xml", "w") as entry:
+        entry.writelines(bytes(10**7) for _ in range(101))
     part = pyarrow.table({"x": np.zeros(10**7, np.int8)})
     with pyarrow.parquet.ParquetWriter(folder / "cells.parquet", part.schema) as writer:
         for _ in range(21):

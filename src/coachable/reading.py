@@ -7,6 +7,7 @@ from typing import Any
 
 from coachable.data.assembly import assemble
 from coachable.data.cases import Data
+from coachable.data.findings import warn_of_findings
 from coachable.data.formats import TableSource, load_table
 from coachable.data.numerals import Mark
 from coachable.data.options import DataOptions, InputKind
@@ -59,7 +60,9 @@ def read_table(
     splits = {"split": split, "split_seed": split_seed, "val": val, "test": test, "calibration": calibration}
     cells = {"missing": missing, "decimal": decimal, "describe": describe or {}}
     inputs = {"input_kind": input_kind, "images": images and str(images), "skip_unreadable": skip_unreadable}
-    return read_described(load_table(table), {**roles, **splits, **cells, **inputs})
+    data = read_described(load_table(table), {**roles, **splits, **cells, **inputs})
+    warn_of_findings(data)
+    return data
 
 
 def read_described(table: Table, fields: Mapping[str, Any], check_files: bool = True) -> Data:

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,6 +37,23 @@ def test_a_name_that_fits_two_files_is_refused():
 def test_files_that_differ_only_in_extension_or_case_stay_apart():
     cases, _ = ratings(image=["a.png"], round="yes").join(["a.jpg", "a.png", "A.png"])
     assert cases.tolist() == [1]
+
+
+def test_an_id_that_lost_its_zeros_still_finds_its_case():
+    layout = Layout(input_kind="text", input=("note",), id="case")
+    read = read_ratings(load_table({"id": [7, 8], "round": ["yes", "no"]}), MIXED, layout)
+    assert read.join(["007", "008", "8"])[0].tolist() == [0, 2]
+
+
+def test_each_annotation_of_a_label_studio_task_is_a_rating(tmp_path):
+    def annotation(*choices):
+        return {"result": [{"from_name": "marks", "type": "choices", "value": {"choices": choices}}]}
+
+    annotations = [annotation("dots"), annotation("dots", "stripes")]
+    task = {"id": 1, "data": {"image": "/data/upload/1/0a1b2c3d-b.png"}, "annotations": annotations}
+    (tmp_path / "export.json").write_text(json.dumps([task]))
+    read = read_ratings(load_table(tmp_path / "export.json"), MIXED, LAYOUT)
+    assert (read.join(["a.png", "b.png"])[0].tolist(), read.slots[:, 4:6].tolist()) == ([1, 1], [[1, 0], [1, 1]])
 
 
 def test_a_partly_covered_group_is_a_partial_answer():

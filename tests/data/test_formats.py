@@ -57,6 +57,11 @@ def test_the_decimal_mark_settles_an_ambiguous_number(table):
         assert read == [[by_comma], [by_point]]
 
 
+def test_a_stray_period_is_pointed_out_in_python_too(caplog):
+    toy_data(frame=toy_frame().assign(colour=lambda frame: ["red.", *frame.colour[1:]]))
+    assert "'colour' has both 'red' and 'red.'" in caplog.text
+
+
 def test_codes_with_commas_need_their_kind():
     frame = toy_frame().assign(codes=["1", "2", "3", "1,2", "2,3"] * 60, halves=["1", "1,5", "5"] * 100)
     with pytest.raises(InputError, match="--kind codes=multilabel"):

@@ -34,7 +34,7 @@ def inspect(
     """Show what is understood of a table, and warn of what looks wrong."""
     from coachable import config as configs
     from coachable.console import log
-    from coachable.data.findings import findings
+    from coachable.data.findings import warn_of_findings
     from coachable.data.summary import describe_fully, figures
 
     flags = {"target": target, "input": input, "images": images, "concepts": concepts, "ignore": ignore}
@@ -54,8 +54,7 @@ def inspect(
     try:
         cases = configs.read_configured(options, inspecting=True)
         result = figures(cases) if as_json else describe_fully(cases)
-        for finding in findings(cases):
-            log.warning("Warning: %s", finding)
+        warn_of_findings(cases)
     finally:
         log.removeFilter(note)
     if write_config:

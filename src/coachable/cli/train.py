@@ -44,7 +44,7 @@ def train(
     from coachable.asking.stopping import Guarantee
     from coachable.config import read_config
     from coachable.console import log
-    from coachable.data.findings import findings
+    from coachable.data.findings import warn_of_findings
     from coachable.data.summary import describe
     from coachable.errors import InputError
     from coachable.settings import Settings
@@ -75,8 +75,7 @@ def train(
     if resume and not checkpoint.exists():
         log.warning("There is no checkpoint yet, so training starts from the beginning.")
     log.info("%s\n", describe(cases))
-    for finding in findings(cases):
-        log.warning("Warning: %s", finding)
+    warn_of_findings(cases)
     trained = learning.train(cases, settings, guarantee=guarantee, checkpoint=checkpoint)
     trained.save(out, overwrite=overwrite)
     if not trained.is_replica:

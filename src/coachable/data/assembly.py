@@ -141,7 +141,7 @@ def _layout(table: Table, options: DataOptions, may_name_splits: bool) -> Layout
         raise InputError(f"{options.target!r} cannot be both the target and an input.")
     split = options.split
     if split is None and may_name_splits:
-        taken = table.select([*inputs, options.target, *options.ignore, *options.concepts])
+        taken = set(table.select([*inputs, options.target, *options.ignore, *options.concepts]))
         split = next((n for n, c in table.columns.items() if n not in taken and splits.names_splits(c)), None)
         if split:
             log.info("Took the splits from column %r.", split)

@@ -9,6 +9,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from coachable.console import log
 from coachable.data.cases import Data
 from coachable.data.inputs import Texts, absent_files
 from coachable.data.labels import concept_slots
@@ -22,6 +23,11 @@ _FEWEST_ROWS = 20
 """In fewer rows, two columns may well agree by chance."""
 _MOST_COMPARED = 300
 """Comparing all pairs of spellings takes too long for more values than this."""
+
+
+def warn_of_findings(data: Data) -> None:
+    for finding in findings(data):
+        log.warning("Warning: %s", finding)
 
 
 def findings(data: Data) -> list[str]:

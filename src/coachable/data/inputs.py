@@ -91,6 +91,8 @@ def input_kind(table: Table, columns: Sequence[str], images: str | None) -> Inpu
     if len(columns) > 1:
         return "measurements"
     texts = [text for text in table.present(columns[0]).texts[:200] if text]
+    if not texts:
+        raise InputError(f"The input column {columns[0]!r} of {table.name} is empty.")
     if is_prose(texts):
         return "text"
     if 2 * Finder(image_folder(table, columns[0], None)).count(texts[:20]) > len(texts[:20]):

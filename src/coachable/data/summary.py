@@ -53,11 +53,12 @@ def describe_fully(data: Data) -> str:
 
     rows = [row(c.name, c, entry) for c, entry in zip(data.schema.concepts, found["concepts"], strict=True)]
     rows.append(row(f"Target: {data.schema.target.name}", data.schema.target, found["target"]))
+    columns = f", {listed(layout.input, 8)}" if layout.input else ""
     source = f"column {layout.split!r}" if layout.split else None
     lines = [
         aligned([["Concept", "Kind", "Missing", "Values"], *rows], left=(0, 1, 3)),
         "",
-        f"Input: {layout.input_kind}, {listed(layout.input, 8)}" + (f" in {layout.images}" if layout.images else ""),
+        f"Input: {layout.input_kind}{columns}" + (f" in {layout.images}" if layout.images else ""),
         f"Cases: {found['rows']:,} ({_sizes(data)})" + (f", split by {source}" if source else ""),
     ]
     for label, key in (("Categorical inputs", "categories"), ("Inputs with gaps", "gaps")):
