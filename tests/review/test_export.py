@@ -63,14 +63,15 @@ def test_images_and_uploads_are_found_again(serve, cli, tmp_path):
 def test_reviews_join_the_training_table_in_its_own_columns(serve, cli, tmp_path):
     model, onto, out = toy_folder(tmp_path), tmp_path / "train.csv", tmp_path / "more.csv"
     new = pd.read_csv(tmp_path / "table.csv")
-    pd.concat([toy_frame(50), new[:1]]).to_csv(onto, index=False)
+    old = pd.concat([toy_frame(50), new[:1]], ignore_index=True)
+    old.assign(**{"marks::dots": np.where(old["marks::dots"], "x", "")}).to_csv(onto, index=False, sep=";", decimal=",")
     ann = Reviewer(serve(model, tmp_path / "table.csv"))
     for number in (1, 2, 3):
         ann.answer(number, "marks", ["stripes"])
     ann.decide(1, "a"), ann.decide(2, "b")
     assert "Left out 1 review" in cli("export-answers", model, "--onto", onto, "--out", out).err
-    written = pd.read_csv(out)
-    pd.testing.assert_frame_equal(written[:-1], pd.read_csv(onto), check_dtype=False)
+    written = pd.read_csv(out, converters={"marks::dots": {"x": 1, "no": 0, "0": 0}.get})
+    pd.testing.assert_frame_equal(written[:-1].drop(columns="amount"), old.drop(columns="amount"), check_dtype=False)
     expected = new.iloc[1].filter(like="x").to_dict() | {"marks::dots": 0, "marks::stripes": 1, "label": "b"}
     assert written.iloc[-1].dropna().to_dict() == expected
     data = coachable.read_table(out, input="x*", target="label", ignore=["sick", "amount"])

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 
 import numpy as np
+import pydicom
 import pytest
 from PIL import Image
 
@@ -154,6 +155,18 @@ def test_uploads_beyond_the_limits_leave_nothing_behind(serve, tmp_path):
         assert (refused.status_code, cause in refused.text) == (status, True), refused.text
     assert not any(client.get("cases").json()["progress"].values())
     assert not list(tmp_path.glob("model-review/uploads/*"))
+
+
+def test_a_dicom_scan_is_uploaded_within_the_same_limits(serve, tmp_path):
+    client, scan = serve(picture_folder(tmp_path)), pydicom.Dataset()
+    scan.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
+    scan.set_pixel_data(np.arange(600, dtype=np.uint16).reshape(20, 30), "MONOCHROME2", 12)
+    for rows, columns, status in ((20, 30, 200), (8000, 5001, 413)):
+        scan.Rows, scan.Columns = rows, columns
+        scan.save_as(file := io.BytesIO(), enforce_file_format=True)
+        assert client.post("cases", content=file.getvalue()).status_code == status
+    shown = Image.open(io.BytesIO(client.get("cases/1/image").content))
+    assert (shown.size, shown.getextrema()) == ((30, 20), (0, 255))
 
 
 def test_measurements_are_added_as_json(serve, tmp_path):

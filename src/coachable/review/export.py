@@ -6,9 +6,11 @@ from itertools import groupby
 from pathlib import Path
 
 from coachable.console import log
+from coachable.data.assembly import as_trained
 from coachable.data.formats import load_table
-from coachable.data.labels import NO_TICKS
 from coachable.data.options import Layout
+from coachable.data.table import NO_TICKS, Table
+from coachable.data.unlabelled import many_inputs
 from coachable.review import journal, sources
 from coachable.review.journal import Action, Said
 from coachable.review.store import Store
@@ -19,7 +21,7 @@ _ACTIONS = f"""SELECT number, reviewer, id, input, time, model, {journal.COLUMNS
     FROM actions JOIN cases USING (number) ORDER BY number, reviewer, revision"""
 
 
-def id_column(schema: Schema, layout: Layout) -> str | None:
+def _id_column(schema: Schema, layout: Layout) -> str | None:
     """The column that names the cases, where their image files do not."""
     if layout.id or layout.input_kind == "image":
         return layout.id
@@ -33,30 +35,40 @@ def answer_rows(store: Store) -> Iterator[Sequence[object]]:
     It has no other column, since `train` would take that for a concept.
     """
     schema, layout = store.described()
-    header = [*filter(None, [id_column(schema, layout)]), *layout.input]
+    header = [*filter(None, [_id_column(schema, layout)]), *layout.input]
     for concept in (*schema.concepts, schema.target):
         header += concept.slot_names if _needs_tick_columns(concept) else [concept.name]
     yield header
-    for cells in _reviews(store):
+    for _, _, cells in _reviews(store):
         yield [cells.get(_key(name)) for name in header]
 
 
 def training_rows(store: Store, path: Path) -> Iterator[Sequence[object]]:
-    """A training table as it is, then the decided reviews in its columns, as further training cases."""
+    """A training table, then the decided reviews in its columns, as further training cases."""
     schema, layout = store.described()
-    table = load_table(path)
-    target, keys = _key(table.find(schema.target.name)), [layout.id] if layout.id else layout.input
-    known = set(zip(*(table.values(name).cells() for name in keys), strict=True))
+    table = as_trained(load_table(path, layout.missing), layout)
+    target, (ids, inputs) = _key(table.find(schema.target.name)), many_inputs(path, layout, None)
+
+    def identity(case_id: str, input: str) -> object:
+        return case_id if layout.id else (store.folder / input).resolve() if layout.input_kind == "image" else input
+
+    known, repeats = set(map(identity, ids, sources.stored(inputs))), 0
     yield list(table.columns)
-    yield from zip(*(column.cells() for column in table.columns.values()), strict=True)
-    repeats = 0
-    for cells in (cells for cells in _reviews(store) if target in cells):
-        if tuple(cells[_key(name)] for name in keys) in known:
+    yield from zip(*(_plain_column(table, name, schema, layout) for name in table.columns), strict=True)
+    for case_id, input, cells in _reviews(store):
+        if target in cells and identity(case_id, input) in known:
             repeats += 1
-            continue
-        yield ["train" if name == layout.split else cells.get(_key(name)) for name in table.columns]
+        elif target in cells:
+            yield ["train" if name == layout.split else cells.get(_key(name)) for name in table.columns]
     if repeats:
         log.warning("Left out %s reviews of cases that %s already has.", f"{repeats:,}", path)
+
+
+def _plain_column(table: Table, name: str, schema: Schema, layout: Layout) -> list[str]:
+    """Decimal commas, and ticks among blanks, would be read differently beside the new rows."""
+    single = [concept.name for concept in (*schema.concepts, schema.target) if concept.kind != "multilabel"]
+    parsed = [*single, *(layout.input if layout.input_kind == "measurements" else ())]
+    return (table.values(name) if "::" in name or folded(name) in map(folded, parsed) else table.text(name)).cells()
 
 
 def log_rows(store: Store) -> Iterator[Sequence[object]]:
@@ -68,10 +80,10 @@ def log_rows(store: Store) -> Iterator[Sequence[object]]:
         yield [case_id, reviewer, time, model, action.kind, action.name, _cell(action.value), *flags]
 
 
-def _reviews(store: Store) -> Iterator[dict[str, object]]:
-    """The cells of each review, by column. A concept is there both as one cell and as `name::value` ticks."""
+def _reviews(store: Store) -> Iterator[tuple[str, str, dict[str, object]]]:
+    """Each review's id, input and cells by column. A concept is there as one cell and as `name::value` ticks."""
     schema, layout = store.described()
-    named, concepts = id_column(schema, layout), {c.name: c for c in (*schema.concepts, schema.target)}
+    named, concepts = _id_column(schema, layout), {c.name: c for c in (*schema.concepts, schema.target)}
     for (_, _, case_id, input), rows in groupby(store.stream(_ACTIONS), lambda row: row[:4]):
         said = {action.name: action.value for action in journal.standing(Action.from_row(row[6:]) for row in rows)}
         cells: dict[str, object] = dict(zip(layout.input, _input_cells(input, layout, store.folder), strict=True))
@@ -80,7 +92,8 @@ def _reviews(store: Store) -> Iterator[dict[str, object]]:
                 ticked = value if isinstance(value, list) else [value]
                 cells |= {name: _cell(value)} | {f"{name}::{v}": int(v in ticked) for v in concepts[name].values}
         if said:
-            yield {_key(name): cell for name, cell in (({named: case_id} if named else {}) | cells).items()}
+            cells |= {named: case_id} if named else {}
+            yield case_id, input, {_key(name): cell for name, cell in cells.items()}
 
 
 def _key(column: str) -> str:

@@ -23,12 +23,11 @@ def render(path: Path, size: int) -> bytes:
 
 def _windowed(pixels: NDArray[Any]) -> Image.Image:
     """A deep image in 8 bits, from black to white over the values it uses. Padding and stray pixels do not count."""
-    finite = pixels[np.isfinite(pixels)]
-    lowest = finite.min() if finite.size else 0
-    inner = finite[finite > lowest]
+    lowest = float(pixels.min())
+    inner = pixels[pixels > lowest]
     black, white = np.percentile(inner, [0.5, 99.9]) if inner.size else (lowest, lowest)
     if white <= black:
         black = lowest
-    levels = (np.nan_to_num(pixels.astype(np.float32), nan=black) - black) / (white - black or 1)
-    grey_or_rgb = levels[..., 0] if levels.shape[2] < 3 else levels[..., :3]
+    levels = (pixels.astype(np.float32) - black) / (white - black or 1)
+    grey_or_rgb = levels[..., 0] if levels.shape[2] == 1 else levels
     return Image.fromarray((255 * grey_or_rgb.clip(0, 1)).round().astype(np.uint8))

@@ -3,15 +3,17 @@
 import hashlib
 import io
 import json
+import math
 import warnings
 from pathlib import Path
 
 from PIL import Image
 
+from coachable.data.dicom import is_dicom
 from coachable.data.images import decode
 from coachable.data.options import Layout
 from coachable.data.unlabelled import one_input
-from coachable.errors import InputError, listed
+from coachable.errors import InputError, import_extra, listed
 from coachable.files import atomically
 from coachable.review.refusals import TooLarge
 from coachable.review.sources import stored
@@ -19,13 +21,14 @@ from coachable.review.sources import stored
 MOST_BYTES = 20_000_000
 MOST_PIXELS = 40_000_000
 MOST_CHARACTERS = 20_000
-FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF")
+_PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF")
+FORMATS = (*_PILLOW_FORMATS, "DICOM")
 
 
 def receive(body: bytes, layout: Layout, store: Path) -> tuple[str, str]:
     """The case's id and stored input. The id comes from the content, so that a repeated upload counts once."""
     if layout.input_kind == "image":
-        name = f"{_name(body)}.{_image_format(body).lower()}"
+        name = f"{_name(body)}.{_image_suffix(body)}"
         decode(body)
         with atomically(store / "uploads" / name) as scratch:
             scratch.write_bytes(body)
@@ -39,18 +42,27 @@ def _name(content: bytes) -> str:
     return f"upload-{hashlib.sha256(content).hexdigest()[:16]}"
 
 
-def _image_format(body: bytes) -> str:
-    too_large = TooLarge(f"An uploaded image may have at most {MOST_PIXELS:,} pixels.")
+def _image_suffix(body: bytes) -> str:
+    with warnings.catch_warnings(action="ignore"):
+        suffix, pixels = _header(body)
+    if pixels > MOST_PIXELS:
+        raise TooLarge(f"An uploaded image may have at most {MOST_PIXELS:,} pixels.")
+    return suffix
+
+
+def _header(body: bytes) -> tuple[str, float]:
+    """The file's suffix and its number of pixels."""
+    pydicom = import_extra("pydicom", "dicom") if is_dicom(body) else None
     try:
-        with warnings.catch_warnings(action="ignore"):
-            image = Image.open(io.BytesIO(body), formats=FORMATS)
+        if pydicom:
+            scan = pydicom.dcmread(io.BytesIO(body), stop_before_pixels=True)
+            return "dcm", scan.Rows * scan.Columns
+        image = Image.open(io.BytesIO(body), formats=_PILLOW_FORMATS)
     except Image.DecompressionBombError:
-        raise too_large from None
-    except (OSError, ValueError):
+        return "", math.inf
+    except Exception:  # Decoders meet a damaged file with errors of many unrelated types.
         raise InputError(f"This file is not an image in one of the formats {', '.join(FORMATS)}.") from None
-    if image.width * image.height > MOST_PIXELS:
-        raise too_large
-    return "JPEG" if image.format == "MPO" else str(image.format)  # Phones' JPEGs often hold a second picture.
+    return str(image.format).lower().replace("mpo", "jpeg"), image.width * image.height  # Phones write MPO.
 
 
 def _text(body: bytes) -> str:
