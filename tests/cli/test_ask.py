@@ -3,7 +3,7 @@ import io
 import pytest
 
 from tests.builders import toy_frame, toy_model
-from tests.review.setups import picture_folder, rewrite, toy_folder
+from tests.review.setups import give_rule, picture_folder, rewrite, toy_folder
 
 
 @pytest.fixture
@@ -56,6 +56,23 @@ def test_guesses_can_be_hidden_and_names_cannot_steer_the_terminal(ask, tmp_path
     shown, hidden = ask("/concepts").out, ask("/concepts", options=["--case", "3", "--hide-guesses"]).out
     assert "guess" in shown and "guess" not in hidden
     assert "\x1b" not in shown and "col\\x1b[2Jour" in shown
+
+
+def test_a_digit_means_the_value_that_spells_it(ask, tmp_path):
+    model = toy_folder(tmp_path)
+    for colour, digit in (("blue", "three"), ("green", "one")):
+        rewrite(model, colour, digit)
+    assert "one (answered)" in ask("colour = 1", "/concepts").out
+    assert "'2' is not a value" in ask("colour = 2").err
+
+
+def test_a_stated_reliability_weighs_answers_and_ends_the_guarantee(ask, tmp_path):
+    give_rule(toy_folder(tmp_path), threshold=0.1, budget=2)
+    case = toy_model()[0].open(toy_frame(12, seed=5).iloc[2], reliability=0.6)
+    trusted, doubted = ask("round = no").out, ask("round = no", options=["--case", "3", "--reliability", "0.6"]).out
+    expected = f"Left at: {case.answer('round', 'no').headline}"
+    assert expected in doubted and expected not in trusted
+    assert "confidence" in trusted and "confidence" not in doubted
 
 
 def test_a_table_needs_a_case(ask, tmp_path):

@@ -165,9 +165,14 @@ def test_without_a_stopping_rule_advice_claims_no_guarantee(client):
 
 
 def test_a_guarantee_is_claimed_only_on_the_calibrated_course(serve, tmp_path):
-    give_rule(toy_folder(tmp_path), threshold=0.9, budget=4)
-    client = serve(tmp_path / "model", tmp_path / "table.csv")
-    number = client.get("cases").json()["cases"][0]["number"]
+    scout = Reviewer(serve(toy_folder(tmp_path), tmp_path / "table.csv"))
+    course = [scout.look(number := scout.next())]
+    for _ in range(4):
+        concept = course[-1]["question"]["concept"]
+        course.append(scout.answer(number, concept, ANSWERS[concept]))
+    first, *later = (review["prediction"]["probability"] for review in course)
+    give_rule(tmp_path / "model", threshold=(first + max(later)) / 2, budget=4)
+    client = serve(tmp_path / "model")
 
     def outcome(name, say):
         reviewer = Reviewer(client, name)

@@ -116,18 +116,19 @@ def test_a_whole_review_by_mouse(visit, open_desk, tmp_path):
 
 
 def test_a_whole_review_by_keyboard(visit, open_desk, tmp_path):
-    desk = open_desk(toy_folder(tmp_path, rows=2), tmp_path / "table.csv")
+    rewrite(toy_folder(tmp_path, rows=2), "green", "one")
+    desk = open_desk(tmp_path / "model", tmp_path / "table.csv")
     page = visit(desk)
     press(page, "l")
     second = desk.queue.page("open", 0, 2)[1]
-    keys = {"round": "2", "colour": "c", "marks": "1 2 1 Enter", "grade": "u 3", "weight": "9 . 5 Enter"}
+    keys = {"round": "c", "colour": "2 1", "marks": "1 2 1 Enter", "grade": "u 3", "weight": "9 . 5 Enter"}
     while question := desk.look(second.number, "ann").question:
         press(page, *keys.pop(question.concept).split())
     press(page, "o", "ArrowDown", "Enter")
     expect(page.locator("#progress-text")).to_have_text("1 of 2 done")
     settle(page)
     review = desk.look(second.number, "ann")
-    said = {"round": "yes", "colour": None, "marks": "stripes", "grade": "3", "weight": 9.5}
+    said = {"round": None, "colour": "one", "marks": "stripes", "grade": "3", "weight": 9.5}
     assert exported(desk) == [{"id": second.id, **said, "label": list(review.prediction.probabilities)[1]}]
     assert [answer.concept for answer in review.answers if answer.unsure] == ["grade"]
     press(page, "a")

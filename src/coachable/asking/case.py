@@ -165,6 +165,10 @@ class Case:
         return self._history[-2].prediction if len(self._history) > 1 else None
 
     @property
+    def rule(self) -> StoppingRule | None:
+        return self._stopping
+
+    @property
     def followed_rule(self) -> bool:
         """Whether the dialogue went as those that calibrated the stopping rule, so that its guarantee applies.
 

@@ -14,6 +14,7 @@ def ask(
     file: Annotated[Path, Argument(metavar="FILE", help="An image, a .txt file with one text, or a table.")],
     case: Annotated[str | None, Option(metavar="ID", help="Which case of a table or folder.")] = None,
     images: shared.Images = None,
+    reliability: shared.Reliability = None,
     hide_guesses: Annotated[bool, Option("--hide-guesses", help="Keep the model's guesses at concepts back.")] = False,
     store: Annotated[Path | None, Option(metavar="FOLDER", help="Keep the answers here, as serve does.")] = None,
     reviewer: Annotated[str | None, Option(metavar="NAME", help="By default, your login name.")] = None,
@@ -28,6 +29,7 @@ def ask(
     from coachable.review.terminal import Conversation
 
     with TemporaryDirectory() as scratch, closing(Desk(folder, store_folder(folder, store or Path(scratch)))) as desk:
+        desk.trust(shared.parse_reliability(reliability, desk.model.schema.names))
         name = (reviewer or "").strip() or (getpass.getuser() if store else "you")
         Conversation(desk, _queued(desk, file, case, images), name, guesses=not hide_guesses).run()
 
@@ -35,13 +37,10 @@ def ask(
 def _queued(desk: "Desk", file: Path, case: str | None, images: str | None) -> int:
     import numpy as np
 
-    from coachable.data.formats import existing
     from coachable.data.unlabelled import many_inputs
     from coachable.errors import InputError, listed, unknown
     from coachable.review.sources import stored
 
-    if desk.model.layout.input_kind == "text" and file.suffix.lower() == ".txt" and case is None:
-        return desk.upload(existing(file).read_bytes(), file.name)
     ids, inputs = many_inputs(file, desk.model.layout, images)
     if case is None and len(ids) > 1:
         raise InputError(f"{file} holds {len(ids):,} cases. Choose one with --case: {listed(ids, 3)}.")

@@ -36,4 +36,4 @@ def export_answers(
         plain = export.log_rows if log else export.answer_rows
         rows = list(export.training_rows(reviews, onto) if onto else plain(reviews))
     write_text(out, as_csv(rows))
-    shared.show(f"Wrote {len(rows) - 1:,} rows to {out}.")
+    shared.show(f"Wrote {len(rows) - 1:,} {'row' if len(rows) == 2 else 'rows'} to {out}.")

@@ -17,6 +17,7 @@ def serve(
     ] = None,
     images: shared.Images = None,
     store: StoreFolder = None,
+    reliability: shared.Reliability = None,
     host: Annotated[str, Option(metavar="H", help="Any but loopback needs a token in COACHABLE_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free one.")] = 8000,
     allow_host: Annotated[
@@ -40,6 +41,7 @@ def serve(
 
     access = Access.of(host, allow_host or (), os.environ.get("COACHABLE_TOKEN") or None)
     with server.listen(host, port) as listener, closing(Desk(folder, store_folder(folder, store))) as desk:
+        desk.trust(shared.parse_reliability(reliability, desk.model.schema.names))
         if source:
             desk.fill(source, images)
 

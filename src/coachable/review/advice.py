@@ -30,7 +30,7 @@ class Advice:
 
 class Adviser:
     def __init__(self, model: Model) -> None:
-        self._rule, self._target = model.tuning.choices.stopping, model.schema.target
+        self._target = model.schema.target
         if self._target.is_numeric:
             self._information = Information(model.schema, model.tuning.outcomes)
 
@@ -42,12 +42,13 @@ class Adviser:
         probability, exhausted = case.prediction.probability, bool(case.state.asked.all())
         if probability is None:
             return self._on_a_number(case, exhausted)
-        if self._rule is None and probability >= CONFIDENT:
+        if case.rule is None and probability >= CONFIDENT:
             return Advice("enough", False, f"The model is at least {CONFIDENT:.0%} sure. {_NO_GUARANTEE}")
-        if self._rule and case.status == "decided":
+        if case.rule and case.status == "decided":
             if not case.followed_rule:
-                return Advice("enough", False, "The review left the model's course, so its guarantee does not apply.")
-            promise = self._rule.guarantee
+                text = "The model is sure enough, but its guarantee holds only for plain answers to what it needed."
+                return Advice("enough", False, text)
+            promise = case.rule.guarantee
             share, confidence = f"{100 * promise.max_error:.3g}%", f"{100 * promise.confidence:.3g}%"
             text = f"Of all cases that the model settles, at most {share} are wrong, with {confidence} confidence."
             return Advice("enough", True, text)

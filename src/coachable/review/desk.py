@@ -12,7 +12,7 @@ from coachable.asking.case import Case
 from coachable.data.unlabelled import InputSource, many_inputs
 from coachable.errors import InputError
 from coachable.files import sha256
-from coachable.model import load
+from coachable.model import Reliability, load
 from coachable.review import journal, sources, uploads, views
 from coachable.review.advice import Adviser
 from coachable.review.journal import Action, Said
@@ -65,8 +65,15 @@ class Desk:
         self.ranker = Ranker(self.model, self.fingerprint, self.adviser, self.queue)
         self.queue.retry_unreadable()
         self._reviews: OrderedDict[tuple[int, str], _Review] = OrderedDict()
-        self._blank = self.model.open_encoded(np.zeros(self.model.encoder.width, dtype=np.float32))
         self._lock = threading.Lock()
+        self.trust(None)
+
+    def trust(self, reliability: Reliability | None) -> None:
+        """How often reviewers are right, as `Model.open` takes it."""
+        with self._lock:
+            features = np.zeros(self.model.encoder.width, dtype=np.float32)
+            self._blank = self.model.open_encoded(features, reliability=reliability)
+            self._reviews.clear()
 
     def close(self) -> None:
         self.store.close()

@@ -19,6 +19,7 @@ HELP = """Type a value, or the number in front of it. Separate several with comm
   /undo          take back              /accept        accept the prediction
   /quit          leave it undecided     /label LABEL   decide otherwise"""
 
+_DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 HEADINGS = {"enough": "Enough heard.", "refer": "This case needs your own decision."}
 
 
@@ -56,7 +57,8 @@ class Conversation:
             _say(f"{HEADINGS[advice.status]} {advice.text}\nType /accept, or /label LABEL.")
         if question:
             guess = f"  The model's guess: {question.guess}" if self.guesses and question.guess else ""
-            _say(f"\n{question.text}{guess}\n  {_choices(self._concept(question.concept))}")
+            lead = "" if advice.status == "ask" else "Optional: "
+            _say(f"\n{lead}{question.text}{guess}\n  {_choices(self._concept(question.concept))}")
         try:
             line = input("> ").strip()
         except (EOFError, KeyboardInterrupt):
@@ -120,9 +122,12 @@ class Conversation:
         return "\n".join(f"  {n:<{width}}  {said.get(n, guessed.get(n, ''))}".rstrip() for n in self.schema.names)
 
 
-def _is_numbered(concept: Concept) -> bool:
-    """Values that are numbers themselves get no others, which could be mistaken for them."""
-    return bool(concept.values) and all(number(value) is None for value in concept.values)
+def _numbered(concept: Concept) -> dict[str, str]:
+    """Values by the number that stands for them. One that is a number, written out or not, gets no other."""
+    digits = {str(_DIGITS.index(folded(value))): value for value in concept.values if folded(value) in _DIGITS}
+    if digits or any(number(value) is not None for value in concept.values):
+        return {key: value for key, value in sorted(digits.items()) if not _is_value(concept, key)}
+    return {str(position): value for position, value in enumerate(concept.values, 1)}
 
 
 def _is_value(concept: Concept, text: str) -> bool:
@@ -132,14 +137,16 @@ def _is_value(concept: Concept, text: str) -> bool:
 def _choices(concept: Concept) -> str:
     if concept.kind == "continuous":
         return f"a number, typically {concept.mean - concept.std:.3g} to {concept.mean + concept.std:.3g}"
-    shown = [f"{i} {value}" if _is_numbered(concept) else value for i, value in enumerate(concept.values, 1)]
+    numbered = _numbered(concept)
+    shown = [f"{key} {value}" for key, value in numbered.items()]
+    shown += [value for value in concept.values if value not in numbered.values()]
     return "   ".join([*shown, *([f"or {NO_TICKS}"] if concept.kind == "multilabel" else [])])
 
 
 def _value(concept: Concept, text: str) -> Said:
     if text in ("", "?"):
         return None
-    numbered = {str(i): value for i, value in enumerate(concept.values, 1)} if _is_numbered(concept) else {}
+    numbered = _numbered(concept)
     if concept.kind != "multilabel" or _is_value(concept, text):
         return numbered.get(text, text)
     return [] if folded(text) == "none" else [numbered.get(part, part) for part in split_cell(text)]

@@ -7,11 +7,13 @@ import { amount, inWords, percent, spaced } from "./words.js";
 export function showQuestion(concept, { guess, earlier, onAnswer }) {
   const unsure = h("input", { type: "checkbox", "data-key": "u" });
   const answer = (value) => onAnswer({ concept: concept.name, value, unsure: value !== null && unsure.checked });
+  const isDigits = concept.kind === "categorical" && concept.values.every(digitOf);
+  const values = isDigits ? concept.values.toSorted((a, b) => digitOf(a) - digitOf(b)) : concept.values;
   const control = { multilabel: ticks, continuous: number }[concept.kind] ?? choices;
   fill(
     $("question-body"),
     h("h2", { id: "question-text", tabindex: -1 }, concept.question),
-    control(concept, guess, earlier?.value, answer),
+    control({ ...concept, values }, guess, earlier?.value, answer),
     h(
       "div.row.spread",
       {},
@@ -25,12 +27,14 @@ export function showNoQuestion(text) {
   fill($("question-body"), h("h2.muted", { id: "question-text", tabindex: -1 }, text));
 }
 
-/** A digit is its own key. Where values are other numbers, a key beside them could be taken for one. */
+/** A digit, written out or not, is its own key: pressing 2 must never mean "one". */
 function keysOf(values) {
-  if (values.every((value) => /^\d$/.test(value))) return values;
-  const numeric = values.some((value) => /^\d$/.test(value));
-  return values.map((_, index) => (numeric || index > 8 ? null : String(index + 1)));
+  const digits = values.map(digitOf);
+  return digits.some(Boolean) ? digits : values.map((_, index) => (index > 8 ? null : String(index + 1)));
 }
+
+const DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"];
+const digitOf = (value) => /^\d$/.exec(DIGITS.includes(value.toLowerCase()) ? DIGITS.indexOf(value.toLowerCase()) : value)?.[0];
 
 function guessNote(guess, value) {
   const isGuessed = guess && [guess.value].flat().includes(value);
