@@ -15,6 +15,7 @@ import numpy as np
 import timm
 import torch
 from PIL import Image
+from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import coachable
@@ -23,6 +24,7 @@ from benchmarks.timing import Line, costs, duration, faster, race
 from benchmarks.workloads import CUB, MNIST_ADD, Shape, our_curve, our_step
 from coachable.data.inputs import Images
 from coachable.encoder import make_encoder
+from coachable.evaluation.leakage import oracle_impurity
 from coachable.nn.backbones import Architecture, Backbone
 from coachable.training import lightning_loop
 from coachable.training.examples import Schedule, TrainingBatches
@@ -101,7 +103,7 @@ def lightning():
                 batch = batches[request]
                 optimizer.zero_grad()
                 stage.objective(network, batch.inputs, batch, next(counter)).backward()
-                torch.nn.utils.clip_grad_norm_(network.parameters(), 100)
+                nn.utils.clip_grad_norm_(network.parameters(), 100)
                 optimizer.step()
             summed_validation_loss(backbone, network.eval(), run.losses, val, np.arange(len(val)), True).item()
 
@@ -165,6 +167,31 @@ def questions():
     yield Line(f"CUB: next question for one encoded case, slowest policy ({slowest})", duration(seconds[slowest]))
 
 
+def impurity():
+    """On as many cases as CUB's test split has."""
+    labels = np.random.default_rng(0).integers(2, size=(5794, 112)).astype(np.float32)
+    seconds = race({0: lambda: oracle_impurity(torch.randn(*labels.shape, 16), labels)}, 1, warm_up=False)
+    yield Line("CUB: Oracle Impurity Score", duration(seconds[0]))
+
+
+def options():
+    """What is switched on, or left off, and why."""
+    weights = [nn.Parameter(torch.randn(1792, 512)) for _ in range(2)]
+    for weight in weights:
+        weight.grad = torch.randn_like(weight)
+    seconds = race({fused: torch.optim.AdamW(weights, fused=fused).step for fused in (True, False)}, 3)
+    yield faster("Fused AdamW (on) against the plain one", *seconds.values())
+    images, resnets = torch.randn(13, 3, 224, 224), (_resnet(224).eval(), timm.create_model("resnet18").eval())
+    with torch.inference_mode():
+        seconds = race({index: lambda resnet=resnet: resnet(images) for index, resnet in enumerate(resnets)}, 3)
+    yield faster("Channels-last ResNet-18 (on) against the plain layout", *seconds.values())
+    work = {"eager": our_step(CUB, "intcem"), "compiled": our_step(CUB, "intcem", wrap=torch.compile)}
+    compiling = duration(race({0: work["compiled"]}, 1, warm_up=False)[0])
+    yield costs(
+        f"IntCEM step against `torch.compile` (off), which first takes {compiling} a horizon", *race(work, 3).values()
+    )
+
+
 def start_up():
     commands = {"help": [sys.executable, "-m", "coachable", "--help"], "python": [sys.executable, "-c", ""]}
     seconds = race(
@@ -173,7 +200,9 @@ def start_up():
     yield costs("`coachable --help` against an empty Python", *seconds.values())
 
 
-SECTIONS = {s.__name__: s for s in (steps, curves, finetuning, lightning, extraction, questions, start_up)}
+SECTIONS = {
+    s.__name__: s for s in (steps, curves, finetuning, lightning, extraction, questions, start_up, impurity, options)
+}
 
 if __name__ == "__main__":
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads\n")

@@ -35,7 +35,9 @@ def test_help_loads_nothing_heavy():
 
 def test_the_reference_names_every_setting_and_export():
     reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    assert [name for name in [*coachable.Settings.model_fields, *coachable.__all__] if f"`{name}" not in reference] == []
+    assert [
+        name for name in [*coachable.Settings.model_fields, *coachable.__all__] if f"`{name}" not in reference
+    ] == []
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)

@@ -115,3 +115,12 @@ def test_export_loses_no_file_and_makes_no_store(cli, tmp_path, out, message):
     result = cli("export-answers", toy_folder(tmp_path), "--out", tmp_path / out)
     assert result.status == 2 and message in result.err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "table.csv"]
+
+
+def test_cases_are_found_when_training_set_a_column_id_aside(serve, tmp_path):
+    model, out = toy_folder(tmp_path), tmp_path / "answers.csv"
+    rewrite(model, "sick", "id")
+    client = serve(model, tmp_path / "table.csv")
+    Reviewer(client).answer(4, "round", "no")
+    out.write_bytes(client.get("answers.csv").content)
+    assert coachable.load(model).ratings(out).ids == ["4"]

@@ -77,6 +77,8 @@ class _Index:
 
 def read_ratings(table: Table, schema: Schema, layout: Layout) -> Ratings:
     table = as_trained(table, layout)
+    if not layout.id and table.has("case id") and "case id" not in map(folded, (*layout.unused, *layout.input)):
+        layout = layout.model_copy(update={"id": "case id"})  # Reviews are exported so where `id` is taken.
     if not (_has_own_ids(table, schema, layout) or id_column(table, layout)):
         log.warning("%s has no column 'id', so its rows are matched to the cases by their numbers.", table.name)
     roles = filter(None, (schema.target.name, layout.id, layout.split, *layout.input))
