@@ -51,6 +51,7 @@ class Model:
     splits_at_hand: Mapping[str, Cases] = field(default_factory=dict)
     is_replica: bool = False
     """True in all but the first of the processes that trained it together. Those do not write."""
+    _built_policies: dict[str, Policy] = field(default_factory=dict, init=False)
 
     @property
     def schema(self) -> Schema:
@@ -166,10 +167,10 @@ class Model:
         return Trial(features, seeds_of(ids), nothing, np.zeros(len(ids), dtype=np.int64))
 
     def _askable(self, name: str) -> Policy:
-        policy = policies.by_name(name, self.network, self.tuning)
+        policy = self._built_policies.get(name) or policies.by_name(name, self.network, self.tuning)
         if isinstance(policy, Oracle):
             raise InputError(f"The policy {name!r} needs the true label, so it cannot ask about a new case.")
-        return policy
+        return self._built_policies.setdefault(name, policy)
 
 
 def load(folder: str | PathLike[str], *, backbone: nn.Module | None = None, device: str | None = None) -> Model:

@@ -35,6 +35,7 @@ def train(
     seed: Annotated[int | None, Option(metavar="N", help="The same seed gives the same model.")] = None,
     max_error: Annotated[float | None, Option(metavar="RATE", help="Set a stopping rule for this error.")] = None,
     budget: Annotated[int | None, Option(metavar="N", help="The rule's most questions for one case.")] = None,
+    confidence: Annotated[float | None, Option(metavar="P", help="Of the rule's guarantee; 0.9 by default.")] = None,
     calibration: Annotated[str | None, Option(metavar="TABLE", help="The cases that set the rule.")] = None,
     config: data.Config = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
@@ -53,7 +54,7 @@ def train(
     chosen = {"model": model, "backbone": backbone, "image_size": image_size, "finetune": finetune}
     settings = Settings.parse(configured["train"] | data.given(chosen | {"epochs": epochs, "seed": seed}))
     settings.resolved({})
-    wanted = configured["guarantee"] | data.given({"max_error": max_error, "budget": budget})
+    wanted = configured["guarantee"] | data.given({"max_error": max_error, "budget": budget, "confidence": confidence})
     guarantee = Guarantee.parse(wanted) if wanted else None
 
     flags = {"target": target, "input": input, "images": images, "concepts": concepts, "ignore": ignore}
