@@ -44,7 +44,7 @@ def read_config(path: Path | None, further: Collection[str] = (), data_folder: P
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} cannot be read as TOML: {error}.") from error
     if (version := config.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}. This coachable reads version {FORMAT_VERSION}.")
+        raise InputError(f"{path} has format version {version!r}. This coachable reads version {FORMAT_VERSION}.")
     for name in config:
         if name not in _TABLES and name not in further:
             raise InputError(f"{path}: {unknown('table', name, [*_TABLES, *further])}")
