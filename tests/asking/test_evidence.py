@@ -75,6 +75,21 @@ def test_for_a_number_information_is_the_variance_that_an_answer_removes():
     np.testing.assert_allclose(Information(schema, state.weighing.outcomes)(state)[0], expected, rtol=1e-3)
 
 
+@pytest.mark.parametrize(("concept", "value", "position"), [(1, "green", 1), (3, "4", 3), (0, "no", 0)])
+def test_trust_moves_a_concept_to_its_posterior(concept, value, position):
+    network, _, batch = untrained(DISCRETE, cases=1, model="cbm")
+    network.bottleneck.scorer.bias.data[6:] = torch.tensor([3.0, 0, -3])  # Thresholds in their proper order.
+    plain, encoding = blank_tuning(network).plain(ERROR), network.eval().requires_grad_(False).encode(batch.inputs)
+    prior = plain.outcomes.probabilities(encoding.predicted, plain.spread)[0, plain.outcomes.spans[concept]]
+    count, span = len(prior), DISCRETE.spans[concept]
+    posterior = prior * torch.where(torch.arange(count) == position, 1 - ERROR, ERROR / (count - 1))
+    slots = torch.tensor([DISCRETE.concepts[concept].encode_position(each) for each in range(count)])
+    shift = replace(plain, scepticism=torch.ones(4)).shift(encoding, said(concept, value))
+    without_an_opinion = 1 - ERROR * count / (count - 1)
+    moved = encoding.position[0, span] + without_an_opinion * shift[0, span]
+    torch.testing.assert_close(moved, posterior / posterior.sum() @ slots)
+
+
 def test_only_settled_outcomes_are_counted():
     network, _, batch = untrained(MIXED, cases=2)
     rows = [("yes", "red", {"stripes": True}, "2", 10.1), ("yes", ["red", "blue"], [], ["1", "2"], -50)]

@@ -52,6 +52,12 @@ def test_evidence_costs_nothing_where_it_cannot_help(task, wrong):
     assert (curve(task, wrong=wrong) - curve(task, wrong=wrong, evidence=False)).min() > -0.01
 
 
+def test_an_unreliable_expert_still_helps_on_a_sum():
+    weighed, plain = (curve("sum", wrong=0.2, evidence=evidence) for evidence in (True, False))
+    assert trained("sum").weighing(0.8).scepticism is not None
+    assert weighed[-1] > max(weighed[0], plain[-1]) + 0.02
+
+
 def test_knowing_the_error_rate_pays():
     told, untold = (curve("species", wrong=0.35, reliability=r)[-1] for r in (None, 1.0))
     assert told > curve("species")[0] > untold

@@ -198,7 +198,7 @@ class Case:
         """`State.impact` where only one concept is answered, without the work for all the others."""
         start, weights = self._start, weighing.evidence
         slopes = start.once("slopes", lambda: start.network.head.first.slopes(start.encoding.direction))
-        effect = total(start.encoding.shift(answers.values, answers.known), slopes)
+        effect = total(weighing.shift(start.encoding, answers), slopes)
         evidence = None if weights is None else weights.unsqueeze(-1) * weighing.log_likelihood(answers)
         return Impact(answers, effect.expand(1, len(weighing.change), -1), weighing.change, evidence)
 

@@ -30,12 +30,14 @@ class Outcomes(nn.Module):
     factor_of: Tensor  # [O]
     concept_of: Tensor  # [R]
     sizes: Tensor  # [R]
+    factor_of_slot: Tensor  # [S]
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
         tests: list[tuple[int, float, bool]] = []
         outcomes: list[tuple[int, int, int]] = []
         concept_of: list[int] = []
+        factor_of_slot: list[int] = []
         self.spans: list[slice] = []
 
         def test(slot: int, edge: float = 0.5, numeric: bool = False) -> int:
@@ -53,6 +55,7 @@ class Outcomes(nn.Module):
                 factors = [list(pairwise([_ALWAYS, *(test(span.start, e, True) for e in edges), _NEVER]))]
             else:
                 factors = [list(pairwise([_ALWAYS, *map(test, slots), _NEVER]))]
+            factor_of_slot += [len(concept_of) + slot % len(factors) for slot in range(concept.slots)]
             for factor in factors:
                 outcomes += [(holds, fails, len(concept_of)) for holds, fails in factor]
                 concept_of.append(index)
@@ -61,6 +64,7 @@ class Outcomes(nn.Module):
         names = ("slot", "edge", "numeric", "holds", "fails", "factor_of", "concept_of")
         for name, entries in zip(names, [*zip(*tests), *zip(*outcomes), concept_of], strict=True):  # noqa: B905
             self.register_buffer(name, torch.tensor(entries), persistent=False)
+        self.register_buffer("factor_of_slot", torch.tensor(factor_of_slot), persistent=False)
         self.register_buffer("sizes", self.factor_of.bincount(), persistent=False)
         self.concepts = len(schema.concepts)
 

@@ -22,7 +22,7 @@ class Impact:
     """What the answer to each concept would add, whatever else has been answered."""
 
     answers: Answers
-    effects: Tensor  # [B, G, H] on the head's first layer, when it overwrites the bottleneck
+    effects: Tensor  # [B, G, H] on the head's first layer
     change: Tensor  # [G] the share of that which counts
     evidence: Tensor | None  # [B, G, K] on the logits
 
@@ -42,7 +42,7 @@ class State:
     asked: Tensor  # [B, G]
     answers: Answers
     hidden: Tensor  # [B, H] the head's first layer
-    overwritten: Tensor  # [B, H] the same under the papers' rule
+    overwritten: Tensor  # [B, H] the same at a change of 1, as in the papers
     evidence: Tensor  # [B, K]
     _memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
@@ -76,7 +76,7 @@ class State:
 
     def impact(self, answers: Answers, weighing: Weighing | None = None) -> Impact:
         weighing = weighing or self.weighing
-        moves = self.encoding.shift(answers.values, answers.known).unsqueeze(-1) * self.encoding.direction
+        moves = weighing.shift(self.encoding, answers).unsqueeze(-1) * self.encoding.direction
         weights = weighing.evidence
         evidence = None if weights is None else weights.unsqueeze(-1) * weighing.log_likelihood(answers)
         return Impact(answers, self.network.head.first.effects(moves), weighing.change, evidence)

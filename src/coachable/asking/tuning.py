@@ -28,6 +28,7 @@ class AnswerWeights(Record):
     error: float
     change: tuple[float, ...]
     evidence: tuple[float, ...]
+    scepticism: float = 0.0
 
 
 class Choices(Record):
@@ -89,6 +90,7 @@ class Tuning(nn.Module):
             self.spread.new_tensor([np.interp(rate, grid, row) for rate, row in zip(rates, rows.T, strict=True)])
             for rows in (np.array([w.change for w in fitted]), np.array([w.evidence for w in fitted]))
         )
+        scepticism = self.spread.new_tensor(np.interp(rates, grid, [weights.scepticism for weights in fitted]))
         return Weighing(
             self.outcomes,
             plain.likelihood,
@@ -98,6 +100,7 @@ class Tuning(nn.Module):
             evidence if evidence.any() else None,
             self.choices.sharpness,
             self.choices.class_share,
+            scepticism if scepticism.any() else None,
         )
 
     def _normalised(self, weights: Tensor) -> Tensor:

@@ -18,14 +18,15 @@ def demo(
     from coachable.console import log
     from coachable.data.summary import describe
     from coachable.report import write_report
-    from coachable.tasks.digits import write_table
+    from coachable.tasks.digits import NAMES, PLACES, write_table
 
     folder, report = out / "model", out / "report.html"
     storage.require_free(folder, overwrite)
     if out.is_dir() and any(out.iterdir()) and not (out / "digits.csv").exists():
         raise coachable.InputError(f"{out} holds other files. Choose a new folder with --out.")
     table = write_table(out)
-    data = coachable.read_table(table, input="image", images=out / "images", target="sum", split="split")
+    in_order = {place: {"values": NAMES} for place in PLACES}
+    data = coachable.read_table(table, input="image", images=out / "images", target="sum", describe=in_order)
     log.info("Wrote %s: is the sum of four digits low, medium or high?\n\n%s\n", table, describe(data))
     model = coachable.train(data, coachable.Settings(backbone="small-cnn", image_size=16, epochs=20))
     model.save(folder, overwrite=overwrite)

@@ -21,6 +21,8 @@ ERROR_RATES = (0.0, 0.1, 0.3, 0.5)
 """Weights are fitted for experts who err at these rates, and interpolated between them."""
 _SUBSETS = 8
 _MOST_WEIGHT = 3.0
+_SCEPTICISM = 0.98
+"""Below 1, so that no prediction is ever so sure that an answer could not move it."""
 _PRIOR_CASES = 4.0
 """How firmly a concept's own weights are held to those of all concepts."""
 
@@ -43,7 +45,8 @@ def fit_answer_weights(network: ConceptNetwork, tuning: Tuning, val: Trial) -> N
         noisy = val.drawn("weights", error, network.schema, tuning)
         weighing = weigh(network, replace(tuning.plain(error), sharpness=tuning.choices.sharpness), noisy)
         evidence = torch.zeros_like(weighing.change) if weighing.evidence is None else weighing.evidence
-        fitted.append(AnswerWeights(error=error, change=weighing.change.tolist(), evidence=evidence.tolist()))
+        weights = {"change": weighing.change.tolist(), "evidence": evidence.tolist()}
+        fitted.append(AnswerWeights(error=error, scepticism=_SCEPTICISM * (weighing.scepticism is not None), **weights))
     tuning.choose(answer_weights=tuple(fitted))
     if not network.schema.target.is_numeric:
         tuning.choose(class_share=_class_share(network, tuning.weighing(), val))
@@ -55,8 +58,26 @@ def weigh(network: ConceptNetwork, plain: Weighing, val: Trial) -> Weighing:
     best = torch.stack([plain.change, torch.zeros_like(plain.change)])
     for with_evidence in (False, True) if subsets.evidence is not None else (False,):
         weights = subsets.fit(with_evidence)
-        best = weights if subsets.is_better(weights, best) else best
+        best = weights if subsets.score(weights).beats(subsets.score(best)) else best
+    if plain.error.any():
+        sceptical = replace(plain, scepticism=torch.full_like(plain.error, _SCEPTICISM))
+        doubted = _Subsets.of(network, sceptical, val)
+        weights = doubted.fit(with_evidence=bool(best[1].any()))
+        if doubted.score(weights).beats(subsets.score(best)):
+            plain, best = sceptical, weights
     return replace(plain, change=best[0], evidence=best[1] if best[1].any() else None)
+
+
+@dataclass(frozen=True)
+class _Score:
+    losses: Tensor  # [N]
+    gain: float
+
+    def beats(self, rival: "_Score") -> bool:
+        """A lower loss by two standard errors, and a metric that is no worse."""
+        saved = rival.losses - self.losses
+        clear = len(saved) > 1 and bool(saved.mean() > 2 * saved.std() / math.sqrt(len(saved)))
+        return clear and self.gain >= rival.gain
 
 
 @dataclass(frozen=True)
@@ -114,15 +135,10 @@ class _Subsets:
         return self.masks.new_tensor(found.x).view(2, concepts)
 
     @torch.no_grad()
-    def is_better(self, weights: Tensor, rival: Tensor) -> bool:
-        """A lower loss by two standard errors, and a metric that is no worse."""
-        saved = self.losses(rival) - self.losses(weights)
-        clear = len(saved) > 1 and bool(saved.mean() > 2 * saved.std() / math.sqrt(len(saved)))
-        return clear and self._gain(weights) >= self._gain(rival)
-
-    def _gain(self, weights: Tensor) -> float:
+    def score(self, weights: Tensor) -> _Score:
         target, verdicts = self.network.schema.target, verdict(self.outputs(weights)).cpu().numpy()
-        return as_gain(target, float(task_metric(target, verdicts, self.target.cpu().numpy()).mean()))
+        metric = float(task_metric(target, verdicts, self.target.cpu().numpy()).mean())
+        return _Score(self.losses(weights), as_gain(target, metric))
 
 
 @torch.no_grad()

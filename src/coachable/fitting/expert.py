@@ -46,5 +46,5 @@ def weigh_expert(network: ConceptNetwork, tuning: Tuning, error: torch.Tensor, t
     prior = torch.where(ever_given, simulated.likelihood, 1 / outcomes.sizes[outcomes.factor_of])
     tables = [smoothed(prior, strength) for strength in (1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)]
     likelihood = max(tables, key=lambda table: float((held_out * table.clamp_min(1e-9).log()).sum()))
-    plain = replace(simulated, likelihood=likelihood, change=torch.ones_like(error), evidence=None)
+    plain = replace(simulated, likelihood=likelihood, change=torch.ones_like(error), evidence=None, scepticism=None)
     return weigh(network, plain, val.sample(2000))

@@ -46,10 +46,12 @@ class Information:
         self.block_of, self.concept_of = torch.tensor([candidate[:2] for candidate in candidates]).T
         self.values, self.scope = torch.zeros(2, len(candidates), schema.slots)
         self.members = torch.zeros(len(outcomes), len(candidates))
+        self.outcome_at = torch.zeros_like(self.scope, dtype=torch.long)
         for row, (_, _, slots, members) in enumerate(candidates):
             self.values[row, list(slots)] = torch.tensor(list(slots.values()))
             self.scope[row, list(slots)] = 1
             self.members[members, row] = 1
+            self.outcome_at[row, list(slots)] = torch.tensor(members)
         self.costs = torch.tensor([concept.cost for concept in schema.concepts])
 
     def __call__(self, state: State) -> Tensor:
@@ -70,6 +72,8 @@ class Information:
         values, scope, members = (tensor.to(state.hidden) for tensor in (self.values, self.scope, self.members))
         change = weighing.change[self.concept_of].unsqueeze(1)
         shifts = torch.addcmul(change * values, change * scope, encoding.position.unsqueeze(1), value=-1)
+        if weighing.scepticism is not None:
+            shifts *= weighing.trust(state.predicted)[:, self.outcome_at]
         effects = torch.bmm(shifts, head.first.slopes(encoding.direction))
 
         by_class = weighing.likelihood.clamp_min(1e-12).log() @ members
