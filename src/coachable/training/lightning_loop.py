@@ -71,7 +71,9 @@ class StageModule(pl.LightningModule):
         return done >= self.run.epochs or (done > 0 and self.epochs_since_best >= self.run.settings.patience)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        learning = ([p for p in part.parameters() if p.requires_grad] for part in (self.network, self.backbone))
+        rest = (parameter for name, parameter in self.network.named_parameters() if not name.startswith("head."))
+        parts = (rest, self.backbone.parameters(), self.network.head.parameters())
+        learning = ([parameter for parameter in part if parameter.requires_grad] for part in parts)
         optimizer = make_optimizer(self.run.settings, *learning)
         if self.history:
             parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]

@@ -9,18 +9,26 @@ from torch import nn
 from coachable.settings import Settings
 
 _WARM_UP = 0.15
+_HEAD_BOOST = 10
 
 
 def make_optimizer(
-    settings: Settings, network: Iterable[nn.Parameter], backbone: Iterable[nn.Parameter] = ()
+    settings: Settings,
+    network: Iterable[nn.Parameter],
+    backbone: Iterable[nn.Parameter] = (),
+    head: Iterable[nn.Parameter] = (),
 ) -> torch.optim.Optimizer:
-    rates = ((network, settings.learning_rate), (backbone, settings.backbone_rate or settings.learning_rate))
-    groups = [{"params": ps, "lr": rate, "peak": rate} for params, rate in rates if (ps := list(params))]
+    rate, decay = settings.learning_rate, settings.weight_decay
+    # A head that reads one probability per slot needs large weights, which AdamW's small steps and decay forbid.
+    needs_room = settings.optimizer == "adamw" and settings.bottleneck == "probability" and not settings.head_layers
+    parts = [(network, rate, decay), (backbone, settings.backbone_rate or rate, decay)]
+    parts.append((head, _HEAD_BOOST * rate, 0.0) if needs_room else (head, rate, decay))
+    groups = [{"params": ps, "lr": r, "peak": r, "weight_decay": d} for part, r, d in parts if (ps := list(part))]
     if settings.optimizer == "sgd":
-        return torch.optim.SGD(groups, momentum=0.9, weight_decay=settings.weight_decay)
+        return torch.optim.SGD(groups, momentum=0.9)
     adam = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
     # A fused step cannot be combined with Lightning's clipping in mixed precision.
-    return adam(groups, weight_decay=settings.weight_decay, fused=settings.precision == "32-true")
+    return adam(groups, fused=settings.precision == "32-true")
 
 
 def rate_factor(schedule: str, epochs_done: float, epochs: int, training_losses: Sequence[float]) -> float:
