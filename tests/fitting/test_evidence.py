@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import coachable
+from coachable.asking.policies.simple import random
 from coachable.evaluation.trial import trace
 from tests.builders import QUICK
 
@@ -23,8 +24,12 @@ def frame_of(task):
         label = np.where(rng.random(rows) < 0.7, bits[:, 0], rng.integers(3, size=rows))
         bits[:, 1:5] = bits[:, :1]
     else:
-        label = {"parity": bits[:, :3].sum(1) % 2, "sum": bits.sum(1) > 3}[task].astype(int)
+        label = {"parity": bits[:, :3].sum(1) % 2, "sum": bits.sum(1) > 3, "smudged sum": bits.sum(1) > 3}[task].astype(
+            int
+        )
     inputs = pd.DataFrame(1.5 * bits + rng.normal(size=bits.shape)).add_prefix("x")
+    if task == "smudged sum":  # Most concepts are plain to see, and the rest not at all.
+        inputs[:] = (2 * bits - 1) * (rng.random(bits.shape) < 0.75)
     split = np.repeat(list(SIZES), list(SIZES.values()))
     return inputs.join(pd.DataFrame(bits).add_prefix("c")).assign(y=label, split=split)
 
@@ -52,10 +57,13 @@ def test_evidence_costs_nothing_where_it_cannot_help(task, wrong):
     assert (curve(task, wrong=wrong) - curve(task, wrong=wrong, evidence=False)).min() > -0.01
 
 
-def test_an_unreliable_expert_still_helps_on_a_sum():
-    weighed, plain = (curve("sum", wrong=0.2, evidence=evidence) for evidence in (True, False))
-    assert trained("sum").weighing(0.8).scepticism is not None
-    assert weighed[-1] > max(weighed[0], plain[-1]) + 0.02
+def test_an_unreliable_answer_counts_most_where_the_model_is_unsure():
+    model = trained("smudged sum")
+    trial = model.trial(model.split("test")).drawn("test", 0.2, model.schema, model.tuning)
+    sceptical, plain = (trace(model.network, model.weighing(0.8, e), random, trial) for e in (True, False))
+    sceptical, plain = sceptical.curve(model.schema.target), plain.curve(model.schema.target)
+    assert model.weighing(0.8).scepticism is not None
+    assert sceptical[-1] > sceptical[0] > plain[-1]
 
 
 def test_knowing_the_error_rate_pays():
