@@ -37,7 +37,7 @@ def transcription_curve(shape, policy):
     return lambda: Paper(network.eval()).curve(backbone(batch.inputs).detach(), batch.labels, batch.target, policy)
 
 
-def _authors_model(shape):
+def _authors_model(shape, for_policies=False):
     from cem.models.intcbm import IntAwareConceptEmbeddingModel
 
     network, _, batch = shape.build("intcem")
@@ -51,6 +51,8 @@ def _authors_model(shape):
         int_model_layers=[128, 128, 64, 64],
         initial_horizon=HORIZON + 1,
         horizon_rate=1,
+        output_latent=for_policies,
+        output_interventions=for_policies,
     )
     model._horizon_distr = lambda init, end: HORIZON
     return model, groups, batch
@@ -73,7 +75,7 @@ def authors_curve(shape, policy):
     from cem.interventions.coop import CooP
     from cem.interventions.optimal import GreedyOptimal
 
-    model, groups, batch = _authors_model(shape)
+    model, groups, batch = _authors_model(shape, for_policies=True)
     kind = {"coop": CooP, "skyline": GreedyOptimal}[policy]
     chooser = kind(groups, model.eval(), shape.classes, num_groups_intervened=1, include_prior=False)
 

@@ -124,7 +124,8 @@ def lightning():
         yield costs(f"{shape.name}: training through Lightning against a bare loop", *seconds.values())
 
 
-def extraction(count=64):
+def extraction(count=256):
+    """On one shard of the cache. Hashing the weights, which happens once for a whole split, counts too."""
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{index}.jpg") for index in range(count)]
