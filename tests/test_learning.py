@@ -127,6 +127,7 @@ def test_a_timm_backbone_loads_again_without_the_hub(pictures, tmp_path, monkeyp
     fresh, trained = create("test_resnet", num_classes=0), model.encoder.backbone.module
     assert torch.equal(trained.conv1[0].weight, fresh.conv1[0].weight)
     assert same_weights(trained.layer4, fresh.layer4) != finetune
+    assert (model.network.feature_std == 1).all() == finetune
     model.save(tmp_path / "model")
     assert coachable.load(tmp_path / "model").predict(pictures.test) == model.predict(pictures.test)
     assert asked == [True, False]

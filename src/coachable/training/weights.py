@@ -65,16 +65,13 @@ def fit_weights(
     network: ConceptNetwork, splits: EncodedSplits, settings: Settings, checkpoint_path: Path | None
 ) -> tuple[tuple[Epoch, ...], int]:
     """Train the network, and the backbone unless it is frozen. Returns the history and this process's rank."""
-    encoder, data = splits.encoder, splits.data
+    encoder = splits.encoder
     checkpoint = None if checkpoint_path is None else Checkpoint(checkpoint_path, _run_id(splits, settings))
     progress = checkpoint.read() if checkpoint and checkpoint.path.exists() else Progress()
 
     examples = splits.encoded() if encoder.frozen else splits.raw(settings.augmentation or "none")
-    if encoder.frozen:
+    if encoder.frozen:  # A backbone that learns leaves its first statistics behind within a few steps.
         _standardise(network, splits.trials[0].sample(20_000).features)
-    elif encoder.pretrained:
-        spaced = np.arange(0, len(data.train), -(-len(data.train) // 256))
-        _standardise(network, encoder.features(data.train.inputs.take(spaced)))
     losses = Losses(splits.schema, settings, Answers.of(examples[0].labels), torch.from_numpy(examples[0].target))
     weights = nn.ModuleDict({"network": network} | ({} if encoder.frozen else {"backbone": encoder.backbone}))
     if progress.history:
