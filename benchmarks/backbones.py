@@ -14,6 +14,7 @@ import numpy as np
 
 import coachable
 from coachable.config import read_config, read_configured
+from coachable.model import parts
 
 
 def subsample(cases, rows, target):
@@ -22,7 +23,7 @@ def subsample(cases, rows, target):
 
 def seconds_per_image(model, cases, images=24):
     inputs, start = cases.inputs.take(np.arange(images)), time.process_time()
-    model.encoder.features(inputs, cache=False)
+    parts(model).encoder.features(inputs, cache=False)
     return (time.process_time() - start) / images
 
 

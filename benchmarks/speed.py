@@ -157,7 +157,7 @@ def questions():
     features = np.zeros(CUB.features, dtype=np.float32)
 
     def first_question(policy):
-        case = model.open_encoded(features)
+        case = model.open(features)
         start = time.perf_counter()
         case.next_question(policy)
         return time.perf_counter() - start

@@ -8,6 +8,7 @@ import coachable
 from coachable.asking import policies
 from coachable.asking.answers import Answers
 from coachable.evaluation.trial import trace
+from coachable.model import parts
 from coachable.settings import MODELS
 from tests.builders import QUICK, TARGETS, toy_data, toy_frame
 
@@ -26,12 +27,12 @@ def trained(request):
         frame.loc[np.random.default_rng(seed).random(len(frame)) < 0.15, column] = None
     data = toy_data(target, frame, ignore=KINDS[kinds])
     model = coachable.train(data, coachable.Settings(**QUICK | VARIANTS[variant]))
-    return model, data, model.trial(data.test)
+    return model, data, parts(model).trial(data.test)
 
 
 def traces(model, trial, evidence=True):
-    found = {name: policies.by_name(name, model.network, model.tuning) for name in model.policies}
-    return {name: trace(model.network, model.weighing(0.9, evidence), p, trial) for name, p in found.items()}
+    found = {name: policies.by_name(name, model.network, parts(model).tuning) for name in model.policies}
+    return {name: trace(model.network, parts(model).weighing(0.9, evidence), p, trial) for name, p in found.items()}
 
 
 def test_a_rows_result_does_not_depend_on_its_batch(trained):
@@ -85,7 +86,7 @@ def test_skylines_first_pick_equals_brute_force(trained):
         numeric = model.schema.target.is_numeric
         merits.append(-(outputs[:, 0] - target).abs() if numeric else outputs.softmax(1)[range(len(target)), target])
     merits = torch.stack(merits, 1)
-    picks = trace(network, model.weighing(evidence=False), policies.skyline, trial, 1).order[:, 0]
+    picks = trace(network, parts(model).weighing(evidence=False), policies.skyline, trial, 1).order[:, 0]
     torch.testing.assert_close(merits[range(len(picks)), picks], merits.amax(1))
 
 
@@ -94,11 +95,11 @@ def test_a_case_follows_the_same_course_as_a_curve(trained):
     row = int(np.isfinite(trial.answers).all(1).argmax())
     cells = {name: column.cells()[row] for name, column in data.test.table.columns.items()}
     cells["marks"] = [mark for mark in ("dots", "stripes") if cells[f"marks::{mark}"] == "1"]
-    case = model.open({name: cells[name] for name in model.layout.input}, reliability=0.9)
-    traced = traces(model, trial.take(np.array([row])))[model.default_policy()]
+    case = model.open({name: cells[name] for name in parts(model).layout.input}, reliability=0.9)
+    traced = traces(model, trial.take(np.array([row])))[parts(model).default_policy()]
     for concept in traced.order[0]:
         name = model.schema.names[concept]
-        assert case.next_question().concept == name or model.default_policy() == "random"
+        assert case.next_question().concept == name or parts(model).default_policy() == "random"
         case.answer(name, cells[name])
     assert case.next_question() is None
     if model.schema.target.is_numeric:

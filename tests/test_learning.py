@@ -5,6 +5,7 @@ from torch import nn
 
 import coachable
 from coachable import InputError, Settings
+from coachable.model import parts
 from coachable.training import lightning_loop
 from tests.builders import QUICK, toy_data, toy_frame, toy_model, write_pictures
 
@@ -52,7 +53,7 @@ def test_training_stops_early_and_keeps_the_best_epoch(monkeypatch):
 
     monkeypatch.setattr(lightning_loop, "summed_validation_loss", scripted)
     model = coachable.train(toy_data(), Settings(**QUICK | {"epochs": 5, "patience": 2}))
-    assert len(model.history) == 4
+    assert len(parts(model).history) == 4
     assert [torch.equal(model.network.head.first.bias, bias) for bias in seen] == [False, True, False, False]
 
 
@@ -86,7 +87,7 @@ def test_a_users_backbone_is_copied_trained_and_needed_again(pictures, tmp_path)
 
     given = own()
     model = coachable.train(pictures, Settings(**QUICK, image_size=8), backbone=given)
-    assert not same_weights(model.encoder.backbone.module, given)
+    assert not same_weights(parts(model).encoder.backbone.module, given)
     model.save(tmp_path / "model")
     with pytest.raises(InputError, match="your own Sequential"):
         coachable.load(tmp_path / "model")
@@ -104,7 +105,7 @@ def test_frozen_features_are_cached_by_weights_and_preprocessing(pictures):
     def newly_encoded(backbone, size):
         encoded.clear()
         model = coachable.train(pictures, Settings(**QUICK, image_size=size), backbone=backbone)
-        assert same_weights(model.encoder.backbone.module, backbone)
+        assert same_weights(parts(model).encoder.backbone.module, backbone)
         return sum(encoded) - 1  # One input measures the backbone's width.
 
     first, second = (Counting(3, 4, 3).requires_grad_(False) for _ in range(2))
@@ -124,7 +125,7 @@ def test_a_timm_backbone_loads_again_without_the_hub(pictures, tmp_path, monkeyp
     )
     model = coachable.train(pictures, settings)
     torch.manual_seed(0)
-    fresh, trained = create("test_resnet", num_classes=0), model.encoder.backbone.module
+    fresh, trained = create("test_resnet", num_classes=0), parts(model).encoder.backbone.module
     assert torch.equal(trained.conv1[0].weight, fresh.conv1[0].weight)
     assert same_weights(trained.layer4, fresh.layer4) != finetune
     assert (model.network.feature_std == 1).all() == finetune

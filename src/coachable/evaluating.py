@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from coachable.asking import policies as built_in
 from coachable.asking.answers import Answers
 from coachable.asking.experts import adversary
 from coachable.asking.rollout import Oracle, Policy
@@ -27,8 +26,9 @@ from coachable.evaluation.results import Evaluation
 from coachable.evaluation.stopping import stopping_outcome
 from coachable.evaluation.trial import Trace, Trial, trace, verdict
 from coachable.fitting.networks import reference_outputs
-from coachable.model import Model, Reliability
+from coachable.model import Model, parts
 from coachable.replaying import estimated_weighing, rated
+from coachable.trained import Reliability, Trained
 
 _SHOWN_BY_DEFAULT = ("learned", "information", "ucp", "random", "skyline")
 
@@ -67,23 +67,24 @@ def evaluate(
         raise InputError("wrong is a probability, draws is at least 1, and questions is at least 0.")
     if bool(wrong) + adversarial + (answers is not None) > 1:
         raise InputError("Choose one kind of expert: --wrong, --adversarial or --answers.")
-    network, tuning, schema = model.network, model.tuning, model.schema
-    chosen = _policies(model, policies, evidence)
-    cases, left_out = _cases(model, cases, images), 0
-    weighing = model.weighing(1 - wrong if reliability is None else reliability, evidence)
+    trained = parts(model)
+    network, tuning, schema = trained.network, trained.tuning, trained.schema
+    chosen = _policies(trained, policies, evidence)
+    cases, left_out = _cases(trained, cases, images), 0
+    weighing = trained.weighing(1 - wrong if reliability is None else reliability, evidence)
 
     if answers is None:
-        labelled = model.trial(cases)
+        labelled = trained.trial(cases)
         trial = replace(labelled, answers=adversary(schema, labelled.answers)) if adversarial else labelled
     else:
-        ratings = model.ratings(answers)
-        labelled, trial, left_out = rated(model, cases, ratings)
+        ratings = trained.ratings(answers)
+        labelled, trial, left_out = rated(trained, cases, ratings)
         if reliability is None:
-            weighing = estimated_weighing(model, ratings, cases, evidence)
+            weighing = estimated_weighing(trained, ratings, cases, evidence)
         cases = cases.take(ratings.join(cases.ids)[0])
 
     experiment = Experiment(
-        model_name=f"{model.settings.model} on {model.encoder.backbone.architecture.name}",
+        model_name=trained.name,
         network=network,
         tuning=tuning,
         cases=cases,
@@ -110,17 +111,16 @@ def evaluate(
 
     rule, stopping = tuning.choices.stopping if evidence else None, None
     if rule:
-        policy = built_in.by_name(rule.policy, network, tuning)
-        traced = trace(network, weighing, policy, experiment.drawn(), rule.budget)
+        traced = trace(network, weighing, trained.policy(rule.policy), experiment.drawn(), rule.budget)
         stopping = stopping_outcome(traced, rule.threshold, rule.budget)
 
-    baseline, true_concepts = _baselines(model, labelled)
+    baseline, true_concepts = _baselines(trained, labelled)
     predicted = labelled.predicted(network) if network.predicts_concepts else None
     return Evaluation(
         schema=schema,
         metric=metric_of(schema.target),
         cases=len(trial),
-        default_policy=model.default_policy(evidence),
+        default_policy=trained.default_policy(evidence),
         curves={name: np.mean(drawn, 0).tolist() for name, drawn in curves.items()},
         deviations={name: np.std(drawn, 0, ddof=1).tolist() for name, drawn in curves.items() if len(drawn) > 1},
         asked={name: _asked(traced, schema.names) for name, traced in traces.items()},
@@ -139,7 +139,7 @@ def evaluate(
     )
 
 
-def _cases(model: Model, source: Cases | TableSource | None, images: str | PathLike[str] | None) -> Cases:
+def _cases(model: Trained, source: Cases | TableSource | None, images: str | PathLike[str] | None) -> Cases:
     if source is None and images is not None:
         model = replace(model, layout=model.layout.model_copy(update={"images": str(images)}))
     if source is None or isinstance(source, Cases):
@@ -156,7 +156,7 @@ def _cases(model: Model, source: Cases | TableSource | None, images: str | PathL
 
 
 def _policies(
-    model: Model, wanted: Sequence[str] | Mapping[str, str | Policy] | None, evidence: bool
+    model: Trained, wanted: Sequence[str] | Mapping[str, str | Policy] | None, evidence: bool
 ) -> dict[str, Policy | Oracle]:
     if not wanted:
         shown = (model.default_policy(evidence), *_SHOWN_BY_DEFAULT)
@@ -164,13 +164,10 @@ def _policies(
     if not isinstance(wanted, Mapping):
         names = [wanted] if isinstance(wanted, str) else wanted
         wanted = {name: name for given in names for name in (model.policies if given == "all" else [given])}
-    return {
-        name: built_in.by_name(policy, model.network, model.tuning) if isinstance(policy, str) else policy
-        for name, policy in wanted.items()
-    }
+    return {name: model.policy(policy) if isinstance(policy, str) else policy for name, policy in wanted.items()}
 
 
-def _baselines(model: Model, trial: Trial) -> tuple[float, float]:
+def _baselines(model: Trained, trial: Trial) -> tuple[float, float]:
     constant = np.full(len(trial), model.tuning.choices.baseline)
     outputs = (reference_outputs(model.tuning.reference, Answers.of(c.answers)) for c in trial.chunks(model.network))
     from_concepts = np.concatenate([verdict(chunk).cpu().numpy() for chunk in outputs])

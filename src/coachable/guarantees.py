@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from coachable.asking import policies
 from coachable.asking.chance import seeds_of
 from coachable.asking.stopping import Guarantee, StoppingRule
 from coachable.console import log
@@ -10,7 +9,7 @@ from coachable.data.cases import Cases, Data
 from coachable.errors import InputError
 from coachable.evaluation.trial import Trial, trace
 from coachable.fitting.stopping import certified_threshold, require_cases
-from coachable.model import Model
+from coachable.trained import Trained
 
 
 def calibration_cases(data: Data, guarantee: Guarantee) -> Cases:
@@ -26,12 +25,12 @@ def calibration_cases(data: Data, guarantee: Guarantee) -> Cases:
     return cases
 
 
-def set_stopping_rule(model: Model, val: Trial, calibration: Cases, guarantee: Guarantee) -> None:
+def set_stopping_rule(model: Trained, val: Trial, calibration: Cases, guarantee: Guarantee) -> None:
     """Run the whole asking procedure on the calibration cases, and keep the threshold that passes."""
     network, tuning, name = model.network, model.tuning, model.default_policy()
     concepts = len(model.schema.concepts)
     budget = concepts if guarantee.budget is None else min(guarantee.budget, concepts)
-    policy, weighing = policies.by_name(name, network, tuning), model.weighing(guarantee.reliability)
+    policy, weighing = model.policy(name), model.weighing(guarantee.reliability)
     traces = (
         trace(
             network,

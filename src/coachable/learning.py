@@ -21,6 +21,7 @@ from coachable.model import Model
 from coachable.nn import ConceptNetwork
 from coachable.provenance import origins
 from coachable.settings import Settings
+from coachable.trained import Trained
 from coachable.training.probe import features_to_skip
 from coachable.training.weights import EncodedSplits, fit_weights
 
@@ -69,10 +70,10 @@ def train(
         network.to(device).eval().requires_grad_(False)
         torch.manual_seed(settings.seed)
         tuning = fit_tuning(network, settings, *splits.trials)
-    model = Model(settings, data.layout, encoder, network, tuning, history, origins(data), data.splits, rank > 0)
+    model = Trained(settings, data.layout, encoder, network, tuning, history, origins(data), data.splits, rank > 0)
     if guarantee:
         set_stopping_rule(model, splits.trials[1], calibration_cases(data, guarantee), guarantee)
-    return model
+    return Model(model)
 
 
 def _with_defaults(settings: Settings, chosen: set[str], splits: EncodedSplits) -> Settings:

@@ -11,10 +11,10 @@ from coachable.data.cases import Cases
 from coachable.errors import InputError
 from coachable.evaluation.trial import Trial
 from coachable.fitting.expert import error_rates, weigh_expert
-from coachable.model import Model
+from coachable.trained import Trained
 
 
-def rated(model: Model, cases: Cases, ratings: Ratings) -> tuple[Trial, Trial, int]:
+def rated(model: Trained, cases: Cases, ratings: Ratings) -> tuple[Trial, Trial, int]:
     """A case per rating, with its labels and with that rating as answers; and how many cases have no rating."""
     rows, of_ratings = ratings.join(cases.ids)
     if not len(rows):
@@ -28,7 +28,7 @@ def rated(model: Model, cases: Cases, ratings: Ratings) -> tuple[Trial, Trial, i
     return labelled, replace(labelled, answers=ratings.slots[of_ratings]), left_out
 
 
-def estimated_weighing(model: Model, ratings: Ratings, evaluated: Cases, evidence: bool) -> Weighing:
+def estimated_weighing(model: Trained, ratings: Ratings, evaluated: Cases, evidence: bool) -> Weighing:
     """From the ratings of training and validation cases. Those of the cases under evaluation take no part."""
     taken, labels, trials = set(evaluated.ids), [], []
     for split in ("train", "val"):

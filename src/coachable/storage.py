@@ -1,24 +1,27 @@
 """The model folder: `model.json` and safetensors files. No pickle is written or loaded."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 
+import torch
 from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from coachable.asking.tuning import Choices
+from coachable.asking.tuning import Choices, Tuning
 from coachable.data.formats import existing
 from coachable.data.options import Layout
 from coachable.data.preprocessing import Preprocessing
+from coachable.encoder import Encoder, best_device
 from coachable.errors import InputError, invalid
 from coachable.files import atomically, sha256
-from coachable.nn.backbones import Architecture
+from coachable.nn import ConceptNetwork
+from coachable.nn.backbones import Architecture, Backbone, build
 from coachable.provenance import Origin
 from coachable.schema import Record, Schema
 from coachable.settings import Settings
+from coachable.trained import Trained
 from coachable.training.checkpoints import Epoch
 
 FORMAT_VERSION = 1
@@ -55,7 +58,21 @@ def require_free(folder: Path, overwrite: bool) -> None:
         raise InputError(f"{folder} is in use: {min(others)!r} is not part of a model. Choose another folder.")
 
 
-def write(folder: Path, manifest: Manifest, modules: Mapping[str, nn.Module], overwrite: bool) -> None:
+def write(folder: Path, model: Trained, overwrite: bool) -> None:
+    encoder = model.encoder
+    manifest = Manifest(
+        labels=model.schema,
+        layout=model.layout,
+        settings=model.settings,
+        architecture=encoder.backbone.architecture,
+        preprocessing=encoder.preprocessing,
+        features=encoder.width,
+        frozen=encoder.frozen,
+        choices=model.tuning.choices,
+        history=model.history,
+        origins=model.origins,
+    )
+    modules = {"backbone": encoder.backbone.module, "network": model.network, "tuning": model.tuning}
     require_free(folder, overwrite)
     with atomically(folder) as scratch:
         scratch.mkdir()
@@ -74,7 +91,25 @@ def write(folder: Path, manifest: Manifest, modules: Mapping[str, nn.Module], ov
         require_free(folder, overwrite)  # Another run may have finished in the meantime.
 
 
-def read(folder: Path) -> tuple[Manifest, dict[str, dict[str, Tensor]]]:
+def read(folder: Path, backbone: nn.Module | None = None, device: str | None = None) -> Trained:
+    manifest, tensors = _contents(folder)
+    place = torch.device(device) if device else best_device()
+    with torch.random.fork_rng(devices=[]):
+        module = build(manifest.architecture, pretrained=False) if backbone is None else backbone
+        network = ConceptNetwork(manifest.labels, manifest.features, manifest.settings).requires_grad_(False)
+        tuning = Tuning(network, manifest.choices).requires_grad_(False)
+    for part, filled in zip(PARTS, (module, network, tuning), strict=True):
+        try:
+            filled.load_state_dict(tensors[part])
+        except RuntimeError as error:
+            raise InputError(f"The weights in {folder} do not fit the {part}: {error}") from error
+        filled.to(place).eval()
+    wrapped = Backbone(module, manifest.architecture)
+    encoder = Encoder(wrapped, manifest.preprocessing, manifest.features, manifest.frozen, place)
+    return Trained(manifest.settings, manifest.layout, encoder, network, tuning, manifest.history, manifest.origins)
+
+
+def _contents(folder: Path) -> tuple[Manifest, dict[str, dict[str, Tensor]]]:
     path = existing(folder) / "model.json"
     if not path.is_file():
         raise InputError(f"{folder} is not a model folder: it has no model.json.")

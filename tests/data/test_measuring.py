@@ -6,6 +6,7 @@ import coachable
 from coachable import InputError
 from coachable.data.formats import load_table
 from coachable.data.measuring import Measure
+from coachable.model import parts
 from tests.builders import QUICK, toy_data, toy_frame
 
 
@@ -32,7 +33,7 @@ def test_a_saved_model_reads_measurements_as_in_training(tmp_path):
     model = coachable.train(data, coachable.Settings(**QUICK))
     model.save(tmp_path / "model")
     loaded = coachable.load(tmp_path / "model")
-    assert loaded.encoder.preprocessing.shape == (8 + 1 + 3 + 2,)
-    assert loaded.split("test").ids == data.test.ids
+    assert parts(loaded).encoder.preprocessing.shape == (8 + 1 + 3 + 2,)
+    assert parts(loaded).split("test").ids == data.test.ids
     expected = model.predict(frame)[14].probability
     assert loaded.open(frame.iloc[14]).prediction.probability == pytest.approx(expected, abs=1e-5)

@@ -9,6 +9,7 @@ import pytest
 import coachable
 from coachable.asking.policies.simple import random
 from coachable.evaluation.trial import trace
+from coachable.model import parts
 from tests.builders import QUICK
 
 SIZES = {"train": 600, "val": 500, "test": 1500}
@@ -59,10 +60,10 @@ def test_evidence_costs_nothing_where_it_cannot_help(task, wrong):
 
 def test_an_unreliable_answer_counts_most_where_the_model_is_unsure():
     model = trained("smudged sum")
-    trial = model.trial(model.split("test")).drawn("test", 0.2, model.schema, model.tuning)
-    sceptical, plain = (trace(model.network, model.weighing(0.8, e), random, trial) for e in (True, False))
+    trial = parts(model).trial(parts(model).split("test")).drawn("test", 0.2, model.schema, parts(model).tuning)
+    sceptical, plain = (trace(model.network, parts(model).weighing(0.8, e), random, trial) for e in (True, False))
     sceptical, plain = sceptical.curve(model.schema.target), plain.curve(model.schema.target)
-    assert model.weighing(0.8).scepticism is not None
+    assert parts(model).weighing(0.8).scepticism is not None
     assert sceptical[-1] > sceptical[0] > plain[-1]
 
 
@@ -73,8 +74,8 @@ def test_knowing_the_error_rate_pays():
 
 def test_probabilities_are_calibrated_under_wrong_answers():
     model = trained("species")
-    trial = model.trial(model.split("test")).drawn("test", 0.2, model.schema, model.tuning)
-    traced = trace(model.network, model.weighing(0.8), lambda state: state.predicted, trial)
+    trial = parts(model).trial(parts(model).split("test")).drawn("test", 0.2, model.schema, parts(model).tuning)
+    traced = trace(model.network, parts(model).weighing(0.8), lambda state: state.predicted, trial)
     assert np.abs((traced.confidence - (traced.labels == traced.truth[:, None])).mean(0)).max() < 0.04
 
 

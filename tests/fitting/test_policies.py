@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import coachable
+from coachable.model import parts
 from tests.builders import QUICK
 
 
@@ -25,10 +26,18 @@ def first_questions(model):
 def test_each_policy_asks_what_it_is_meant_to():
     model = trained()
     first = first_questions(model)
-    for policy in ("learned", "information", "cvi", "influence", "cloned-skyline", "skyline", model.default_policy()):
+    for policy in (
+        "learned",
+        "information",
+        "cvi",
+        "influence",
+        "cloned-skyline",
+        "skyline",
+        parts(model).default_policy(),
+    ):
         assert first[policy] == "key", policy
     assert first["ucp"] == first["cva"] == "noise"
-    assert model.tuning.choices.orders["cva"] == (1, 2, 0)
+    assert parts(model).tuning.choices.orders["cva"] == (1, 2, 0)
 
 
 @pytest.mark.parametrize(("dear", "cheap"), [("key", "twin"), ("twin", "key")])

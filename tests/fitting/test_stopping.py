@@ -8,6 +8,7 @@ from coachable.evaluation.stopping import stopping_outcome
 from coachable.evaluation.trial import Trace
 from coachable.fitting.stopping import certified_threshold
 from coachable.guarantees import calibration_cases
+from coachable.model import parts
 from tests.builders import QUICK, toy_data, toy_frame
 
 
@@ -41,7 +42,11 @@ def test_a_rule_is_set_saved_and_followed(tmp_path):
     data = toy_data(frame=toy_frame(3000))
     settings = Settings(**QUICK | {"epochs": 12})
     model = coachable.train(data, settings, guarantee=Guarantee(max_error=0.15, budget=3))
-    assert not set(model.split("calibration").ids) & {*model.split("train").ids, *data.val.ids, *data.test.ids}
+    assert not set(parts(model).split("calibration").ids) & {
+        *parts(model).split("train").ids,
+        *data.val.ids,
+        *data.test.ids,
+    }
     model.save(tmp_path / "model")
     model, frame = coachable.load(tmp_path / "model"), toy_frame(3000, seed=3)
     outcome = coachable.evaluate(model, frame, policies=["cvi"]).stopping

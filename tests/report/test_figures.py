@@ -13,6 +13,7 @@ from sklearn.calibration import calibration_curve
 
 import coachable
 from coachable import report
+from coachable.model import parts
 from coachable.report import measures
 from coachable.report.examples import examples, said_in_words
 from coachable.report.summary import summarise
@@ -152,7 +153,7 @@ def test_the_stopping_table_matches_dialogues_held_one_by_one(tmp_path, blank_pl
     policy, right, asked = "learned", [], 0
     for row in rows:
         row["marks"] = [mark for mark in ("dots", "stripes") if row[f"marks::{mark}"]]
-        case = model.open({name: row[name] for name in model.layout.input})
+        case = model.open({name: row[name] for name in parts(model).layout.input})
         while case.prediction.probability < 0.9 and (question := case.next_question(policy)):
             case.answer(question.concept, row[question.concept])
             asked += 1

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from coachable import learning, storage
 from coachable.cli import main
+from coachable.model import parts
 from coachable.training import lightning_loop, objectives
 from coachable.training.examples import TrainingBatches
 
@@ -32,7 +33,7 @@ if __name__ == "__main__":
         learning,
         "train",
         "models",
-        lambda _, m: [[e.validation_loss for e in m.history], repr(m.predict(m.split("test")))],
+        lambda _, m: [[e.validation_loss for e in parts(m).history], repr(m.predict(parts(m).split("test")))],
     )
     try:
         main(sys.argv[1:])

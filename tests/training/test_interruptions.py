@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 
 import coachable
 from coachable import InputError, Settings
+from coachable.model import parts
 from coachable.training import checkpoints, lightning_loop
 from tests.builders import QUICK, toy_data, write_pictures
 
@@ -67,7 +68,7 @@ def test_resuming_after_ctrl_c_in_any_stage(tmp_path, monkeypatch, fields, epoch
         coachable.train(data, settings, checkpoint=tmp_path / "run")
     assert signal.signal(signal.SIGINT, handler) is signal.default_int_handler
     resumed, unbroken = coachable.train(data, settings, checkpoint=tmp_path / "run"), coachable.train(data, settings)
-    assert resumed.history == unbroken.history
+    assert parts(resumed).history == parts(unbroken).history
     assert resumed.predict(data.test) == unbroken.predict(data.test)
 
 
@@ -84,7 +85,8 @@ def test_a_full_disk_keeps_the_earlier_checkpoint(tmp_path, monkeypatch):
         coachable.train(data, settings, checkpoint=tmp_path / "run")
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
     assert (
-        coachable.train(data, settings, checkpoint=tmp_path / "run").history == coachable.train(data, settings).history
+        parts(coachable.train(data, settings, checkpoint=tmp_path / "run")).history
+        == parts(coachable.train(data, settings)).history
     )
 
     (tmp_path / "run").write_bytes((tmp_path / "run").read_bytes()[:-9])

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import coachable
+from coachable.model import parts
 from tests.builders import QUICK, toy_data, toy_frame
 
 PROBE = str(Path(__file__).with_name("rank_probe.py"))
@@ -56,13 +57,13 @@ def test_ranks_agree_cover_each_case_once_and_one_writes(tmp_path, launch, setti
     assert (first["writes"], second["writes"], printed.count("Saved")) == ([1], [], 1)
     assert first["horizons"] == second["horizons"]
     assert (len(set(first["horizons"])) > 1) == (model.network.policy is not None)
-    assert first["models"] == second["models"] and len(model.history) < 60
+    assert first["models"] == second["models"] and len(parts(model).history) < 60
 
     in_second_epoch = [row for rank in (first, second) for epoch, rows in rank["trained"] if epoch == 1 for row in rows]
-    stages = model.history[-1].stage + 1
-    assert sorted(in_second_epoch) == sorted(stages * list(range(len(model.split("train")))))
-    for epoch, one, other in zip(model.history, first["validated"], second["validated"], strict=True):
-        assert sorted(one[0] + other[0]) == list(range(len(model.split("val"))))
+    stages = parts(model).history[-1].stage + 1
+    assert sorted(in_second_epoch) == sorted(stages * list(range(len(parts(model).split("train")))))
+    for epoch, one, other in zip(parts(model).history, first["validated"], second["validated"], strict=True):
+        assert sorted(one[0] + other[0]) == list(range(len(parts(model).split("val"))))
         assert epoch.validation_loss == pytest.approx((one[1] + other[1]) / len(one[0] + other[0]), rel=1e-5)
 
 
@@ -70,9 +71,9 @@ def test_mixed_precision_and_a_logger_come_from_the_settings(tmp_path):
     logged = {"logger": "csv", "logger_options": {"save_dir": str(tmp_path)}}
     half = coachable.train(toy_data(), coachable.Settings(**QUICK | logged, precision="bf16-mixed"))
     full = coachable.train(toy_data(), coachable.Settings(**QUICK))
-    losses = [epoch.validation_loss for epoch in half.history]
+    losses = [epoch.validation_loss for epoch in parts(half).history]
     assert pd.read_csv(next(tmp_path.rglob("metrics.csv"))).validation_loss.tolist() == pytest.approx(losses)
-    assert losses[-1] != full.history[-1].validation_loss == pytest.approx(losses[-1], rel=0.05)
+    assert losses[-1] != parts(full).history[-1].validation_loss == pytest.approx(losses[-1], rel=0.05)
 
 
 def test_absent_hardware_is_a_plain_error():

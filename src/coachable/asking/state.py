@@ -12,6 +12,7 @@ from coachable.asking.answers import Answers
 from coachable.asking.chance import Seeds
 from coachable.asking.weighing import Weighing
 from coachable.nn import ConceptNetwork, Encoding
+from coachable.nn.heads import total
 from coachable.schema import Schema
 
 T = TypeVar("T")
@@ -74,12 +75,16 @@ class State:
             self._memo[key] = compute()
         return self._memo[key]  # type: ignore[no-any-return]
 
-    def impact(self, answers: Answers, weighing: Weighing | None = None) -> Impact:
-        weighing = weighing or self.weighing
+    def impact(self, answers: Answers) -> Impact:
+        weighing = self.weighing
         moves = weighing.shift(self.encoding, answers).unsqueeze(-1) * self.encoding.direction
-        weights = weighing.evidence
-        evidence = None if weights is None else weights.unsqueeze(-1) * weighing.log_likelihood(answers)
-        return Impact(answers, self.network.head.first.effects(moves), weighing.change, evidence)
+        return Impact(answers, self.network.head.first.effects(moves), weighing.change, weighing.as_evidence(answers))
+
+    def impact_of_one(self, answers: Answers, weighing: Weighing) -> Impact:
+        """The same where only one concept is answered, without the work for all the others."""
+        slopes = self.once("slopes", lambda: self.network.head.first.slopes(self.encoding.direction))
+        effect = total(weighing.shift(self.encoding, answers), slopes).unsqueeze(1)
+        return Impact(answers, effect.expand(*self.asked.shape, -1), weighing.change, weighing.as_evidence(answers))
 
     def after(self, concepts: Tensor, impact: Impact) -> "State":
         """The state once each case has had one more concept answered, [B]."""

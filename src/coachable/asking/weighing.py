@@ -61,6 +61,10 @@ class Weighing:
         logs = self.outcomes.per_concept(factors.clamp_min_(1e-12).log_())
         return logs - logs.mean(-1, keepdim=True)
 
+    def as_evidence(self, answers: Answers) -> Tensor | None:
+        """What each concept's answer adds to the logits, [B, G, K]."""
+        return None if self.evidence is None else self.evidence.unsqueeze(-1) * self.log_likelihood(answers)
+
     def predicted_outcomes(self, predicted: Tensor) -> Tensor:
         """What the concept predictor expects this expert to say, [B, O]."""
         return self.outcomes.blurred(self.outcomes.probabilities(predicted, self.spread), self.error)

@@ -68,6 +68,7 @@ def train(
     )
 
     from coachable import learning, storage
+    from coachable.model import parts
 
     storage.require_free(out, overwrite)
     checkpoint = out.resolve().with_name(f"{out.resolve().name}.checkpoint")
@@ -79,6 +80,6 @@ def train(
     warn_of_findings(cases)
     trained = learning.train(cases, settings, guarantee=guarantee, checkpoint=checkpoint)
     trained.save(out, overwrite=overwrite)
-    if not trained.is_replica:
+    if not parts(trained).is_replica:
         checkpoint.unlink(missing_ok=True)
         show(f"Saved {trained.settings.model} to {out}. Next: coachable evaluate {out}")

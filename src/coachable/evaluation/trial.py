@@ -1,6 +1,6 @@
 """Cases with their answers at hand, and the record of questioning them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,6 +39,11 @@ class Trial:
         """With the cases' labels as the answers."""
         labels, target = concept_slots(cases.table, schema), targets(cases.table, schema.target)
         return cls(features, seeds_of(cases.ids), labels, target)
+
+    @classmethod
+    def unlabelled(cls, ids: Sequence[str], schema: Schema, features: NDArray[np.float32]) -> "Trial":
+        nothing = np.full((len(ids), schema.slots), np.nan, dtype=np.float32)
+        return cls(features, seeds_of(ids), nothing, np.zeros(len(ids), dtype=np.int64))
 
     def __len__(self) -> int:
         return len(self.seeds)
@@ -121,7 +126,7 @@ def trace(
             outputs.append(state.outputs)
         stacked = torch.stack(outputs, 1)
         confidence, labels = stacked.softmax(2).max(2)
-        verdicts = labels.to(stacked.dtype) if stacked.shape[2] > 2 else verdict(stacked)
+        verdicts = labels.to(stacked.dtype) if stacked.shape[2] > 2 else verdict(stacked)  # One argmax is enough.
         parts.append([tensor.cpu().numpy() for tensor in (torch.cat(order, 1), verdicts, labels, confidence)])
     asked, verdicts_, labels_, confidences = (np.concatenate(column) for column in zip(*parts, strict=True))
     return Trace(asked, verdicts_, labels_, confidences, trial.target)

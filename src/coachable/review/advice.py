@@ -6,10 +6,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from coachable.asking.case import Case
+from coachable.asking.dialogue import Dialogue
 from coachable.asking.policies.information import Information
 from coachable.asking.state import State
-from coachable.model import Model
+from coachable.trained import Trained
 
 CONFIDENT = 0.95
 """Without a stopping rule, a label at least this probable needs no more questions."""
@@ -29,7 +29,7 @@ class Advice:
 
 
 class Adviser:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Trained) -> None:
         self._target = model.schema.target
         if self._target.is_numeric:
             self._information = Information(model.schema, model.tuning.outcomes)
@@ -38,30 +38,30 @@ class Adviser:
         """The lower, the more a case needs a person, [B]."""
         return -self._leeway(state) if self._target.is_numeric else state.outputs.log_softmax(1).amax(1)
 
-    def __call__(self, case: Case) -> Advice:
-        probability, exhausted = case.prediction.probability, bool(case.state.asked.all())
+    def __call__(self, dialogue: Dialogue) -> Advice:
+        probability, rule = dialogue.prediction.probability, dialogue.procedure.rule
         if probability is None:
-            return self._on_a_number(case, exhausted)
-        if case.rule is None and probability >= CONFIDENT:
+            return self._on_a_number(dialogue)
+        if rule is None and probability >= CONFIDENT:
             return Advice("enough", False, f"The model is at least {CONFIDENT:.0%} sure. {_NO_GUARANTEE}")
-        if case.rule and case.status == "decided":
-            if not case.followed_rule:
+        if rule and dialogue.status == "decided":
+            if not dialogue.followed_rule:
                 text = "The model is sure enough, but its guarantee holds only for plain answers to what it needed."
                 return Advice("enough", False, text)
-            promise = case.rule.guarantee
+            promise = rule.guarantee
             share, confidence = f"{100 * promise.max_error:.3g}%", f"{100 * promise.confidence:.3g}%"
             text = f"Of all cases that the model settles, at most {share} are wrong, with {confidence} confidence."
             return Advice("enough", True, text)
-        if exhausted:
+        if dialogue.exhausted:
             return Advice("refer", False, "Every question has been asked, and the model is still not sure.")
-        if case.status == "referred":
+        if dialogue.status == "referred":
             return Advice("refer", False, "The questions allowed for a case are used up, and the model is not sure.")
         return Advice("ask", False, "The model is not sure yet.")
 
-    def _on_a_number(self, case: Case, exhausted: bool) -> Advice:
-        if exhausted:
+    def _on_a_number(self, dialogue: Dialogue) -> Advice:
+        if dialogue.exhausted:
             return Advice("enough", False, "Every question has been asked. The number is still an estimate.")
-        leeway = float(self._leeway(case.state))
+        leeway = float(self._leeway(dialogue.state))
         text = f"The remaining answers could move the number by about {leeway * self._target.std:.2g}."
         return Advice("enough", False, f"{text} {_NO_GUARANTEE}") if leeway < SETTLED else Advice("ask", False, text)
 

@@ -2,49 +2,26 @@
 
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from coachable.asking.case import Case
+from coachable import storage
 from coachable.data.unlabelled import InputSource, many_inputs
 from coachable.errors import InputError
 from coachable.files import sha256
-from coachable.model import Reliability, load
 from coachable.review import journal, sources, uploads, views
 from coachable.review.advice import Adviser
 from coachable.review.journal import Action, Said
-from coachable.review.queue import Entry, Queue, claim
+from coachable.review.queue import Queue, claim
 from coachable.review.ranking import Ranker
 from coachable.review.refusals import Conflict
+from coachable.review.sitting import Sitting
 from coachable.review.store import Store
+from coachable.trained import Reliability
 
 _OPEN_REVIEWS = 64
 """So many undecided ones stay in memory. Any other is rebuilt from its stored actions."""
-
-
-@dataclass
-class _Review:
-    """One reviewer's dialogue about one case."""
-
-    case: Case
-    stamp: str
-    actions: list[Action] = field(default_factory=list)
-
-    def apply(self, action: Action) -> None:
-        """An action that is refused changes nothing."""
-        if journal.decision(self.actions) is not None:
-            if action.kind != "undo":
-                raise Conflict("You have decided this case. Undo the decision to change it.")
-        elif action.kind == "undo":
-            self.case.undo()
-        elif action.kind == "answer" and action.value is None:
-            self.case.skip(str(action.name))
-        elif action.kind == "answer" and action.value is not None:
-            self.case.answer(str(action.name), action.value, unsure=action.unsure, override=action.override)
-        self.actions.append(action)
 
 
 class Desk:
@@ -55,7 +32,7 @@ class Desk:
     """
 
     def __init__(self, model_folder: Path, store_folder: Path) -> None:
-        self.model, self.name = load(model_folder), model_folder.resolve().name
+        self.model, self.name = storage.read(model_folder), model_folder.resolve().name
         if self.model.layout.input_kind == "array":
             raise InputError("This model takes arrays, which cannot be shown to a reviewer. Use Model.open in Python.")
         self.fingerprint = sha256(model_folder / "model.json")[:16]  # It holds the checksums of the weights.
@@ -64,15 +41,14 @@ class Desk:
         self.queue, self.adviser = Queue(self.store), Adviser(self.model)
         self.ranker = Ranker(self.model, self.fingerprint, self.adviser, self.queue)
         self.queue.retry_unreadable()
-        self._reviews: OrderedDict[tuple[int, str], _Review] = OrderedDict()
+        self._reviews: OrderedDict[tuple[int, str], Sitting] = OrderedDict()
         self._lock = threading.Lock()
         self.trust(None)
 
     def trust(self, reliability: Reliability | None) -> None:
         """How often reviewers are right, as `Model.open` takes it."""
         with self._lock:
-            features = np.zeros(self.model.encoder.width, dtype=np.float32)
-            self._blank = self.model.open_encoded(features, reliability=reliability)
+            self._procedure = self.model.procedure(reliability)
             self._reviews.clear()
 
     def close(self) -> None:
@@ -122,7 +98,7 @@ class Desk:
             # It is out of the cache until it is stored, so that memory never runs ahead of the disk.
             review = self._reviews.pop((number, reviewer), None)
             if review is None or review.stamp != stamp:
-                review = _Review(self._blank.another(features), stamp)
+                review = Sitting(self._procedure.begin(features), stamp)
             with self.store.transaction() as database:
                 for stored in journal.read(self.store, number, reviewer)[len(review.actions) :]:
                     review.apply(stored)
@@ -139,8 +115,4 @@ class Desk:
                 self._reviews[number, reviewer] = review
             if len(self._reviews) > _OPEN_REVIEWS:
                 self._reviews.popitem(last=False)
-            return self._view(entry, reviewer, review)
-
-    def _view(self, entry: Entry, reviewer: str, review: _Review) -> views.Review:
-        advice = self.adviser(review.case)
-        return views.review(entry, self.model.layout, reviewer, review.case, review.actions, advice)
+            return views.review(entry, self.model.layout, reviewer, review, self.adviser(review.now))

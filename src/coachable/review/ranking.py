@@ -14,16 +14,16 @@ from coachable.asking.prediction import labels
 from coachable.console import log
 from coachable.errors import InputError
 from coachable.evaluation.trial import Trial
-from coachable.model import Model
 from coachable.review import sources
 from coachable.review.advice import Adviser
 from coachable.review.queue import Entry, Queue
+from coachable.trained import Trained
 
 _FIRST_BATCH, _BATCH = 16, 128
 
 
 class Ranker:
-    def __init__(self, model: Model, fingerprint: str, adviser: Adviser, queue: Queue) -> None:
+    def __init__(self, model: Trained, fingerprint: str, adviser: Adviser, queue: Queue) -> None:
         self.model, self.fingerprint, self.adviser, self.queue = model, fingerprint, adviser, queue
         self.store = queue.store
 
@@ -94,8 +94,7 @@ class Ranker:
         stamps = [self._stamp(entry) for entry in entries]
         inputs = sources.restored([entry.input for entry in entries], model.layout, self.store.folder)
         features = np.array(model.encoder.features(inputs, cache=count > 1), dtype="<f4")
-        nothing = np.full((count, model.schema.slots), np.nan, dtype=np.float32)
-        trial = Trial(features, np.zeros(count, dtype=np.uint64), nothing, np.zeros(count, dtype=np.int64))
+        trial = Trial.unlabelled([entry.id for entry in entries], model.schema, features)
         state, _, _ = trial.opened(model.network, model.weighing())
         ranks = zip(self.adviser.certainty(state).tolist(), labels(state), entries, strict=True)
         with self.store.transaction() as database:

@@ -1,16 +1,16 @@
 """What the page, the terminal and other clients are told. These shapes are version 1 of the JSON interface."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from coachable.asking.case import Case, Question
+from coachable.asking.case import Question
 from coachable.asking.prediction import Prediction
 from coachable.data.options import InputKind, Layout
 from coachable.review import journal, sources, uploads
 from coachable.review.advice import Advice
-from coachable.review.journal import Action, Said
+from coachable.review.journal import Said
 from coachable.review.queue import Entry
+from coachable.review.sitting import Sitting
 from coachable.schema import Concept, Kind, Schema
 
 _EXCERPT = 120
@@ -129,10 +129,8 @@ def queued_case(entry: Entry, layout: Layout, decisions: dict[str, Said]) -> Que
     return QueuedCase(entry.number, entry.id, name, excerpt, label, entry.probability, entry.problem, decisions)
 
 
-def review(
-    entry: Entry, layout: Layout, reviewer: str, case: Case, actions: Sequence[Action], advice: Advice
-) -> Review:
-    steps, standing = case.steps, journal.standing(actions)
+def review(entry: Entry, layout: Layout, reviewer: str, case: Sitting, advice: Advice) -> Review:
+    steps, actions, standing = case.steps, case.actions, journal.standing(case.actions)
     said = {action.name: action.value for action in standing if action.kind == "answer"}
     return Review(
         number=entry.number,

@@ -1,6 +1,7 @@
-"""The built-in policies by name."""
+"""The built-in policies by name. A new one takes a file of its own, and a line in `_BUILT_IN`."""
 
 from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 from coachable.asking.policies.coop import Coop
 from coachable.asking.policies.information import Information
@@ -12,34 +13,54 @@ from coachable.asking.tuning import Tuning
 from coachable.errors import InputError, unknown
 from coachable.nn import ConceptNetwork
 
-NAMES = (
-    "learned",
-    "information",
-    "coop",
-    "ucp",
-    "cva",
-    "cvi",
-    "influence",
-    "cloned-skyline",
-    "random",
-    "skyline",
-)
+Need: TypeAlias = Callable[[ConceptNetwork, Tuning], str | None]
+"""Says what a model lacks for a policy, if it lacks it."""
+
+
+def _concepts(network: ConceptNetwork, _: Tuning) -> str | None:
+    return None if network.predicts_concepts else "a black box predicts no concepts"
+
+
+def _probabilities(network: ConceptNetwork, _: Tuning) -> str | None:
+    numbers = [concept.name for concept in network.schema.concepts if concept.is_numeric]
+    return f"it needs probabilities, and {numbers[0]!r} is predicted as a number" if numbers else None
+
+
+def _classes(network: ConceptNetwork, _: Tuning) -> str | None:
+    return "it follows the predicted class, and the target is a number" if network.schema.target.is_numeric else None
+
+
+def _own_policy(network: ConceptNetwork, _: Tuning) -> str | None:
+    return None if network.policy else "it was trained without a policy; intcem, intcbm and intcbm-logit learn one"
+
+
+def _clone(_: ConceptNetwork, tuning: Tuning) -> str | None:
+    return None if tuning.clone else "it was trained with cloning_epochs = 0"
+
+
+class _Entry(NamedTuple):
+    build: Callable[[ConceptNetwork, Tuning], Policy | Oracle]
+    needs: tuple[Need, ...] = (_concepts,)
+
+
+_BUILT_IN = {
+    "learned": _Entry(lambda network, _: Learned.of(network.policy), (_concepts, _own_policy)),
+    "information": _Entry(lambda network, tuning: Information(network.schema, tuning.outcomes)),
+    "coop": _Entry(lambda n, tuning: Coop(n.schema, tuning.choices.coop), (_concepts, _probabilities, _classes)),
+    "ucp": _Entry(lambda *_: uncertainty, (_concepts, _probabilities)),
+    "cva": _Entry(lambda _, tuning: FixedOrder(tuning.choices.orders["cva"])),
+    "cvi": _Entry(lambda _, tuning: FixedOrder(tuning.choices.orders["cvi"])),
+    "influence": _Entry(lambda _, tuning: FixedOrder(tuning.choices.orders["influence"])),
+    "cloned-skyline": _Entry(lambda _, tuning: Learned.of(tuning.clone), (_concepts, _clone)),
+    "random": _Entry(lambda *_: random, ()),
+    "skyline": _Entry(lambda *_: skyline, ()),
+}
+NAMES = tuple(_BUILT_IN)
 
 
 def obstacle(name: str, network: ConceptNetwork, tuning: Tuning) -> str | None:
     """Why a policy has no meaning for this model, if it has none."""
-    numbers = [concept.name for concept in network.schema.concepts if concept.is_numeric]
-    if not network.predicts_concepts and name not in ("random", "skyline"):
-        return "a black box predicts no concepts"
-    if name == "learned" and network.policy is None:
-        return "it was trained without a policy; intcem, intcbm and intcbm-logit learn one"
-    if name in ("ucp", "coop") and numbers:
-        return f"it needs probabilities, and {numbers[0]!r} is predicted as a number"
-    if name == "coop" and network.schema.target.is_numeric:
-        return "it follows the predicted class, and the target is a number"
-    if name == "cloned-skyline" and tuning.clone is None:
-        return "it was trained with cloning_epochs = 0"
-    return None
+    return next(filter(None, (need(network, tuning) for need in _BUILT_IN[name].needs)), None)
 
 
 def available(network: ConceptNetwork, tuning: Tuning) -> list[str]:
@@ -47,20 +68,9 @@ def available(network: ConceptNetwork, tuning: Tuning) -> list[str]:
 
 
 def by_name(name: str, network: ConceptNetwork, tuning: Tuning) -> Policy | Oracle:
-    if name not in NAMES:
+    if name not in _BUILT_IN:
         raise unknown("policy", name, NAMES)
     if reason := obstacle(name, network, tuning):
         usable = ", ".join(available(network, tuning))
         raise InputError(f"The policy {name!r} does not apply to this model: {reason}. Use one of {usable}.")
-    if name in ("cva", "cvi", "influence"):
-        return FixedOrder(tuning.choices.orders[name])
-    if policy_network := {"learned": network.policy, "cloned-skyline": tuning.clone}.get(name):
-        return Learned(policy_network)
-    builders: dict[str, Callable[[], Policy | Oracle]] = {
-        "information": lambda: Information(network.schema, tuning.outcomes),
-        "coop": lambda: Coop(network.schema, tuning.choices.coop),
-        "ucp": lambda: uncertainty,
-        "random": lambda: random,
-        "skyline": lambda: skyline,
-    }
-    return builders[name]()
+    return _BUILT_IN[name].build(network, tuning)

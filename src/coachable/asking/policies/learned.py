@@ -14,6 +14,11 @@ class Learned:
 
     network: PolicyNetwork
 
+    @classmethod
+    def of(cls, network: PolicyNetwork | None) -> "Learned":
+        assert network is not None
+        return cls(network)
+
     def __call__(self, state: State) -> Tensor:
         layer, encoding = self.network.first, state.encoding
         start, slopes = state.once(
