@@ -60,7 +60,10 @@ def test_jobs_share_the_grid_and_the_table_holds_the_validated_choice(cli, confi
     assert (result.status, len(trainings), result.out) == (0, 6, (out / "results.md").read_text())
     rows = json.loads((out / "results.json").read_text())["rows"]
     assert [row["name"] for row in rows] == ["cem", "ablation (gamma=1)", "ablation (gamma=2)"]
-    assert rows[0]["chosen"] == "learning_rate=0.01" == max(rows[0]["validation"], key=rows[0]["validation"].get)
+    assert rows[0]["chosen"] == "learning_rate=0.01"
+    won, lost = (100 * np.array(rows[0]["validation"][f"learning_rate={rate}"]) for rate in (0.01, 1e-7))
+    assert won.mean() > lost.mean()
+    assert f"| cem | learning_rate=1e-07 | {lost.mean():.2f} ± {lost.std(ddof=1):.2f} |" in result.out
 
     data = coachable.read_table(config.parent / "toy.csv", input="x*", target="label", ignore=["sick", "amount"])
     winners = [settings for settings in trainings if settings.model == "cem" and settings.learning_rate == 0.01]

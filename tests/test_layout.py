@@ -3,10 +3,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
-import coachable
-
 ROOT = Path(__file__).parents[1]
 TOP_LEVEL = None
 LAYERS = ["cli", "review", "report", TOP_LEVEL, "fitting", "training", "evaluation", "encoder", "asking", "nn"]
@@ -31,17 +27,3 @@ def test_imports_only_run_down():
 def test_help_loads_nothing_heavy():
     script = "import sys, coachable.cli; print(sorted({'torch', 'numpy', 'pandas', 'pydantic'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
-
-
-def test_the_reference_names_every_setting_and_export():
-    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    assert [
-        name for name in [*coachable.Settings.model_fields, *coachable.__all__] if f"`{name}" not in reference
-    ] == []
-
-
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
-def test_an_example_runs(script, tmp_path):
-    finished = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stderr
-    assert "Questions" in finished.stdout

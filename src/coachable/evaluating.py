@@ -111,7 +111,11 @@ def evaluate(
 
     rule, stopping = tuning.choices.stopping if evidence else None, None
     if rule:
-        traced = trace(network, weighing, trained.policy(rule.policy), experiment.drawn(), rule.budget)
+        policy = trained.policy(rule.policy)
+        if chosen.get(rule.policy) is policy and (questions is None or questions >= rule.budget):
+            traced = traces[rule.policy]
+        else:
+            traced = trace(network, weighing, policy, experiment.drawn(), rule.budget)
         stopping = stopping_outcome(traced, rule.threshold, rule.budget)
 
     baseline, true_concepts = _baselines(trained, labelled)

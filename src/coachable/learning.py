@@ -19,6 +19,7 @@ from coachable.fitting.pipeline import fit_tuning
 from coachable.guarantees import calibration_cases, set_stopping_rule
 from coachable.model import Model
 from coachable.nn import ConceptNetwork
+from coachable.nn.bottlenecks import bottleneck_named
 from coachable.provenance import origins
 from coachable.settings import Settings
 from coachable.trained import Trained
@@ -26,6 +27,7 @@ from coachable.training.probe import features_to_skip
 from coachable.training.weights import EncodedSplits, fit_weights
 
 _DEFAULT_STEPS = 800
+_TETHER_FROM_SCRATCH = 5.0
 
 
 def train(
@@ -48,6 +50,7 @@ def train(
     given = settings or Settings()
     preset = {key: value for key, value in data.preset.items() if backbone is None or key != "backbone"}
     settings = given.resolved(preset)
+    bottleneck_named(settings.bottleneck)  # A wrong name is refused before any slow work.
     schema = data.schema.with_ordinals_as_numbers() if settings.ordinal == "number" else data.schema
     if guarantee:
         data = data.with_calibration()
@@ -80,6 +83,7 @@ def _with_defaults(settings: Settings, chosen: set[str], splits: EncodedSplits) 
     """Fill in the settings whose defaults depend on the backbone and on the data."""
     encoder = splits.encoder
     finetuning = encoder.pretrained and not encoder.frozen
+    from_scratch = not encoder.pretrained and not encoder.frozen
     augments = encoder.preprocessing.kind == "image" and not encoder.frozen
     batch_size = 32 if finetuning and "batch_size" not in chosen else settings.batch_size
     steps_per_epoch = math.ceil(len(splits.data.train) / batch_size)
@@ -94,6 +98,7 @@ def _with_defaults(settings: Settings, chosen: set[str], splits: EncodedSplits) 
         defaults["skipped_features"] = features_to_skip(encoder, *splits.trials)
     if settings.optimizer == "adamw":
         defaults["weight_decay"] = 1.0 if encoder.frozen else 0.05
+        defaults["tether"] = _TETHER_FROM_SCRATCH if from_scratch and settings.bottleneck == "embedding" else 0.0
     if (settings.skipped_features or 0) >= encoder.width:
         raise InputError(f"skipped_features must leave some of the backbone's {encoder.width} features.")
     filled = {name: value for name, value in defaults.items() if name not in chosen or getattr(settings, name) is None}

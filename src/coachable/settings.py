@@ -47,8 +47,9 @@ class Settings(Record):
     dropout: float = Field(0.2, ge=0, lt=1)
 
     # Bottleneck and head
-    bottleneck: Literal["embedding", "probability", "logit", "none"] = "embedding"
+    bottleneck: str = "embedding"
     embedding_size: PositiveInt = 16
+    tether: NonNegativeFloat = 0.0
     categorical: Literal["softmax", "sigmoid"] = "softmax"
     ordinal: Literal["thresholds", "number"] = "thresholds"
     latent_units: NonNegativeInt = 0
@@ -108,4 +109,7 @@ class Settings(Record):
                 f"Embeddings learn from the task, so they cannot be trained by the {settings.objective} "
                 "objective. Use bottleneck 'probability' or 'logit'."
             )
-        return settings
+        if settings.tether and settings.optimizer != "adamw":
+            raise InputError("The tether is a decoupled weight decay, so it needs optimizer 'adamw'.")
+        # Models that have no embeddings can then share a config with those that have.
+        return settings if settings.bottleneck == "embedding" else settings.model_copy(update={"tether": 0.0})

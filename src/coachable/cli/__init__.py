@@ -6,6 +6,7 @@ Verbs import the library inside their functions, so that `--help` does not wait 
 import logging
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -31,6 +32,21 @@ for verb in (
     compare.compare,
 ):
     app.command()(verb)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"coachable {version('coachable')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 class _Notices(logging.Handler):

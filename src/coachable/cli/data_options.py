@@ -1,58 +1,81 @@
 """The data options, which `train` and `inspect` share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
-if TYPE_CHECKING:
-    from coachable.data.cases import Data
+from coachable.cli.shared import Images, SkipUnreadable
 
-Target = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]
-Input = Annotated[
-    list[str] | None, Option(metavar="COL,…", help="The column of image files or texts, or measurements.")
-]
-InputKind = Annotated[str | None, Option(metavar="KIND", help="image, text or measurements, if unclear.")]
-Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark, where 1,234 is ambiguous.")]
-Concepts = Annotated[list[str] | None, Option(metavar="NAME,…", help="By default, every remaining column.")]
-Ignore = Annotated[list[str] | None, Option(metavar="COL,…", help="Columns that are no concepts.")]
-Split = Annotated[str | None, Option(metavar="COL", help="A column that says train, val or test.")]
-Val = Annotated[str | None, Option(metavar="TABLE", help="The validation cases.")]
-Test = Annotated[str | None, Option(metavar="TABLE", help="The test cases.")]
-SplitSeed = Annotated[int | None, Option(metavar="N", help="The seed of splits that are not given.")]
-Group = Annotated[str | None, Option(metavar="COL", help="Rows that share this value stay in one split.")]
-Id = Annotated[str | None, Option("--id", metavar="COL", help="By default the file name, else the row number.")]
-Kinds = Annotated[list[str] | None, Option("--kind", metavar="NAME=KIND", help="Override a kind. Repeatable.")]
-Missing = Annotated[list[str] | None, Option(metavar="TOKEN", help="A text that means no value. Repeatable.")]
-TaskFolder = Annotated[str | None, Option("--data", metavar="DIR", help="A task's data folder.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML config. Options win over it.")]
+
+
+def _text(metavar: str, help: str, *names: str) -> Any:
+    return Annotated[str | None, Option(*names, metavar=metavar, help=help)]
+
+
+def _texts(metavar: str, help: str, *names: str) -> Any:
+    return Annotated[list[str] | None, Option(*names, metavar=metavar, help=help)]
+
+
+_OPTIONS = {
+    "target": _text("COL", "The column to predict."),
+    "input": _texts("COL,…", "The column of image files or texts, or measurements."),
+    "input_kind": _text("KIND", "image, text or measurements, if unclear."),
+    "images": Images,
+    "concepts": _texts("NAME,…", "By default, every remaining column."),
+    "ignore": _texts("COL,…", "Columns that are no concepts."),
+    "split": _text("COL", "A column that says train, val or test."),
+    "val": _text("TABLE", "The validation cases."),
+    "test": _text("TABLE", "The test cases."),
+    "calibration": _text("TABLE", "The cases that set a stopping rule."),
+    "split_seed": Annotated[int | None, Option(metavar="N", help="The seed of splits that are not given.")],
+    "group": _text("COL", "Rows that share this value stay in one split."),
+    "id": _text("COL", "By default the file name, else the row number.", "--id"),
+    "kinds": _texts("NAME=KIND", "Override a kind. Repeatable.", "--kind"),
+    "missing": _texts("TOKEN", "A text that means no value. Repeatable."),
+    "decimal": _text("MARK", "The decimal mark, where 1,234 is ambiguous."),
+    "skip_unreadable": SkipUnreadable,
+    "folder": _text("DIR", "A task's data folder.", "--data"),
+}
+
+
+def takes_data_options(verb: Callable[..., None]) -> Callable[..., None]:
+    """Typer sees the data options in place of the verb's `flags`, and the verb gets those that were given."""
+
+    @functools.wraps(verb)
+    def command(**arguments: Any) -> None:
+        flags = {name: arguments.pop(name) for name in _OPTIONS}
+        verb(flags=given(flags | {"skip_unreadable": flags["skip_unreadable"] or None}), **arguments)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    own = [p.replace(kind=keyword) for p in inspect.signature(verb).parameters.values() if p.name != "flags"]
+    shared = [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in _OPTIONS.items()]
+    command.__signature__ = inspect.Signature(shared + own)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in shared + own}
+    return command
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def read_data(source: str | None, flags: dict[str, Any], kinds: list[str] | None, config: dict[str, Any]) -> "Data":
-    from coachable.config import read_configured
-
-    return read_configured(merged(source, flags, kinds, config))
-
-
-def merged(
-    source: str | None, flags: dict[str, Any], kinds: list[str] | None, config: dict[str, Any]
-) -> dict[str, Any]:
+def merged(source: str | None, flags: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
     """A config's `[data]` table with the command line laid over it."""
     from coachable.errors import InputError
     from coachable.tasks import TASKS
 
-    options = config | given(flags)
+    options = config | flags
     if source is not None:
         options = {key: value for key, value in options.items() if key not in ("table", "task")}
         options["task" if source in TASKS and not Path(source).is_file() else "table"] = source
     for name in ("input", "concepts", "ignore"):
         if flags.get(name):
             options[name] = [part.strip() for entry in flags[name] for part in entry.split(",") if part.strip()]
-    for entry in kinds or ():
+    for entry in options.pop("kinds", ()):
         name, _, kind = entry.rpartition("=")
         if not name:
             raise InputError(f"--kind takes NAME=KIND, not {entry!r}.")

@@ -1,32 +1,17 @@
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from coachable.cli import data_options as data
-from coachable.cli.shared import AsJson, Images, SkipUnreadable, show, show_json
+from coachable.cli.shared import AsJson, show, show_json
 
 
+@data.takes_data_options
 def inspect(
+    flags: dict[str, Any],
     source: Annotated[str | None, Argument(metavar="TABLE", help="A table. BOOK.xlsx#SHEET names a sheet.")] = None,
-    target: data.Target = None,
-    input: data.Input = None,
-    input_kind: data.InputKind = None,
-    images: Images = None,
-    concepts: data.Concepts = None,
-    ignore: data.Ignore = None,
-    split: data.Split = None,
-    val: data.Val = None,
-    test: data.Test = None,
-    split_seed: data.SplitSeed = None,
-    group: data.Group = None,
-    id: data.Id = None,
-    kinds: data.Kinds = None,
-    missing: data.Missing = None,
-    decimal: data.Decimal = None,
-    skip_unreadable: SkipUnreadable = False,
-    folder: data.TaskFolder = None,
     config: data.Config = None,
     write_config: Annotated[Path | None, Option(metavar="FILE", help="Write the schema as a config to edit.")] = None,
     as_json: AsJson = False,
@@ -37,12 +22,8 @@ def inspect(
     from coachable.data.findings import warn_of_findings
     from coachable.data.summary import describe_fully, figures
 
-    flags = {"target": target, "input": input, "images": images, "concepts": concepts, "ignore": ignore}
-    flags |= {"split": split, "val": val, "test": test, "group": group, "id": id, "missing": missing}
-    flags |= {"input_kind": input_kind, "decimal": decimal, "folder": folder}
-    further = {"split_seed": split_seed, "skip_unreadable": skip_unreadable or None}
     configured = configs.read_config(config)
-    options = data.merged(source, {**flags, **further}, kinds, configured["data"])
+    options = data.merged(source, flags, configured["data"])
 
     warnings: list[str] = []
 

@@ -1,32 +1,17 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from coachable.cli import data_options as data
-from coachable.cli.shared import Images, Overwrite, SkipUnreadable, show
+from coachable.cli.shared import Overwrite, show
 
 
+@data.takes_data_options
 def train(
+    flags: dict[str, Any],
     out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
     source: Annotated[str | None, Argument(metavar="TABLE|TASK", help="A table, or a task of the papers.")] = None,
-    target: data.Target = None,
-    input: data.Input = None,
-    input_kind: data.InputKind = None,
-    images: Images = None,
-    concepts: data.Concepts = None,
-    ignore: data.Ignore = None,
-    split: data.Split = None,
-    val: data.Val = None,
-    test: data.Test = None,
-    split_seed: data.SplitSeed = None,
-    group: data.Group = None,
-    id: data.Id = None,
-    kinds: data.Kinds = None,
-    missing: data.Missing = None,
-    decimal: data.Decimal = None,
-    skip_unreadable: SkipUnreadable = False,
-    folder: data.TaskFolder = None,
     model: Annotated[str | None, Option(metavar="NAME", help="intcem (default), cem, cbm, latent-cbm, …")] = None,
     backbone: Annotated[str | None, Option(metavar="NAME", help="From timm or transformers, or small-cnn.")] = None,
     image_size: Annotated[int | None, Option(metavar="N", help="By default, the backbone's own.")] = None,
@@ -36,14 +21,13 @@ def train(
     max_error: Annotated[float | None, Option(metavar="RATE", help="Set a stopping rule for this error.")] = None,
     budget: Annotated[int | None, Option(metavar="N", help="The rule's most questions for one case.")] = None,
     confidence: Annotated[float | None, Option(metavar="P", help="Of the rule's guarantee; 0.9 by default.")] = None,
-    calibration: Annotated[str | None, Option(metavar="TABLE", help="The cases that set the rule.")] = None,
     config: data.Config = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on a table, or on one of the papers' tasks."""
     from coachable.asking.stopping import Guarantee
-    from coachable.config import read_config
+    from coachable.config import read_config, read_configured
     from coachable.console import log
     from coachable.data.findings import warn_of_findings
     from coachable.data.summary import describe
@@ -57,15 +41,7 @@ def train(
     wanted = configured["guarantee"] | data.given({"max_error": max_error, "budget": budget, "confidence": confidence})
     guarantee = Guarantee.parse(wanted) if wanted else None
 
-    flags = {"target": target, "input": input, "images": images, "concepts": concepts, "ignore": ignore}
-    flags |= {"split": split, "val": val, "test": test, "calibration": calibration, "group": group, "id": id}
-    flags |= {"missing": missing, "folder": folder, "input_kind": input_kind, "decimal": decimal}
-    cases = data.read_data(
-        source,
-        {**flags, "split_seed": split_seed, "skip_unreadable": skip_unreadable or None},
-        kinds,
-        configured["data"],
-    )
+    cases = read_configured(data.merged(source, flags, configured["data"]))
 
     from coachable import learning, storage
     from coachable.model import parts

@@ -24,8 +24,8 @@ class Row:
     name: str
     chosen: str
     """The searched settings that did best on validation data."""
-    validation: dict[str, float]
-    """The mean validation gain of every searched combination, the losers too."""
+    validation: dict[str, list[float]]
+    """Each seed's validation gain under every searched combination, the losers too."""
     seeds: list[int]
     outcomes: list[Outcome]
 
@@ -40,10 +40,8 @@ def rows_of(finished: Sequence[tuple[Run, Outcome]]) -> list[Row]:
         grouped.setdefault(run.row, {}).setdefault(run.searched, {})[run.settings.seed] = outcome
     rows = []
     for name, searches in grouped.items():
-        gains = {
-            key: float(np.mean([o.validation_gain for o in by_seed.values()])) for key, by_seed in searches.items()
-        }
-        chosen = max(gains, key=gains.__getitem__)
+        gains = {key: [outcome.validation_gain for outcome in by_seed.values()] for key, by_seed in searches.items()}
+        chosen = max(gains, key=lambda key: float(np.mean(gains[key])))
         rows.append(Row(name, chosen, gains, list(searches[chosen]), list(searches[chosen].values())))
     return rows
 
@@ -85,10 +83,14 @@ class Comparison:
 
     def __repr__(self) -> str:
         parts = [part for expert in self.experts for part in self._curve_table(expert)]
-        parts += self._figure_table() if self.rows else []
+        parts += [*self._figure_table(), *self._validation_table()] if self.rows else []
         for title, runs in (("Failed", self.failed), ("Not finished yet", self.pending)):
             parts += [f"{title}: {'; '.join(runs)}."] if runs else []
         return "\n\n".join(parts)
+
+    @property
+    def _decimals(self) -> int | None:
+        return 3 if self.metric == "rmse" else None
 
     def _records(self) -> Iterator[list[object]]:
         yield ["model", "chosen", "seeds", "expert", "policy", "questions", "metric", "mean", "std"]
@@ -99,13 +101,12 @@ class Comparison:
                         yield [row.name, row.chosen, len(values), expert, policy, count, self.metric, *spread(values)]
 
     def _curve_table(self, expert: str) -> list[str]:
-        decimals = 3 if self.metric == "rmse" else None
         lines = [["Model", "Policy", *map(str, self.questions), "Area"]]
         for row in self.rows:
             for policy, curves in row.curves(expert).items():
                 columns = [*curves.T[self.questions], [area(curve) for curve in curves]]
-                lines.append([row.name, policy, *(_cell(values, decimals) for values in columns)])
-        unit = "" if decimals else " (%)"
+                lines.append([row.name, policy, *(_cell(values, self._decimals) for values in columns)])
+        unit = "" if self._decimals else " (%)"
         return [
             f"Test {METRIC_NAMES[self.metric]}{unit} by number of questions. Answers: {expert}.",
             markdown_table(lines),
@@ -113,15 +114,23 @@ class Comparison:
 
     def _figure_table(self) -> list[str]:
         names = list(dict.fromkeys(name for row in self.rows for name in row.outcomes[0].figures))
-        lines = [["Model", "Chosen", "Seeds", *(name.replace("_", " ") for name in names)]]
+        lines = [["Model", "Seeds", *(name.replace("_", " ") for name in names)]]
         for row in self.rows:
             columns = [[o.figures[name] for o in row.outcomes if name in o.figures] for name in names]
             cells = (_cell(values, _NOT_SHARES.get(name)) for name, values in zip(names, columns, strict=True))
-            lines.append([row.name, row.chosen, str(len(row.seeds)), *cells])
+            lines.append([row.name, str(len(row.seeds)), *cells])
         return [
             "Further figures. Shares are in percent, and ± is the standard deviation over seeds.",
             markdown_table(lines),
         ]
+
+    def _validation_table(self) -> list[str]:
+        lines = [["Model", "Searched", "Area"]]
+        for row in self.rows:
+            for searched, gains in row.validation.items():
+                mark = " (chosen)" if searched and searched == row.chosen else ""
+                lines.append([row.name, searched + mark, _cell(np.abs(gains), self._decimals)])
+        return ["The area under the validation curve of each run's default policy.", markdown_table(lines)]
 
 
 def _cell(values: np.ndarray | list[float], decimals: int | None) -> str:

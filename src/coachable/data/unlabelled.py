@@ -1,7 +1,9 @@
 """New inputs for a trained model, in whatever form they come."""
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -92,8 +94,8 @@ def _files(
     path, is_text = file_and_sheet(source)[0], layout.input_kind == "text"
     path = existing(Path(images) / path if images and not path.exists() else path)
     if path.is_dir():
-        paths = _files_in(path, _TEXT_SUFFIXES if is_text else IMAGE_SUFFIXES)
-        ids = [file.relative_to(path).as_posix() for file in paths]
+        ids = _files_in(path, _TEXT_SUFFIXES if is_text else IMAGE_SUFFIXES)
+        paths = [path / name for name in ids]
     elif _is_one_text(path, layout) if is_text else path.suffix.lower() not in TABLE_SUFFIXES:
         paths, ids = [path], [path.as_posix()]
     else:
@@ -120,16 +122,28 @@ def layout_for(table: Table, layout: Layout, images: str | PathLike[str] | None)
     return layout.model_copy(update=changes)
 
 
-def _files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
-    files = (path for path in folder.rglob("*") if path.is_file())
-    visible = sorted(path for path in files if not any(part[0] == "." for part in path.relative_to(folder).parts))
-    # Scanners often write DICOM files without an extension.
-    paths = [p for p in visible if p.suffix.lower() in suffixes or (".dcm" in suffixes and _is_scan(p))]
-    if not paths:
+def _files_in(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
+    names, others = list[str](), list[str]()
+    for name in _visible_files(str(folder)):
+        # Scanners often write DICOM files without an extension.
+        is_wanted = name.lower().endswith(suffixes) or (".dcm" in suffixes and _is_scan(folder / name))
+        (names if is_wanted else others).append(name)
+    if not names:
         raise InputError(f"{folder} holds no {', '.join(suffixes)} files.")
-    if others := sorted(path.name for path in set(visible) - set(paths)):
+    if others:
         log.info("Passed over files of other types in %s: %s.", folder, listed(others, 5))
-    return paths
+    return names
+
+
+def _visible_files(folder: str, prefix: str = "") -> Iterator[str]:
+    """Relative names, in order. Plain strings are many times faster than paths in a large folder."""
+    for entry in sorted(os.scandir(folder), key=attrgetter("name")):
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _visible_files(entry.path, f"{prefix}{entry.name}/")
+        elif entry.is_file():
+            yield prefix + entry.name
 
 
 def _is_scan(path: Path) -> bool:

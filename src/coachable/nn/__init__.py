@@ -4,7 +4,8 @@ Shapes, here and in the packages above: B cases, F features, G concepts, S slots
 L latent units, H units in a first layer, K classes (1 for a numeric target), A candidate answers.
 """
 
+from coachable.nn.bottlenecks import Bottleneck
 from coachable.nn.encoding import Encoding
 from coachable.nn.network import ConceptNetwork
 
-__all__ = ["ConceptNetwork", "Encoding"]
+__all__ = ["Bottleneck", "ConceptNetwork", "Encoding"]

@@ -4,27 +4,54 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from coachable.errors import InputError, suggestion
 from coachable.nn.encoding import Encoding
 from coachable.nn.slots import Slots
+from coachable.settings import Settings
+
+_BY_NAME: dict[str, type["Bottleneck"]] = {}
+_TETHER_SPREAD = 3.0
 
 
 class Bottleneck(nn.Module):
+    """After `class Mine(Bottleneck, name="mine")`, settings can say `bottleneck="mine"`."""
+
     size = 1
 
-    def __init__(self, slots: Slots) -> None:
+    def __init__(self, features: int, slots: Slots, settings: Settings) -> None:
         super().__init__()
         self.slots = slots
 
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        super().__init_subclass__()
+        if name in _BY_NAME and _BY_NAME[name].__module__ == __name__:
+            raise InputError(f"{name!r} is a built-in bottleneck. Give yours another name.")
+        if name is not None:
+            _BY_NAME[name] = cls
 
-class EmbeddingBottleneck(Bottleneck):
-    """Two embeddings per slot, mixed by the slot's prediction (CEM; IntCEM §2). One scorer serves all."""
 
-    def __init__(self, features: int, slots: Slots, size: int = 16) -> None:
-        super().__init__(slots)
-        self.size = size
+def bottleneck_named(name: str) -> type[Bottleneck]:
+    if name not in _BY_NAME:
+        hint = "If it is your own, first import the module that defines it."
+        raise InputError(f"Unknown bottleneck {name!r}. {suggestion(name, _BY_NAME)} {hint}")
+    return _BY_NAME[name]
+
+
+class EmbeddingBottleneck(Bottleneck, name="embedding"):
+    """Two embeddings per slot, mixed by the slot's prediction (CEM; IntCEM §2). One scorer serves all.
+
+    With a tether they start far apart and are held there, so an answer means nearly the same in every case.
+    """
+
+    def __init__(self, features: int, slots: Slots, settings: Settings) -> None:
+        super().__init__(features, slots, settings)
+        self.size = size = settings.embedding_size
         self.positive = nn.Linear(features, slots.count * size)
         self.negative = nn.Linear(features, slots.count * size)
         self.scorer = nn.Linear(2 * size, 1)
+        if settings.tether:
+            for layer in (self.positive, self.negative):
+                nn.init.normal_(layer.bias, std=_TETHER_SPREAD)
 
     def forward(self, features: Tensor) -> Encoding:
         positive, negative = (
@@ -38,11 +65,11 @@ class EmbeddingBottleneck(Bottleneck):
         return Encoding(scores, predicted, predicted, negative, positive - negative, features[:, :0])
 
 
-class ProbabilityBottleneck(Bottleneck):
+class ProbabilityBottleneck(Bottleneck, name="probability"):
     """One probability or standardised number per slot, which an answer overwrites (Koh et al.'s CBM)."""
 
-    def __init__(self, features: int, slots: Slots) -> None:
-        super().__init__(slots)
+    def __init__(self, features: int, slots: Slots, settings: Settings) -> None:
+        super().__init__(features, slots, settings)
         self.scorer = nn.Linear(features, slots.count)
 
     def forward(self, features: Tensor) -> Encoding:
@@ -52,17 +79,17 @@ class ProbabilityBottleneck(Bottleneck):
         return Encoding(scores, predicted, predicted, origin, origin + 1, features[:, :0])
 
 
-class LogitBottleneck(Bottleneck):
+class LogitBottleneck(Bottleneck, name="logit"):
     """One logit per slot. No writes its 5th percentile and yes its 95th (IntCEM §6.7.1).
 
     The percentiles run along during training; `set_anchors` makes them exact afterwards.
     """
 
     anchors: Tensor  # [2, S]
+    momentum = 0.1
 
-    def __init__(self, features: int, slots: Slots, momentum: float = 0.1) -> None:
-        super().__init__(slots)
-        self.momentum = momentum
+    def __init__(self, features: int, slots: Slots, settings: Settings) -> None:
+        super().__init__(features, slots, settings)
         self.scorer = nn.Linear(features, slots.count)
         self.register_buffer("anchors", torch.tensor([[0.0], [1.0]]).repeat(1, slots.count))
 
@@ -86,7 +113,7 @@ class LogitBottleneck(Bottleneck):
             anchor.lerp_(torch.where(self.slots.numeric, anchor, percentile), weight)
 
 
-class NoBottleneck(Bottleneck):
+class NoBottleneck(Bottleneck, name="none"):
     """The black box: the head reads the features as latent units, and answers move nothing."""
 
     def forward(self, features: Tensor) -> Encoding:

@@ -5,14 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from coachable.nn.bottlenecks import (
-    Bottleneck,
-    EmbeddingBottleneck,
-    LatentUnits,
-    LogitBottleneck,
-    NoBottleneck,
-    ProbabilityBottleneck,
-)
+from coachable.nn.bottlenecks import LatentUnits, bottleneck_named
 from coachable.nn.encoding import Encoding
 from coachable.nn.heads import Head, PolicyNetwork
 from coachable.nn.slots import Slots
@@ -37,7 +30,7 @@ class ConceptNetwork(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
 
         self.slots = Slots(schema, softmax=settings.categorical == "softmax")
-        self.bottleneck = _bottleneck(features, self.slots, settings)
+        self.bottleneck = bottleneck_named(settings.bottleneck)(features, self.slots, settings)
         self.latent = LatentUnits(features, settings.latent_units) if settings.latent_units else None
         self.latent_width = settings.latent_units if self.predicts_concepts else features
 
@@ -61,15 +54,3 @@ class ConceptNetwork(nn.Module):
         encoding = self.encode(features)
         outputs: Tensor = self.head(encoding.vectors(), encoding.latent)
         return outputs
-
-
-def _bottleneck(features: int, slots: Slots, settings: Settings) -> Bottleneck:
-    match settings.bottleneck:
-        case "embedding":
-            return EmbeddingBottleneck(features, slots, settings.embedding_size)
-        case "probability":
-            return ProbabilityBottleneck(features, slots)
-        case "logit":
-            return LogitBottleneck(features, slots)
-        case "none":
-            return NoBottleneck(slots)

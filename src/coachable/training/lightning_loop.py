@@ -71,19 +71,15 @@ class StageModule(pl.LightningModule):
         return done >= self.run.epochs or (done > 0 and self.epochs_since_best >= self.run.settings.patience)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        rest = (parameter for name, parameter in self.network.named_parameters() if not name.startswith("head."))
-        parts = (rest, self.backbone.parameters(), self.network.head.parameters())
-        learning = ([parameter for parameter in part if parameter.requires_grad] for part in parts)
-        optimizer = make_optimizer(self.run.settings, *learning)
+        learning = {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}
+        optimizer = make_optimizer(self.run.settings, learning.items())
         if self.history:
-            parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-            state: dict[int, dict[str, Tensor]] = {}
             for key, tensor in self.run.progress.optimizer.items():
-                index, name = key.split(".")
+                name, _, entry = key.rpartition(".")
                 # A fused step pairs entries by their place in memory, so a moment needs its parameter's layout.
-                like = tensor if name == "step" else parameters[int(index)]
-                state.setdefault(int(index), {})[name] = torch.empty_like(like).copy_(tensor)
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+                like = tensor if entry == "step" else learning[name]
+                optimizer.state[learning[name]][entry] = torch.empty_like(like).copy_(tensor)
+            optimizer.load_state_dict(optimizer.state_dict())  # It puts each entry on the right device.
         return optimizer
 
     def setup(self, stage: str) -> None:
@@ -145,9 +141,13 @@ class StageModule(pl.LightningModule):
         self.trainer.should_stop = self.finished
         due = time.monotonic() - self.saved_at >= run.settings.checkpoint_seconds
         if run.checkpoint and due and self.global_rank == 0:
-            state = self.trainer.optimizers[0].state_dict()["state"]
+            state = self.trainer.optimizers[0].state
             run.progress.weights = run.weights.state_dict()
-            run.progress.optimizer = {f"{i}.{name}": t for i, of in state.items() for name, t in of.items()}
+            run.progress.optimizer = {
+                f"{name}.{entry}": tensor
+                for name, parameter in self.named_parameters()
+                for entry, tensor in state.get(parameter, {}).items()
+            }
             run.checkpoint.write(run.progress)
             self.saved_at = time.monotonic()
 
