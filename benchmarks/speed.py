@@ -96,7 +96,7 @@ def lightning():
     def by_hand(run, index, stage, backbone, train, val):
         network, schedule = copy.deepcopy(run.network), Schedule(len(train), run.settings)
         batches = TrainingBatches(train, network.schema, run.settings)
-        optimizer, counter = make_optimizer(run.settings, network.parameters()), itertools.count()
+        optimizer, counter = make_optimizer(run.settings, network.named_parameters("network")), itertools.count()
         for schedule.epoch in range(run.epochs):
             network.train()
             for request in schedule:

@@ -61,7 +61,7 @@ MNIST_ADD = Shape("MNIST-Add", tuple(most + 1 for most in mnist.LARGEST_DIGITS),
 def stepper(loss, *modules):
     """A whole training step. Every contestant gets the same clipping and the same optimiser."""
     parameters = [p for module in modules for p in module.parameters() if p.requires_grad]
-    optimizer = make_optimizer(coachable.Settings(learning_rate=1e-5), parameters)
+    optimizer = make_optimizer(coachable.Settings(learning_rate=1e-5), (("network.", p) for p in parameters))
 
     def step():
         optimizer.zero_grad()

@@ -101,6 +101,7 @@ def test_own_backbones_and_policies_take_part(config):
         ("models.cem", "models.cme", "Unknown model 'cme'"),
         ('"cvi"', '"cvii"', "Did you mean 'cvi'"),
         ("epochs = 4", "epoch = 4", "Did you mean 'epochs'"),
+        ("[data]", "[guarantee]\nmax_error = 0.1\n[data]", "sets no stopping rule"),
         ("[data]", "format_version = 99\n[data]", "format version 99"),
     ],
 )

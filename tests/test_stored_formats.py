@@ -1,17 +1,38 @@
-"""What an earlier release stored still opens, and gives the results that it gave then."""
+"""What an earlier release stored still opens, and gives the results that it gave then.
+
+The samples in `stored/` never change. A new format version gets a new one.
+"""
 
 import json
+import shutil
+from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+from safetensors import safe_open
 
 import coachable
+from coachable.config import read_config, read_configured
+from coachable.model import parts
+from coachable.review.desk import Desk
 
 STORED = Path(__file__).with_name("stored")
 
 
-def results(model):
-    cases = STORED / "cases.csv"
+@pytest.fixture
+def copy(tmp_path, monkeypatch):
+    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+def expected(name):
+    figures = json.loads((STORED / f"{name}-results.json").read_text())
+    return {key: pytest.approx(value, abs=1e-4) for key, value in figures.items()}
+
+
+def model_results():
+    model, cases = coachable.load(STORED / "model-v1"), STORED / "cases.csv"
     found = [*model.predict(cases), *model.predict(cases, answers=cases, reliability=0.9)]
     evaluation = coachable.evaluate(model, cases, policies=["learned", "information", "cvi"])
     return {
@@ -22,6 +43,63 @@ def results(model):
     }
 
 
+def image_model_results():
+    case = coachable.load(STORED / "image-model-v1").open(STORED / "picture.png", evidence=False)
+    question = case.next_question()
+    return {"question": question.concept, "amounts": [case.prediction.label, case.answer("bright", "no").label]}
+
+
+def review_results():
+    with closing(Desk(Path("model-v1"), Path("review-v1"))) as desk:
+        reviews = [desk.look(number, name) for number, name in ((1, "first"), (1, "second"), (2, "first"))]
+        answers = [asdict(answer) for review in reviews for answer in review.answers]
+        return {
+            "tally": desk.queue.tally(),
+            "revisions": [review.revision for review in reviews],
+            "decisions": [str(review.decision) for review in reviews],
+            "answers": [repr([a["concept"], a["value"], a["unsure"], a["override"]]) for a in answers],
+            "probabilities": [review.prediction.probability for review in reviews],
+        }
+
+
 def test_a_model_folder_of_version_1():
-    expected = json.loads((STORED / "model-v1-results.json").read_text())
-    assert results(coachable.load(STORED / "model-v1")) == {k: pytest.approx(v, abs=1e-4) for k, v in expected.items()}
+    assert model_results() == expected("model-v1")
+
+
+def test_a_model_folder_of_version_1_for_images_and_a_number():
+    assert image_model_results() == expected("image-model-v1")
+
+
+def test_an_answer_database_of_version_1(copy, cli):
+    assert review_results() == expected("review-v1")
+    for name, options in (("answers", []), ("log", ["--log"])):
+        assert cli("export-answers", "model-v1", "--store", "review-v1", "--out", f"{name}.csv", *options).status == 0
+        assert Path(f"{name}.csv").read_text() == Path(f"review-v1-{name}.csv").read_text()
+
+
+def test_a_config_of_version_1(copy, cli):
+    assert cli("train", "--config", "config-v1.toml", "--out", "model").status == 0
+    model = coachable.load("model")
+    colour, guarantee = model.schema.concepts[1], parts(model).tuning.choices.stopping.guarantee
+    assert model.schema.names == ["round", "colour", "marks", "grade", "weight"]
+    assert (colour.kind, colour.values, colour.cost) == ("ordinal", ("red", "green", "blue"), 2)
+    assert (colour.wording, model.schema.target.name) == ("Which colour?", "label")
+    assert (model.settings.model, model.settings.head_layers, model.settings.epochs) == ("intcbm", (4,), 3)
+    assert guarantee == coachable.Guarantee(max_error=0.4, budget=2)
+
+
+def test_a_checkpoint_of_version_1_goes_on_after_its_last_epoch(copy):
+    with safe_open("checkpoint-v1", "pt") as file:
+        stored = json.loads(file.metadata()["header"])["history"]
+    config = read_config(Path("config-v1.toml"))
+    settings = coachable.Settings(**config["train"])
+    history = parts(coachable.train(read_configured(config["data"]), settings, checkpoint="checkpoint-v1")).history
+    assert [epoch.model_dump() for epoch in history[:-1]] == stored
+    assert history[-1].validation_loss == expected("checkpoint-v1")["last_loss"]
+
+
+def test_a_comparison_of_version_1_is_not_run_again(copy):
+    (run,) = Path("comparison-v1/runs").iterdir()
+    stored = json.loads(run.read_text())
+    (row,) = coachable.compare("comparison-v1.toml", "comparison-v1").to_dict()["rows"]
+    assert row["results"] == [stored]

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from coachable.evaluating import evaluate
     from coachable.learning import train
     from coachable.model import Model, load
-    from coachable.reading import read_table, read_task
+    from coachable.reading import read_table
     from coachable.settings import Settings
+    from coachable.tasks import read_task
 
 # Names load on first use, so that `coachable --help` does not wait for torch.
 _HOMES = {
@@ -27,7 +28,7 @@ _HOMES = {
     "evaluate": "evaluating",
     "load": "model",
     "read_table": "reading",
-    "read_task": "reading",
+    "read_task": "tasks",
     "train": "learning",
 }
 

@@ -1,4 +1,4 @@
-"""`read_table` and `read_task`: from files to a data set."""
+"""`read_table`: from files to a data set."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,9 +13,6 @@ from coachable.data.numerals import Mark
 from coachable.data.options import DataOptions, InputKind
 from coachable.data.table import Table
 from coachable.schema import Kind
-from coachable.tasks import read_task
-
-__all__ = ["read_described", "read_table", "read_task"]
 
 
 def read_table(

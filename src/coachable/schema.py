@@ -1,7 +1,8 @@
 """Names, kinds and values of the concepts and the target, and how a value becomes slots."""
 
+import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, Literal, Self, TypeAlias
@@ -33,6 +34,10 @@ class Record(BaseModel):
             return cls.model_validate(fields)
         except ValidationError as error:
             raise invalid(error, where or cls.__name__, cls.model_fields) from None
+
+    def identity(self, without: Set[str] = frozenset()) -> str:
+        """For hashes that are stored. It stays the same when a later release adds a field."""
+        return json.dumps(self.model_dump(mode="json", exclude_defaults=True, exclude={*without}), sort_keys=True)
 
 
 class Concept(Record):

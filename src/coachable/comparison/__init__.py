@@ -41,6 +41,8 @@ def compare(
     if not 0 <= job < jobs:
         raise InputError(f"The job is counted from 0, so with {jobs} jobs it cannot be {job}.")
     configured = read_config(Path(config), ["compare"], None if data is None else Path(data))
+    if configured["guarantee"]:
+        raise InputError(f"{config}: a comparison sets no stopping rule, so it cannot have a [guarantee] table.")
     plan = Plan.parse(configured.get("compare", {}), f"{config}, [compare]")
     for name in set(plan.policies) - {"all", *NAMES, *(policies or ())}:
         raise unknown("policy", name, NAMES)
@@ -63,14 +65,14 @@ def compare(
             log.warning("It failed, and will be tried again next time: %s (see %s)", error, report)
             failed.append(str(run))
 
-    outcomes = [(run, runner.finished(run)) for run in runs]
+    results = [(run, runner.finished(run)) for run in runs]
     schema = runner.data.schema
     comparison = Comparison(
         metric=metric_of(schema.target),
         questions=sorted({int(share * len(schema.concepts) + 1e-9) for share in plan.budgets}),
-        rows=rows_of([(run, outcome) for run, outcome in outcomes if outcome]),
+        rows=rows_of([(run, result) for run, result in results if result]),
         failed=failed,
-        pending=[str(run) for run, outcome in outcomes if not outcome and str(run) not in failed],
+        pending=[str(run) for run, result in results if not result and str(run) not in failed],
     )
     comparison.write(folder)
     write_curves(comparison, folder)

@@ -1,6 +1,7 @@
 """Doing one run, and keeping its figures in a file."""
 
 import hashlib
+import json
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -25,7 +26,7 @@ from coachable.schema import Record
 from coachable.settings import Settings
 
 
-class Outcome(Record):
+class Result(Record):
     """One run's figures. Only `validation_gain` takes part in a choice."""
 
     format_version: Literal[1] = 1
@@ -47,19 +48,17 @@ class Runner:
 
     def path(self, run: Run) -> Path:
         """Named after everything that decides the figures, so a changed config never meets stale ones."""
-        described = run.settings.model_dump_json(exclude_unset=True) + self._setting
+        described = json.dumps(run.settings.model_dump(mode="json", exclude_unset=True), sort_keys=True) + self._setting
         return self.folder / f"{run.settings.model}-{hashlib.sha256(described.encode()).hexdigest()[:16]}.json"
 
     @cached_property
     def _setting(self) -> str:
         splits = [cases.fingerprint() for cases in self.data.splits.values()]
-        return repr(
-            (self.data.schema.model_dump_json(), splits, self.measures.model_dump_json(), sorted(self.policies))
-        )
+        return repr((self.data.schema.identity(), splits, self.measures.identity(), sorted(self.policies)))
 
-    def finished(self, run: Run) -> Outcome | None:
+    def finished(self, run: Run) -> Result | None:
         try:
-            return Outcome.model_validate_json(self.path(run).read_bytes())
+            return Result.model_validate_json(self.path(run).read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
 
@@ -76,7 +75,7 @@ class Runner:
             write_text(self.path(run), self._measure(run, model, time.perf_counter() - started).model_dump_json())
             checkpoint.unlink(missing_ok=True)
 
-    def _measure(self, run: Run, model: Model, seconds: float) -> Outcome:
+    def _measure(self, run: Run, model: Model, seconds: float) -> Result:
         measures, test = self.measures, self.data.test
         named = [name for name in model.policies if name in measures.policies or "all" in measures.policies]
         policies: dict[str, str | Policy] = {name: name for name in named or ["random"]} | {**self.policies}
@@ -103,4 +102,4 @@ class Runner:
         evidence = measures.evidence[0]
         best = parts(model).default_policy(evidence)
         area = evaluate(model, self.data.val, policies=[best], evidence=evidence, draws=1).areas[best]
-        return Outcome(run=str(run), validation_gain=as_gain(model.schema.target, area), curves=curves, figures=figures)
+        return Result(run=str(run), validation_gain=as_gain(model.schema.target, area), curves=curves, figures=figures)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from coachable.comparison.grid import Run
-from coachable.comparison.runs import Outcome
+from coachable.comparison.runs import Result
 from coachable.evaluation.metrics import Metric, area
 from coachable.evaluation.results import METRIC_NAMES
 from coachable.files import write_text
@@ -27,20 +27,20 @@ class Row:
     validation: dict[str, list[float]]
     """Each seed's validation gain under every searched combination, the losers too."""
     seeds: list[int]
-    outcomes: list[Outcome]
+    results: list[Result]
 
     def curves(self, expert: str) -> dict[str, np.ndarray]:
         """By policy, [seeds, questions + 1]."""
-        return {p: np.array([o.curves[expert][p] for o in self.outcomes]) for p in self.outcomes[0].curves[expert]}
+        return {p: np.array([r.curves[expert][p] for r in self.results]) for p in self.results[0].curves[expert]}
 
 
-def rows_of(finished: Sequence[tuple[Run, Outcome]]) -> list[Row]:
-    grouped: dict[str, dict[str, dict[int, Outcome]]] = {}
-    for run, outcome in finished:
-        grouped.setdefault(run.row, {}).setdefault(run.searched, {})[run.settings.seed] = outcome
+def rows_of(finished: Sequence[tuple[Run, Result]]) -> list[Row]:
+    grouped: dict[str, dict[str, dict[int, Result]]] = {}
+    for run, result in finished:
+        grouped.setdefault(run.row, {}).setdefault(run.searched, {})[run.settings.seed] = result
     rows = []
     for name, searches in grouped.items():
-        gains = {key: [outcome.validation_gain for outcome in by_seed.values()] for key, by_seed in searches.items()}
+        gains = {key: [result.validation_gain for result in by_seed.values()] for key, by_seed in searches.items()}
         chosen = max(gains, key=lambda key: float(np.mean(gains[key])))
         rows.append(Row(name, chosen, gains, list(searches[chosen]), list(searches[chosen].values())))
     return rows
@@ -63,7 +63,7 @@ class Comparison:
 
     @property
     def experts(self) -> list[str]:
-        return list(self.rows[0].outcomes[0].curves) if self.rows else []
+        return list(self.rows[0].results[0].curves) if self.rows else []
 
     def write(self, folder: Path) -> None:
         write_text(folder / "results.md", f"{self}\n")
@@ -76,7 +76,7 @@ class Comparison:
                 expert: {p: dict(zip(("mean", "std"), spread(c), strict=True)) for p, c in row.curves(expert).items()}
                 for expert in self.experts
             }
-            return asdict(row) | {"outcomes": [outcome.model_dump() for outcome in row.outcomes], "curves": curves}
+            return asdict(row) | {"results": [result.model_dump() for result in row.results], "curves": curves}
 
         rows = [described(row) for row in self.rows]
         return {"metric": self.metric, "rows": rows, "failed": self.failed, "pending": self.pending}
@@ -113,10 +113,10 @@ class Comparison:
         ]
 
     def _figure_table(self) -> list[str]:
-        names = list(dict.fromkeys(name for row in self.rows for name in row.outcomes[0].figures))
+        names = list(dict.fromkeys(name for row in self.rows for name in row.results[0].figures))
         lines = [["Model", "Seeds", *(name.replace("_", " ") for name in names)]]
         for row in self.rows:
-            columns = [[o.figures[name] for o in row.outcomes if name in o.figures] for name in names]
+            columns = [[r.figures[name] for r in row.results if name in r.figures] for name in names]
             cells = (_cell(values, _NOT_SHARES.get(name)) for name, values in zip(names, columns, strict=True))
             lines.append([row.name, str(len(row.seeds)), *cells])
         return [

@@ -7,8 +7,7 @@ from collections.abc import Callable, Container
 import numpy as np
 from numpy.typing import NDArray
 
-from coachable.data.table import NO_TICKS as NO_TICKS
-from coachable.data.table import Table
+from coachable.data.table import NO_TICKS, Table
 from coachable.errors import InputError
 from coachable.schema import Concept, Schema
 from coachable.spelling import folded, truth, value_key

@@ -62,17 +62,8 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for JSON. An undefined figure is None."""
-        names = (
-            "metric",
-            "cases",
-            "left_out",
-            "expert",
-            "reliability",
-            "default_policy",
-            "curves",
-            "deviations",
-        )
-        names += ("areas", "baseline", "true_concepts", "concept_means", "impurity", "asked")  # type: ignore[assignment]
+        names = ["metric", "cases", "left_out", "expert", "reliability", "default_policy", "curves", "deviations"]
+        names += ["areas", "baseline", "true_concepts", "concept_means", "impurity", "asked"]
         figures = {name: getattr(self, name) for name in names}
         figures |= {"concepts": [asdict(score) for score in self.concepts], "reliance": asdict(self.reliance)}
         figures["stopping"] = None
@@ -108,13 +99,8 @@ class Evaluation:
         ]
 
     def _concepts_table(self) -> Block:
-        titles = {
-            "accuracy": "Accuracy",
-            "majority": "Majority",
-            "auc": "AUC",
-            "balanced_accuracy": "Balanced",
-        }
-        titles |= {"rmse": "RMSE/sd"}
+        titles = {"accuracy": "Accuracy", "majority": "Majority", "auc": "AUC"}
+        titles |= {"balanced_accuracy": "Balanced", "rmse": "RMSE/sd"}
         shown = [m for m in titles if any(getattr(score, m) is not None for score in self.concepts)]
 
         def cells(values: Sequence[float | None]) -> list[str]:

@@ -4,7 +4,8 @@ import re
 import sys
 
 from coachable.asking.prediction import in_words
-from coachable.data.labels import NO_TICKS, split_cell
+from coachable.data.labels import split_cell
+from coachable.data.table import NO_TICKS
 from coachable.errors import InputError
 from coachable.review import views
 from coachable.review.desk import Desk

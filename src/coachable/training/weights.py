@@ -92,7 +92,7 @@ def fit_weights(
 
 
 def _run_id(splits: EncodedSplits, settings: Settings) -> str:
-    parts = (settings.model_dump_json(exclude=_FREE_TO_CHANGE), splits.schema.model_dump_json())
+    parts = (settings.identity(without=_FREE_TO_CHANGE), splits.schema.identity())
     cases = (splits.data.train.fingerprint(), splits.data.val.fingerprint())
     return hashlib.sha256(repr(parts + cases).encode()).hexdigest()
 

@@ -1,0 +1,107 @@
+"""What programs may rely on. Lines may be added to `public_surface.txt`; none may change or go."""
+
+import dataclasses
+import inspect
+import re
+from contextlib import closing
+from pathlib import Path
+
+import pydantic
+import typer
+
+import coachable
+import coachable.nn
+import coachable.report
+from coachable.asking import policies
+from coachable.cli import app
+from coachable.comparison.summary import Comparison
+from coachable.review.api import create_app
+from coachable.review.desk import Desk
+from coachable.review.guard import Access
+from coachable.settings import MODELS
+from coachable.tasks import TASKS
+from tests.builders import toy_frame, toy_model
+from tests.review.setups import toy_folder
+
+REFERENCE = (Path(__file__).parents[1] / "docs/reference.md").read_text(encoding="utf-8")
+WHOLE_CLASSES = (coachable.Model, coachable.Case)
+
+
+def signature(name, function):
+    parameters = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
+    return f"{name}{inspect.Signature([p for p in parameters if p.name != 'self'])}"
+
+
+def python_lines():
+    for module in (coachable, coachable.nn, coachable.report):
+        for name in module.__all__:
+            member, name = getattr(module, name), f"{module.__name__}.{name}"
+            if inspect.isfunction(member) or issubclass(member, (coachable.nn.Bottleneck, coachable.nn.ConceptNetwork)):
+                yield signature(name, member)
+            elif issubclass(member, pydantic.BaseModel):
+                yield from (f"{name}.{field}" for field in member.model_fields)
+            elif member in WHOLE_CLASSES:
+                for attribute, value in vars(member).items():
+                    if not attribute.startswith("_"):
+                        yield signature(f"{name}.{attribute}", value) if callable(value) else f"{name}.{attribute}"
+            else:
+                yield signature(name, member) if member is coachable.nn.Encoding else name
+    for kind, names in (("model", MODELS), ("policy", policies.NAMES), ("task", TASKS)):
+        yield from (f"{kind} {name}" for name in names)
+
+
+def command_lines():
+    main = typer.main.get_command(app)
+    for verb, command in {"": main, **main.commands}.items():
+        for parameter in command.params:
+            names = [*parameter.opts, *parameter.secondary_opts] if parameter.param_type_name == "option" else []
+            shown = " ".join(names) or parameter.metavar or parameter.name.upper()
+            yield " ".join(filter(None, ["coachable", verb, shown, "(required)" * parameter.required]))
+
+
+def http_lines(home):
+    with closing(Desk(toy_folder(home), home / "store")) as desk:
+        described = create_app(desk, Access()).openapi()
+    for path, methods in described["paths"].items():
+        for method, operation in methods.items():
+            yield f"{method.upper()} {path}"
+            yield from (f"{method.upper()} {path} {p['name']}" for p in operation.get("parameters", ()))
+    for name, shape in described["components"]["schemas"].items():
+        yield from (f"json {name}.{key}" for key in shape.get("properties", ()))
+
+
+def documented_attributes():
+    """From the reference's table of what each returned object has."""
+    table = REFERENCE.partition("| Object | Attributes |")[2].partition("\n\n")[0]
+    rows = [line.split("|")[1:3] for line in table.splitlines()[2:]]
+    return {kind.strip(" `"): re.findall(r"`(\w+)", attributes) for kind, attributes in rows}
+
+
+def test_names_flags_and_routes_are_the_promised_ones(tmp_path):
+    returned = [f"{kind}.{name}" for kind, names in documented_attributes().items() for name in names]
+    keys = [f"evaluate --json {key}" for key in coachable.evaluate(toy_model()[0], draws=1).to_dict()]
+    found = {*python_lines(), *returned, *command_lines(), *keys, *http_lines(tmp_path)}
+    (tmp_path / "public_surface.txt").write_text("".join(f"{line}\n" for line in sorted(found)))
+    promised = set(Path(__file__).with_name("public_surface.txt").read_text().splitlines())
+    assert sorted(promised - found) == [], "These promises are broken."
+    assert sorted(found - promised) == [], f"To promise these for good, copy {tmp_path / 'public_surface.txt'}."
+
+
+def test_returned_objects_have_what_the_reference_says():
+    model, data = toy_model()
+    case, states = model.open(toy_frame(1).iloc[0]), []
+    question = case.next_question(lambda state: states.append(state) or state.asked.float())
+    prediction, evaluation = case.answer("round", "yes"), coachable.evaluate(model, draws=1)
+    objects = [data, data.test, model.schema, model.schema.target, question, prediction, question.guess, *case.steps]
+    objects += [evaluation, evaluation.concepts[0], states[0], states[0].answers, model.network, model.network.slots]
+    having = {type(found).__name__: dir(found) for found in objects}
+    having["Comparison"] = [*dir(Comparison), *(field.name for field in dataclasses.fields(Comparison))]
+    documented = documented_attributes()
+    assert documented.keys() == having.keys()
+    assert [(kind, name) for kind, names in documented.items() for name in names if name not in having[kind]] == []
+
+
+def test_the_reference_names_every_setting_and_export():
+    names = [*coachable.Settings.model_fields, *coachable.__all__, *coachable.nn.__all__]
+    names += [f"{kind.__name__}.{name}" for kind in WHOLE_CLASSES for name in vars(kind) if name[0] != "_"]
+    assert [name for name in names if f"`{name}" not in REFERENCE] == []
