@@ -55,7 +55,7 @@ def _header(body: bytes) -> tuple[str, float]:
     pydicom = import_extra("pydicom", "dicom") if is_dicom(body) else None
     try:
         if pydicom:
-            scan = pydicom.dcmread(io.BytesIO(body), stop_before_pixels=True)
+            scan = pydicom.dcmread(io.BytesIO(body), stop_before_pixels=True, force=True)
             return "dcm", scan.Rows * scan.Columns
         image = Image.open(io.BytesIO(body), formats=_PILLOW_FORMATS)
     except Image.DecompressionBombError:
