@@ -8,12 +8,14 @@ import pandas as pd
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import coachable
 from coachable import InputError
 from coachable.data.inputs import Texts
 from coachable.model import parts
+from coachable.nn import transformer
 from tests.builders import QUICK, write_pictures
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -80,3 +82,69 @@ def test_a_vision_transformer_takes_another_image_size(tmp_path, finetune):
     model.save(tmp_path / "model")
     assert parts(model).encoder.frozen != finetune
     assert coachable.load(tmp_path / "model").predict(data.test) == model.predict(data.test)
+
+
+def built(folder, images=False):
+    with torch.no_grad():
+        return transformer.build_transformer(str(folder), transformer.model_config(str(folder)), images, True).eval()
+
+
+def test_weights_that_would_stay_random_are_refused_unless_unused(hub):
+    def drop(part):
+        weights = load_file(hub / "model.safetensors")
+        kept = {name: tensor.clone() for name, tensor in weights.items() if part not in name}
+        save_file(kept, hub / "model.safetensors", {"format": "pt"})
+
+    drop("pooler")
+    built(hub)
+    drop("layer.1.")
+    with pytest.raises(InputError, match="they lack 'encoder.layer.1"):
+        built(hub)
+
+
+def test_an_encoder_needs_no_decoder_but_needs_its_tokenizer(tmp_path):
+    config = transformers.T5Config(vocab_size=9, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
+    source = transformers.T5EncoderModel(config).eval()
+    source.save_pretrained(tmp_path / "t5")
+    ids = torch.tensor([[3, 4, 5]])
+    expected = source(ids).last_hidden_state.mean(1)
+    torch.testing.assert_close(transformer.pooled(built(tmp_path / "t5"), ids, 1), expected)
+
+    transformers.BertConfig().save_pretrained(tmp_path / "bert")
+    for name in ("t5", "bert"):
+        with pytest.raises(InputError, match="tokenizer"):
+            transformer.text_config(str(tmp_path / name))
+
+
+def test_a_text_is_cut_to_the_positions_that_the_model_has(hub):
+    config = transformers.RobertaConfig(vocab_size=9, intermediate_size=16, max_position_embeddings=34, **SMALL)
+    transformers.RobertaModel(config).save_pretrained(hub)
+    tokens = transformer.text_config(str(hub))["tokens"]
+    assert tokens == 32 and transformer.pooled(built(hub), torch.full((1, tokens), 5), 1).shape == (1, 16)
+
+
+@pytest.mark.parametrize(
+    ("config", "written", "expected"),
+    [
+        (transformers.ViTConfig, {"size": 224}, {"interpolation": "bilinear", "crop_pct": 1}),
+        (transformers.CLIPConfig, {"size": 256}, {"crop_pct": 0.875, "input_size": (3, 224, 224)}),
+        (transformers.ViTConfig, {"do_normalize": False}, {"mean": (0, 0, 0), "std": (1, 1, 1)}),
+    ],
+)
+def test_images_are_prepared_with_the_processors_own_defaults(tmp_path, config, written, expected):
+    config().save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(written))
+    assert expected.items() <= transformer.image_config(str(tmp_path)).items()
+
+
+def test_a_config_may_ask_for_tuples(hub):
+    config = json.loads((hub / "config.json").read_text())
+    (hub / "config.json").write_text(json.dumps(config | {"return_dict": False}))
+    assert transformer.pooled(built(hub), torch.tensor([[3, 4]]), 2).shape == (1, 32)
+
+
+def test_a_masked_autoencoder_sees_the_whole_image(tmp_path):
+    config = transformers.ViTMAEConfig(image_size=16, patch_size=4, intermediate_size=16, **SMALL)
+    transformers.ViTMAEModel(config).save_pretrained(tmp_path)
+    first, second = transformer.pooled(built(tmp_path, images=True), torch.randn(1, 3, 16, 16).repeat(2, 1, 1, 1), 2)
+    torch.testing.assert_close(first, second)

@@ -10,11 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from coachable.errors import InputError, import_extra
+from coachable.errors import InputError, import_extra, listed
 
 MOST_TOKENS = 512
 
 _NOT_STRUCTURE = ("auto_map", "quantization_config", "transformers_version", "id2label", "label2id", "dtype")
+_NEVER_USED = {"pooler", "mask_token"}
 
 
 def is_transformer(name: str) -> bool:
@@ -51,13 +52,9 @@ def _structure(config: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _json(name: str, file: str) -> dict[str, Any]:
-    with _fetching(name) as library:
-        return dict(json.loads(Path(library.utils.cached_file(name, file)).read_bytes()))
-
-
 def model_config(name: str) -> dict[str, Any]:
-    return _structure(_json(name, "config.json"))
+    with _fetching(name) as library:
+        return _structure(json.loads(Path(library.utils.cached_file(name, "config.json")).read_bytes()))
 
 
 def image_config(name: str) -> dict[str, Any]:
@@ -66,15 +63,16 @@ def image_config(name: str) -> dict[str, Any]:
     def side(size: Any) -> int:
         return int(min(filter(None, size.values())) if isinstance(size, dict) else size)
 
-    config = _json(name, "preprocessor_config.json")
+    with _fetching(name) as library:  # The file leaves out whatever is its class's default.
+        config = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False).to_dict()
     resized = side(config.get("size", 224))
     cropped = side(config["crop_size"]) if config.get("do_center_crop") and "crop_size" in config else resized
     return {
         "input_size": (3, cropped, cropped),
-        "crop_pct": config.get("crop_pct", cropped / resized),
+        "crop_pct": config.get("crop_pct") or cropped / resized,
         "interpolation": "bilinear" if config.get("resample") == 2 else "bicubic",
-        "mean": config.get("image_mean", (0.5, 0.5, 0.5)),
-        "std": config.get("image_std", (0.5, 0.5, 0.5)),
+        "mean": config["image_mean"] if config.get("do_normalize") else (0, 0, 0),
+        "std": config["image_std"] if config.get("do_normalize") else (1, 1, 1),
     }
 
 
@@ -82,25 +80,44 @@ def text_config(name: str) -> dict[str, Any]:
     """The model's tokenizer as JSON, and how many tokens it takes."""
     with _fetching(name) as library:
         tokenizer = library.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        return {
-            "tokenizer": tokenizer.backend_tokenizer.to_str(),
-            "tokens": int(min(tokenizer.model_max_length, MOST_TOKENS)),
-        }
+        as_json = tokenizer.backend_tokenizer.to_str()
+        config = library.AutoConfig.from_pretrained(name, trust_remote_code=False).get_text_config()
+    # Without its files, the library makes a tokenizer that knows its special tokens and perhaps a space.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise InputError(f"The backbone {name!r} has no tokenizer. Save one beside its weights.")
+    tokens, positions = min(tokenizer.model_max_length, MOST_TOKENS), getattr(config, "max_position_embeddings", 0)
+    if 0 < positions < tokens:
+        tokens = positions - 2  # RoBERTa and its kin count from 2.
+    return {"tokenizer": as_json, "tokens": int(tokens)}
+
+
+def _takes(module: nn.Module, argument: str) -> bool:
+    return argument in inspect.signature(module.forward).parameters
 
 
 def build_transformer(name: str, config: Mapping[str, Any], images: bool, pretrained: bool) -> nn.Module:
     """The part of the model that encodes this kind of input."""
     with _fetching(name) as library:
         known = library.AutoConfig.for_model(**_structure(config))
+        if hasattr(known, "mask_ratio"):  # A masked autoencoder hides random patches even outside training.
+            known.mask_ratio = 0.0
+        known.return_dict = True
         safely = {"config": known, "trust_remote_code": False}
         if pretrained:
-            model = library.AutoModel.from_pretrained(name, use_safetensors=True, **safely)
+            load = library.AutoModel.from_pretrained
+            model, loading = load(name, use_safetensors=True, output_loading_info=True, **safely)
         else:
-            model = library.AutoModel.from_config(**safely)
-    model = model.get_encoder() if getattr(known, "is_encoder_decoder", False) else model
+            model, loading = library.AutoModel.from_config(**safely), {"missing_keys": ()}
+    missing = [key for key in loading["missing_keys"] if _NEVER_USED.isdisjoint(key.split("."))]
+    left_random = {id(parameter): key for key, parameter in model.named_parameters() if key in missing}
+    # The config of an encoder that was saved alone denies the decoder, but the library builds one.
+    if getattr(known, "is_encoder_decoder", False) or _takes(model, "decoder_input_ids"):
+        model = model.get_encoder()
     tower: nn.Module = getattr(model, "vision_model" if images else "text_model", model)
-    if ("pixel_values" if images else "input_ids") not in inspect.signature(tower.forward).parameters:
+    if not _takes(tower, "pixel_values" if images else "input_ids"):
         raise InputError(f"The backbone {name!r} does not take {'images' if images else 'text'}.")
+    if needed := [left_random[id(parameter)] for parameter in tower.parameters() if id(parameter) in left_random]:
+        raise InputError(f"The weights of the backbone {name!r} do not fit its config: they lack {listed(needed, 3)}.")
     if getattr(tower, "pooler", None) is not None:
         tower.pooler.requires_grad_(False)
         for parameter in tower.pooler.parameters():  # type: ignore[union-attr]
@@ -111,8 +128,7 @@ def build_transformer(name: str, config: Mapping[str, Any], images: bool, pretra
 def pooled(module: nn.Module, inputs: Tensor, stages: int) -> Tensor:
     """The mean output of each of the last layers. Inputs are images, or token ids padded with -1."""
     if inputs.is_floating_point():
-        any_size = {"interpolate_pos_encoding": True}
-        further = any_size if any_size.keys() <= inspect.signature(module.forward).parameters.keys() else {}
+        further = {"interpolate_pos_encoding": True} if _takes(module, "interpolate_pos_encoding") else {}
         layers = _last_layers(module(pixel_values=inputs, output_hidden_states=True, **further), stages)
         if layers[-1].ndim == 4:
             return torch.cat([layer.mean((2, 3)) for layer in layers], 1)
