@@ -183,7 +183,8 @@ def _width(backbone: Backbone, preprocessing: Preprocessing, inputs: Inputs) -> 
 
 def best_device(accelerator: str = "auto") -> torch.device:
     if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+        rank = int(os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID") or 0)
+        return torch.device("cuda", rank % torch.cuda.device_count())
     if accelerator in ("auto", "gpu", "mps") and torch.backends.mps.is_available():
         return torch.device("mps")
     return torch.device("cpu")

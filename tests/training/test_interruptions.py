@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -92,3 +93,25 @@ def test_a_full_disk_keeps_the_earlier_checkpoint(tmp_path, monkeypatch):
     (tmp_path / "run").write_bytes((tmp_path / "run").read_bytes()[:-9])
     with pytest.raises(InputError, match="not a readable checkpoint"):
         coachable.train(data, settings, checkpoint=tmp_path / "run")
+
+
+@pytest.mark.parametrize("hook", ["on_train_batch_end", "on_train_end"])
+def test_sigterm_ends_the_process_with_its_own_status(monkeypatch, hook):
+    monkeypatch.setattr(lightning_loop.StageModule, hook, lambda *_: os.kill(os.getpid(), signal.SIGTERM))
+    with pytest.raises((SystemExit, KeyboardInterrupt)) as ended:
+        coachable.train(toy_data(), Settings(**QUICK))
+    assert ended.value.args == (143,)
+
+
+def test_training_runs_outside_the_main_thread():
+    data, settings = toy_data(), Settings(**QUICK)
+    with ThreadPoolExecutor(1) as pool:
+        threaded = pool.submit(coachable.train, data, settings).result()
+    assert parts(threaded).history == parts(coachable.train(data, settings)).history
+
+
+def test_a_backbone_with_tied_weights_is_checkpointed(tmp_path):
+    data, settings, twice = toy_data(), Settings(**QUICK, checkpoint_seconds=0), torch.nn.Linear(8, 8)
+    options = {"backbone": torch.nn.Sequential(twice, twice), "checkpoint": tmp_path / "run"}
+    first, resumed = (coachable.train(data, settings, **options) for _ in range(2))
+    assert resumed.predict(data.test) == first.predict(data.test)

@@ -1,6 +1,7 @@
 """DDP with real processes on the CPU."""
 
 import json
+import multiprocessing
 import os
 import socket
 import subprocess
@@ -9,14 +10,30 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 
 import coachable
+from coachable.encoder import best_device
 from coachable.model import parts
+from coachable.training import lightning_loop
 from tests.builders import QUICK, toy_data, toy_frame
 
 PROBE = str(Path(__file__).with_name("rank_probe.py"))
 COMMAND = ["train", "toy.csv", "--input", "x*", "--target", "label", "--ignore", "sick,amount"]
 COMMAND += ["--config", "run.toml", "--out", "model"]
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+SBATCH = {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "job", "SLURM_JOB_ID": "1", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
+WITH_AN_IDLE_WEIGHT = """
+import sys
+import torch
+import coachable
+from tests.builders import QUICK, toy_data
+
+backbone = torch.nn.Linear(8, 8)
+backbone.idle = torch.nn.Parameter(torch.zeros(1))
+coachable.train(toy_data(), coachable.Settings(**QUICK, accelerator="cpu", devices=2), backbone=backbone)
+sys.exit(torch.distributed.get_world_size() != 2)
+"""
 
 
 def two_devices():
@@ -43,7 +60,7 @@ def test_ranks_agree_cover_each_case_once_and_one_writes(tmp_path, launch, setti
     toy_frame(301).to_csv(tmp_path / "toy.csv", index=False)
     shared = "accelerator = 'cpu'\nepochs = 60\npatience = 2\nlearning_rate = 0.05\nbatch_size = 32\ncloning_epochs = 0"
     (tmp_path / "run.toml").write_text(f"[train]\n{shared}\n{settings}")
-    loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    loopback = os.environ | LOOPBACK
     processes = [subprocess.Popen(c, cwd=tmp_path, env=loopback, stdout=subprocess.PIPE, text=True) for c in launch()]
     try:
         printed = "".join(process.communicate(timeout=240)[0] for process in processes)
@@ -79,3 +96,50 @@ def test_mixed_precision_and_a_logger_come_from_the_settings(tmp_path):
 def test_absent_hardware_is_a_plain_error():
     with pytest.raises(coachable.InputError, match="cannot be used here"):
         coachable.train(toy_data(), coachable.Settings(accelerator="abacus"))
+
+
+def test_two_devices_train_in_a_slurm_job_of_one_task_despite_an_idle_weight(tmp_path):
+    (tmp_path / "run.py").write_text(WITH_AN_IDLE_WEIGHT)
+    path = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run(
+        [sys.executable, "run.py"], cwd=tmp_path, env=os.environ | LOOPBACK | SBATCH | path, check=True, timeout=240
+    )
+
+
+def test_one_device_ignores_slurm_and_other_programs_checkpoints(tmp_path, monkeypatch):
+    expected = parts(coachable.train(toy_data(), coachable.Settings(**QUICK))).history
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "hpc_ckpt_1.ckpt").write_text("another program's")
+    for name, value in (SBATCH | {"SLURM_NTASKS": "4"}).items():
+        monkeypatch.setenv(name, value)
+    assert parts(coachable.train(toy_data(), coachable.Settings(**QUICK))).history == expected
+
+
+def test_the_tasks_of_srun_are_the_ranks(monkeypatch):
+    counts = dict.fromkeys(("SLURM_NTASKS", "SLURM_NTASKS_PER_NODE", "SLURM_STEP_NUM_TASKS"), "2")
+    for name, value in (SBATCH | counts | {"SLURM_PROCID": "1", "SLURM_LOCALID": "1"}).items():
+        monkeypatch.setenv(name, value)
+    cluster = lightning_loop._cluster(coachable.Settings(devices=2))
+    assert (cluster.creates_processes_externally, cluster.global_rank(), cluster.auto_requeue) == (True, 1, False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert best_device() == torch.device("cuda", 1)
+
+
+def test_ranks_that_nothing_starts_are_a_plain_error(monkeypatch):
+    with pytest.raises(coachable.InputError, match="torchrun"):
+        coachable.train(toy_data(), coachable.Settings(nodes=2))
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "run")
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    with pytest.raises(coachable.InputError, match="does not match"):
+        coachable.train(toy_data(), coachable.Settings(accelerator="cpu", devices=2))
+
+
+def test_workers_start_where_processes_are_spawned_by_default():
+    before = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("spawn", force=True)
+    try:
+        helped, alone = (coachable.train(toy_data(), coachable.Settings(**QUICK, workers=n)) for n in (1, 0))
+    finally:
+        multiprocessing.set_start_method(before, force=True)
+    assert parts(helped).history == parts(alone).history

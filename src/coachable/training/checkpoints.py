@@ -47,7 +47,8 @@ class Checkpoint:
 
     def write(self, progress: Progress) -> None:
         parts = {"weights": progress.weights, "best": progress.best, "optimizer": progress.optimizer}
-        tensors = {f"{part}/{name}": t.cpu().contiguous() for part, of in parts.items() for name, t in of.items()}
+        named = {f"{part}/{name}": tensor for part, of in parts.items() for name, tensor in of.items()}
+        tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in named.items()}  # Ties are refused.
         header = _Header(run=self.run, history=tuple(progress.history)).model_dump_json()
         with atomically(self.path) as scratch:
             try:

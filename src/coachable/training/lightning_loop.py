@@ -4,24 +4,28 @@ import logging
 import math
 import os
 import signal
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from lightning import pytorch as pl
+from lightning.fabric.plugins import environments
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import loggers
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from coachable.console import progress as progress_bar
 from coachable.errors import InputError
 from coachable.nn import ConceptNetwork
+from coachable.nn.backbones import Backbone
 from coachable.settings import Settings
 from coachable.training.checkpoints import Checkpoint, Epoch, Progress
 from coachable.training.examples import Examples, Schedule, TrainingBatches
@@ -157,15 +161,18 @@ def fit_stage(run: Run, index: int, stage: Stage, backbone: nn.Module, train: Ex
     settings, schedule = run.settings, Schedule(len(train), run.settings)
     module = StageModule(run, index, stage, backbone, val, schedule)
     with _quiet_lightning():
-        trainer = _trainer(settings, run.epochs - len(module.history))
+        trainer = _trainer(settings, run.epochs - len(module.history), backbone)
         if not module.finished:
             on_cpu = trainer.strategy.root_device.type == "cpu" or isinstance(backbone, nn.Identity)
             workers = settings.workers if settings.workers is not None else 0 if on_cpu else _spare_cores()
+            if workers and sys.platform == "win32":
+                raise InputError("On Windows, images are loaded by the training process. Set workers to 0.")
             batches = DataLoader(
                 TrainingBatches(train, run.network.schema, settings),
                 batch_size=None,
                 sampler=schedule,
                 num_workers=workers,
+                multiprocessing_context="fork" if workers else None,  # Other ways cannot pass on a closure.
                 generator=torch.Generator(),
                 collate_fn=_unchanged,
                 pin_memory=trainer.strategy.root_device.type == "cuda",
@@ -182,7 +189,7 @@ def global_rank() -> int:
 
 
 def _spare_cores() -> int:
-    return min(8, (os.cpu_count() or 1) - 1) if os.name == "posix" else 0
+    return min(8, (os.cpu_count() or 1) - 1) if sys.platform == "linux" else 0
 
 
 def _unchanged(batch: Any) -> Any:
@@ -193,21 +200,54 @@ def _fit(trainer: pl.Trainer, module: StageModule, batches: DataLoader[Batch]) -
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         trainer.fit(module, batches)
-    except SystemExit:
-        if not trainer.interrupted:
+    except SIGTERMException:
+        _end_as_terminated()
+    except SystemExit as error:
+        if not isinstance(error.__context__, KeyboardInterrupt):
             raise
         # Lightning turns Ctrl-C into an exit, and leaves the signal ignored.
         signal.signal(signal.SIGINT, on_interrupt)
         raise KeyboardInterrupt from None
+    if trainer.received_sigterm:
+        _end_as_terminated()
 
 
-def _trainer(settings: Settings, epochs: int) -> pl.Trainer:
+def _end_as_terminated() -> NoReturn:
+    """Lightning's own exit has status 0, and it drops a signal that comes after the last epoch."""
+    raise SystemExit(128 + signal.SIGTERM)
+
+
+def _cluster(settings: Settings) -> environments.ClusterEnvironment:
+    """Who starts the processes. Lightning would take any SLURM job for srun, and train on one rank's share."""
+    ranks = settings.devices * settings.nodes
+    cluster: environments.ClusterEnvironment = environments.LightningEnvironment()
+    if ranks > 1 and environments.TorchElasticEnvironment.detect():
+        cluster = environments.TorchElasticEnvironment()
+    elif ranks > 1 and os.environ.get("SLURM_STEP_NUM_TASKS") == str(ranks):
+        cluster = environments.SLURMEnvironment(auto_requeue=False)  # Requeueing writes a pickle.
+    elif settings.nodes > 1 and "MASTER_ADDR" not in os.environ:
+        raise ValueError(f"nodes is {settings.nodes}, so start the command with torchrun on each machine.")
+    cluster.validate_settings(settings.devices, settings.nodes)
+    return cluster
+
+
+def _strategy(settings: Settings, backbone: nn.Module) -> str:
+    if settings.devices * settings.nodes == 1:
+        return "auto"
+    # Plain DDP fails on a weight that gets no gradient, such as DINOv2's mask token.
+    may_idle = isinstance(backbone, Backbone) and backbone.architecture.family in ("transformers", "custom")
+    return "ddp_find_unused_parameters_true" if may_idle else "ddp"
+
+
+def _trainer(settings: Settings, epochs: int, backbone: nn.Module) -> pl.Trainer:
     try:
         return pl.Trainer(
             accelerator=settings.accelerator,
             devices=settings.devices,
             num_nodes=settings.nodes,
-            strategy="ddp" if settings.devices * settings.nodes > 1 else "auto",
+            strategy=_strategy(settings, backbone),
+            plugins=_cluster(settings),
+            default_root_dir=os.devnull,  # Under SLURM, Lightning resumes from any hpc_ckpt_*.ckpt in this folder.
             precision=settings.precision,
             logger=_logger(settings),
             max_epochs=epochs,
@@ -217,7 +257,7 @@ def _trainer(settings: Settings, epochs: int) -> pl.Trainer:
             enable_model_summary=False,
             enable_progress_bar=False,
         )
-    except (MisconfigurationException, ValueError, TypeError, ImportError) as error:
+    except (MisconfigurationException, ValueError, TypeError, ImportError, RuntimeError) as error:
         raise InputError(f"The hardware or logger settings cannot be used here: {error}") from error
 
 
