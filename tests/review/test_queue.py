@@ -14,6 +14,7 @@ from coachable import InputError
 from coachable.encoder import Encoder
 from coachable.review import pictures, uploads
 from coachable.review.desk import Desk
+from coachable.review.queue import Queue
 from coachable.review.store import Store, store_folder
 from tests.builders import toy_frame
 from tests.review.setups import Reviewer, give_rule, picture_folder, rewrite, toy_folder
@@ -182,3 +183,27 @@ def test_a_deep_image_is_shown_over_the_range_it_uses(tmp_path):
     Image.fromarray(pixels).save(tmp_path / "scan.png")
     shown = np.asarray(Image.open(io.BytesIO(pictures.render(tmp_path / "scan.png", 100))))
     assert (shown[0, 0], shown[24, 24]) == (0, 255) and 120 < shown[15, 5] < 135
+
+
+def test_an_old_sqlite_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 26, 0))
+    with pytest.raises(InputError, match="SQLite 3.31 or newer"):
+        Store(tmp_path)
+
+
+def test_another_process_may_create_the_store_first(tmp_path, monkeypatch):
+    def overtaken(store, *query):
+        found = rows(store, *query)
+        monkeypatch.undo()
+        Store(tmp_path).close()
+        return found
+
+    rows = Store.rows
+    monkeypatch.setattr(Store, "rows", overtaken)
+    with closing(Store(tmp_path)) as store:
+        assert Queue(store).add_upload("id", "input", "name") == 1
+
+
+def test_a_file_name_that_is_not_utf8_is_named(tmp_path):
+    with closing(Store(tmp_path)) as store, pytest.raises(InputError, match="caf.*not valid UTF-8"):
+        Queue(store).fill([("caf\udce9.png", "/scans/caf\udce9.png")])

@@ -55,7 +55,10 @@ class Queue:
         """Queue these (id, input) pairs. With `replace`, all others but uploads leave, and keep their answers."""
         with self.store.transaction() as database:
             database.execute("CREATE TEMP TABLE given (id TEXT NOT NULL, input TEXT NOT NULL)")
-            database.executemany("INSERT INTO given VALUES (?, ?)", cases)
+            try:
+                database.executemany("INSERT INTO given VALUES (?, ?)", cases)
+            except UnicodeEncodeError as error:
+                raise InputError(f"The name {error.object!r} is not valid UTF-8. Rename it.") from None
             database.execute("CREATE INDEX given_ids ON given (id)")
             self._require_one_input_per_id(database)
             if replace:

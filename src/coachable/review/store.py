@@ -78,6 +78,10 @@ class Store:
 
     def __init__(self, folder: Path, create: bool = True) -> None:
         self.folder, self.path = folder.absolute(), folder.absolute() / DATABASE
+        if sqlite3.sqlite_version_info < (3, 31):  # For generated columns.
+            raise InputError(
+                f"Reviews need SQLite 3.31 or newer, and this Python has {sqlite3.sqlite_version}. Use a newer build."
+            )
         if not create and not self.path.is_file():
             raise InputError(f"{folder} holds no reviews. Give the folder that `coachable serve` used with --store.")
         folder.mkdir(parents=True, exist_ok=True)
@@ -92,9 +96,8 @@ class Store:
             raise InputError(f"{self.path} cannot be opened: {error}. Choose another folder with --store.") from error
 
     def _prepare(self) -> None:
-        if not self.rows("SELECT 1 FROM sqlite_master"):
-            marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
-            self._connection.executescript(f"PRAGMA journal_mode = WAL; BEGIN; {_TABLES} {marks} COMMIT;")
+        if self._is_empty():
+            self._create()
         [(application,)], [(version,)] = self.rows("PRAGMA application_id"), self.rows("PRAGMA user_version")
         if application != _APPLICATION_ID:
             raise InputError(f"{self.path} is not a database of reviews. Choose another folder with --store.")
@@ -104,6 +107,18 @@ class Store:
                 "Upgrade coachable to open it."
             )
         self._connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
+
+    def _is_empty(self) -> bool:
+        return not self.rows("SELECT 1 FROM sqlite_master")
+
+    def _create(self) -> None:
+        marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
+        try:
+            self._connection.executescript(f"PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {_TABLES} {marks} COMMIT;")
+        except sqlite3.OperationalError:  # Another process may have come first.
+            self._connection.rollback()
+            if self._is_empty():
+                raise
 
     def close(self) -> None:
         with self._lock:
