@@ -15,7 +15,10 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 from lightning import pytorch as pl
-from lightning.fabric.plugins import environments
+from lightning.fabric.plugins.environments.cluster_environment import ClusterEnvironment
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
+from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import loggers
 from lightning.pytorch.utilities.exceptions import SIGTERMException
@@ -217,14 +220,14 @@ def _end_as_terminated() -> NoReturn:
     raise SystemExit(128 + signal.SIGTERM)
 
 
-def _cluster(settings: Settings) -> environments.ClusterEnvironment:
+def _cluster(settings: Settings) -> ClusterEnvironment:
     """Who starts the processes. Lightning would take any SLURM job for srun, and train on one rank's share."""
     ranks = settings.devices * settings.nodes
-    cluster: environments.ClusterEnvironment = environments.LightningEnvironment()
-    if ranks > 1 and environments.TorchElasticEnvironment.detect():
-        cluster = environments.TorchElasticEnvironment()
+    cluster: ClusterEnvironment = LightningEnvironment()
+    if ranks > 1 and TorchElasticEnvironment.detect():
+        cluster = TorchElasticEnvironment()
     elif ranks > 1 and os.environ.get("SLURM_STEP_NUM_TASKS") == str(ranks):
-        cluster = environments.SLURMEnvironment(auto_requeue=False)  # Requeueing writes a pickle.
+        cluster = SLURMEnvironment(auto_requeue=False)  # Requeueing writes a pickle.
     elif settings.nodes > 1 and "MASTER_ADDR" not in os.environ:
         raise ValueError(f"nodes is {settings.nodes}, so start the command with torchrun on each machine.")
     cluster.validate_settings(settings.devices, settings.nodes)
