@@ -83,6 +83,8 @@ def _with_defaults(settings: Settings, chosen: set[str], splits: EncodedSplits) 
     """Fill in the settings whose defaults depend on the backbone and on the data."""
     encoder = splits.encoder
     finetuning = encoder.pretrained and not encoder.frozen
+    # Batch norm makes a layer indifferent to the scale of its weights. Without it, large steps undo the pretraining.
+    is_fragile = finetuning and not any(isinstance(layer, nn.BatchNorm2d) for layer in encoder.backbone.modules())
     from_scratch = not encoder.pretrained and not encoder.frozen
     augments = encoder.preprocessing.kind == "image" and not encoder.frozen
     batch_size = 32 if finetuning and "batch_size" not in chosen else settings.batch_size
@@ -91,7 +93,7 @@ def _with_defaults(settings: Settings, chosen: set[str], splits: EncodedSplits) 
         "batch_size": batch_size,
         "epochs": int(np.clip(_DEFAULT_STEPS // steps_per_epoch, 5, 30 if finetuning else 100)),
         "augmentation": "none" if not augments else "crop" if finetuning else "shift",
-        "backbone_rate": settings.learning_rate / (4 if finetuning and "learning_rate" not in chosen else 1),
+        "backbone_rate": settings.learning_rate / (20 if is_fragile and "learning_rate" not in chosen else 1),
         "skipped_features": 0,
     }
     if encoder.frozen and not chosen & {"skipped_features", "feature_stages"}:

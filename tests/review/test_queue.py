@@ -2,6 +2,7 @@
 
 import io
 import sqlite3
+import threading
 from contextlib import closing
 
 import numpy as np
@@ -12,10 +13,10 @@ from PIL import Image
 import coachable
 from coachable import InputError
 from coachable.encoder import Encoder
-from coachable.review import pictures, uploads
+from coachable.review import pictures, ranking, uploads
 from coachable.review.desk import Desk
 from coachable.review.queue import Queue
-from coachable.review.store import Store, store_folder
+from coachable.review.store import Store, StoreFailure, store_folder
 from tests.builders import toy_frame
 from tests.review.setups import Reviewer, give_rule, picture_folder, rewrite, toy_folder
 
@@ -207,3 +208,21 @@ def test_another_process_may_create_the_store_first(tmp_path, monkeypatch):
 def test_a_file_name_that_is_not_utf8_is_named(tmp_path):
     with closing(Store(tmp_path)) as store, pytest.raises(InputError, match="caf.*not valid UTF-8"):
         Queue(store).fill([("caf\udce9.png", "/scans/caf\udce9.png")])
+
+
+def test_ranking_goes_on_once_a_failing_store_works_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(ranking, "_FIRST_BATCH", 1)
+    monkeypatch.setattr(ranking, "_RETRY_SECONDS", 0)
+    outcomes, ranked, rank_some = iter([None, StoreFailure("full")]), threading.Event(), ranking.Ranker.rank_some
+
+    def fails_once(ranker, *most):
+        if failure := next(outcomes, None):
+            raise failure
+        return rank_some(ranker, *most) or ranked.set()
+
+    monkeypatch.setattr(ranking.Ranker, "rank_some", fails_once)
+    with closing(Desk(toy_folder(tmp_path), tmp_path / "store")) as desk:
+        desk.fill(tmp_path / "table.csv")
+        with desk.ranker.in_background():
+            assert ranked.wait(60)
+        assert desk.queue.tally()["open"] == 12

@@ -1,6 +1,7 @@
 """The command, run as one rank of several, noting down what this rank draws, sees and writes."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -38,4 +39,4 @@ if __name__ == "__main__":
     try:
         main(sys.argv[1:])
     finally:
-        Path(f"rank-{lightning_loop.global_rank()}.json").write_text(json.dumps(notes))
+        Path(f"rank-{os.environ.get('RANK') or os.environ.get('LOCAL_RANK', 0)}.json").write_text(json.dumps(notes))

@@ -15,7 +15,7 @@ import torch
 import coachable
 from coachable.encoder import best_device
 from coachable.model import parts
-from coachable.training import lightning_loop
+from coachable.training import lightning_setup
 from tests.builders import QUICK, toy_data, toy_frame
 
 PROBE = str(Path(__file__).with_name("rank_probe.py"))
@@ -119,7 +119,7 @@ def test_the_tasks_of_srun_are_the_ranks(monkeypatch):
     counts = dict.fromkeys(("SLURM_NTASKS", "SLURM_NTASKS_PER_NODE", "SLURM_STEP_NUM_TASKS"), "2")
     for name, value in (SBATCH | counts | {"SLURM_PROCID": "1", "SLURM_LOCALID": "1"}).items():
         monkeypatch.setenv(name, value)
-    cluster = lightning_loop._cluster(coachable.Settings(devices=2))
+    cluster = lightning_setup._cluster(coachable.Settings(devices=2))
     assert (cluster.creates_processes_externally, cluster.global_rank(), cluster.auto_requeue) == (True, 1, False)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
@@ -143,3 +143,9 @@ def test_workers_start_where_processes_are_spawned_by_default():
     finally:
         multiprocessing.set_start_method(before, force=True)
     assert parts(helped).history == parts(alone).history
+
+
+def test_a_single_process_writes_whatever_rank_was_left_in_the_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    coachable.train(toy_data(), coachable.Settings(**QUICK)).save(tmp_path / "model")
+    assert coachable.load(tmp_path / "model").settings.epochs == QUICK["epochs"]

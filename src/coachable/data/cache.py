@@ -20,6 +20,7 @@ from coachable.errors import InputError
 from coachable.files import atomically, sha256
 
 FORMAT_VERSION = 1
+"""It also rises when a file comes to be decoded differently."""
 SHARD_ROWS = 256
 
 

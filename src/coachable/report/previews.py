@@ -11,6 +11,7 @@ from PIL import Image
 
 from coachable.data.images import decode
 from coachable.data.inputs import Images, Inputs, Measurements, Texts
+from coachable.data.viewing import windowed
 from coachable.errors import InputError
 
 _SIDE = 360
@@ -43,7 +44,7 @@ def preview(inputs: Inputs, row: int) -> Preview:
             return Preview(note="The picture can no longer be read.")
         if isinstance(pixels, Image.Image):
             return _picture(pixels)
-        return _picture(_stretched(pixels), "Contrast stretched for display.")
+        return _picture(windowed(pixels), "Contrast stretched for display.")
     if isinstance(inputs, Measurements):
         table = inputs.table.take(np.array([row]))
         return _values([(name, table.values(name).cells()[0] or "missing") for name in inputs.columns])
@@ -59,24 +60,17 @@ def _array(array: NDArray[Any]) -> Preview:
         return _values([(f"[{index}]", f"{value:.4g}") for index, value in enumerate(array.ravel().tolist())])
     planes, note = array.reshape(-1, *array.shape[-2:]), f"An array of {' × '.join(map(str, array.shape))}."
     if len(planes) == 3:
-        return _picture(_stretched(planes.transpose(1, 2, 0)), note)
+        return _picture(windowed(planes.transpose(1, 2, 0)), note)
     planes = planes[:_MOST_PLANES]
     across = int(np.ceil(np.sqrt(len(planes))))
     padded = np.pad(planes, ((0, -len(planes) % across), (0, 0), (0, 0)), constant_values=planes.min())
     tiled = np.block([list(line) for line in padded.reshape(-1, across, *planes.shape[1:])])
-    return _picture(_stretched(tiled[..., None]), note)
+    return _picture(windowed(tiled[..., None]), note)
 
 
 def _values(values: list[tuple[str, str]]) -> Preview:
     more = len(values) - _MOST_VALUES
     return Preview(values=values[:_MOST_VALUES], note=f"And {more:,} more." if more > 0 else "")
-
-
-def _stretched(pixels: NDArray[Any]) -> Image.Image:
-    """[height, width, 1 or 3] in any units, with its darkest value as black and its brightest as white."""
-    values = pixels.astype(np.float64)
-    shades = np.interp(values, (values.min(), values.max()), (0, 255)).round().astype(np.uint8)
-    return Image.fromarray(shades[..., 0] if shades.shape[2] == 1 else shades)
 
 
 def _picture(image: Image.Image, note: str = "") -> Preview:

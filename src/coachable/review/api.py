@@ -1,7 +1,6 @@
 """Version 1 of the JSON interface, and the page that uses it."""
 
 import mimetypes
-import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -20,12 +19,13 @@ from coachable.review import export, journal, pictures, views
 from coachable.review.desk import Desk
 from coachable.review.guard import API, Access, Guard
 from coachable.review.refusals import Conflict, NotFound, TooLarge
+from coachable.review.store import StoreFailure
 from coachable.schema import Record
 from coachable.text import as_csv
 
 _LARGEST = 2**53
 _NO_CONTROLS = r"^[^\x00-\x1f\x7f-\x9f]*$"
-_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413}
+_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, StoreFailure: 503}
 
 Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80, pattern=_NO_CONTROLS)]
 Number = Annotated[int, InPath(ge=1, le=_LARGEST, description="The case's number in the queue.")]
@@ -71,15 +71,14 @@ def create_app(desk: Desk, access: Access) -> FastAPI:
     page = (static / "index.html").read_bytes()
     app.add_route("/", lambda _: Response(page, media_type="text/html"), include_in_schema=False)
     app.add_middleware(Guard, access=access)
-    for kind in (InputError, RequestValidationError, sqlite3.OperationalError):
+    for kind in (InputError, RequestValidationError, StoreFailure):
         app.add_exception_handler(kind, _refuse)
     return app
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
-    if isinstance(error, sqlite3.OperationalError):
-        log.error("The review store failed: %s.", error)
-        return JSONResponse({"detail": f"Nothing was saved, because the store failed: {error}."}, 503)
+    if isinstance(error, StoreFailure):
+        log.error("%s", error)
     detail = str(error)
     if isinstance(error, RequestValidationError):
         detail = " ".join(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}." for problem in error.errors())

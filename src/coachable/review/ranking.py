@@ -17,9 +17,11 @@ from coachable.evaluation.trial import Trial
 from coachable.review import sources
 from coachable.review.advice import Adviser
 from coachable.review.queue import Entry, Queue
+from coachable.review.store import StoreFailure
 from coachable.trained import Trained
 
 _FIRST_BATCH, _BATCH = 16, 128
+_RETRY_SECONDS = 30.0
 
 
 class Ranker:
@@ -61,8 +63,13 @@ class Ranker:
 
         def work() -> None:
             torch.set_num_threads(max(cores - 1, 1))
-            while not stop.is_set() and self.rank_some():
-                pass
+            while not stop.is_set():
+                try:
+                    if not self.rank_some():
+                        return
+                except StoreFailure as failure:
+                    log.warning("Ranking waits. %s", failure)
+                    stop.wait(_RETRY_SECONDS)
 
         thread = threading.Thread(target=work, name="ranking")
         thread.start()

@@ -65,6 +65,10 @@ END;
 """
 
 
+class StoreFailure(OSError):
+    """The disk is full or faulty, or another program holds the database."""
+
+
 def store_folder(model: Path, chosen: Path | None) -> Path:
     """The chosen folder, or one beside the model's."""
     model = model.resolve()
@@ -135,9 +139,12 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._connection as connection:
-            connection.execute("BEGIN IMMEDIATE")
-            yield connection
+        try:
+            with self._lock, self._connection as connection:
+                connection.execute("BEGIN IMMEDIATE")
+                yield connection
+        except sqlite3.OperationalError as error:
+            raise StoreFailure(f"Nothing was saved, because the store failed: {error}.") from error
 
     def described(self) -> tuple[Schema, Layout]:
         """Of the model that was served last."""

@@ -1,37 +1,26 @@
-"""One stage of training on Lightning, which supplies devices, DDP, precision, clipping and loggers."""
+"""One stage of training, as a Lightning module."""
 
-import logging
 import math
 import os
-import signal
 import sys
 import time
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
 from lightning import pytorch as pl
-from lightning.fabric.plugins.environments.cluster_environment import ClusterEnvironment
-from lightning.fabric.plugins.environments.lightning import LightningEnvironment
-from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
-from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
-from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch import loggers
-from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from coachable.console import progress as progress_bar
 from coachable.errors import InputError
 from coachable.nn import ConceptNetwork
-from coachable.nn.backbones import Backbone
 from coachable.settings import Settings
 from coachable.training.checkpoints import Checkpoint, Epoch, Progress
 from coachable.training.examples import Examples, Schedule, TrainingBatches
+from coachable.training.lightning_setup import fit, global_rank, make_trainer, quietly
 from coachable.training.losses import Batch, Losses
 from coachable.training.objectives import ConceptsOnly
 from coachable.training.optimisation import make_optimizer, rate_factor
@@ -163,8 +152,8 @@ def fit_stage(run: Run, index: int, stage: Stage, backbone: nn.Module, train: Ex
     """Train until the stage is finished, and restore its best weights."""
     settings, schedule = run.settings, Schedule(len(train), run.settings)
     module = StageModule(run, index, stage, backbone, val, schedule)
-    with _quiet_lightning():
-        trainer = _trainer(settings, run.epochs - len(module.history), backbone)
+    with quietly():
+        trainer = make_trainer(settings, run.epochs - len(module.history), backbone)
         if not module.finished:
             on_cpu = trainer.strategy.root_device.type == "cpu" or isinstance(backbone, nn.Identity)
             workers = settings.workers if settings.workers is not None else 0 if on_cpu else _spare_cores()
@@ -180,15 +169,9 @@ def fit_stage(run: Run, index: int, stage: Stage, backbone: nn.Module, train: Ex
                 collate_fn=_unchanged,
                 pin_memory=trainer.strategy.root_device.type == "cuda",
             )
-            with progress_bar(stage.title, run.epochs * len(schedule), global_rank() == 0) as module.report:
-                _fit(trainer, module, batches)
+            with progress_bar(stage.title, run.epochs * len(schedule), global_rank(settings) == 0) as module.report:
+                fit(trainer, module, batches)
     run.weights.load_state_dict(run.progress.best)
-
-
-def global_rank() -> int:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return int(torch.distributed.get_rank())
-    return int(os.environ.get("RANK") or os.environ.get("LOCAL_RANK") or 0)
 
 
 def _spare_cores() -> int:
@@ -197,97 +180,3 @@ def _spare_cores() -> int:
 
 def _unchanged(batch: Any) -> Any:
     return batch
-
-
-def _fit(trainer: pl.Trainer, module: StageModule, batches: DataLoader[Batch]) -> None:
-    on_interrupt = signal.getsignal(signal.SIGINT)
-    try:
-        trainer.fit(module, batches)
-    except SIGTERMException:
-        _end_as_terminated()
-    except SystemExit as error:
-        if not isinstance(error.__context__, KeyboardInterrupt):
-            raise
-        # Lightning turns Ctrl-C into an exit, and leaves the signal ignored.
-        signal.signal(signal.SIGINT, on_interrupt)
-        raise KeyboardInterrupt from None
-    if trainer.received_sigterm:
-        _end_as_terminated()
-
-
-def _end_as_terminated() -> NoReturn:
-    """Lightning's own exit has status 0, and it drops a signal that comes after the last epoch."""
-    raise SystemExit(128 + signal.SIGTERM)
-
-
-def _cluster(settings: Settings) -> ClusterEnvironment:
-    """Who starts the processes. Lightning would take any SLURM job for srun, and train on one rank's share."""
-    ranks = settings.devices * settings.nodes
-    cluster: ClusterEnvironment = LightningEnvironment()
-    if ranks > 1 and TorchElasticEnvironment.detect():
-        cluster = TorchElasticEnvironment()
-    elif ranks > 1 and os.environ.get("SLURM_STEP_NUM_TASKS") == str(ranks):
-        cluster = SLURMEnvironment(auto_requeue=False)  # Requeueing writes a pickle.
-    elif settings.nodes > 1 and "MASTER_ADDR" not in os.environ:
-        raise ValueError(f"nodes is {settings.nodes}, so start the command with torchrun on each machine.")
-    cluster.validate_settings(settings.devices, settings.nodes)
-    return cluster
-
-
-def _strategy(settings: Settings, backbone: nn.Module) -> str:
-    if settings.devices * settings.nodes == 1:
-        return "auto"
-    # Plain DDP fails on a weight that gets no gradient, such as DINOv2's mask token.
-    may_idle = isinstance(backbone, Backbone) and backbone.architecture.family in ("transformers", "custom")
-    return "ddp_find_unused_parameters_true" if may_idle else "ddp"
-
-
-def _trainer(settings: Settings, epochs: int, backbone: nn.Module) -> pl.Trainer:
-    try:
-        return pl.Trainer(
-            accelerator=settings.accelerator,
-            devices=settings.devices,
-            num_nodes=settings.nodes,
-            strategy=_strategy(settings, backbone),
-            plugins=_cluster(settings),
-            default_root_dir=os.devnull,  # Under SLURM, Lightning resumes from any hpc_ckpt_*.ckpt in this folder.
-            precision=settings.precision,
-            logger=_logger(settings),
-            max_epochs=epochs,
-            gradient_clip_val=settings.clip_norm,
-            use_distributed_sampler=False,
-            enable_checkpointing=False,
-            enable_model_summary=False,
-            enable_progress_bar=False,
-        )
-    except (MisconfigurationException, ValueError, TypeError, ImportError, RuntimeError) as error:
-        raise InputError(f"The hardware or logger settings cannot be used here: {error}") from error
-
-
-def _logger(settings: Settings) -> loggers.Logger | bool:
-    if settings.logger is None:
-        return False
-    kinds: dict[str, Callable[..., loggers.Logger]] = {
-        "csv": loggers.CSVLogger,
-        "tensorboard": loggers.TensorBoardLogger,
-        "wandb": loggers.WandbLogger,
-        "mlflow": loggers.MLFlowLogger,
-        "comet": loggers.CometLogger,
-    }
-    defaults = {"save_dir": "logs"} if settings.logger in ("csv", "tensorboard") else {}
-    return kinds[settings.logger](**(defaults | settings.logger_options))
-
-
-@contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    """Without Lightning's banners, and its advice about options that our users never see."""
-    levels = {name: logging.getLogger(name).level for name in ("lightning.pytorch", "lightning.fabric")}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="lightning")
-        try:
-            for name in levels:
-                logging.getLogger(name).setLevel(logging.WARNING)
-            yield
-        finally:
-            for name, level in levels.items():
-                logging.getLogger(name).setLevel(level)

@@ -78,7 +78,7 @@ def fit_weights(
         weights.load_state_dict(progress.weights)
         log.info("Going on after epoch %d.", len(progress.history))
 
-    from coachable.training import lightning_loop  # Importing Lightning takes seconds.
+    from coachable.training import lightning_loop, lightning_setup  # Importing Lightning takes seconds.
 
     run = lightning_loop.Run(network, losses, settings, settings.epochs or 1, progress, checkpoint, weights)
     for index, stage in enumerate(stages(network, losses)):
@@ -88,7 +88,7 @@ def fit_weights(
             lightning_loop.fit_stage(run, index, stage, encoder.backbone, *examples)
         else:
             lightning_loop.fit_stage(run, index, stage, nn.Identity(), *splits.encoded())
-    return tuple(progress.history), lightning_loop.global_rank()
+    return tuple(progress.history), lightning_setup.global_rank(settings)
 
 
 def _run_id(splits: EncodedSplits, settings: Settings) -> str:
