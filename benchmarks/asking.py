@@ -13,10 +13,10 @@ import pandas as pd
 
 import coachable
 from coachable import Guarantee, Settings
-from coachable.asking import policies
 from coachable.config import read_config
 from coachable.evaluation.trial import trace
 from coachable.files import write_text
+from coachable.model import parts
 from coachable.replaying import estimated_weighing, rated
 from coachable.text import markdown_table
 
@@ -25,7 +25,7 @@ RESNET = "resnet18.a1_in1k"
 
 
 def curve(model, policy=None, cases=None, **options):
-    policy = policy or model.default_policy()
+    policy = policy or parts(model).default_policy()
     return coachable.evaluate(model, cases, policies=[policy], draws=options.pop("draws", 1), **options).curves[policy]
 
 
@@ -71,11 +71,11 @@ def birds(folder, seed):
     model = coachable.train(data, Settings(backbone=RESNET, seed=seed))
     yield from ingredients(model, 0.0, "True")
     yield from ingredients(model, 0.1, "10% wrong")
-    crowd = folder / "cub100/crowd_answers.csv"
+    inner, crowd = parts(model), folder / "cub100/crowd_answers.csv"
     yield "Crowd: the papers' IntCEM", curve(model, "learned", answers=crowd, evidence=False, reliability=1.0)
-    ratings, policy = model.ratings(crowd), policies.by_name(model.default_policy(), model.network, model.tuning)
-    weighing = estimated_weighing(model, ratings, data.test, evidence=True)
-    val, test = (trace(model.network, weighing, policy, rated(model, c, ratings)[1]) for c in (data.val, data.test))
+    ratings, policy = inner.ratings(crowd), inner.policy(inner.default_policy())
+    weighing = estimated_weighing(inner, ratings, data.test, evidence=True)
+    val, test = (trace(model.network, weighing, policy, rated(inner, c, ratings)[1]) for c in (data.val, data.test))
     on_test, budget = test.curve(model.schema.target), val.curve(model.schema.target).argmax()
     yield "Crowd: **default**", on_test.tolist()
     yield "Crowd: lowest point against the start", [on_test.min() - on_test[0]]
@@ -87,29 +87,33 @@ def nodules(folder, seed):
     options = {"input": "image", "images": "images", "target": "malignancy", "group": "patient"}
     data = coachable.read_table(folder / "lidc/nodules.csv", **options)
     model = coachable.train(data, Settings(backbone=RESNET, image_size=64, seed=seed))
-    readers = pd.read_csv(folder / "lidc/readers.csv")
+    inner, readers = parts(model), pd.read_csv(folder / "lidc/readers.csv")
     by_nodule = readers.groupby("image").malignancy
     others = ((by_nodule.transform("sum") - readers.malignancy) / (by_nodule.transform("count") - 1)).to_numpy()
-    ratings, target = model.ratings(readers[np.isfinite(others)]), model.schema.target
+    ratings, target = inner.ratings(readers[np.isfinite(others)]), model.schema.target
     standardised = ((others[np.isfinite(others)] - target.mean) / target.std).astype(np.float32)
-    trial = replace(rated(model, data.test, ratings)[1], target=standardised[ratings.join(data.test.ids)[1]])
-    rules = {"the papers' IntCEM": ("learned", model.weighing(evidence=False))}
-    rules["**default**"] = model.default_policy(), estimated_weighing(model, ratings, data.test, evidence=True)
+    trial = replace(rated(inner, data.test, ratings)[1], target=standardised[ratings.join(data.test.ids)[1]])
+    rules = {"the papers' IntCEM": ("learned", inner.weighing(evidence=False))}
+    rules["**default**"] = inner.default_policy(), estimated_weighing(inner, ratings, data.test, evidence=True)
     for name, (policy, weighing) in rules.items():
-        traced = trace(model.network, weighing, policies.by_name(policy, model.network, model.tuning), trial)
+        traced = trace(model.network, weighing, inner.policy(policy), trial)
         yield f"One radiologist: {name}", traced.curve(target).tolist()
 
 
 def mnist(folder, seed):
     shared = read_config(Path(__file__).parent / "configs/mnist-add.toml", ["compare"])["train"]
-    model = coachable.train(coachable.read_task("mnist-add", folder / "mnist"), Settings(**shared, seed=seed))
-    trial, target = model.trial(model.split("test")), model.schema.target
+    untethered = {"tether": 0, "epochs": 16}
+    model = coachable.train(
+        coachable.read_task("mnist-add", folder / "mnist"), Settings(**shared | untethered, seed=seed)
+    )
+    inner = parts(model)
+    trial, target = inner.trial(inner.split("test")), model.schema.target
 
     def auc(policy, evidence):
-        chosen = policies.by_name(policy, model.network, model.tuning)
-        return trace(model.network, model.weighing(evidence=evidence), chosen, trial).curve(target)
+        chosen = inner.policy(policy)
+        return trace(model.network, inner.weighing(evidence=evidence), chosen, trial).curve(target)
 
-    default, plain = (auc(model.default_policy(evidence), evidence) for evidence in (True, False))
+    default, plain = (auc(inner.default_policy(evidence), evidence) for evidence in (True, False))
     yield "The papers' IntCEM", auc("learned", False).tolist()
     yield "`--no-evidence`", plain.tolist()
     yield "**default**", default.tolist()

@@ -34,6 +34,7 @@ search = { learning_rate = [1e-7, 1e-2] }
 [compare.models.ablation]
 model = "intcem"
 seeds = [0]
+policies = ["learned"]
 vary = { gamma = [1, 2] }
 """
 
@@ -60,6 +61,7 @@ def test_jobs_share_the_grid_and_the_table_holds_the_validated_choice(cli, confi
     assert (result.status, len(trainings), result.out) == (0, 6, (out / "results.md").read_text())
     rows = json.loads((out / "results.json").read_text())["rows"]
     assert [row["name"] for row in rows] == ["cem", "ablation (gamma=1)", "ablation (gamma=2)"]
+    assert [list(row["curves"]["true"]) for row in rows] == [["cvi"], ["learned"], ["learned"]]
     assert rows[0]["chosen"] == "learning_rate=0.01"
     won, lost = (100 * np.array(rows[0]["validation"][f"learning_rate={rate}"]) for rate in (0.01, 1e-7))
     assert won.mean() > lost.mean()

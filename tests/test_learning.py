@@ -132,3 +132,19 @@ def test_a_timm_backbone_loads_again_without_the_hub(pictures, tmp_path, monkeyp
     model.save(tmp_path / "model")
     assert coachable.load(tmp_path / "model").predict(pictures.test) == model.predict(pictures.test)
     assert asked == [True, False]
+
+
+def test_tethered_embeddings_vary_less_from_case_to_case():
+    def variation(tether):
+        model = coachable.train(
+            data,
+            coachable.Settings(
+                **QUICK | {"epochs": 15, "batch_size": 16, "model": "cem", "evidence": False, "tether": tether}
+            ),
+        )
+        return parts(model).trial(data.test).encoding(model.network).direction.std(0).mean()
+
+    data = toy_data()
+    assert variation(50) < variation(0) / 2
+    with pytest.raises(coachable.InputError, match="needs optimizer 'adamw'"):
+        coachable.train(data, coachable.Settings(tether=1, optimizer="sgd"))

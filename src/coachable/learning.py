@@ -27,7 +27,6 @@ from coachable.training.probe import features_to_skip
 from coachable.training.weights import EncodedSplits, fit_weights
 
 _DEFAULT_STEPS = 800
-_TETHER_FROM_SCRATCH = 5.0
 
 
 def train(
@@ -85,7 +84,6 @@ def _with_defaults(settings: Settings, chosen: set[str], splits: EncodedSplits) 
     finetuning = encoder.pretrained and not encoder.frozen
     # Batch norm makes a layer indifferent to the scale of its weights. Without it, large steps undo the pretraining.
     is_fragile = finetuning and not any(isinstance(layer, nn.BatchNorm2d) for layer in encoder.backbone.modules())
-    from_scratch = not encoder.pretrained and not encoder.frozen
     augments = encoder.preprocessing.kind == "image" and not encoder.frozen
     batch_size = 32 if finetuning and "batch_size" not in chosen else settings.batch_size
     steps_per_epoch = math.ceil(len(splits.data.train) / batch_size)
@@ -100,7 +98,6 @@ def _with_defaults(settings: Settings, chosen: set[str], splits: EncodedSplits) 
         defaults["skipped_features"] = features_to_skip(encoder, *splits.trials)
     if settings.optimizer == "adamw":
         defaults["weight_decay"] = 1.0 if encoder.frozen else 0.05
-        defaults["tether"] = _TETHER_FROM_SCRATCH if from_scratch and settings.bottleneck == "embedding" else 0.0
     if (settings.skipped_features or 0) >= encoder.width:
         raise InputError(f"skipped_features must leave some of the backbone's {encoder.width} features.")
     filled = {name: value for name, value in defaults.items() if name not in chosen or getattr(settings, name) is None}

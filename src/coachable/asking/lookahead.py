@@ -9,6 +9,8 @@ from coachable.nn.heads import Head
 
 _HEADROOM = 30.0
 """Exponentials peak at e³⁰, not at 1. Products then fit float32 while one answer moves logits by under 115."""
+_BLOCK_NUMBERS = 2**18
+"""On a CPU, a head's layers run several times faster on blocks that stay in the cache."""
 
 
 class Lookahead:
@@ -23,7 +25,9 @@ class Lookahead:
 
     def outputs(self, hidden: Tensor, evidence: Tensor | None = None) -> Tensor:
         """The outputs after each candidate, [B, A, K], from the present first layer and evidence."""
-        outputs: Tensor = self.sharpness * self.head.tail(hidden.unsqueeze(1) + self.effects)
+        rows = max(1, _BLOCK_NUMBERS // self.effects.shape[1:].numel()) if hidden.is_cpu else len(hidden)
+        blocks = zip(hidden.unsqueeze(1).split(rows), self.effects.split(rows), strict=True)
+        outputs = self.sharpness * torch.cat([self.head.tail(now + effects) for now, effects in blocks])
         if evidence is not None:
             outputs += evidence.unsqueeze(1)
         return outputs if self.evidence is None else outputs + self.evidence

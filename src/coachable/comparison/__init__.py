@@ -44,12 +44,10 @@ def compare(
     if configured["guarantee"]:
         raise InputError(f"{config}: a comparison sets no stopping rule, so it cannot have a [guarantee] table.")
     plan = Plan.parse(configured.get("compare", {}), f"{config}, [compare]")
-    for name in set(plan.policies) - {"all", *NAMES, *(policies or ())}:
-        raise unknown("policy", name, NAMES)
     runs, folder = runs_of(plan, configured["train"], str(config)), Path(out)
-    runner = Runner(
-        read_configured(configured["data"]), plan.measures, folder / "runs", policies or {}, backbones or {}
-    )
+    for name in {name for run in runs for name in run.measures.policies} - {"all", *NAMES, *(policies or ())}:
+        raise unknown("policy", name, NAMES)
+    runner = Runner(read_configured(configured["data"]), folder / "runs", policies or {}, backbones or {})
 
     failed = []
     for number, run in list(enumerate(runs, 1))[job::jobs]:

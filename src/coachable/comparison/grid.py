@@ -26,21 +26,22 @@ class Measures(Record):
     draws: PositiveInt = 5
 
 
+_MEASURES = set(Measures.model_fields)
+
+
 class Plan(Measures):
     seeds: tuple[int, ...] = Field((0, 1, 2), min_length=1)
     budgets: tuple[Share, ...] = (0.0, 0.25, 0.5, 0.75, 1.0)
     """The shares of the concepts, rounded down, at which the table reads each curve."""
     models: dict[str, dict[str, Any]] = Field(min_length=1)
 
-    @property
-    def measures(self) -> Measures:
-        return Measures(**self.model_dump(include=set(Measures.model_fields)))
-
 
 class _Entry(Record):
-    """What an entry of `models` may hold besides settings."""
+    """What an entry of `models` may hold besides settings. It inherits the first three."""
 
     seeds: tuple[int, ...] = Field(min_length=1)
+    policies: tuple[str, ...]
+    leakage: bool
     vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     """Each combination gets a row of its own."""
     search: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
@@ -52,6 +53,7 @@ class Run:
     row: str
     searched: str
     settings: Settings
+    measures: Measures
 
     def __str__(self) -> str:
         return ", ".join(filter(None, (self.row, self.searched, f"seed {self.settings.seed}")))
@@ -62,16 +64,16 @@ def runs_of(plan: Plan, shared: Mapping[str, Any], where: str) -> list[Run]:
     runs = []
     for name, fields in plan.models.items():
         here = f"{where}, [compare.models.{name}]"
-        entry = _Entry.parse(
-            {"seeds": plan.seeds} | {k: v for k, v in fields.items() if k in _Entry.model_fields}, here
-        )
+        inherited = plan.model_dump(include=set(_Entry.model_fields))
+        entry = _Entry.parse(inherited | {k: v for k, v in fields.items() if k in _Entry.model_fields}, here)
+        measures = Measures(**(plan.model_dump(include=_MEASURES) | entry.model_dump(include=_MEASURES)))
         own = {"model": shared.get("model", name)} | {k: v for k, v in fields.items() if k not in _Entry.model_fields}
         if "seed" in {*shared, *own, *entry.vary, *entry.search}:
             raise InputError(f"{here}: a comparison takes its seeds from `seeds`, not from `seed`.")
         for varied, searched, seed in product(_combinations(entry.vary), _combinations(entry.search), entry.seeds):
             settings = Settings.parse({**shared, **own, **varied, **searched, "seed": seed}, here)
             settings.resolved({})
-            runs.append(Run(f"{name} ({_label(varied)})" if varied else name, _label(searched), settings))
+            runs.append(Run(f"{name} ({_label(varied)})" if varied else name, _label(searched), settings, measures))
     return sorted(runs, key=lambda run: run.settings.seed)
 
 

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from torch import nn
 
 from coachable.asking.rollout import Policy
-from coachable.comparison.grid import Measures, Run
+from coachable.comparison.grid import Run
 from coachable.data.cases import Data
 from coachable.evaluating import evaluate
 from coachable.evaluation.metrics import as_gain
@@ -41,20 +41,19 @@ class Result(Record):
 @dataclass(frozen=True)
 class Runner:
     data: Data
-    measures: Measures
     folder: Path
     policies: Mapping[str, Policy] = field(default_factory=dict)
     backbones: Mapping[str, Callable[[], nn.Module]] = field(default_factory=dict)
 
     def path(self, run: Run) -> Path:
         """Named after everything that decides the figures, so a changed config never meets stale ones."""
-        described = json.dumps(run.settings.model_dump(mode="json", exclude_unset=True), sort_keys=True) + self._setting
+        settings = json.dumps(run.settings.model_dump(mode="json", exclude_unset=True), sort_keys=True)
+        described = settings + repr((*self._data_identity, run.measures.identity(), sorted(self.policies)))
         return self.folder / f"{run.settings.model}-{hashlib.sha256(described.encode()).hexdigest()[:16]}.json"
 
     @cached_property
-    def _setting(self) -> str:
-        splits = [cases.fingerprint() for cases in self.data.splits.values()]
-        return repr((self.data.schema.identity(), splits, self.measures.identity(), sorted(self.policies)))
+    def _data_identity(self) -> tuple[str, list[str]]:
+        return self.data.schema.identity(), [cases.fingerprint() for cases in self.data.splits.values()]
 
     def finished(self, run: Run) -> Result | None:
         try:
@@ -76,7 +75,7 @@ class Runner:
             checkpoint.unlink(missing_ok=True)
 
     def _measure(self, run: Run, model: Model, seconds: float) -> Result:
-        measures, test = self.measures, self.data.test
+        measures, test = run.measures, self.data.test
         named = [name for name in model.policies if name in measures.policies or "all" in measures.policies]
         policies: dict[str, str | Policy] = {name: name for name in named or ["random"]} | {**self.policies}
         experts = [(rate, False) for rate in measures.wrong] + [(0.0, True)] * measures.adversarial

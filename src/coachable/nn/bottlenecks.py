@@ -10,7 +10,6 @@ from coachable.nn.slots import Slots
 from coachable.settings import Settings
 
 _BY_NAME: dict[str, type["Bottleneck"]] = {}
-_TETHER_SPREAD = 3.0
 
 
 class Bottleneck(nn.Module):
@@ -38,10 +37,7 @@ def bottleneck_named(name: str) -> type[Bottleneck]:
 
 
 class EmbeddingBottleneck(Bottleneck, name="embedding"):
-    """Two embeddings per slot, mixed by the slot's prediction (CEM; IntCEM §2). One scorer serves all.
-
-    With a tether they start far apart and are held there, so an answer means nearly the same in every case.
-    """
+    """Two embeddings per slot, mixed by the slot's prediction (CEM; IntCEM §2). One scorer serves all."""
 
     def __init__(self, features: int, slots: Slots, settings: Settings) -> None:
         super().__init__(features, slots, settings)
@@ -49,9 +45,6 @@ class EmbeddingBottleneck(Bottleneck, name="embedding"):
         self.positive = nn.Linear(features, slots.count * size)
         self.negative = nn.Linear(features, slots.count * size)
         self.scorer = nn.Linear(2 * size, 1)
-        if settings.tether:
-            for layer in (self.positive, self.negative):
-                nn.init.normal_(layer.bias, std=_TETHER_SPREAD)
 
     def forward(self, features: Tensor) -> Encoding:
         positive, negative = (

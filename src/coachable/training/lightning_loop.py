@@ -23,7 +23,7 @@ from coachable.training.examples import Examples, Schedule, TrainingBatches
 from coachable.training.lightning_setup import fit, global_rank, make_trainer, quietly
 from coachable.training.losses import Batch, Losses
 from coachable.training.objectives import ConceptsOnly
-from coachable.training.optimisation import make_optimizer, rate_factor
+from coachable.training.optimisation import first_epoch_to_keep, make_optimizer, rate_factor, set_pace
 from coachable.training.stages import Stage
 from coachable.training.validation import summed_validation_loss
 
@@ -59,7 +59,8 @@ class StageModule(pl.LightningModule):
 
     @property
     def epochs_since_best(self) -> int:
-        return len(self.history) - 1 - int(np.argmin([epoch.validation_loss for epoch in self.history]))
+        candidates = self.history[first_epoch_to_keep(self.run.settings, self.run.epochs) :]
+        return len(candidates) - 1 - int(np.argmin([e.validation_loss for e in candidates])) if candidates else 0
 
     @property
     def finished(self) -> bool:
@@ -94,8 +95,7 @@ class StageModule(pl.LightningModule):
         steps = len(self.schedule)
         step = self.schedule.epoch * steps + batch_index
         factor = rate_factor(self.run.settings.schedule, step / steps, self.run.epochs, self.training_losses)
-        for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = group["peak"] * factor
+        set_pace(self.trainer.optimizers[0], factor, step / (steps * self.run.epochs))
         loss = self.stage.objective(self.network, self.backbone(batch.inputs), batch, step)
         self.summed_loss += loss.detach()
         self.report(step + 1, f"epoch {self.schedule.epoch + 1}{self.status}")

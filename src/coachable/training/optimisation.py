@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import nn
@@ -10,15 +11,26 @@ from coachable.settings import Settings
 
 _WARM_UP = 0.15
 _HEAD_BOOST = 10
-_SCORER_BOOST = 20
+_SCORER_BOOST, _BIAS_BOOST = 20, 50
+_TETHER_START, _TETHER_RAMP = 0.4, 0.15
+"""Shares of the run. Any earlier, and the tether starves a backbone that has not found the concepts yet."""
+
+
+class _Pace(NamedTuple):
+    rate: float
+    decay: float
 
 
 def make_optimizer(settings: Settings, parameters: Iterable[tuple[str, nn.Parameter]]) -> torch.optim.Optimizer:
     """The parameters' names start with `backbone.` or `network.`."""
-    alike: dict[tuple[float, float], list[nn.Parameter]] = {}
+    alike: dict[tuple[_Pace, _Pace], list[nn.Parameter]] = {}
     for name, parameter in parameters:
-        alike.setdefault(_rate_and_decay(settings, name), []).append(parameter)
-    groups = [{"params": ps, "lr": rate, "peak": rate, "weight_decay": decay} for (rate, decay), ps in alike.items()]
+        pace = _pace(settings, name)
+        alike.setdefault((pace, _tethered(settings, name) or pace), []).append(parameter)
+    groups = [
+        {"params": members, "lr": first.rate, "weight_decay": first.decay, "paces": (first, last)}
+        for (first, last), members in alike.items()
+    ]
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, momentum=0.9)
     adam = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
@@ -26,20 +38,37 @@ def make_optimizer(settings: Settings, parameters: Iterable[tuple[str, nn.Parame
     return adam(groups, fused=settings.precision == "32-true")
 
 
-def _rate_and_decay(settings: Settings, name: str) -> tuple[float, float]:
+def _pace(settings: Settings, name: str) -> _Pace:
     rate, decay = settings.learning_rate, settings.weight_decay
     if name.startswith("backbone."):
-        return settings.backbone_rate or rate, decay
+        return _Pace(settings.backbone_rate or rate, decay)
     # A head that reads one probability per slot needs large weights, which AdamW's small steps and decay forbid.
     needs_room = settings.optimizer == "adamw" and settings.bottleneck == "probability" and not settings.head_layers
-    if needs_room and name.startswith("network.head."):
-        return _HEAD_BOOST * rate, 0.0
-    # Tethered embeddings stay near their biases, so their scorer must be able to read small differences.
-    if settings.tether and name.startswith("network.bottleneck.scorer."):
-        return _SCORER_BOOST * rate, 0.0
-    if settings.tether and name.startswith("network.bottleneck."):
-        return rate, settings.tether if name.endswith(".weight") else 0.0
-    return rate, decay
+    return _Pace(_HEAD_BOOST * rate, 0.0) if needs_room and name.startswith("network.head.") else _Pace(rate, decay)
+
+
+def _tethered(settings: Settings, name: str) -> _Pace | None:
+    """Embeddings shrink towards their biases, which must move apart, and the scorer must read what little is left."""
+    if not (settings.tether and name.startswith("network.bottleneck.")):
+        return None
+    if ".scorer." in name:
+        return _Pace(_SCORER_BOOST * settings.learning_rate, 0.0)
+    if name.endswith(".bias"):
+        return _Pace(_BIAS_BOOST * settings.learning_rate, 0.0)
+    return _Pace(settings.learning_rate, settings.tether)
+
+
+def set_pace(optimizer: torch.optim.Optimizer, factor: float, share_done: float) -> None:
+    """Give each group this factor of its peak rate, and as much of the tether as is due."""
+    tautness = min(max((share_done - _TETHER_START) / _TETHER_RAMP, 0.0), 1.0)
+    for group in optimizer.param_groups:
+        rate, decay = (first + tautness * (last - first) for first, last in zip(*group["paces"], strict=True))
+        group["lr"], group["weight_decay"] = rate * factor, decay
+
+
+def first_epoch_to_keep(settings: Settings, epochs: int) -> int:
+    """Counted from 0. Weights from before the tether is taut are not what was asked for."""
+    return math.ceil((_TETHER_START + _TETHER_RAMP) * epochs) - 1 if settings.tether else 0
 
 
 def rate_factor(schedule: str, epochs_done: float, epochs: int, training_losses: Sequence[float]) -> float:
