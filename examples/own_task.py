@@ -14,6 +14,6 @@ columns = {
     "xor": signs[:, 0] ^ signs[:, 1],
 }
 data = coachable.read_table(columns, input="point", target="xor")
-model = coachable.train(data, coachable.Settings(head_layers=(32,), epochs=20))
+model = coachable.train(data, coachable.Settings(head_layers=(32,), epochs=30, tether=25))
 evaluation = coachable.evaluate(model)
 print(evaluation)

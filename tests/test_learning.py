@@ -39,8 +39,8 @@ def test_the_seed_alone_decides_the_model():
         before = torch.manual_seed(global_seed).get_state()
         models.append(coachable.train(toy_data(), Settings(**QUICK, seed=seed)))
         assert torch.equal(torch.get_rng_state(), before)
-    assert same_weights(models[0].network, models[1].network) and same_weights(models[0].tuning, models[1].tuning)
-    assert models[0].tuning.choices == models[1].tuning.choices
+    assert same_weights(models[0].network, models[1].network) and same_weights(*(parts(m).tuning for m in models[:2]))
+    assert parts(models[0]).tuning.choices == parts(models[1]).tuning.choices
     assert not same_weights(models[0].network, models[2].network)
 
 
