@@ -97,8 +97,14 @@ def _with_defaults(settings: Settings, chosen: set[str], splits: EncodedSplits) 
     if encoder.frozen and not chosen & {"skipped_features", "feature_stages"}:
         defaults["skipped_features"] = features_to_skip(encoder, *splits.trials)
     if settings.optimizer == "adamw":
-        defaults["weight_decay"] = 1.0 if encoder.frozen else 0.05
+        defaults["weight_decay"] = _frozen_decay(splits) if encoder.frozen else 0.05
     if (settings.skipped_features or 0) >= encoder.width:
         raise InputError(f"skipped_features must leave some of the backbone's {encoder.width} features.")
     filled = {name: value for name, value in defaults.items() if name not in chosen or getattr(settings, name) is None}
     return settings.model_copy(update=filled | {"finetune": not encoder.frozen})
+
+
+def _frozen_decay(splits: EncodedSplits) -> float:
+    """From few cases, numbers are overfitted until they are predicted worse than by their mean."""
+    has_numbers = any(concept.is_numeric for concept in splits.schema.concepts)
+    return float(np.clip(7000 / len(splits.data.train), 1, 10)) if has_numbers else 1.0

@@ -42,5 +42,8 @@ def run(desk: Desk, access: Access, listener: socket.socket, ready: Callable[[],
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), desk.ranker.in_background():
         gc.freeze()  # Else every full collection walks all of torch, and stalls an answer for a tenth of a second.
-        ready()
-        server.run([listener])
+        try:
+            ready()
+            server.run([listener])
+        finally:
+            gc.unfreeze()  # Native libraries report frozen objects as leaks at exit.
