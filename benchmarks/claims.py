@@ -6,12 +6,15 @@ RUNS holds one `coachable compare` folder for each config, under the config's na
 import json
 import sys
 from dataclasses import dataclass
+from itertools import product, zip_longest
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from benchmarks import published
+from coachable.asking.policies import NAMES
 from coachable.text import markdown_table
 
 CLASS_TASKS = ("mnist-add", "mnist-add-incomplete", "cells", "birds", "birds-incomplete")
@@ -70,24 +73,29 @@ def verdict(differences, decimals=2, margin=0):
 
 
 def show(rows):
-    print(markdown_table(rows), end="\n\n")
+    print(markdown_table(rows).replace("\\", ""), end="\n\n")
+
+
+def beside(cells, theirs):
+    return [f"{ours} ({figure:.2f})" if figure else ours for ours, figure in zip_longest(cells, theirs)]
 
 
 def models_table(name, runs):
-    lines = [("intcem", "learned"), *((model, "random") for model in runs.rows)]
-    rows = [[name, "Policy", "None", "25%", "50%", "All", "Concepts", "OIS"]]
-    for model, policy in lines:
+    rows = [[name, "No answers", "25%", "50%", "All", "Concepts", "OIS"]]
+    for model in runs.rows:
         figures = [runs.figure(model, figure) for figure in ("concept_balanced_accuracy", "impurity")]
-        values = [*(runs.at(share, model, policy) for share in (0, 0.25, 0.5, 1)), *figures]
-        rows.append([model, policy, *map(cell, values)])
+        values = [*(runs.at(share, model) for share in (0, 0.25, 0.5, 1)), *figures]
+        rows.append([model, *beside(map(cell, values), published.MODELS.get(name, {}).get(model, ()))])
     show(rows)
 
 
 def policies_table(name, runs):
-    rows = [[name, *(f"{model}, {share:.0%}" for model in ("intcem", "cem") for share in (0.25, 0.5))]]
-    for policy in runs.rows["intcem"]["curves"]["true"]:
-        pairs = ((model, share) for model in ("intcem", "cem") for share in (0.25, 0.5))
-        rows.append([policy, *(cell(runs.at(s, m, policy)) if runs.has(m, policy) else "" for m, s in pairs)])
+    columns = list(product(("intcem", "cem"), (0.25, 0.5)))
+    rows = [[name, *(f"{model}, {share:.0%}" for model, share in columns)]]
+    for policy in (policy for policy in NAMES if policy != "random"):
+        cells = [cell(runs.at(share, model, policy)) if runs.has(model, policy) else "" for model, share in columns]
+        if any(cells):
+            rows.append([policy, *beside(cells, published.POLICIES.get(name, {}).get(policy, ()))])
     show(rows)
 
 
@@ -99,6 +107,8 @@ def intcem_claims(runs):
     yield "The learnt policy matches CooP", learned - runs.area("intcem", "coop"), -0.5
     yield "End to end beats cloning", learned - runs.area("intcem", "cloned-skyline"), 0
     yield "Random overtakes CEM's Skyline", runs.at(1, "intcem") - runs.curves("cem", "skyline").max(1), 0
+    if runs.has("intcem-no-policy"):
+        yield "Training with ψ helps random questions", runs.area("intcem") - runs.area("intcem-no-policy"), 0
     yield "Leaks more than CEM", runs.figure("intcem", "impurity") - runs.figure("cem", "impurity"), 0
     for expert, title in (("30% wrong", "30% wrong answers"), ("adversary", "an adversary")):
         if runs.has("cem", "random", expert):
@@ -131,6 +141,7 @@ def latent_claims(runs, training):
     concepts = np.mean([runs.figure(model, "concept_rmse") for model in models], 0)
     yield "Latent units lower the error", plain[:, 0] - curves[..., 0].mean(0)
     yield "They improve C RMSE", runs.figure("cbm", "concept_rmse") - concepts
+    yield "They lower it with all answers", plain[:, -1] - curves[..., -1].mean(0)
     yield "Answers stay effective", (curves[..., 0] - curves[..., -1]).mean(0)
     yield "A larger λ costs accuracy", curves[-1, :, 0] - curves[0, :, 0]
 
@@ -183,8 +194,7 @@ def main(folder, pictures=None):
     intcem_table(tasks)
     for name, runs in (tasks | {"cells-finetuned": read("cells-finetuned")}).items():
         models_table(name, runs)
-    for name in CLASS_TASKS[:2]:
-        policies_table(name, tasks[name])
+        policies_table(name, runs)
     latent_table(sets)
     for name, title in (NODULES | {"nodules-latent-width": "Frozen features"}).items():
         nodules_table(title, read(name))

@@ -83,7 +83,7 @@ async def _refuse(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         detail = " ".join(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}." for problem in error.errors())
     detail = detail.encode(errors="backslashreplace").decode()
-    return JSONResponse({"detail": detail}, _STATUSES.get(type(error), 422))  # type: ignore[arg-type]
+    return JSONResponse({"detail": detail}, _STATUSES.get(type(error), 422))
 
 
 def _review_routes(desk: Desk) -> APIRouter:

@@ -1,0 +1,43 @@
+"""IntCEM's published means on its MNIST tasks, in percent, as printed in Tables 1 and 6.4 to 6.7."""
+
+MODELS = {
+    # No answers; 25%, 50% and all, in random order; concept balanced accuracy; Oracle Impurity Score.
+    "mnist-add": {
+        "intcem": (92.07, 93.78, 95.70, 99.51, 85.26, 30.97),
+        "cem": (90.13, 91.66, 93.36, 96.68, 85.51, 28.25),
+        "cbm": (79.25, 86.47, 88.66, 94.84, 89.73, 13.14),
+        "cbm-logit": (86.09, 79.86, 80.69, 81.92, 89.21, 20.96),
+        "cbm-independent": (87.66, 84.11, 85.71, 88.43, 82.29, None),
+        "cbm-sequential": (83.20, 88.88, 90.87, 94.58, 82.29, None),
+    },
+    "mnist-add-incomplete": {
+        "intcem": (89.43, 90.88, 92.07, 94.99, 87.13, 36.73),
+        "cem": (86.61, 88.22, 89.13, 91.53, 86.98, 34.09),
+        "cbm": (76.61, 84.68, 85.73, 91.28, 91.15, 13.28),
+        "cbm-logit": (84.03, 77.59, 77.96, 79.21, 90.88, 26.12),
+        "cbm-independent": (86.49, 86.06, 86.87, 89.36, 87.58, None),
+        "cbm-sequential": (85.23, 87.53, 88.58, 91.54, 87.58, None),
+    },
+}
+
+POLICIES = {
+    # IntCEM at 25% and 50%, then CEM at the same.
+    "mnist-add": {
+        "learned": (94.75, 96.71, None, None),
+        "coop": (93.16, 94.74, 91.06, 92.54),
+        "ucp": (94.07, 96.60, 92.17, 94.22),
+        "cva": (93.14, 95.70, 91.39, 93.05),
+        "cvi": (95.14, 96.97, 92.13, 94.17),
+        "cloned-skyline": (93.20, 94.56, None, None),
+        "skyline": (99.93, 100.00, 99.05, 99.61),
+    },
+    "mnist-add-incomplete": {
+        "learned": (91.69, 92.98, None, None),
+        "coop": (90.09, 91.31, 87.63, 88.89),
+        "ucp": (91.03, 92.82, 88.53, 89.97),
+        "cva": (90.11, 91.70, 88.21, 89.19),
+        "cvi": (91.52, 93.53, 88.37, 89.59),
+        "cloned-skyline": (90.18, 91.56, None, None),
+        "skyline": (98.48, 99.11, 95.06, 96.17),
+    },
+}
