@@ -13,19 +13,18 @@ import pandas as pd
 
 import coachable
 from coachable import Guarantee, Settings
+from coachable._utils.files import write_text
+from coachable._utils.text import markdown_table
 from coachable.config import read_config
-from coachable.evaluation.trial import trace
-from coachable.files import write_text
-from coachable.model import parts
-from coachable.replaying import estimated_weighing, rated
-from coachable.text import markdown_table
+from coachable.posthoc.reliability import estimated_belief, rated
+from coachable.scoring.trace import trace
 
 SEEDS = (0, 1, 2)
 RESNET = "resnet18.a1_in1k"
 
 
 def curve(model, policy=None, cases=None, **options):
-    policy = policy or parts(model).default_policy()
+    policy = policy or model.default_policy()
     return coachable.evaluate(model, cases, policies=[policy], draws=options.pop("draws", 1), **options).curves[policy]
 
 
@@ -71,11 +70,11 @@ def birds(folder, seed):
     model = coachable.train(data, Settings(backbone=RESNET, seed=seed))
     yield from ingredients(model, 0.0, "True")
     yield from ingredients(model, 0.1, "10% wrong")
-    inner, crowd = parts(model), folder / "cub100/crowd_answers.csv"
+    inner, crowd = model, folder / "cub100/crowd_answers.csv"
     yield "Crowd: the papers' IntCEM", curve(model, "learned", answers=crowd, evidence=False, reliability=1.0)
     ratings, policy = inner.ratings(crowd), inner.policy(inner.default_policy())
-    weighing = estimated_weighing(inner, ratings, data.test, evidence=True)
-    val, test = (trace(model.network, weighing, policy, rated(inner, c, ratings)[1]) for c in (data.val, data.test))
+    belief = estimated_belief(inner, ratings, data.test, evidence=True)
+    val, test = (trace(model.network, belief, policy, rated(inner, c, ratings)[1]) for c in (data.val, data.test))
     on_test, budget = test.curve(model.schema.target), val.curve(model.schema.target).argmax()
     yield "Crowd: **default**", on_test.tolist()
     yield "Crowd: lowest point against the start", [on_test.min() - on_test[0]]
@@ -87,16 +86,16 @@ def nodules(folder, seed):
     options = {"input": "image", "images": "images", "target": "malignancy", "group": "patient"}
     data = coachable.read_table(folder / "lidc/nodules.csv", **options)
     model = coachable.train(data, Settings(backbone=RESNET, image_size=64, seed=seed))
-    inner, readers = parts(model), pd.read_csv(folder / "lidc/readers.csv")
+    inner, readers = model, pd.read_csv(folder / "lidc/readers.csv")
     by_nodule = readers.groupby("image").malignancy
     others = ((by_nodule.transform("sum") - readers.malignancy) / (by_nodule.transform("count") - 1)).to_numpy()
     ratings, target = inner.ratings(readers[np.isfinite(others)]), model.schema.target
     standardised = ((others[np.isfinite(others)] - target.mean) / target.std).astype(np.float32)
-    trial = replace(rated(inner, data.test, ratings)[1], target=standardised[ratings.join(data.test.ids)[1]])
-    rules = {"the papers' IntCEM": ("learned", inner.weighing(evidence=False))}
-    rules["**default**"] = inner.default_policy(), estimated_weighing(inner, ratings, data.test, evidence=True)
-    for name, (policy, weighing) in rules.items():
-        traced = trace(model.network, weighing, inner.policy(policy), trial)
+    encoded = replace(rated(inner, data.test, ratings)[1], target=standardised[ratings.join(data.test.ids)[1]])
+    rules = {"the papers' IntCEM": ("learned", inner.belief(evidence=False))}
+    rules["**default**"] = inner.default_policy(), estimated_belief(inner, ratings, data.test, evidence=True)
+    for name, (policy, belief) in rules.items():
+        traced = trace(model.network, belief, inner.policy(policy), encoded)
         yield f"One radiologist: {name}", traced.curve(target).tolist()
 
 
@@ -106,12 +105,12 @@ def mnist(folder, seed):
     model = coachable.train(
         coachable.read_task("mnist-add", folder / "mnist"), Settings(**shared | untethered, seed=seed)
     )
-    inner = parts(model)
-    trial, target = inner.trial(inner.split("test")), model.schema.target
+    inner = model
+    encoded, target = inner.encode(inner.split("test")), model.schema.target
 
     def auc(policy, evidence):
         chosen = inner.policy(policy)
-        return trace(model.network, inner.weighing(evidence=evidence), chosen, trial).curve(target)
+        return trace(model.network, inner.belief(evidence=evidence), chosen, encoded).curve(target)
 
     default, plain = (auc(inner.default_policy(evidence), evidence) for evidence in (True, False))
     yield "The papers' IntCEM", auc("learned", False).tolist()

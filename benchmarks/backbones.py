@@ -14,7 +14,6 @@ import numpy as np
 
 import coachable
 from coachable.config import read_config, read_configured
-from coachable.model import parts
 
 
 def subsample(cases, rows, target):
@@ -23,7 +22,7 @@ def subsample(cases, rows, target):
 
 def seconds_per_image(model, cases, images=24):
     inputs, start = cases.inputs.take(np.arange(images)), time.process_time()
-    parts(model).encoder.features(inputs, cache=False)
+    model.encoder.features(inputs, cache=False)
     return (time.process_time() - start) / images
 
 

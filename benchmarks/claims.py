@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from benchmarks import published
+from coachable._utils.text import markdown_table
 from coachable.asking.policies import NAMES
-from coachable.text import markdown_table
 
 CLASS_TASKS = ("mnist-add", "mnist-add-incomplete", "cells", "birds", "birds-incomplete")
 NODULES = {"nodules": "Six concepts", "nodules-incomplete": "Three concepts"}

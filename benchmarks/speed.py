@@ -22,12 +22,12 @@ import coachable
 from benchmarks import rivals
 from benchmarks.timing import Line, costs, duration, faster, race
 from benchmarks.workloads import CUB, MNIST_ADD, Shape, our_curve, our_step
-from coachable.data.inputs import Images
-from coachable.encoder import make_encoder
 from coachable.evaluation.leakage import oracle_impurity
+from coachable.features.encoder import make_encoder
+from coachable.inputs.kinds import Images
 from coachable.nn.backbones import Architecture, Backbone
 from coachable.training import lightning_loop
-from coachable.training.examples import Schedule, TrainingBatches
+from coachable.training.batches import Schedule, TrainingBatches
 from coachable.training.optimisation import make_optimizer
 from coachable.training.validation import summed_validation_loss
 

@@ -9,14 +9,15 @@ from torch import nn
 
 import coachable
 from coachable.asking import policies
-from coachable.data.inputs import Arrays
-from coachable.data.options import ConceptOptions
-from coachable.evaluation.trial import Trial, trace
+from coachable.asking.encoded_cases import EncodedCases
+from coachable.inputs.kinds import Arrays
+from coachable.scoring.trace import trace
+from coachable.tables.options import ConceptOptions
 from coachable.tasks import cub, mnist
 from coachable.tasks.building import cases_of, data_of
 from coachable.training.objectives import Draws, InterventionAware, Joint, gumbel_noise
 from coachable.training.optimisation import make_optimizer
-from tests.builders import blank_tuning, ticks_schema, trial_of, untrained
+from tests.builders import blank_fitted, encoded_of, ticks_schema, untrained
 
 HORIZON = 3
 
@@ -83,12 +84,12 @@ def our_step(shape, model, backbone=None, inputs=None, wrap=lambda function: fun
 
 def our_curve(shape, policy):
     network, _, batch = shape.build("intcem")
-    backbone, tuning, trial = shape.backbone(), blank_tuning(network.eval()), trial_of(batch)
+    backbone, fitted, encoded = shape.backbone(), blank_fitted(network.eval()), encoded_of(batch)
 
     @torch.no_grad()
     def curve():
-        encoded = Trial(backbone(batch.inputs).numpy(), trial.seeds, trial.answers, trial.target)
-        return trace(network, tuning.plain(), policies.by_name(policy, network, tuning), encoded).curve(
+        cases = EncodedCases(backbone(batch.inputs).numpy(), encoded.seeds, encoded.answers, encoded.target)
+        return trace(network, fitted.plain(), policies.by_name(policy, network, fitted), cases).curve(
             network.schema.target
         )
 

@@ -9,9 +9,9 @@ from PIL import Image
 
 import coachable
 from coachable.asking.answers import Answers
-from coachable.asking.chance import seeds_of
-from coachable.asking.tuning import Choices, Tuning
-from coachable.evaluation.trial import Trial
+from coachable.asking.encoded_cases import EncodedCases
+from coachable.asking.fitted import Choices, Fitted
+from coachable.asking.seeds import seeds_of
 from coachable.nn import ConceptNetwork
 from coachable.schema import Concept, Schema
 from coachable.training.losses import Batch, Losses
@@ -51,13 +51,13 @@ def untrained(schema, features=6, cases=16, seed=0, **fields):
     return network, Losses(schema, settings, Answers(labels, batch.known), target), batch
 
 
-def trial_of(batch):
+def encoded_of(batch):
     seeds = seeds_of(map(str, range(len(batch.target))))
-    return Trial(batch.inputs.numpy(), seeds, batch.labels.numpy(), batch.target.numpy())
+    return EncodedCases(batch.inputs.numpy(), seeds, batch.labels.numpy(), batch.target.numpy())
 
 
-def blank_tuning(network):
-    return Tuning(network, Choices())
+def blank_fitted(network):
+    return Fitted(network, Choices())
 
 
 def toy_frame(rows=300, seed=0, noise=1.0):

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coachable.asking import policies
-from coachable.evaluation.trial import trace
+from coachable.scoring.trace import trace
 from coachable.training.losses import Batch
 from coachable.training.objectives import Draws, InterventionAware, Joint
-from tests.builders import blank_tuning, ticks_schema, trial_of, untrained
+from tests.builders import blank_fitted, encoded_of, ticks_schema, untrained
 from tests.transcription import Paper
 
 WIDTHS = [3, 1, 2, 3, 1, 4]
@@ -73,8 +73,8 @@ def test_the_task_loss_alone_reaches_the_policy():
 @pytest.mark.parametrize("policy", ["skyline", "coop", "learned", "ucp"])
 def test_curves(policy, head_layers):
     network, _, batch = untrained(ticks_schema(WIDTHS, 5), cases=40, head_layers=head_layers)
-    tuning = blank_tuning(network.eval())
-    traced = trace(network, tuning.plain(), policies.by_name(policy, network, tuning), trial_of(batch))
+    fitted = blank_fitted(network.eval())
+    traced = trace(network, fitted.plain(), policies.by_name(policy, network, fitted), encoded_of(batch))
     network, batch = in_double(network, batch)
     order, accuracy = Paper(network).curve(batch.inputs, batch.labels, batch.target, policy)
     np.testing.assert_array_equal(traced.order, order)

@@ -7,8 +7,7 @@ import torch
 import coachable
 from coachable.asking import policies
 from coachable.asking.answers import Answers
-from coachable.evaluation.trial import trace
-from coachable.model import parts
+from coachable.scoring.trace import trace
 from coachable.settings import MODELS
 from tests.builders import QUICK, TARGETS, toy_data, toy_frame
 
@@ -27,29 +26,29 @@ def trained(request):
         frame.loc[np.random.default_rng(seed).random(len(frame)) < 0.15, column] = None
     data = toy_data(target, frame, ignore=KINDS[kinds])
     model = coachable.train(data, coachable.Settings(**QUICK | VARIANTS[variant]))
-    return model, data, parts(model).trial(data.test)
+    return model, data, model.encode(data.test)
 
 
-def traces(model, trial, evidence=True):
-    found = {name: policies.by_name(name, model.network, parts(model).tuning) for name in model.policies}
-    return {name: trace(model.network, parts(model).weighing(0.9, evidence), p, trial) for name, p in found.items()}
+def traces(model, encoded, evidence=True):
+    found = {name: policies.by_name(name, model.network, model.fitted) for name in model.policies}
+    return {name: trace(model.network, model.belief(0.9, evidence), p, encoded) for name, p in found.items()}
 
 
 def test_a_rows_result_does_not_depend_on_its_batch(trained):
-    model, _, trial = trained
+    model, _, encoded = trained
     rows = np.array([7, 2])
-    apart = traces(model, trial.take(rows))
-    for name, together in traces(model, trial).items():
-        np.testing.assert_allclose(apart[name].verdicts, together.verdicts[rows], atol=1e-4, err_msg=name)
+    apart = traces(model, encoded.take(rows))
+    for name, together in traces(model, encoded).items():
+        np.testing.assert_allclose(apart[name].decision_values, together.decision_values[rows], atol=1e-4, err_msg=name)
 
 
 @pytest.mark.parametrize("evidence", [True, False])
 def test_each_concept_is_asked_once_and_all_policies_end_alike(trained, evidence):
-    model, _, trial = trained
-    results = traces(model, trial, evidence)
+    model, _, encoded = trained
+    results = traces(model, encoded, evidence)
     for name, traced in results.items():
         assert (np.sort(traced.order, 1) == np.arange(len(model.schema.concepts))).all(), name
-        np.testing.assert_allclose(traced.verdicts[:, -1], results["random"].verdicts[:, -1], atol=1e-4)
+        np.testing.assert_allclose(traced.decision_values[:, -1], results["random"].decision_values[:, -1], atol=1e-4)
         np.testing.assert_allclose(traced.confidence[:, -1], results["random"].confidence[:, -1], atol=1e-4)
 
 
@@ -63,11 +62,11 @@ def test_saving_and_loading_changes_nothing(trained, tmp_path):
 
 
 def test_only_an_oracle_sees_labels(trained):
-    model, _, trial = trained
-    other = trial.take(np.roll(np.arange(len(trial)), 1))
-    relabelled = type(trial)(trial.features, trial.seeds, trial.answers, other.target)
-    reanswered = type(trial)(trial.features, trial.seeds, other.answers, other.target)
-    usual, without_target, without_either = (traces(model, t) for t in (trial, relabelled, reanswered))
+    model, _, encoded = trained
+    other = encoded.take(np.roll(np.arange(len(encoded)), 1))
+    relabelled = type(encoded)(encoded.features, encoded.seeds, encoded.answers, other.target)
+    reanswered = type(encoded)(encoded.features, encoded.seeds, other.answers, other.target)
+    usual, without_target, without_either = (traces(model, t) for t in (encoded, relabelled, reanswered))
     for name in set(model.policies) - {"skyline"}:
         np.testing.assert_array_equal(usual[name].order, without_target[name].order, err_msg=name)
         np.testing.assert_array_equal(usual[name].order[:, 0], without_either[name].order[:, 0], err_msg=name)
@@ -76,9 +75,9 @@ def test_only_an_oracle_sees_labels(trained):
 
 
 def test_skylines_first_pick_equals_brute_force(trained):
-    model, _, trial = trained
-    network, labels, target = model.network, Answers.of(trial.answers), torch.tensor(trial.target)
-    encoding, merits = trial.encoding(network), []
+    model, _, encoded = trained
+    network, labels, target = model.network, Answers.of(encoded.answers), torch.tensor(encoded.target)
+    encoding, merits = encoded.encoding(network), []
     for span in model.schema.spans:
         known = torch.zeros_like(labels.known)
         known[:, span] = labels.known[:, span]
@@ -86,25 +85,27 @@ def test_skylines_first_pick_equals_brute_force(trained):
         numeric = model.schema.target.is_numeric
         merits.append(-(outputs[:, 0] - target).abs() if numeric else outputs.softmax(1)[range(len(target)), target])
     merits = torch.stack(merits, 1)
-    picks = trace(network, parts(model).weighing(evidence=False), policies.skyline, trial, 1).order[:, 0]
+    picks = trace(network, model.belief(evidence=False), policies.skyline, encoded, 1).order[:, 0]
     torch.testing.assert_close(merits[range(len(picks)), picks], merits.amax(1))
 
 
 def test_a_case_follows_the_same_course_as_a_curve(trained):
-    model, data, trial = trained
-    row = int(np.isfinite(trial.answers).all(1).argmax())
+    model, data, encoded = trained
+    row = int(np.isfinite(encoded.answers).all(1).argmax())
     cells = {name: column.cells()[row] for name, column in data.test.table.columns.items()}
     cells["marks"] = [mark for mark in ("dots", "stripes") if cells[f"marks::{mark}"] == "1"]
-    case = model.open({name: cells[name] for name in parts(model).layout.input}, reliability=0.9)
-    traced = traces(model, trial.take(np.array([row])))[parts(model).default_policy()]
+    case = model.open({name: cells[name] for name in model.layout.input}, reliability=0.9)
+    traced = traces(model, encoded.take(np.array([row])))[model.default_policy()]
     for concept in traced.order[0]:
         name = model.schema.names[concept]
-        assert case.next_question().concept == name or parts(model).default_policy() == "random"
+        assert case.next_question().concept == name or model.default_policy() == "random"
         case.answer(name, cells[name])
     assert case.next_question() is None
     if model.schema.target.is_numeric:
         target = model.schema.target
-        assert case.prediction.label == pytest.approx(traced.verdicts[0, -1] * target.std + target.mean, abs=1e-4)
+        assert case.prediction.label == pytest.approx(
+            traced.decision_values[0, -1] * target.std + target.mean, abs=1e-4
+        )
     else:
         assert case.prediction.probability == pytest.approx(traced.confidence[0, -1], abs=1e-4)
 

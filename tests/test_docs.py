@@ -12,11 +12,12 @@ import pytest
 import typer
 
 import coachable
-from coachable import encoder, learning
 from coachable.cli import app
 from coachable.config import read_config
-from coachable.review import server
+from coachable.features import encoder
+from coachable.review.web import server
 from coachable.tasks import digits
+from coachable.training import train as training
 from tests.builders import write_pictures
 
 ROOT = Path(__file__).parents[1]
@@ -33,17 +34,17 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 @pytest.fixture(autouse=True, scope="module")
 def _small_and_offline():
-    def review(desk, *_):
+    def review(service, *_):
         """In place of the server and a person, the last case is reviewed."""
-        number = sum(desk.queue.tally().values())
-        if not (seen := desk.look(number, "expert")).revision:
-            desk.answer(number, "expert", 0, seen.question.concept, seen.question.values[0], False, False)
-            desk.decide(number, "expert", 1, seen.prediction.label)
+        number = sum(service.queue.tally().values())
+        if not (seen := service.look(number, "expert")).revision:
+            service.answer(number, "expert", 0, seen.question.concept, seen.question.values[0], False, False)
+            service.decide(number, "expert", 1, seen.prediction.label)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(encoder, "DEFAULT_IMAGE_BACKBONE", "none")
-        patch.setattr(learning, "_DEFAULT_STEPS", 1)
-        patch.setattr("coachable.fitting.networks._DEMONSTRATIONS", 10)
+        patch.setattr(training, "_DEFAULT_STEPS", 1)
+        patch.setattr("coachable.posthoc.networks._DEMONSTRATIONS", 10)
         patch.setattr(digits, "SIZES", {"train": 60, "val": 30, "test": 30})
         patch.setattr(server, "listen", lambda *_: io.BytesIO())
         patch.setattr(server, "run", review)

@@ -3,24 +3,29 @@ import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
-TOP_LEVEL = None
-LAYERS = ["cli", "review", "report", TOP_LEVEL, "fitting", "training", "evaluation", "encoder", "asking", "nn"]
-LAYERS += ["tasks", "data", "settings", "schema", "console", "files", "text", "spelling", "errors"]
+SOURCE = Path(__file__).parents[1] / "src/coachable"
+LAYERS = ["cli", "review.web", "review", "review.store", "report", "comparison", "config", "evaluation", "training"]
+LAYERS += ["posthoc", "model", "scoring", "asking", "features", "nn", "tasks", "data", "inputs", "tables"]
+LAYERS += ["settings", "schema", "_utils", "errors"]
 
 
-def depth(part):
-    return LAYERS.index(part if part in LAYERS else TOP_LEVEL)
+def layer_of(module):
+    """Its position in LAYERS. A package that is not listed there is an error."""
+    parts = module.split(".")
+    return LAYERS.index(".".join(parts[:2]) if ".".join(parts[:2]) in LAYERS else parts[0])
+
+
+def imported_modules(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("coachable"):
+            yield from (f"{node.module}.{alias.name}".removeprefix("coachable.") for alias in node.names)
 
 
 def test_imports_only_run_down():
     upward = []
-    for path in (ROOT / "src/coachable").rglob("*.py"):
-        own = path.relative_to(ROOT / "src/coachable").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("coachable") and own != "__main__":
-                parts = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                upward += [(path.name, part) for part in parts if depth(part) < depth(own)]
+    for path in set(SOURCE.rglob("*.py")) - set(SOURCE.glob("__*__.py")):
+        own = layer_of(".".join(path.relative_to(SOURCE).with_suffix("").parts))
+        upward += [(path.name, module) for module in imported_modules(path) if layer_of(module) < own]
     assert upward == []
 
 

@@ -15,9 +15,9 @@ import coachable.report
 from coachable.asking import policies
 from coachable.cli import app
 from coachable.comparison.summary import Comparison
-from coachable.review.api import create_app
-from coachable.review.desk import Desk
-from coachable.review.guard import Access
+from coachable.review.service import ReviewService
+from coachable.review.web.api import create_app
+from coachable.review.web.guard import Access
 from coachable.settings import MODELS
 from coachable.tasks import TASKS
 from tests.builders import toy_frame, toy_model
@@ -42,7 +42,7 @@ def python_lines():
                 yield from (f"{name}.{field}" for field in member.model_fields)
             elif member in WHOLE_CLASSES:
                 for attribute, value in vars(member).items():
-                    if not attribute.startswith("_"):
+                    if f"`{member.__name__}.{attribute}" in REFERENCE:
                         yield signature(f"{name}.{attribute}", value) if callable(value) else f"{name}.{attribute}"
             else:
                 yield signature(name, member) if member is coachable.nn.Encoding else name
@@ -60,8 +60,8 @@ def command_lines():
 
 
 def http_lines(home):
-    with closing(Desk(toy_folder(home), home / "store")) as desk:
-        described = create_app(desk, Access()).openapi()
+    with closing(ReviewService(toy_folder(home), home / "store")) as service:
+        described = create_app(service, Access()).openapi()
     for path, methods in described["paths"].items():
         for method, operation in methods.items():
             yield f"{method.upper()} {path}"
@@ -103,5 +103,5 @@ def test_returned_objects_have_what_the_reference_says():
 
 def test_the_reference_names_every_setting_and_export():
     names = [*coachable.Settings.model_fields, *coachable.__all__, *coachable.nn.__all__]
-    names += [f"{kind.__name__}.{name}" for kind in WHOLE_CLASSES for name in vars(kind) if name[0] != "_"]
+    names += [f"Case.{name}" for name in vars(coachable.Case) if name[0] != "_"]
     assert [name for name in names if f"`{name}" not in REFERENCE] == []

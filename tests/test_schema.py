@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coachable import InputError
+from coachable._utils.spelling import number, value_key
+from coachable._utils.text import as_csv, printable
 from coachable.schema import Concept
-from coachable.spelling import number, value_key
-from coachable.text import as_csv, printable
 from tests.builders import MIXED
 
 ROUND, COLOUR, MARKS, GRADE, WEIGHT = MIXED.concepts

@@ -14,8 +14,7 @@ from safetensors import safe_open
 
 import coachable
 from coachable.config import read_config, read_configured
-from coachable.model import parts
-from coachable.review.desk import Desk
+from coachable.review.service import ReviewService
 
 STORED = Path(__file__).with_name("stored")
 
@@ -50,11 +49,11 @@ def image_model_results():
 
 
 def review_results():
-    with closing(Desk(Path("model-v1"), Path("review-v1"))) as desk:
-        reviews = [desk.look(number, name) for number, name in ((1, "first"), (1, "second"), (2, "first"))]
+    with closing(ReviewService(Path("model-v1"), Path("review-v1"))) as service:
+        reviews = [service.look(number, name) for number, name in ((1, "first"), (1, "second"), (2, "first"))]
         answers = [asdict(answer) for review in reviews for answer in review.answers]
         return {
-            "tally": desk.queue.tally(),
+            "tally": service.queue.tally(),
             "revisions": [review.revision for review in reviews],
             "decisions": [str(review.decision) for review in reviews],
             "answers": [repr([a["concept"], a["value"], a["unsure"], a["override"]]) for a in answers],
@@ -80,7 +79,7 @@ def test_an_answer_database_of_version_1(copy, cli):
 def test_a_config_of_version_1(copy, cli):
     assert cli("train", "--config", "config-v1.toml", "--out", "model").status == 0
     model = coachable.load("model")
-    colour, guarantee = model.schema.concepts[1], parts(model).tuning.choices.stopping.guarantee
+    colour, guarantee = model.schema.concepts[1], model.fitted.choices.stopping.guarantee
     assert model.schema.names == ["round", "colour", "marks", "grade", "weight"]
     assert (colour.kind, colour.values, colour.cost) == ("ordinal", ("red", "green", "blue"), 2)
     assert (colour.wording, model.schema.target.name) == ("Which colour?", "label")
@@ -93,7 +92,7 @@ def test_a_checkpoint_of_version_1_goes_on_after_its_last_epoch(copy):
         stored = json.loads(file.metadata()["header"])["history"]
     config = read_config(Path("config-v1.toml"))
     settings = coachable.Settings(**config["train"])
-    history = parts(coachable.train(read_configured(config["data"]), settings, checkpoint="checkpoint-v1")).history
+    history = coachable.train(read_configured(config["data"]), settings, checkpoint="checkpoint-v1").history
     assert [epoch.model_dump() for epoch in history[:-1]] == stored
     assert history[-1].validation_loss == expected("checkpoint-v1", 5e-3)["last_loss"]  # Training varies by torch.
 

@@ -54,9 +54,9 @@ class Paper:
         """§3.2: f(g(x, μ ∨ 1_i, c))_y for every i."""
         scores = []
         for i in range(len(self.groups)):
-            trial = mu.clone()
-            trial[:, i] = 1
-            scores.append(self.logits(zeta, trial, c).softmax(1)[range(len(y)), y])
+            encoded = mu.clone()
+            encoded[:, i] = 1
+            scores.append(self.logits(zeta, encoded, c).softmax(1)[range(len(y)), y])
         return torch.stack(scores, 1)
 
     @torch.no_grad()

@@ -8,28 +8,28 @@ if TYPE_CHECKING:
     from coachable.asking.state import State
     from coachable.asking.stopping import Guarantee
     from coachable.comparison import compare
+    from coachable.data.read import read_table
     from coachable.errors import InputError
-    from coachable.evaluating import evaluate
-    from coachable.learning import train
-    from coachable.model import Model, load
-    from coachable.reading import read_table
+    from coachable.evaluation.evaluate import evaluate
+    from coachable.model.model import Model, load
     from coachable.settings import Settings
     from coachable.tasks import read_task
+    from coachable.training.train import train
 
 # Names load on first use, so that `coachable --help` does not wait for torch.
 _HOMES = {
     "Case": "asking.case",
     "Guarantee": "asking.stopping",
     "InputError": "errors",
-    "Model": "model",
+    "Model": "model.model",
     "Settings": "settings",
     "State": "asking.state",
     "compare": "comparison",
-    "evaluate": "evaluating",
-    "load": "model",
-    "read_table": "reading",
+    "evaluate": "evaluation.evaluate",
+    "load": "model.model",
+    "read_table": "data.read",
     "read_task": "tasks",
-    "train": "learning",
+    "train": "training.train",
 }
 
 __all__ = [

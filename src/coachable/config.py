@@ -8,18 +8,18 @@ from typing import Any
 
 import tomli_w
 
+from coachable._utils.console import log
+from coachable._utils.files import write_text
 from coachable.asking.stopping import Guarantee
-from coachable.console import log
 from coachable.data.cases import Data
-from coachable.data.formats import load_table, read_text
-from coachable.data.guessing import likely_input, likely_target
-from coachable.data.options import DataOptions
-from coachable.data.table import Table
+from coachable.data.infer_schema import likely_input, likely_target
+from coachable.data.read import read_described
 from coachable.errors import InputError, listed, unknown
-from coachable.files import write_text
-from coachable.reading import read_described
 from coachable.schema import Concept
 from coachable.settings import Settings
+from coachable.tables.load import load_table, read_text
+from coachable.tables.options import DataOptions
+from coachable.tables.table import Table
 from coachable.tasks import TASKS, read_task
 
 FORMAT_VERSION = 1

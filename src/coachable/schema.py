@@ -9,8 +9,8 @@ from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from coachable._utils.spelling import folded, number, truth, value_key
 from coachable.errors import InputError, invalid, suggestion, unknown
-from coachable.spelling import folded, number, truth, value_key
 
 Kind: TypeAlias = Literal["binary", "categorical", "multilabel", "ordinal", "continuous"]
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import kstest
 
-from coachable.asking.chance import reseeded, seeds_of, uniform
-from coachable.asking.experts import adversary, sometimes_wrong
+from coachable.asking.seeds import reseeded, seeds_of, uniform
+from coachable.asking.simulated_experts import adversary, sometimes_wrong
 from tests.builders import MIXED
 
 SEEDS = seeds_of(map(str, range(20_000)))

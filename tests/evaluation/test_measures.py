@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 from sklearn import metrics as truth
 
 import coachable
-from coachable.evaluation.leakage import oracle_impurity
-from coachable.evaluation.metrics import area, auc, balanced_accuracy
-from coachable.evaluation.reliance import reliance
+from coachable.evaluation.leakage import oracle_impurity, reliance
+from coachable.scoring.metrics import area, auc, balanced_accuracy
 from tests.builders import MIXED, toy_frame, toy_model, untrained
 
 

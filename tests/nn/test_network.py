@@ -20,10 +20,10 @@ def test_answers_add_up_in_the_first_layer(widths, model, seed):
     encoding, layer = network.encode(batch.inputs), network.head.first
     mask = (torch.rand(len(encoding), len(widths)) < 0.5).float()
     shift = encoding.shift(batch.labels, (torch.rand_like(batch.known) < 0.8).float())
-    direct = layer(encoding.vectors(shift * network.slots.spread(mask)), encoding.latent)
+    direct = layer(encoding.vectors(shift * network.slots.expand(mask)), encoding.latent)
     start = layer(encoding.vectors(), encoding.latent)
     by_concept = total(mask, layer.effects(shift.unsqueeze(2) * encoding.direction))
-    by_slot = total(shift * network.slots.spread(mask), layer.slopes(encoding.direction))
+    by_slot = total(shift * network.slots.expand(mask), layer.slopes(encoding.direction))
     torch.testing.assert_close(start + by_concept, direct, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(start + by_slot, direct, atol=1e-4, rtol=1e-4)
 

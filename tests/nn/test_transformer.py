@@ -13,8 +13,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 import coachable
 from coachable import InputError
-from coachable.data.inputs import Texts
-from coachable.model import parts
+from coachable.inputs.kinds import Texts
 from coachable.nn import transformer
 from tests.builders import QUICK, write_pictures
 
@@ -49,12 +48,12 @@ def test_a_text_model_learns_and_opens_without_its_source(hub, tmp_path):
     shutil.rmtree(hub)
     loaded, texts = coachable.load(tmp_path / "model"), ["the food was very very bad 1", "the food was good 2"]
     assert [prediction.label for prediction in loaded.predict(texts)] == ["False", "True"]
-    assert parts(loaded).encoder.backbone.fingerprint() == parts(model).encoder.backbone.fingerprint()
+    assert loaded.encoder.backbone.fingerprint() == model.encoder.backbone.fingerprint()
 
     (tmp_path / "one.txt").write_text(texts[1], encoding="utf-16")
     assert loaded.open(tmp_path / "one.txt").prediction.label == "True"
-    batched = parts(loaded).encoder.features(Texts([*texts, "very " * 1000]))
-    np.testing.assert_allclose(batched[1], parts(model).encoder.features(Texts(texts[1:]), cache=False)[0], atol=1e-5)
+    batched = loaded.encoder.features(Texts([*texts, "very " * 1000]))
+    np.testing.assert_allclose(batched[1], model.encoder.features(Texts(texts[1:]), cache=False)[0], atol=1e-5)
 
 
 def test_neither_a_pickle_nor_a_models_own_code_is_loaded(hub, tmp_path):
@@ -80,7 +79,7 @@ def test_a_vision_transformer_takes_another_image_size(tmp_path, finetune):
     chosen = {"backbone": str(tmp_path / "vit"), "image_size": 8, "finetune": finetune, "workers": 0}
     model = coachable.train(data, coachable.Settings(**QUICK, **chosen))
     model.save(tmp_path / "model")
-    assert parts(model).encoder.frozen != finetune
+    assert model.encoder.frozen != finetune
     assert coachable.load(tmp_path / "model").predict(data.test) == model.predict(data.test)
 
 

@@ -13,8 +13,7 @@ from sklearn.calibration import calibration_curve
 
 import coachable
 from coachable import report
-from coachable.model import parts
-from coachable.report import measures
+from coachable.evaluation import diagnostics
 from coachable.report.examples import examples, said_in_words
 from coachable.report.summary import summarise
 from tests.builders import MIXED, TARGETS, toy_frame, toy_model
@@ -67,7 +66,7 @@ def test_the_summary_states_the_metric_and_the_interval_of_a_bootstrap(target, t
 
 def test_rating_every_case_again_does_not_narrow_the_interval():
     once, thrice = (evaluated(answers=pd.concat([ANSWERS] * times), reliability=1.0) for times in (1, 3))
-    assert measures.change_interval(thrice) == pytest.approx(measures.change_interval(once))
+    assert diagnostics.change_interval(thrice) == pytest.approx(diagnostics.change_interval(once))
 
 
 @pytest.mark.parametrize(
@@ -94,7 +93,7 @@ def test_the_summary_says_how_few_questions_bring_most_of_the_gain():
 
 
 def test_an_oracle_leads_only_alone_and_with_a_warning():
-    assert measures.leading_policy(evaluated(policies=["skyline", "random"])) == "random"
+    assert diagnostics.leading_policy(evaluated(policies=["skyline", "random"])) == "random"
     assert "knows the true label" in summarise(evaluated(policies=["skyline"])).details[-1]
 
 
@@ -153,7 +152,7 @@ def test_the_stopping_table_matches_dialogues_held_one_by_one(tmp_path, blank_pl
     policy, right, asked = "learned", [], 0
     for row in rows:
         row["marks"] = [mark for mark in ("dots", "stripes") if row[f"marks::{mark}"]]
-        case = model.open({name: row[name] for name in parts(model).layout.input})
+        case = model.open({name: row[name] for name in model.layout.input})
         while case.prediction.probability < 0.9 and (question := case.next_question(policy)):
             case.answer(question.concept, row[question.concept])
             asked += 1
@@ -168,8 +167,8 @@ def test_each_rate_of_wrong_answers_is_what_evaluate_gives_for_it(options, exper
     def evaluation(**who):
         return evaluated(policies=["learned"], draws=1, **options, **who)
 
-    monkeypatch.setattr(measures, "FIRST_QUESTIONS", 2)
-    found = measures.WrongAnswers.of(evaluation(**expert))
+    monkeypatch.setattr(diagnostics, "FIRST_QUESTIONS", 2)
+    found = diagnostics.WrongAnswers.of(evaluation(**expert))
     for rate in (0.0, 0.2):
         told, trusting = (evaluation(wrong=rate, reliability=r).curves["learned"] for r in (None, 1.0))
         assert (found.curves[rate], found.ends[rate]) == (told[:3], told[-1])
@@ -178,15 +177,15 @@ def test_each_rate_of_wrong_answers_is_what_evaluate_gives_for_it(options, exper
 
 def test_the_impurity_is_that_of_evaluate_unless_it_would_take_long(monkeypatch):
     plain, asked = evaluated(cases=CASES[:80]), evaluated(cases=CASES[:80], leakage=True)
-    assert measures.impurity(plain) == asked.impurity > 0
-    monkeypatch.setattr(measures, "_IMPURITY_WORK", 100)
-    assert "--leakage" in measures.impurity(plain) and measures.impurity(asked) == asked.impurity
+    assert diagnostics.impurity(plain) == asked.impurity > 0
+    monkeypatch.setattr(diagnostics, "_IMPURITY_WORK", 100)
+    assert "--leakage" in diagnostics.impurity(plain) and diagnostics.impurity(asked) == asked.impurity
 
 
 @pytest.mark.parametrize("options", [{}, {"wrong": 0.4}, {"evidence": False}, {"policies": ["random"]}])
 def test_an_example_is_the_dialogue_that_was_evaluated(options):
     evaluation = evaluated(**options)
-    trace, found = measures.leading_trace(evaluation), examples(evaluation)
+    trace, found = diagnostics.leading_trace(evaluation), examples(evaluation)
     assert sum(example.alike for example in found) == len(FRAME)
     for example in found:
         row = int(example.id) - 1

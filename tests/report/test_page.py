@@ -12,7 +12,7 @@ from PIL import Image
 
 import coachable
 from coachable import report
-from coachable.data.inputs import Arrays, Images, Texts
+from coachable.inputs.kinds import Arrays, Images, Texts
 from coachable.report.previews import preview
 from coachable.settings import MODELS
 from tests.builders import QUICK, TARGETS, toy_data, toy_frame, toy_model, write_pictures

@@ -1,10 +1,10 @@
 import pytest
 from fastapi.testclient import TestClient
 
-from coachable.review.api import create_app
-from coachable.review.desk import Desk
-from coachable.review.guard import Access
-from coachable.review.store import store_folder
+from coachable.review.service import ReviewService
+from coachable.review.store.database import store_folder
+from coachable.review.web.api import create_app
+from coachable.review.web.guard import Access
 
 
 @pytest.fixture
@@ -13,16 +13,16 @@ def open_desk():
     desks = []
 
     def start(model, source=None):
-        desks.append(desk := Desk(model, store_folder(model, None)))
+        desks.append(service := ReviewService(model, store_folder(model, None)))
         if source:
-            desk.fill(source)
-        while desk.ranker.rank_some():
+            service.fill(source)
+        while service.ranker.rank_some():
             pass
-        return desk
+        return service
 
     yield start
-    for desk in desks:
-        desk.close()
+    for service in desks:
+        service.close()
 
 
 @pytest.fixture

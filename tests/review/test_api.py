@@ -69,7 +69,7 @@ def test_of_simultaneous_answers_at_one_revision_exactly_one_counts(open_desk, t
     with ThreadPoolExecutor(6) as pool:
         tries = [pool.submit(desks[i % 2].answer, 1, "ann", 0, "weight", 8.0 + i, False, False) for i in range(6)]
     (accepted,) = (attempt.result() for attempt in tries if not attempt.exception())
-    assert [desk.look(1, "ann") for desk in desks] == [accepted, accepted]
+    assert [service.look(1, "ann") for service in desks] == [accepted, accepted]
 
 
 def test_two_reviewers_never_overwrite_each_other(client):
@@ -92,7 +92,7 @@ def test_an_answer_that_cannot_be_stored_is_not_acknowledged_or_kept(client, mon
 
     ann = Reviewer(client)
     with monkeypatch.context() as patch:
-        patch.setattr("coachable.review.desk.claim", full)
+        patch.setattr("coachable.review.service.claim", full)
         failed = ann.send(1, "answers", concept="round", value=True)
     assert failed.status_code == 503 and "disk is full" in failed.text
     assert (ann.look(1)["revision"], ann.look(1)["answers"]) == (0, [])

@@ -7,8 +7,9 @@ import threading
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from coachable.review import export, server
-from coachable.review.guard import Access
+from coachable.review import export
+from coachable.review.web import server
+from coachable.review.web.guard import Access
 from tests.builders import toy_frame
 from tests.review.setups import picture_folder, rewrite, toy_folder
 
@@ -32,8 +33,8 @@ def visit(browser):
     """Serves a desk on loopback and signs in. A script error, an alert or a request to elsewhere fails the test."""
     context, running, faults = browser.new_context(viewport={"width": 1280, "height": 800}), [], []
 
-    def start(desk, token=None):
-        listener, app = server.listen("127.0.0.1", 0), server.make_server(desk, Access(token))
+    def start(service, token=None):
+        listener, app = server.listen("127.0.0.1", 0), server.make_server(service, Access(token))
         address, thread = server.address(listener), threading.Thread(target=app.run, args=[[listener]])
         thread.start()
         running.append((app, thread))
@@ -74,17 +75,17 @@ def click(page, name, within="body"):
     settle(page)
 
 
-def exported(desk):
-    header, *rows = export.answer_rows(desk.store)
+def exported(service):
+    header, *rows = export.answer_rows(service.store)
     return [{n: cell for n, cell in zip(header, row, strict=True) if not n.startswith("x")} for row in rows]
 
 
 def test_a_whole_review_by_mouse(visit, open_desk, tmp_path):
-    desk = open_desk(toy_folder(tmp_path, rows=2), tmp_path / "table.csv")
-    page, first = visit(desk), desk.queue.page("open", 0, 1)[0]
+    service = open_desk(toy_folder(tmp_path, rows=2), tmp_path / "table.csv")
+    page, first = visit(service), service.queue.page("open", 0, 1)[0]
     question, before = page.locator("#question"), page.locator(".bars").inner_text()
     for _ in range(5):
-        concept = desk.look(first.number, "ann").question.concept
+        concept = service.look(first.number, "ann").question.concept
         expect(question).to_contain_text(concept, ignore_case=True)
         if concept == "marks":
             question.get_by_label("stripes").check()
@@ -99,7 +100,7 @@ def test_a_whole_review_by_mouse(visit, open_desk, tmp_path):
 
     click(page, "Colour", "#concepts")
     click(page, "red", "#question")
-    label = desk.look(first.number, "ann").prediction.label
+    label = service.look(first.number, "ann").prediction.label
     click(page, f"Accept {label}")
     expect(page.locator("#progress-text")).to_have_text("1 of 2 done")
     click(page, "Override")
@@ -108,7 +109,7 @@ def test_a_whole_review_by_mouse(visit, open_desk, tmp_path):
     expect(page.get_by_role("heading", name="All done")).to_be_visible()
 
     said = {"round": None, "colour": "red", "marks": "stripes", "grade": "4", "weight": 12.5, "label": label}
-    assert {"id": first.id, **said} in exported(desk)
+    assert {"id": first.id, **said} in exported(service)
     with page.expect_download() as download:
         click(page, "Export")
     assert f",,red,stripes,4,12.5,{label}" in download.value.path().read_text()
@@ -117,19 +118,19 @@ def test_a_whole_review_by_mouse(visit, open_desk, tmp_path):
 
 def test_a_whole_review_by_keyboard(visit, open_desk, tmp_path):
     rewrite(toy_folder(tmp_path, rows=2), "green", "one")
-    desk = open_desk(tmp_path / "model", tmp_path / "table.csv")
-    page = visit(desk)
+    service = open_desk(tmp_path / "model", tmp_path / "table.csv")
+    page = visit(service)
     press(page, "l")
-    second = desk.queue.page("open", 0, 2)[1]
+    second = service.queue.page("open", 0, 2)[1]
     keys = {"round": "c", "colour": "2 1", "marks": "1 2 1 Enter", "grade": "u 3", "weight": "9 . 5 Enter"}
-    while question := desk.look(second.number, "ann").question:
+    while question := service.look(second.number, "ann").question:
         press(page, *keys.pop(question.concept).split())
     press(page, "o", "ArrowDown", "Enter")
     expect(page.locator("#progress-text")).to_have_text("1 of 2 done")
     settle(page)
-    review = desk.look(second.number, "ann")
+    review = service.look(second.number, "ann")
     said = {"round": None, "colour": "one", "marks": "stripes", "grade": "3", "weight": 9.5}
-    assert exported(desk) == [{"id": second.id, **said, "label": list(review.prediction.probabilities)[1]}]
+    assert exported(service) == [{"id": second.id, **said, "label": list(review.prediction.probabilities)[1]}]
     assert [answer.concept for answer in review.answers if answer.unsure] == ["grade"]
     press(page, "a")
     expect(page.get_by_role("heading", name="All done")).to_be_focused()
@@ -138,14 +139,14 @@ def test_a_whole_review_by_keyboard(visit, open_desk, tmp_path):
 
 
 def test_undo_reload_and_a_lost_reply(visit, open_desk, tmp_path):
-    desk = open_desk(picture_folder(tmp_path), tmp_path / "table.csv")
-    page = visit(desk)
+    service = open_desk(picture_folder(tmp_path), tmp_path / "table.csv")
+    page = visit(service)
     seen = [page.locator("#case").inner_text()]
     page.route("**/answers", lambda route: (route.fetch(), route.abort()), times=1)
     for _ in range(2):
         press(page, "1")
         seen.append(page.locator("#case").inner_text())
-    assert len(set(seen)) == 3 and len(list(export.log_rows(desk.store))) == 1 + 2
+    assert len(set(seen)) == 3 and len(list(export.log_rows(service.store))) == 1 + 2
     page.reload()
     settle(page)
     assert page.locator("#case").inner_text() == seen[2]
@@ -154,7 +155,7 @@ def test_undo_reload_and_a_lost_reply(visit, open_desk, tmp_path):
         assert page.locator("#case").inner_text() == expected
         click(page, "Undo", "#question") if expected != seen[0] else expect(page.locator("#undo")).to_be_disabled()
 
-    desk.answer(desk.queue.hand_out("ann"), "ann", 6, "hue", "red", False, False)
+    service.answer(service.queue.hand_out("ann"), "ann", 6, "hue", "red", False, False)
     press(page, "c")
     expect(page.locator("#alert")).to_contain_text("another window")
     expect(page.locator("#answers")).to_contain_text("red")

@@ -9,7 +9,6 @@ import pytest
 
 import coachable
 from coachable.data.labels import concept_slots
-from coachable.model import parts
 from tests.builders import toy_frame
 from tests.review.setups import ANSWERS, Reviewer, picture_folder, rewrite, toy_folder
 
@@ -35,7 +34,7 @@ def test_evaluate_and_train_read_what_reviewers_said(serve, cli, tmp_path):
     labelled = json.loads(cli("evaluate", model, tmp_path / "rated.csv", "--json").out)
     assert (replayed["cases"], replayed["curves"]["learned"]) == (39, labelled["curves"]["learned"])
     old = coachable.load(model)
-    np.testing.assert_allclose(parts(old).ratings(out).slots, parts(old).ratings(tmp_path / "rated.csv").slots)
+    np.testing.assert_allclose(old.ratings(out).slots, old.ratings(tmp_path / "rated.csv").slots)
 
     options = ["--input", "x*", "--target", "label", "--id", "id", "--epochs", 1]
     assert cli("train", out, *options, "--out", tmp_path / "next").status == 0
@@ -92,7 +91,7 @@ def test_awkward_values_stay_text_and_come_back_whole(serve, tmp_path):
     ann.answer(4, "grade", 2)
     ann.undo(4)
     out.write_bytes(client.get("answers.csv").content)
-    ratings = parts(coachable.load(model)).ratings(out)
+    ratings = coachable.load(model).ratings(out)
     assert ratings.ids == ["4"] and ",'=1+1," in out.read_text()
     np.testing.assert_array_equal(ratings.slots[0], [np.nan, 0, 1, 0, 0, 1, *[np.nan] * 4])
 
@@ -124,4 +123,4 @@ def test_cases_are_found_when_training_set_a_column_id_aside(serve, tmp_path):
     client = serve(model, tmp_path / "table.csv")
     Reviewer(client).answer(4, "round", "no")
     out.write_bytes(client.get("answers.csv").content)
-    assert parts(coachable.load(model)).ratings(out).ids == ["4"]
+    assert coachable.load(model).ratings(out).ids == ["4"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from coachable.review.guard import Access
+from coachable.review.web.guard import Access
 from tests.review.setups import toy_folder
 
 TOKEN = "0123456789abcdef"
@@ -51,7 +51,7 @@ def test_no_other_file_is_served_and_no_long_body_is_read(serve, tmp_path):
 
 @pytest.mark.parametrize("options", [["--host", "0.0.0.0"], ["--allow-host", "review.example"]])
 def test_the_command_goes_beyond_loopback_only_with_a_token(cli, monkeypatch, options):
-    monkeypatch.setattr("coachable.review.server.listen", lambda *_: pytest.fail("It must not listen."))
+    monkeypatch.setattr("coachable.review.web.server.listen", lambda *_: pytest.fail("It must not listen."))
     for token, message in (("", "needs a token"), ("short", "at least 16 characters")):
         monkeypatch.setenv("COACHABLE_TOKEN", token)
         result = cli("serve", "model", *options)

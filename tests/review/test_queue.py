@@ -12,11 +12,13 @@ from PIL import Image
 
 import coachable
 from coachable import InputError
-from coachable.encoder import Encoder
-from coachable.review import pictures, ranking, uploads
-from coachable.review.desk import Desk
-from coachable.review.queue import Queue
-from coachable.review.store import Store, StoreFailure, store_folder
+from coachable.features.encoder import Encoder
+from coachable.review import ranking
+from coachable.review.service import ReviewService
+from coachable.review.store import uploads
+from coachable.review.store.database import Store, StoreFailure, store_folder
+from coachable.review.store.queue import Queue
+from coachable.review.web import pictures
 from tests.builders import toy_frame
 from tests.review.setups import Reviewer, give_rule, picture_folder, rewrite, toy_folder
 
@@ -47,17 +49,17 @@ def test_reviewers_get_different_cases_and_a_passed_one_comes_last(serve, tmp_pa
     ann.decide(first, "a")
     assert ann.next() is None
     assert client.get("cases").json()["progress"] == {"open": 1, "unranked": 0, "done": 2, "unreadable": 0}
-    monkeypatch.setattr("coachable.review.queue.CLAIM_SECONDS", 0)
+    monkeypatch.setattr("coachable.review.store.queue.CLAIM_SECONDS", 0)
     assert ann.next() == second
 
 
 def test_work_can_start_before_the_queue_is_ranked(tmp_path):
-    with closing(Desk(toy_folder(tmp_path, rows=40), tmp_path / "store")) as desk:
-        desk.fill(tmp_path / "table.csv")
-        assert desk.look(desk.queue.hand_out("ann"), "ann").question
-        assert desk.queue.tally()["unranked"] == 39
-        with desk.ranker.in_background():
-            assert desk.queue.tally()["open"] > 1
+    with closing(ReviewService(toy_folder(tmp_path, rows=40), tmp_path / "store")) as service:
+        service.fill(tmp_path / "table.csv")
+        assert service.look(service.queue.hand_out("ann"), "ann").question
+        assert service.queue.tally()["unranked"] == 39
+        with service.ranker.in_background():
+            assert service.queue.tally()["open"] > 1
 
 
 def test_the_backbone_runs_once_per_case_unless_its_file_changes(serve, tmp_path, monkeypatch):
@@ -221,8 +223,8 @@ def test_ranking_goes_on_once_a_failing_store_works_again(tmp_path, monkeypatch)
         return rank_some(ranker, *most) or ranked.set()
 
     monkeypatch.setattr(ranking.Ranker, "rank_some", fails_once)
-    with closing(Desk(toy_folder(tmp_path), tmp_path / "store")) as desk:
-        desk.fill(tmp_path / "table.csv")
-        with desk.ranker.in_background():
+    with closing(ReviewService(toy_folder(tmp_path), tmp_path / "store")) as service:
+        service.fill(tmp_path / "table.csv")
+        with service.ranker.in_background():
             assert ranked.wait(60)
-        assert desk.queue.tally()["open"] == 12
+        assert service.queue.tally()["open"] == 12

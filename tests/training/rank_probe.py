@@ -5,11 +5,11 @@ import os
 import sys
 from pathlib import Path
 
-from coachable import learning, storage
 from coachable.cli import main
-from coachable.model import parts
+from coachable.model import storage
 from coachable.training import lightning_loop, objectives
-from coachable.training.examples import TrainingBatches
+from coachable.training import train as training
+from coachable.training.batches import TrainingBatches
 
 notes = {"horizons": [], "trained": [], "validated": [], "writes": [], "models": []}
 
@@ -31,10 +31,10 @@ if __name__ == "__main__":
     spy(lightning_loop, "summed_validation_loss", "validated", lambda a, total: [a[4].tolist(), total.item()])
     spy(storage, "write", "writes", lambda *_: 1)
     spy(
-        learning,
+        training,
         "train",
         "models",
-        lambda _, m: [[e.validation_loss for e in parts(m).history], repr(m.predict(parts(m).split("test")))],
+        lambda _, m: [[e.validation_loss for e in m.history], repr(m.predict(m.split("test")))],
     )
     try:
         main(sys.argv[1:])

@@ -13,7 +13,6 @@ from safetensors.torch import load_file
 
 import coachable
 from coachable import InputError, Settings
-from coachable.model import parts
 from coachable.training import checkpoints, lightning_loop
 from tests.builders import QUICK, toy_data, write_pictures
 
@@ -69,7 +68,7 @@ def test_resuming_after_ctrl_c_in_any_stage(tmp_path, monkeypatch, fields, epoch
         coachable.train(data, settings, checkpoint=tmp_path / "run")
     assert signal.signal(signal.SIGINT, handler) is signal.default_int_handler
     resumed, unbroken = coachable.train(data, settings, checkpoint=tmp_path / "run"), coachable.train(data, settings)
-    assert parts(resumed).history == parts(unbroken).history
+    assert resumed.history == unbroken.history
     assert resumed.predict(data.test) == unbroken.predict(data.test)
 
 
@@ -86,8 +85,7 @@ def test_a_full_disk_keeps_the_earlier_checkpoint(tmp_path, monkeypatch):
         coachable.train(data, settings, checkpoint=tmp_path / "run")
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
     assert (
-        parts(coachable.train(data, settings, checkpoint=tmp_path / "run")).history
-        == parts(coachable.train(data, settings)).history
+        coachable.train(data, settings, checkpoint=tmp_path / "run").history == coachable.train(data, settings).history
     )
 
     (tmp_path / "run").write_bytes((tmp_path / "run").read_bytes()[:-9])
@@ -107,7 +105,7 @@ def test_training_runs_outside_the_main_thread():
     data, settings = toy_data(), Settings(**QUICK)
     with ThreadPoolExecutor(1) as pool:
         threaded = pool.submit(coachable.train, data, settings).result()
-    assert parts(threaded).history == parts(coachable.train(data, settings)).history
+    assert threaded.history == coachable.train(data, settings).history
 
 
 def test_a_backbone_with_tied_weights_is_checkpointed(tmp_path):

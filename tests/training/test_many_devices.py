@@ -13,8 +13,7 @@ import pytest
 import torch
 
 import coachable
-from coachable.encoder import best_device
-from coachable.model import parts
+from coachable.features.encoder import best_device
 from coachable.training import lightning_setup
 from tests.builders import QUICK, toy_data, toy_frame
 
@@ -74,13 +73,13 @@ def test_ranks_agree_cover_each_case_once_and_one_writes(tmp_path, launch, setti
     assert (first["writes"], second["writes"], printed.count("Saved")) == ([1], [], 1)
     assert first["horizons"] == second["horizons"]
     assert (len(set(first["horizons"])) > 1) == (model.network.policy is not None)
-    assert first["models"] == second["models"] and len(parts(model).history) < 60
+    assert first["models"] == second["models"] and len(model.history) < 60
 
     in_second_epoch = [row for rank in (first, second) for epoch, rows in rank["trained"] if epoch == 1 for row in rows]
-    stages = parts(model).history[-1].stage + 1
-    assert sorted(in_second_epoch) == sorted(stages * list(range(len(parts(model).split("train")))))
-    for epoch, one, other in zip(parts(model).history, first["validated"], second["validated"], strict=True):
-        assert sorted(one[0] + other[0]) == list(range(len(parts(model).split("val"))))
+    stages = model.history[-1].stage + 1
+    assert sorted(in_second_epoch) == sorted(stages * list(range(len(model.split("train")))))
+    for epoch, one, other in zip(model.history, first["validated"], second["validated"], strict=True):
+        assert sorted(one[0] + other[0]) == list(range(len(model.split("val"))))
         assert epoch.validation_loss == pytest.approx((one[1] + other[1]) / len(one[0] + other[0]), rel=1e-5)
 
 
@@ -88,9 +87,9 @@ def test_mixed_precision_and_a_logger_come_from_the_settings(tmp_path):
     logged = {"logger": "csv", "logger_options": {"save_dir": str(tmp_path)}}
     half = coachable.train(toy_data(), coachable.Settings(**QUICK | logged, precision="bf16-mixed"))
     full = coachable.train(toy_data(), coachable.Settings(**QUICK))
-    losses = [epoch.validation_loss for epoch in parts(half).history]
+    losses = [epoch.validation_loss for epoch in half.history]
     assert pd.read_csv(next(tmp_path.rglob("metrics.csv"))).validation_loss.tolist() == pytest.approx(losses)
-    assert losses[-1] != parts(full).history[-1].validation_loss == pytest.approx(losses[-1], rel=0.05)
+    assert losses[-1] != full.history[-1].validation_loss == pytest.approx(losses[-1], rel=0.05)
 
 
 def test_absent_hardware_is_a_plain_error():
@@ -107,12 +106,12 @@ def test_two_devices_train_in_a_slurm_job_of_one_task_despite_an_idle_weight(tmp
 
 
 def test_one_device_ignores_slurm_and_other_programs_checkpoints(tmp_path, monkeypatch):
-    expected = parts(coachable.train(toy_data(), coachable.Settings(**QUICK))).history
+    expected = coachable.train(toy_data(), coachable.Settings(**QUICK)).history
     monkeypatch.chdir(tmp_path)
     (tmp_path / "hpc_ckpt_1.ckpt").write_text("another program's")
     for name, value in (SBATCH | {"SLURM_NTASKS": "4"}).items():
         monkeypatch.setenv(name, value)
-    assert parts(coachable.train(toy_data(), coachable.Settings(**QUICK))).history == expected
+    assert coachable.train(toy_data(), coachable.Settings(**QUICK)).history == expected
 
 
 def test_the_tasks_of_srun_are_the_ranks(monkeypatch):
@@ -142,7 +141,7 @@ def test_workers_start_where_processes_are_spawned_by_default():
         helped, alone = (coachable.train(toy_data(), coachable.Settings(**QUICK, workers=n)) for n in (1, 0))
     finally:
         multiprocessing.set_start_method(before, force=True)
-    assert parts(helped).history == parts(alone).history
+    assert helped.history == alone.history
 
 
 def test_a_single_process_writes_whatever_rank_was_left_in_the_environment(tmp_path, monkeypatch):

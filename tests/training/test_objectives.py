@@ -8,7 +8,7 @@ from coachable.asking.answers import Answers
 from coachable.settings import MODELS
 from coachable.training.losses import Losses
 from coachable.training.objectives import InterventionAware, Joint, draw
-from coachable.training.optimisation import make_optimizer, rate_factor, set_pace
+from coachable.training.optimisation import make_optimizer, rate_factor, set_rates
 from coachable.training.stages import stages
 from tests.builders import MIXED, ticks_schema, untrained
 
@@ -114,8 +114,8 @@ def test_the_tether_tightens_midway_and_only_on_the_bottleneck():
     named = dict(network.named_parameters("network"))
     optimizer = make_optimizer(Settings(learning_rate=0.01, weight_decay=1, tether=9), named.items())
 
-    def paces(share_done):
-        set_pace(optimizer, 0.5, share_done)
+    def rates(share_done):
+        set_rates(optimizer, 0.5, share_done)
         found = {
             id(p): (group["lr"], group["weight_decay"]) for group in optimizer.param_groups for p in group["params"]
         }
@@ -127,6 +127,6 @@ def test_the_tether_tightens_midway_and_only_on_the_bottleneck():
         )
         return np.array([found[id(named[f"network.{name}"])] for name in names])
 
-    np.testing.assert_allclose(paces(0.4), [[0.005, 1]] * 4)
-    np.testing.assert_allclose(paces(0.9), [[0.005, 9], [0.25, 0], [0.1, 0], [0.005, 1]])
-    np.testing.assert_allclose(paces(0.475), (paces(0) + paces(1)) / 2)
+    np.testing.assert_allclose(rates(0.4), [[0.005, 1]] * 4)
+    np.testing.assert_allclose(rates(0.9), [[0.005, 9], [0.25, 0], [0.1, 0], [0.005, 1]])
+    np.testing.assert_allclose(rates(0.475), (rates(0) + rates(1)) / 2)

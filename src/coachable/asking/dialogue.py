@@ -10,13 +10,13 @@ import torch
 from numpy.typing import NDArray
 
 from coachable.asking.answers import Answers
-from coachable.asking.chance import seeds_of
+from coachable.asking.belief import Belief
 from coachable.asking.lookahead import Lookahead
 from coachable.asking.prediction import Prediction, predictions
 from coachable.asking.rollout import Policy, choose
+from coachable.asking.seeds import seeds_of
 from coachable.asking.state import Impact, State
 from coachable.asking.stopping import Status, StoppingRule
-from coachable.asking.weighing import Weighing
 from coachable.errors import InputError
 from coachable.nn import ConceptNetwork
 from coachable.schema import Value
@@ -36,8 +36,8 @@ class Procedure:
     network: ConceptNetwork
     policy: Policy
     find_policy: Callable[[str], Policy]
-    weighing: Weighing
-    certain: Weighing
+    belief: Belief
+    certain: Belief
     """For an answer that cannot be wrong."""
     rule: StoppingRule | None
 
@@ -45,7 +45,7 @@ class Procedure:
     def begin(self, features: NDArray[np.float32]) -> "Dialogue":
         encoding = self.network.encode(torch.tensor(features[None], device=self.network.device))
         seeds = seeds_of([features.round(3).tobytes().hex()])
-        return Dialogue(self, State.start(self.network, self.weighing, encoding, seeds))
+        return Dialogue(self, State.start(self.network, self.belief, encoding, seeds))
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Dialogue:
         if (np.abs(slots) > _FARTHEST).any():
             raise InputError(f"{value} is far beyond any {name!r} that the model has seen. Check the number.")
         answers = Answers.of(slots).to(procedure.network.device)
-        impact = self.state.impact_of_one(answers, procedure.certain if override else procedure.weighing)
+        impact = self.state.impact_of_one(answers, procedure.certain if override else procedure.belief)
         reply = Reply(concept, value, unsure, override, impact.scaled(UNSURE) if unsure else impact)
         return self._without(concept)._after(reply)
 
@@ -130,7 +130,7 @@ class Dialogue:
         added = [(after.state, before.state) for before, after in pairwise(self.path)]
         hidden = torch.stack([before.hidden - after.hidden for after, before in added], 1)
         evidence = torch.stack([before.evidence - after.evidence for after, before in added], 1)
-        lookahead = Lookahead(state.network.head, hidden, evidence, state.weighing.sharpness)
+        lookahead = Lookahead(state.network.head, hidden, evidence, state.belief.sharpness)
         expected = certain.expected_outcomes(state.predicted, lookahead.outputs(state.hidden, state.evidence)[0])
         outcomes = certain.outcomes
         chances = outcomes.per_factor(expected * outcomes.possible(state.answers))  # [replies, R]

@@ -69,9 +69,9 @@ def labels(state: State) -> list[tuple[str | float, float | None]]:
 
 def predictions(state: State) -> Iterator[Prediction]:
     """One for each case of the state."""
-    schema, outcomes, target = state.schema, state.weighing.outcomes, state.schema.target
+    schema, outcomes, target = state.schema, state.belief.outcomes, state.schema.target
     held = state.predicted.lerp(state.answers.values, state.answers.known)
-    weights = outcomes.probabilities(held, state.weighing.spread) * outcomes.possible(state.answers)
+    weights = outcomes.probabilities(held, state.belief.spread) * outcomes.possible(state.answers)
     chances = weights / outcomes.per_factor(weights).clamp_min(1e-12)[:, outcomes.factor_of]
     answered = state.network.slots.sum(state.answers.known) > 0
     outputs = state.outputs if target.is_numeric else state.outputs.softmax(1)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from coachable.asking.answers import Answers
-from coachable.asking.chance import Seeds
-from coachable.asking.weighing import Weighing
+from coachable.asking.belief import Belief
+from coachable.asking.seeds import Seeds
 from coachable.nn import ConceptNetwork, Encoding
 from coachable.nn.heads import total
 from coachable.schema import Schema
@@ -37,7 +37,7 @@ class State:
     """What a policy sees: the encoding and the answers so far, never the labels."""
 
     network: ConceptNetwork
-    weighing: Weighing
+    belief: Belief
     encoding: Encoding
     seeds: Seeds
     asked: Tensor  # [B, G]
@@ -48,12 +48,12 @@ class State:
     _memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def start(cls, network: ConceptNetwork, weighing: Weighing, encoding: Encoding, seeds: Seeds) -> "State":
+    def start(cls, network: ConceptNetwork, belief: Belief, encoding: Encoding, seeds: Seeds) -> "State":
         hidden = network.head.first(encoding.vectors(), encoding.latent)
         nothing = torch.zeros_like(encoding.position)
         asked = nothing.new_zeros(len(encoding), network.slots.concepts, dtype=torch.bool)
         evidence = hidden.new_zeros(len(encoding), network.schema.outputs)
-        return cls(network, weighing, encoding, seeds, asked, Answers(nothing, nothing), hidden, hidden, evidence)
+        return cls(network, belief, encoding, seeds, asked, Answers(nothing, nothing), hidden, hidden, evidence)
 
     @property
     def schema(self) -> Schema:
@@ -67,7 +67,7 @@ class State:
     @cached_property
     def outputs(self) -> Tensor:
         """Class logits, or the standardised target, [B, K]."""
-        return torch.add(self.evidence, self.network.head.tail(self.hidden), alpha=self.weighing.sharpness)
+        return torch.add(self.evidence, self.network.head.tail(self.hidden), alpha=self.belief.sharpness)
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Something that no answer changes, computed once for all later states of these cases."""
@@ -76,15 +76,15 @@ class State:
         return self._memo[key]  # type: ignore[no-any-return]
 
     def impact(self, answers: Answers) -> Impact:
-        weighing = self.weighing
-        moves = weighing.shift(self.encoding, answers).unsqueeze(-1) * self.encoding.direction
-        return Impact(answers, self.network.head.first.effects(moves), weighing.change, weighing.as_evidence(answers))
+        belief = self.belief
+        moves = belief.shift(self.encoding, answers).unsqueeze(-1) * self.encoding.direction
+        return Impact(answers, self.network.head.first.effects(moves), belief.change, belief.as_evidence(answers))
 
-    def impact_of_one(self, answers: Answers, weighing: Weighing) -> Impact:
+    def impact_of_one(self, answers: Answers, belief: Belief) -> Impact:
         """The same where only one concept is answered, without the work for all the others."""
         slopes = self.once("slopes", lambda: self.network.head.first.slopes(self.encoding.direction))
-        effect = total(weighing.shift(self.encoding, answers), slopes).unsqueeze(1)
-        return Impact(answers, effect.expand(*self.asked.shape, -1), weighing.change, weighing.as_evidence(answers))
+        effect = total(belief.shift(self.encoding, answers), slopes).unsqueeze(1)
+        return Impact(answers, effect.expand(*self.asked.shape, -1), belief.change, belief.as_evidence(answers))
 
     def after(self, concepts: Tensor, impact: Impact) -> "State":
         """The state once each case has had one more concept answered, [B]."""

@@ -51,7 +51,7 @@ def _options(
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from coachable.text import printable
+        from coachable._utils.text import printable
 
         print(printable(record.getMessage()), file=sys.stderr)
 

@@ -6,7 +6,7 @@ from typer import Argument, Option
 from coachable.cli import shared
 
 if TYPE_CHECKING:
-    from coachable.review.desk import Desk
+    from coachable.review.service import ReviewService
 
 
 def ask(
@@ -24,28 +24,31 @@ def ask(
     from contextlib import closing
     from tempfile import TemporaryDirectory
 
-    from coachable.review.desk import Desk
-    from coachable.review.store import store_folder
+    from coachable.review.service import ReviewService
+    from coachable.review.store.database import store_folder
     from coachable.review.terminal import Conversation
 
-    with TemporaryDirectory() as scratch, closing(Desk(folder, store_folder(folder, store or Path(scratch)))) as desk:
-        desk.trust(shared.parse_reliability(reliability, desk.model.schema.names))
+    with (
+        TemporaryDirectory() as scratch,
+        closing(ReviewService(folder, store_folder(folder, store or Path(scratch)))) as service,
+    ):
+        service.trust(shared.parse_reliability(reliability, service.model.schema.names))
         name = (reviewer or "").strip() or (getpass.getuser() if store else "you")
-        Conversation(desk, _queued(desk, file, case, images), name, guesses=not hide_guesses).run()
+        Conversation(service, _queued(service, file, case, images), name, guesses=not hide_guesses).run()
 
 
-def _queued(desk: "Desk", file: Path, case: str | None, images: str | None) -> int:
+def _queued(service: "ReviewService", file: Path, case: str | None, images: str | None) -> int:
     import numpy as np
 
-    from coachable.data.unlabelled import many_inputs
+    from coachable.data.new_cases import many_inputs
     from coachable.errors import InputError, listed, unknown
-    from coachable.review.sources import stored
+    from coachable.review.store.inputs import stored
 
-    ids, inputs = many_inputs(file, desk.model.layout, images)
+    ids, inputs = many_inputs(file, service.model.layout, images)
     if case is None and len(ids) > 1:
         raise InputError(f"{file} holds {len(ids):,} cases. Choose one with --case: {listed(ids, 3)}.")
     if case is not None and case not in ids:
         raise unknown("case", case, ids)
     row = 0 if case is None else ids.index(case)
-    desk.queue.fill([(ids[row], stored(inputs.take(np.array([row])))[0])], replace=False)
-    return desk.queue.number_of(ids[row])
+    service.queue.fill([(ids[row], stored(inputs.take(np.array([row])))[0])], replace=False)
+    return service.queue.number_of(ids[row])

@@ -14,9 +14,9 @@ def demo(
     import shlex
 
     import coachable
-    from coachable import storage
-    from coachable.console import log
+    from coachable._utils.console import log
     from coachable.data.summary import describe
+    from coachable.model import storage
     from coachable.report import write_report
     from coachable.tasks.digits import NAMES, PLACES, write_table
 

@@ -24,7 +24,7 @@ def evaluate(
 ) -> None:
     """Show what each answer gains, and how well each concept is predicted."""
     import coachable
-    from coachable.console import log
+    from coachable._utils.console import log
 
     if report:
         from coachable.report.page import check_destination, write_report

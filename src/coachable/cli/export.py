@@ -20,11 +20,11 @@ def export_answers(
     """Write what reviewers said as a table for train and evaluate --answers."""
     from contextlib import closing
 
+    from coachable._utils.files import write_text
+    from coachable._utils.text import as_csv
     from coachable.errors import InputError
-    from coachable.files import write_text
     from coachable.review import export
-    from coachable.review.store import Store, store_folder
-    from coachable.text import as_csv
+    from coachable.review.store.database import Store, store_folder
 
     if out.suffix.lower() != ".csv":
         raise InputError(f"{out} must end in .csv.")

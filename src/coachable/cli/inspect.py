@@ -18,8 +18,8 @@ def inspect(
 ) -> None:
     """Show what is understood of a table, and warn of what looks wrong."""
     from coachable import config as configs
-    from coachable.console import log
-    from coachable.data.findings import warn_of_findings
+    from coachable._utils.console import log
+    from coachable.data.checks import warn_of_findings
     from coachable.data.summary import describe_fully, figures
 
     configured = configs.read_config(config)

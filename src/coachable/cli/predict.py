@@ -21,8 +21,8 @@ def predict(
     from dataclasses import asdict
 
     import coachable
-    from coachable.exporting import check_export, prediction_rows, write_predictions
-    from coachable.text import as_csv
+    from coachable._utils.text import as_csv
+    from coachable.model.write_predictions import check_export, prediction_rows, write_predictions
 
     if out:
         check_export(out, inputs=(source, answers))

@@ -28,27 +28,27 @@ def serve(
     import os
     from contextlib import closing
 
-    from coachable.console import log
+    from coachable._utils.console import log
     from coachable.errors import import_extra
 
     for module in ("fastapi", "uvicorn"):
         import_extra(module, "review")
 
-    from coachable.review import server
-    from coachable.review.desk import Desk
-    from coachable.review.guard import Access
-    from coachable.review.store import store_folder
+    from coachable.review.service import ReviewService
+    from coachable.review.store.database import store_folder
+    from coachable.review.web import server
+    from coachable.review.web.guard import Access
 
     access = Access.of(host, allow_host or (), os.environ.get("COACHABLE_TOKEN") or None)
-    with server.listen(host, port) as listener, closing(Desk(folder, store_folder(folder, store))) as desk:
-        desk.trust(shared.parse_reliability(reliability, desk.model.schema.names))
+    with server.listen(host, port) as listener, closing(ReviewService(folder, store_folder(folder, store))) as service:
+        service.trust(shared.parse_reliability(reliability, service.model.schema.names))
         if source:
-            desk.fill(source, images)
+            service.fill(source, images)
 
         def ready() -> None:
-            tally = desk.queue.tally()
+            tally = service.queue.tally()
             cases, done = f"{sum(tally.values()):,}", f"{tally['done']:,}"
-            log.info("Cases: %s, done: %s. Answers go to %s. Stop with Ctrl+C.", cases, done, desk.store.folder)
+            log.info("Cases: %s, done: %s. Answers go to %s. Stop with Ctrl+C.", cases, done, service.store.folder)
             print(f"Open {server.address(listener)}", flush=True)
 
-        server.run(desk, access, listener, ready)
+        server.run(service, access, listener, ready)

@@ -19,7 +19,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace a model that is 
 
 
 def show(result: object) -> None:
-    from coachable.text import printable
+    from coachable._utils.text import printable
 
     print(printable(str(result)))
 
@@ -31,8 +31,8 @@ def show_json(result: Any) -> None:
 
 
 def parse_reliability(given: list[str] | None, names: list[str]) -> float | dict[str, float] | None:
+    from coachable._utils.spelling import number
     from coachable.errors import InputError
-    from coachable.spelling import number
 
     shares: dict[str, float] = {}
     for entry in given or ():

@@ -26,10 +26,10 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on a table, or on one of the papers' tasks."""
+    from coachable._utils.console import log
     from coachable.asking.stopping import Guarantee
     from coachable.config import read_config, read_configured
-    from coachable.console import log
-    from coachable.data.findings import warn_of_findings
+    from coachable.data.checks import warn_of_findings
     from coachable.data.summary import describe
     from coachable.errors import InputError
     from coachable.settings import Settings
@@ -43,8 +43,8 @@ def train(
 
     cases = read_configured(data.merged(source, flags, configured["data"]))
 
-    from coachable import learning, storage
-    from coachable.model import parts
+    from coachable.model import storage
+    from coachable.training import train as training
 
     storage.require_free(out, overwrite)
     checkpoint = out.resolve().with_name(f"{out.resolve().name}.checkpoint")
@@ -54,8 +54,8 @@ def train(
         log.warning("There is no checkpoint yet, so training starts from the beginning.")
     log.info("%s\n", describe(cases))
     warn_of_findings(cases)
-    trained = learning.train(cases, settings, guarantee=guarantee, checkpoint=checkpoint)
+    trained = training.train(cases, settings, guarantee=guarantee, checkpoint=checkpoint)
     trained.save(out, overwrite=overwrite)
-    if not parts(trained).is_replica:
+    if not trained.is_replica:
         checkpoint.unlink(missing_ok=True)
         show(f"Saved {trained.settings.model} to {out}. Next: coachable evaluate {out}")

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from torch import nn
 
+from coachable._utils.console import log
+from coachable._utils.files import write_text
 from coachable.asking.policies import NAMES
 from coachable.asking.rollout import Policy
 from coachable.comparison.grid import Plan, runs_of
@@ -14,10 +16,8 @@ from coachable.comparison.plots import write_curves
 from coachable.comparison.runs import Runner
 from coachable.comparison.summary import Comparison, rows_of
 from coachable.config import read_config, read_configured
-from coachable.console import log
 from coachable.errors import InputError, unknown
-from coachable.evaluation.metrics import metric_of
-from coachable.files import write_text
+from coachable.scoring.metrics import metric_of
 
 
 def compare(

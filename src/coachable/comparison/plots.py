@@ -8,9 +8,9 @@ from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from coachable.comparison.summary import Comparison, spread
+from coachable._utils.files import atomically
+from coachable.comparison.summary import Comparison, mean_and_std
 from coachable.evaluation.results import METRIC_NAMES
-from coachable.files import atomically
 
 _COLUMNS = 3
 
@@ -36,7 +36,7 @@ def _figure(comparison: Comparison, expert: str) -> Figure:
     for panel, policy in zip(panels, policies, strict=False):
         for index, by_policy in enumerate(curves):
             if policy in by_policy:
-                mean, deviation = spread(by_policy[policy])
+                mean, deviation = mean_and_std(by_policy[policy])
                 colour, dashes = colormaps["tab10"](index % 10), ("-", "--", ":")[index // 10 % 3]
                 (lines[index],) = panel.plot(mean, color=colour, linestyle=dashes)
                 band = np.subtract(mean, deviation or 0), np.add(mean, deviation or 0)

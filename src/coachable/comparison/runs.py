@@ -14,16 +14,16 @@ import torch
 from pydantic import ValidationError
 from torch import nn
 
+from coachable._utils.files import write_text
 from coachable.asking.rollout import Policy
 from coachable.comparison.grid import Run
 from coachable.data.cases import Data
-from coachable.evaluating import evaluate
-from coachable.evaluation.metrics import as_gain
-from coachable.files import write_text
-from coachable.learning import train
-from coachable.model import Model, parts
+from coachable.evaluation.evaluate import evaluate
+from coachable.model.model import Model
 from coachable.schema import Record
+from coachable.scoring.metrics import as_gain
 from coachable.settings import Settings
+from coachable.training.train import train
 
 
 class Result(Record):
@@ -70,7 +70,7 @@ class Runner:
                 backbone = build()
             settings = Settings.parse(settings.model_dump(exclude_unset=True, exclude={"backbone"}))
         model = train(self.data, settings, backbone=backbone, checkpoint=checkpoint)
-        if not parts(model).is_replica:
+        if not model.is_replica:
             write_text(self.path(run), self._measure(run, model, time.perf_counter() - started).model_dump_json())
             checkpoint.unlink(missing_ok=True)
 
@@ -80,7 +80,7 @@ class Runner:
         policies: dict[str, str | Policy] = {name: name for name in named or ["random"]} | {**self.policies}
         experts = [(rate, False) for rate in measures.wrong] + [(0.0, True)] * measures.adversarial
         curves: dict[str, dict[str, list[float]]] = {}
-        figures = {"epochs": float(len(parts(model).history)), "training_seconds": seconds}
+        figures = {"epochs": float(len(model.history)), "training_seconds": seconds}
         for evidence, (wrong, adversarial) in product(measures.evidence, experts):
             evaluation = evaluate(
                 model,
@@ -99,6 +99,6 @@ class Runner:
             figures |= {name: value for name, value in found.items() if value is not None}
 
         evidence = measures.evidence[0]
-        best = parts(model).default_policy(evidence)
+        best = model.default_policy(evidence)
         area = evaluate(model, self.data.val, policies=[best], evidence=evidence, draws=1).areas[best]
         return Result(run=str(run), validation_gain=as_gain(model.schema.target, area), curves=curves, figures=figures)

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from coachable._utils.files import write_text
+from coachable._utils.text import as_csv, markdown_table
 from coachable.comparison.grid import Run
 from coachable.comparison.runs import Result
-from coachable.evaluation.metrics import Metric, area
 from coachable.evaluation.results import METRIC_NAMES
-from coachable.files import write_text
-from coachable.text import as_csv, markdown_table
+from coachable.scoring.metrics import Metric, area
 
 _NOT_SHARES = {"concept_rmse": 3, "epochs": 0, "training_seconds": 0}
 """With their decimals. Every other figure is shown in percent."""
@@ -46,7 +46,7 @@ def rows_of(finished: Sequence[tuple[Run, Result]]) -> list[Row]:
     return rows
 
 
-def spread(values: np.ndarray | list[float]) -> tuple[Any, Any]:
+def mean_and_std(values: np.ndarray | list[float]) -> tuple[Any, Any]:
     """The mean over seeds and their sample standard deviation, which one seed does not have."""
     return np.mean(values, 0).tolist(), np.std(values, 0, ddof=1).tolist() if len(values) > 1 else None
 
@@ -73,7 +73,9 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         def described(row: Row) -> dict[str, Any]:
             curves = {
-                expert: {p: dict(zip(("mean", "std"), spread(c), strict=True)) for p, c in row.curves(expert).items()}
+                expert: {
+                    p: dict(zip(("mean", "std"), mean_and_std(c), strict=True)) for p, c in row.curves(expert).items()
+                }
                 for expert in self.experts
             }
             return asdict(row) | {"results": [result.model_dump() for result in row.results], "curves": curves}
@@ -98,7 +100,16 @@ class Comparison:
             for expert in self.experts:
                 for policy, curves in row.curves(expert).items():
                     for count, values in enumerate(curves.T):
-                        yield [row.name, row.chosen, len(values), expert, policy, count, self.metric, *spread(values)]
+                        yield [
+                            row.name,
+                            row.chosen,
+                            len(values),
+                            expert,
+                            policy,
+                            count,
+                            self.metric,
+                            *mean_and_std(values),
+                        ]
 
     def _curve_table(self, expert: str) -> list[str]:
         lines = [["Model", "Policy", *map(str, self.questions), "Area"]]
@@ -136,5 +147,5 @@ class Comparison:
 def _cell(values: np.ndarray | list[float], decimals: int | None) -> str:
     """Without `decimals`, in percent."""
     scale, decimals = (100, 2) if decimals is None else (1, decimals)
-    figures = spread(values) if len(values) else ()
+    figures = mean_and_std(values) if len(values) else ()
     return " ± ".join(f"{scale * figure:.{decimals}f}" for figure in figures if figure is not None)

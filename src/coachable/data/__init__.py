@@ -1,1 +1,1 @@
-"""From users' files to cases: tables, inputs, labels, splits and the feature cache. No torch here."""
+"""Labelled cases: reading, the schema, splits and checks."""

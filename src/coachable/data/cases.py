@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from coachable.data import splits
-from coachable.data.inputs import Inputs, Texts
-from coachable.data.options import Layout
-from coachable.data.table import Column, Rows, Table
+from coachable.inputs.kinds import Inputs, Texts
 from coachable.schema import Schema
+from coachable.tables.options import Layout
+from coachable.tables.table import Column, Rows, Table
 
 
 @dataclass(frozen=True, repr=False)

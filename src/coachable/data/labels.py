@@ -7,10 +7,10 @@ from collections.abc import Callable, Container
 import numpy as np
 from numpy.typing import NDArray
 
-from coachable.data.table import NO_TICKS, Table
+from coachable._utils.spelling import folded, truth, value_key
 from coachable.errors import InputError
 from coachable.schema import Concept, Schema
-from coachable.spelling import folded, truth, value_key
+from coachable.tables.table import NO_TICKS, Table
 
 _QUOTED = r"""'([^']*)'|"([^"]*)\""""
 _SAVED_LIST = re.compile(rf"\[\s*+((?:{_QUOTED}|\d++)[,\s]*+)*+\]")

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from coachable.data.table import Column, Rows, Table
+from coachable._utils.spelling import folded, number, value_key
 from coachable.errors import InputError
-from coachable.spelling import folded, number, value_key
+from coachable.tables.table import Column, Rows, Table
 
 _SPELLINGS = {
     "train": ("train", "training"),

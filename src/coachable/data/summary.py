@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from coachable._utils.text import aligned
 from coachable.data.cases import Data
-from coachable.data.inputs import Measurements
 from coachable.data.labels import concept_slots, targets
-from coachable.data.measuring import Measure
 from coachable.errors import listed
+from coachable.inputs.kinds import Measurements
+from coachable.inputs.measurements import Measure
 from coachable.schema import Concept
-from coachable.text import aligned
 
 _MOST_SHOWN = 6
 

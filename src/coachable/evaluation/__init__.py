@@ -1,1 +1,1 @@
-"""Measures of a trained model: curves, concept quality, leakage and reliance."""
+"""`evaluate`, its results, and the further figures that a report shows."""

@@ -1,6 +1,7 @@
 """The Oracle Impurity Score (Espinosa Zarlenga et al., 2023; IntCEM §6.10)."""
 
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,7 +10,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from coachable.asking.answers import Answers
-from coachable.evaluation.metrics import auc
+from coachable.nn import ConceptNetwork, Encoding
+from coachable.scoring.metrics import auc
 
 _HIDDEN, _EPOCHS, _BATCH = 32, 50, 2048
 _HELPER_NUMBERS = 2**21
@@ -67,3 +69,29 @@ def _helpers(sources: Tensor, truth: Answers, train: Tensor, held_out: Tensor, g
                 optimizer.step()
     with torch.no_grad():
         return logits(slice(None), held_out).transpose(0, 1)
+
+
+@dataclass(frozen=True)
+class Reliance:
+    """How far the prediction moves when a case gets one part of another case's bottleneck.
+
+    The distance is total variation between class distributions, or standard deviations of a numeric target.
+    It is measured on behaviour, so no rescaling of weights changes it.
+    """
+
+    concepts: float
+    side_channels: float
+    share: float
+    """The side channels' part of the two: 0 in a plain CBM, 1 in a black box."""
+
+
+@torch.no_grad()
+def reliance(network: ConceptNetwork, encoding: Encoding, seed: int = 0) -> Reliance:
+    def belief(bottleneck: Encoding) -> torch.Tensor:
+        outputs: torch.Tensor = network.head(bottleneck.vectors(), bottleneck.latent)
+        return outputs if network.schema.target.is_numeric else outputs.softmax(1) / 2
+
+    other = encoding[torch.randperm(len(encoding), generator=torch.Generator().manual_seed(seed))]
+    swaps = (replace(encoding, position=other.position), replace(other, position=encoding.position))
+    concepts, side = (float((belief(swap) - belief(encoding)).abs().sum(1).mean()) for swap in swaps)
+    return Reliance(concepts, side, side / (concepts + side) if concepts + side else 0.0)

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from coachable._utils.text import aligned
 from coachable.asking.stopping import StoppingRule
-from coachable.evaluation.concepts import ConceptScore, mean_over_slots
 from coachable.evaluation.experiment import Experiment
-from coachable.evaluation.metrics import Metric, area
+from coachable.evaluation.leakage import Reliance
 from coachable.evaluation.notebook import Block, as_html
-from coachable.evaluation.reliance import Reliance
-from coachable.evaluation.stopping import StoppingOutcome
-from coachable.evaluation.trial import Trace
 from coachable.schema import Schema
-from coachable.text import aligned
+from coachable.scoring.concepts import ConceptScore, mean_over_slots
+from coachable.scoring.metrics import Metric, area
+from coachable.scoring.stopping import StoppingOutcome
+from coachable.scoring.trace import Trace
 
 METRIC_NAMES = {"accuracy": "Accuracy", "auc": "AUC", "rmse": "RMSE"}
 

@@ -40,7 +40,7 @@ class Slots(nn.Module):
         for name, tensor in buffers.items():
             self.register_buffer(name, tensor, persistent=False)
 
-    def spread(self, per_concept: Tensor) -> Tensor:
+    def expand(self, per_concept: Tensor) -> Tensor:
         """[B, G] → [B, S]: each slot takes its concept's entry."""
         return per_concept.index_select(-1, self.concept_of)
 
@@ -69,5 +69,5 @@ class Slots(nn.Module):
         return torch.where(self.exclusive, -labels * self._log_softmax(scores), losses)
 
     def _log_softmax(self, scores: Tensor) -> Tensor:
-        shifted = scores - self.spread(self.max(scores.detach()))
-        return shifted - self.spread(self.sum(shifted.exp()).log())
+        shifted = scores - self.expand(self.max(scores.detach()))
+        return shifted - self.expand(self.sum(shifted.exp()).log())

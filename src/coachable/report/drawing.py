@@ -13,8 +13,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from coachable._utils.text import printable
 from coachable.evaluation.results import METRIC_NAMES, Evaluation
-from coachable.text import printable
 
 INK, GREY, PALE = "#1d2733", "#5f6b7a", "#e4e8ee"
 BEFORE, SOME, LEAD = "#d9822b", "#45c4a8", "#1a63c7"

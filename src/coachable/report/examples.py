@@ -7,11 +7,11 @@ import torch
 from numpy.typing import NDArray
 
 from coachable.asking.prediction import Prediction, in_words, predictions
+from coachable.evaluation.diagnostics import leading_trace
 from coachable.evaluation.results import Evaluation
-from coachable.evaluation.trial import Trace
-from coachable.report.measures import leading_trace
 from coachable.report.previews import Preview, preview
 from coachable.schema import Concept
+from coachable.scoring.trace import Trace
 
 _NOTABLE = 0.1
 """The change of a numeric target's error, in standard deviations, that counts as better or worse."""
@@ -57,7 +57,7 @@ class Example:
 def outcomes(trace: Trace, target: Concept) -> dict[str, NDArray[np.bool_]]:
     """What asking did to each case. Every case has one outcome."""
     if target.is_numeric:
-        before, after = np.abs(trace.verdicts[:, [0, -1]].T - trace.truth)
+        before, after = np.abs(trace.decision_values[:, [0, -1]].T - trace.truth)
         closer, further = before - after > _NOTABLE, after - before > _NOTABLE
         return {"Brought closer": closer, "Led further off": further, "Little changed": ~closer & ~further}
     before, after = trace.truth == trace.labels[:, [0, -1]].T
@@ -82,13 +82,17 @@ def examples(evaluation: Evaluation) -> list[Example]:
 @torch.no_grad()
 def _example(evaluation: Evaluation, row: int, outcome: str, alike: int) -> Example:
     experiment, schema, trace = evaluation.experiment, evaluation.schema, leading_trace(evaluation)
-    trial, labels = experiment.drawn().take(slice(row, row + 1)), experiment.labelled.answers[row]
-    state, answers, _ = trial.opened(experiment.network, experiment.weighing)
+    encoded, labels = experiment.drawn().take(slice(row, row + 1)), experiment.labelled.answers[row]
+    state, answers, _ = encoded.opened(experiment.network, experiment.belief)
     impact, start = state.impact(answers), next(predictions(state))
     turns = [Turn(start)]
     for index in trace.order[row].tolist():
         state = state.after(torch.tensor([index], device=experiment.network.device), impact)
-        concept, said, true = schema.concepts[index], trial.answers[0, schema.spans[index]], labels[schema.spans[index]]
+        concept, said, true = (
+            schema.concepts[index],
+            encoded.answers[0, schema.spans[index]],
+            labels[schema.spans[index]],
+        )
         guess = in_words(start.concepts[concept.name].value) if start.concepts else ""
         label = said_in_words(concept, true) if (np.abs(said - true) > 1e-4).any() else ""
         turns.append(Turn(next(predictions(state)), concept.name, guess, said_in_words(concept, said), label))

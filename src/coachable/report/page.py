@@ -7,16 +7,17 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from coachable._utils.files import write_text
 from coachable.asking.prediction import in_words, percent
 from coachable.errors import InputError
+from coachable.evaluation import diagnostics
 from coachable.evaluation.results import METRIC_NAMES, Evaluation, shown_steps
-from coachable.evaluation.stopping import stopping_outcome
-from coachable.files import write_text
-from coachable.report import measures, plots
+from coachable.report import plots
 from coachable.report.drawing import as_svg
 from coachable.report.examples import examples, outcomes
 from coachable.report.previews import embedded
 from coachable.report.summary import counted, metric_in_words, summarise
+from coachable.scoring.stopping import stopping_outcome
 
 _THRESHOLDS = (0.8, 0.9, 0.95, 0.99)
 
@@ -59,8 +60,8 @@ def _embedded_plot(figure: Figure) -> str:
 
 
 def _contents(evaluation: Evaluation) -> dict[str, Any]:
-    policy, trace = measures.leading_policy(evaluation), measures.leading_trace(evaluation)
-    target, questions, cases = evaluation.schema.target, trace.order.shape[1], measures.distinct_cases(evaluation)
+    policy, trace = diagnostics.leading_policy(evaluation), diagnostics.leading_trace(evaluation)
+    target, questions, cases = evaluation.schema.target, trace.order.shape[1], diagnostics.distinct_cases(evaluation)
     contents = {
         "evaluation": evaluation,
         "experiment": evaluation.experiment,
@@ -77,9 +78,9 @@ def _contents(evaluation: Evaluation) -> dict[str, Any]:
         "steps": shown_steps(questions),
         "summary": summarise(evaluation),
         "outcomes": {name: int(among.sum()) for name, among in outcomes(trace, target).items()},
-        "wrong_answers": measures.WrongAnswers.of(evaluation) if questions else None,
-        "mistakes": measures.commonest_mistakes(evaluation),
-        "impurity": measures.impurity(evaluation),
+        "wrong_answers": diagnostics.WrongAnswers.of(evaluation) if questions else None,
+        "mistakes": diagnostics.commonest_mistakes(evaluation),
+        "impurity": diagnostics.impurity(evaluation),
         "examples": examples(evaluation) if questions else [],
     }
     if not target.is_numeric:
@@ -87,6 +88,6 @@ def _contents(evaluation: Evaluation) -> dict[str, Any]:
         contents |= {
             "thresholds": [stopping_outcome(trace, threshold, questions) for threshold in _THRESHOLDS],
             "is_guaranteed": rule and error is not None and abs(1 - error - rule.guarantee.reliability) < 1e-6,
-            "calibration": [measures.Calibration.of(trace, step) for step in (0, questions)],
+            "calibration": [diagnostics.Calibration.of(trace, step) for step in (0, questions)],
         }
     return contents

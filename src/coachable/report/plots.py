@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from coachable.asking.rollout import Oracle
 from coachable.errors import InputError
+from coachable.evaluation.diagnostics import Calibration, WrongAnswers, confusion_matrix, leading_policy, leading_trace
 from coachable.evaluation.results import Evaluation
-from coachable.evaluation.stopping import StoppingOutcome, stopping_outcome
-from coachable.evaluation.trial import Trace
-from coachable.fitting.stopping import THRESHOLDS
+from coachable.posthoc.guarantee import THRESHOLDS
 from coachable.report.drawing import (
     BEFORE,
     COLOURS,
@@ -29,9 +28,10 @@ from coachable.report.drawing import (
     short,
     show_metric,
 )
-from coachable.report.measures import Calibration, WrongAnswers, confusion_matrix, leading_policy, leading_trace
 from coachable.report.summary import counted
 from coachable.schema import Concept
+from coachable.scoring.stopping import StoppingOutcome, stopping_outcome
+from coachable.scoring.trace import Trace
 
 MOST_CLASSES = 12
 """With more, a confusion matrix gives way to the commonest confusions."""
@@ -211,7 +211,9 @@ def _matrix(panel: Axes, trace: Trace, step: int, target: Concept) -> None:
 
 def _scatter(panel: Axes, trace: Trace, step: int, target: Concept) -> None:
     rows = np.random.default_rng(0).permutation(len(trace.truth))[:MOST_DOTS]
-    predicted, true = (values[rows] * target.std + target.mean for values in (trace.verdicts[:, step], trace.truth))
+    predicted, true = (
+        values[rows] * target.std + target.mean for values in (trace.decision_values[:, step], trace.truth)
+    )
     panel.scatter(predicted, true, 16, color=LEAD if step else BEFORE, alpha=0.5, linewidths=0)
     panel.axline((target.mean, target.mean), slope=1, color=GREY, linestyle=":", linewidth=1.2)
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from coachable.data.images import decode
-from coachable.data.inputs import Images, Inputs, Measurements, Texts
-from coachable.data.viewing import windowed
 from coachable.errors import InputError
+from coachable.inputs.images import decode
+from coachable.inputs.kinds import Images, Inputs, Measurements, Texts
+from coachable.inputs.viewing import windowed
 
 _SIDE = 360
 _TINY = 96

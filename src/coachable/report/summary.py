@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from coachable.asking.rollout import Oracle
+from coachable.evaluation.diagnostics import change_interval, leading_policy
 from coachable.evaluation.results import Evaluation
-from coachable.report.measures import change_interval, leading_policy
 
 _MOST = 0.8
 """The share of the whole gain that counts as most of it."""

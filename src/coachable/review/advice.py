@@ -9,7 +9,7 @@ from torch import Tensor
 from coachable.asking.dialogue import Dialogue
 from coachable.asking.policies.information import Information
 from coachable.asking.state import State
-from coachable.trained import Trained
+from coachable.model.model import Model
 
 CONFIDENT = 0.95
 """Without a stopping rule, a label at least this probable needs no more questions."""
@@ -29,10 +29,10 @@ class Advice:
 
 
 class Adviser:
-    def __init__(self, model: Trained) -> None:
+    def __init__(self, model: Model) -> None:
         self._target = model.schema.target
         if self._target.is_numeric:
-            self._information = Information(model.schema, model.tuning.outcomes)
+            self._information = Information(model.schema, model.fitted.outcomes)
 
     def certainty(self, state: State) -> Tensor:
         """The lower, the more a case needs a person, [B]."""

@@ -5,17 +5,18 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from coachable.console import log
-from coachable.data.assembly import as_trained
-from coachable.data.formats import load_table
-from coachable.data.options import Layout
-from coachable.data.table import NO_TICKS, Table
-from coachable.data.unlabelled import many_inputs
-from coachable.review import journal, sources
-from coachable.review.journal import Action, Said
-from coachable.review.store import Store
+from coachable._utils.console import log
+from coachable._utils.spelling import folded
+from coachable.data.new_cases import many_inputs
+from coachable.data.read import as_trained
+from coachable.review.store import inputs as sources
+from coachable.review.store import journal
+from coachable.review.store.database import Store
+from coachable.review.store.journal import Action, Said
 from coachable.schema import Concept, Schema
-from coachable.spelling import folded
+from coachable.tables.load import load_table
+from coachable.tables.options import Layout
+from coachable.tables.table import NO_TICKS, Table
 
 _ACTIONS = f"""SELECT number, reviewer, id, input, time, model, {journal.COLUMNS}
     FROM actions JOIN cases USING (number) ORDER BY number, reviewer, revision"""

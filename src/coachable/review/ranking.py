@@ -10,22 +10,22 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from coachable._utils.console import log
+from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.prediction import labels
-from coachable.console import log
 from coachable.errors import InputError
-from coachable.evaluation.trial import Trial
-from coachable.review import sources
+from coachable.model.model import Model
 from coachable.review.advice import Adviser
-from coachable.review.queue import Entry, Queue
-from coachable.review.store import StoreFailure
-from coachable.trained import Trained
+from coachable.review.store import inputs as sources
+from coachable.review.store.database import StoreFailure
+from coachable.review.store.queue import Entry, Queue
 
 _FIRST_BATCH, _BATCH = 16, 128
 _RETRY_SECONDS = 30.0
 
 
 class Ranker:
-    def __init__(self, model: Trained, fingerprint: str, adviser: Adviser, queue: Queue) -> None:
+    def __init__(self, model: Model, fingerprint: str, adviser: Adviser, queue: Queue) -> None:
         self.model, self.fingerprint, self.adviser, self.queue = model, fingerprint, adviser, queue
         self.store = queue.store
 
@@ -101,8 +101,8 @@ class Ranker:
         stamps = [self._stamp(entry) for entry in entries]
         inputs = sources.restored([entry.input for entry in entries], model.layout, self.store.folder)
         features = np.array(model.encoder.features(inputs, cache=count > 1), dtype="<f4")
-        trial = Trial.unlabelled([entry.id for entry in entries], model.schema, features)
-        state, _, _ = trial.opened(model.network, model.weighing())
+        encoded = EncodedCases.unlabelled([entry.id for entry in entries], model.schema, features)
+        state, _, _ = encoded.opened(model.network, model.belief())
         ranks = zip(self.adviser.certainty(state).tolist(), labels(state), entries, strict=True)
         with self.store.transaction() as database:
             database.executemany(

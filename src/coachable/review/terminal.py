@@ -3,16 +3,16 @@
 import re
 import sys
 
+from coachable._utils.spelling import folded, number, value_key
+from coachable._utils.text import printable
 from coachable.asking.prediction import in_words
 from coachable.data.labels import split_cell
-from coachable.data.table import NO_TICKS
 from coachable.errors import InputError
 from coachable.review import views
-from coachable.review.desk import Desk
-from coachable.review.journal import Said
+from coachable.review.service import ReviewService
+from coachable.review.store.journal import Said
 from coachable.schema import Concept
-from coachable.spelling import folded, number, value_key
-from coachable.text import printable
+from coachable.tables.table import NO_TICKS
 
 HELP = """Type a value, or the number in front of it. Separate several with commas.
   VALUE?         unsure                 NAME = VALUE   correct any concept
@@ -29,9 +29,9 @@ def _say(text: str) -> None:
 
 
 class Conversation:
-    def __init__(self, desk: Desk, case_number: int, reviewer: str, guesses: bool) -> None:
-        self.desk, self.schema, self.guesses = desk, desk.model.schema, guesses
-        self.review = desk.look(case_number, reviewer)
+    def __init__(self, service: ReviewService, case_number: int, reviewer: str, guesses: bool) -> None:
+        self.service, self.schema, self.guesses = service, service.model.schema, guesses
+        self.review = service.look(case_number, reviewer)
 
     def run(self) -> None:
         """Until the reviewer decides or leaves, or the input ends."""
@@ -72,18 +72,18 @@ class Conversation:
         review = self.review
         turn, (command, _, argument) = (review.number, review.reviewer, review.revision), line.partition(" ")
         if command == "/undo":
-            return self.desk.undo(*turn)
+            return self.service.undo(*turn)
         if command == "/accept":
-            return self.desk.decide(*turn, in_words(review.prediction.label))
+            return self.service.decide(*turn, in_words(review.prediction.label))
         if command == "/label":
-            return self.desk.decide(*turn, argument.strip())
+            return self.service.decide(*turn, argument.strip())
         if command in ("/concepts", "/help"):
             _say(HELP if command == "/help" else self._concepts())
             return None
         concept, said = self._addressed(line)
         unsure = said.endswith("?") and said != "?" and not _is_value(concept, said)
         value = _value(concept, said.removesuffix("?").strip() if unsure else said)
-        return self.desk.answer(*turn, concept.name, value, unsure, False)
+        return self.service.answer(*turn, concept.name, value, unsure, False)
 
     def _addressed(self, line: str) -> tuple[Concept, str]:
         """The concept that a line is about, and what it says."""

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from coachable.asking.case import Question
 from coachable.asking.prediction import Prediction
-from coachable.data.options import InputKind, Layout
-from coachable.review import journal, sources, uploads
 from coachable.review.advice import Advice
-from coachable.review.journal import Said
-from coachable.review.queue import Entry
-from coachable.review.sitting import Sitting
+from coachable.review.open_review import OpenReview
+from coachable.review.store import inputs as sources
+from coachable.review.store import journal, uploads
+from coachable.review.store.journal import Said
+from coachable.review.store.queue import Entry
 from coachable.schema import Concept, Kind, Schema
+from coachable.tables.options import InputKind, Layout
 
 _EXCERPT = 120
 
@@ -129,7 +130,7 @@ def queued_case(entry: Entry, layout: Layout, decisions: dict[str, Said]) -> Que
     return QueuedCase(entry.number, entry.id, name, excerpt, label, entry.probability, entry.problem, decisions)
 
 
-def review(entry: Entry, layout: Layout, reviewer: str, case: Sitting, advice: Advice) -> Review:
+def review(entry: Entry, layout: Layout, reviewer: str, case: OpenReview, advice: Advice) -> Review:
     steps, actions, standing = case.steps, case.actions, journal.standing(case.actions)
     said = {action.name: action.value for action in standing if action.kind == "answer"}
     return Review(

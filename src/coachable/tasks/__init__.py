@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 
 from coachable.data.cases import Data
-from coachable.data.formats import existing
 from coachable.errors import InputError, unknown
+from coachable.tables.load import existing
 from coachable.tasks import celeba, cub, mnist, oai
 
 _READERS: dict[str, Callable[[Path], Data]] = {

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from coachable.data.assembly import complete
 from coachable.data.cases import Cases, Data
-from coachable.data.inputs import Inputs
-from coachable.data.options import ConceptOptions, DataOptions, Layout
-from coachable.data.table import Table
+from coachable.data.read import complete
+from coachable.inputs.kinds import Inputs
+from coachable.tables.options import ConceptOptions, DataOptions, Layout
+from coachable.tables.table import Table
 
 INTCEM_PRESET: Mapping[str, object] = {
     "optimizer": "sgd",

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from coachable.data.cases import Data
-from coachable.data.inputs import Images
-from coachable.data.options import ConceptOptions
 from coachable.errors import InputError, listed
+from coachable.inputs.kinds import Images
+from coachable.tables.options import ConceptOptions
 from coachable.tasks.building import INTCEM_PRESET, cases_of, data_of
 
 SOURCE = (

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from coachable.data.cases import Data
-from coachable.data.inputs import Images
-from coachable.data.options import ConceptOptions
+from coachable.inputs.kinds import Images
+from coachable.tables.options import ConceptOptions
 from coachable.tasks.building import INTCEM_PRESET, cases_of, data_of
 
 SOURCE = "Get CUB_200_2011.tgz from https://www.vision.caltech.edu/datasets/cub_200_2011/ and unpack it."

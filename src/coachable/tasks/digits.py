@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from coachable.files import write_text
-from coachable.text import as_csv
+from coachable._utils.files import write_text
+from coachable._utils.text import as_csv
 
 PLACES = ("top_left", "top_right", "bottom_left", "bottom_right")
 NAMES = ("zero", "one", "two", "three", "four")

@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from coachable.console import log
-from coachable.data.cache import cache_folder
+from coachable._utils.console import log
+from coachable._utils.files import atomically, cache_folder
 from coachable.data.cases import Cases, Data
-from coachable.data.inputs import Arrays
-from coachable.data.options import ConceptOptions
 from coachable.errors import InputError
-from coachable.files import atomically
+from coachable.inputs.kinds import Arrays
+from coachable.tables.options import ConceptOptions
 from coachable.tasks.building import INTCEM_PRESET, cases_of, data_of
 
 LARGEST_DIGITS = (2,) * 4 + (4,) * 4 + (9,) * 4

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from coachable.data.assembly import rows_with_target
 from coachable.data.cases import Cases, Data
-from coachable.data.inputs import Arrays
-from coachable.data.options import ConceptOptions
-from coachable.data.table import Rows
+from coachable.data.read import rows_with_target
 from coachable.errors import InputError, listed
+from coachable.inputs.kinds import Arrays
+from coachable.tables.options import ConceptOptions
+from coachable.tables.table import Rows
 from coachable.tasks.building import cases_of, data_of
 
 SOURCE = (

@@ -8,17 +8,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from coachable._utils.files import atomically
 from coachable.errors import InputError
-from coachable.files import atomically
+from coachable.model.provenance import Epoch
 from coachable.schema import Record
 
 FORMAT_VERSION = 1
-
-
-class Epoch(Record):
-    stage: int
-    training_loss: float
-    validation_loss: float
 
 
 class _Header(Record):

@@ -14,16 +14,17 @@ from lightning import pytorch as pl
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from coachable.console import progress as progress_bar
+from coachable._utils.console import progress as progress_bar
 from coachable.errors import InputError
+from coachable.model.provenance import Epoch
 from coachable.nn import ConceptNetwork
 from coachable.settings import Settings
-from coachable.training.checkpoints import Checkpoint, Epoch, Progress
-from coachable.training.examples import Examples, Schedule, TrainingBatches
+from coachable.training.batches import Examples, Schedule, TrainingBatches
+from coachable.training.checkpoints import Checkpoint, Progress
 from coachable.training.lightning_setup import fit, global_rank, make_trainer, quietly
 from coachable.training.losses import Batch, Losses
 from coachable.training.objectives import ConceptsOnly
-from coachable.training.optimisation import first_epoch_to_keep, make_optimizer, rate_factor, set_pace
+from coachable.training.optimisation import first_epoch_to_keep, make_optimizer, rate_factor, set_rates
 from coachable.training.stages import Stage
 from coachable.training.validation import summed_validation_loss
 
@@ -95,7 +96,7 @@ class StageModule(pl.LightningModule):
         steps = len(self.schedule)
         step = self.schedule.epoch * steps + batch_index
         factor = rate_factor(self.run.settings.schedule, step / steps, self.run.epochs, self.training_losses)
-        set_pace(self.trainer.optimizers[0], factor, step / (steps * self.run.epochs))
+        set_rates(self.trainer.optimizers[0], factor, step / (steps * self.run.epochs))
         loss = self.stage.objective(self.network, self.backbone(batch.inputs), batch, step)
         self.summed_loss += loss.detach()
         self.report(step + 1, f"epoch {self.schedule.epoch + 1}{self.status}")

@@ -45,7 +45,7 @@ class Joint:
         encoding, shift = network.encode(features), None
         if self.answer_rate:
             mask = torch.rand(len(features), network.slots.concepts, device=features.device) < self.answer_rate
-            shift = encoding.shift(batch.answers, batch.known * network.slots.spread(mask))
+            shift = encoding.shift(batch.answers, batch.known * network.slots.expand(mask))
         task = self.losses.task(network.head(encoding.vectors(shift), encoding.latent), batch.target)
         concepts = self.losses.concepts(network, encoding, batch)
         return self.losses.combined(network, task, concepts).mean() + self.losses.penalty(network)
@@ -78,7 +78,7 @@ class InterventionAware:
         first, mask = draws.first * labelled, draws.start * labelled
 
         shift = encoding.shift(batch.answers, batch.known)
-        vectors = encoding.vectors(shift * network.slots.spread(first))
+        vectors = encoding.vectors(shift * network.slots.expand(first))
         hidden, rollout_loss = head.first(vectors, encoding.latent), shift.new_zeros(())
         if policy is None:
             for gumbel in draws.gumbel:
@@ -101,7 +101,7 @@ class InterventionAware:
 
         horizon = len(draws.gumbel)
         before = self.losses.task(head.tail(hidden), batch.target)
-        answered = encoding.vectors(shift * network.slots.spread(mask))
+        answered = encoding.vectors(shift * network.slots.expand(mask))
         after = self.losses.task(head(answered, encoding.latent), batch.target)
         task = (before + settings.gamma**horizon * after) / (1 + settings.gamma**horizon)
         loss = self.losses.combined(network, task, self.losses.concepts(network, encoding, batch)).mean()

@@ -16,19 +16,19 @@ _TETHER_START, _TETHER_RAMP = 0.4, 0.15
 """Shares of the run. Any earlier, and the tether starves a backbone that has not found the concepts yet."""
 
 
-class _Pace(NamedTuple):
+class _Rates(NamedTuple):
     rate: float
     decay: float
 
 
 def make_optimizer(settings: Settings, parameters: Iterable[tuple[str, nn.Parameter]]) -> torch.optim.Optimizer:
     """The parameters' names start with `backbone.` or `network.`."""
-    alike: dict[tuple[_Pace, _Pace], list[nn.Parameter]] = {}
+    alike: dict[tuple[_Rates, _Rates], list[nn.Parameter]] = {}
     for name, parameter in parameters:
-        pace = _pace(settings, name)
-        alike.setdefault((pace, _tethered(settings, name) or pace), []).append(parameter)
+        rates = _rates(settings, name)
+        alike.setdefault((rates, _tethered(settings, name) or rates), []).append(parameter)
     groups = [
-        {"params": members, "lr": first.rate, "weight_decay": first.decay, "paces": (first, last)}
+        {"params": members, "lr": first.rate, "weight_decay": first.decay, "rates": (first, last)}
         for (first, last), members in alike.items()
     ]
     if settings.optimizer == "sgd":
@@ -38,31 +38,31 @@ def make_optimizer(settings: Settings, parameters: Iterable[tuple[str, nn.Parame
     return adam(groups, fused=settings.precision == "32-true")
 
 
-def _pace(settings: Settings, name: str) -> _Pace:
+def _rates(settings: Settings, name: str) -> _Rates:
     rate, decay = settings.learning_rate, settings.weight_decay
     if name.startswith("backbone."):
-        return _Pace(settings.backbone_rate or rate, decay)
+        return _Rates(settings.backbone_rate or rate, decay)
     # A head that reads one probability per slot needs large weights, which AdamW's small steps and decay forbid.
     needs_room = settings.optimizer == "adamw" and settings.bottleneck == "probability" and not settings.head_layers
-    return _Pace(_HEAD_BOOST * rate, 0.0) if needs_room and name.startswith("network.head.") else _Pace(rate, decay)
+    return _Rates(_HEAD_BOOST * rate, 0.0) if needs_room and name.startswith("network.head.") else _Rates(rate, decay)
 
 
-def _tethered(settings: Settings, name: str) -> _Pace | None:
+def _tethered(settings: Settings, name: str) -> _Rates | None:
     """Embeddings shrink towards their biases, which must move apart, and the scorer must read what little is left."""
     if not (settings.tether and name.startswith("network.bottleneck.")):
         return None
     if ".scorer." in name:
-        return _Pace(_SCORER_BOOST * settings.learning_rate, 0.0)
+        return _Rates(_SCORER_BOOST * settings.learning_rate, 0.0)
     if name.endswith(".bias"):
-        return _Pace(_BIAS_BOOST * settings.learning_rate, 0.0)
-    return _Pace(settings.learning_rate, settings.tether)
+        return _Rates(_BIAS_BOOST * settings.learning_rate, 0.0)
+    return _Rates(settings.learning_rate, settings.tether)
 
 
-def set_pace(optimizer: torch.optim.Optimizer, factor: float, share_done: float) -> None:
+def set_rates(optimizer: torch.optim.Optimizer, factor: float, share_done: float) -> None:
     """Give each group this factor of its peak rate, and as much of the tether as is due."""
-    tautness = min(max((share_done - _TETHER_START) / _TETHER_RAMP, 0.0), 1.0)
+    tether_share = min(max((share_done - _TETHER_START) / _TETHER_RAMP, 0.0), 1.0)
     for group in optimizer.param_groups:
-        rate, decay = (first + tautness * (last - first) for first, last in zip(*group["paces"], strict=True))
+        rate, decay = (first + tether_share * (last - first) for first, last in zip(*group["rates"], strict=True))
         group["lr"], group["weight_decay"] = rate * factor, decay
 
 

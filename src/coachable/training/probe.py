@@ -8,14 +8,14 @@ from itertools import accumulate
 import numpy as np
 from scipy.linalg import solve
 
-from coachable.encoder import Encoder
-from coachable.evaluation.trial import Trial
+from coachable.asking.encoded_cases import EncodedCases
+from coachable.features.encoder import Encoder
 
 _RIDGE = 0.05
 """Per training case, on standardised features."""
 
 
-def features_to_skip(encoder: Encoder, train: Trial, val: Trial) -> int:
+def features_to_skip(encoder: Encoder, train: EncodedCases, val: EncodedCases) -> int:
     """The features of those first stages without which a ridge regression does best on the validation cases."""
     starts = list(accumulate(_stage_widths(encoder)[:-1], initial=0))
     if len(starts) == 1:

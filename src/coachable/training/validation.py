@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from coachable.asking.chance import reseeded, uniform
-from coachable.data.table import Rows
+from coachable.asking.seeds import reseeded, uniform
 from coachable.nn import ConceptNetwork
-from coachable.training.examples import Examples
+from coachable.tables.table import Rows
+from coachable.training.batches import Examples
 from coachable.training.losses import Batch, Losses
 
 
@@ -30,7 +30,7 @@ def summed_validation_loss(
         if with_task:
             noise = uniform(reseeded(examples.seeds[chosen], "validation"), network.slots.concepts + 1)
             mask = torch.from_numpy(np.less(noise[:, 1:], noise[:, :1])).to(network.device)
-            shift = encoding.shift(batch.labels, batch.known * network.slots.spread(mask))
+            shift = encoding.shift(batch.labels, batch.known * network.slots.expand(mask))
             without, with_answers = (
                 losses.task(network.head(encoding.vectors(moved), encoding.latent), batch.target)
                 for moved in (None, shift)

@@ -10,19 +10,20 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from coachable._utils.console import log
 from coachable.asking.answers import Answers
-from coachable.asking.chance import seeds_of
-from coachable.console import log
+from coachable.asking.encoded_cases import EncodedCases
+from coachable.asking.seeds import seeds_of
 from coachable.data.cases import Cases, Data
 from coachable.data.labels import concept_slots, targets
-from coachable.data.preprocessing import Loader
-from coachable.encoder import Encoder
-from coachable.evaluation.trial import Trial
+from coachable.features.encoder import Encoder
+from coachable.features.preprocessing import Loader
+from coachable.model.provenance import Epoch
 from coachable.nn import ConceptNetwork
 from coachable.schema import Schema
 from coachable.settings import Settings
-from coachable.training.checkpoints import Checkpoint, Epoch, Progress
-from coachable.training.examples import Examples
+from coachable.training.batches import Examples
+from coachable.training.checkpoints import Checkpoint, Progress
 from coachable.training.losses import Losses
 from coachable.training.stages import stages
 
@@ -39,14 +40,14 @@ class EncodedSplits:
     data: Data
 
     @cached_property
-    def trials(self) -> tuple[Trial, Trial]:
+    def encoded_splits(self) -> tuple[EncodedCases, EncodedCases]:
         train, val = (
-            Trial.of(c, self.schema, self.encoder.features(c.inputs)) for c in (self.data.train, self.data.val)
+            EncodedCases.of(c, self.schema, self.encoder.features(c.inputs)) for c in (self.data.train, self.data.val)
         )
         return train, val
 
     def encoded(self) -> list[Examples]:
-        return [Examples(_rows_of(t.features), t.answers, t.target, t.seeds) for t in self.trials]
+        return [Examples(_rows_of(t.features), t.answers, t.target, t.seeds) for t in self.encoded_splits]
 
     def raw(self, augmentation: str) -> list[Examples]:
         def examples(cases: Cases) -> Examples:
@@ -71,14 +72,17 @@ def fit_weights(
 
     examples = splits.encoded() if encoder.frozen else splits.raw(settings.augmentation or "none")
     if encoder.frozen:  # A backbone that learns leaves its first statistics behind within a few steps.
-        _standardise(network, splits.trials[0].sample(20_000).features)
+        _standardise(network, splits.encoded_splits[0].sample(20_000).features)
     losses = Losses(splits.schema, settings, Answers.of(examples[0].labels), torch.from_numpy(examples[0].target))
     weights = nn.ModuleDict({"network": network} | ({} if encoder.frozen else {"backbone": encoder.backbone}))
     if progress.history:
         weights.load_state_dict(progress.weights)
         log.info("Going on after epoch %d.", len(progress.history))
 
-    from coachable.training import lightning_loop, lightning_setup  # Importing Lightning takes seconds.
+    from coachable.training import (
+        lightning_loop,
+        lightning_setup,  # Importing Lightning takes seconds.
+    )
 
     run = lightning_loop.Run(network, losses, settings, settings.epochs or 1, progress, checkpoint, weights)
     for index, stage in enumerate(stages(network, losses)):

@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from coachable.asking.fitted import CoopWeights
 from coachable.asking.lookahead import Lookahead
 from coachable.asking.state import State
-from coachable.asking.tuning import CoopWeights
 from coachable.schema import Schema
 
 

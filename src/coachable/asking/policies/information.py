@@ -62,22 +62,22 @@ class Information:
             means = torch.zeros_like(after).index_add_(1, block_of, predicted * after)[:, block_of]
             gains = predicted * (after - means).square()
         else:
-            chances = torch.lerp(predicted, state.outputs.softmax(1) @ by_class, state.weighing.class_share)
+            chances = torch.lerp(predicted, state.outputs.softmax(1) @ by_class, state.belief.class_share)
             gains = chances * lookahead.surprise(state.hidden, state.evidence)
         return gains.new_zeros(state.asked.shape).index_add_(1, concept_of, gains) / self.costs.to(gains)
 
     def _prepared(self, state: State) -> tuple[Lookahead, Tensor, Tensor]:
         """The look-ahead, and each candidate's probability by the concept predictor and in each class."""
-        weighing, encoding, head = state.weighing, state.encoding, state.network.head
+        belief, encoding, head = state.belief, state.encoding, state.network.head
         values, scope, members = (tensor.to(state.hidden) for tensor in (self.values, self.scope, self.members))
-        change = weighing.change[self.concept_of].unsqueeze(1)
+        change = belief.change[self.concept_of].unsqueeze(1)
         shifts = torch.addcmul(change * values, change * scope, encoding.position.unsqueeze(1), value=-1)
-        if weighing.scepticism is not None:
-            shifts *= weighing.trust(state.predicted)[:, self.outcome_at]
+        if belief.scepticism is not None:
+            shifts *= belief.trust(state.predicted)[:, self.outcome_at]
         effects = torch.bmm(shifts, head.first.slopes(encoding.direction))
 
-        by_class = weighing.likelihood.clamp_min(1e-12).log() @ members
-        evidence = None if weighing.evidence is None else (weighing.evidence[self.concept_of] * by_class).T
-        predicted = (weighing.predicted_outcomes(state.predicted).clamp_min(1e-12).log() @ members).exp()
-        lookahead = Lookahead(head, effects, None if evidence is None else evidence.contiguous(), weighing.sharpness)
+        by_class = belief.likelihood.clamp_min(1e-12).log() @ members
+        evidence = None if belief.evidence is None else (belief.evidence[self.concept_of] * by_class).T
+        predicted = (belief.predicted_outcomes(state.predicted).clamp_min(1e-12).log() @ members).exp()
+        lookahead = Lookahead(head, effects, None if evidence is None else evidence.contiguous(), belief.sharpness)
         return lookahead, predicted, by_class.exp()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from coachable.asking.chance import reseeded, uniform
+from coachable.asking.seeds import reseeded, uniform
 from coachable.asking.state import State
 
 

@@ -12,7 +12,7 @@ def _best_for_the_truth(state: State, impact: Impact, target: Tensor) -> Tensor:
 
     def prepare() -> Lookahead:
         effects = impact.change.unsqueeze(1) * impact.effects
-        return Lookahead(state.network.head, effects, impact.evidence, state.weighing.sharpness)
+        return Lookahead(state.network.head, effects, impact.evidence, state.belief.sharpness)
 
     return state.once(_best_for_the_truth, prepare).merit(target, state.hidden, state.evidence)
 

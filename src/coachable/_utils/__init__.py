@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of models: notices, files, text, spelling and limits."""

@@ -1,0 +1,84 @@
+"""Cases as features, with their answers and targets at hand."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from coachable.asking.answers import Answers
+from coachable.asking.belief import Belief
+from coachable.asking.fitted import Fitted
+from coachable.asking.seeds import Seeds, reseeded, seeds_of
+from coachable.asking.simulated_experts import sometimes_wrong
+from coachable.asking.state import State
+from coachable.data.cases import Cases
+from coachable.data.labels import concept_slots, targets
+from coachable.nn import ConceptNetwork, Encoding
+from coachable.schema import Schema
+from coachable.tables.table import Rows
+
+CHUNK_NUMBERS = 2**22
+"""Cases are taken in chunks whose largest tensor holds about this many numbers, which suits a CPU's cache."""
+
+
+@dataclass(frozen=True)
+class EncodedCases:
+    features: NDArray[np.float32]  # [N, F]
+    seeds: Seeds
+    answers: NDArray[np.float32]  # [N, S] what the expert says when asked; NaN is "can't tell"
+    target: NDArray[np.float32] | NDArray[np.int64]
+
+    @classmethod
+    def of(cls, cases: Cases, schema: Schema, features: NDArray[np.float32]) -> "EncodedCases":
+        """With the cases' labels as the answers."""
+        labels, target = concept_slots(cases.table, schema), targets(cases.table, schema.target)
+        return cls(features, seeds_of(cases.ids), labels, target)
+
+    @classmethod
+    def unlabelled(cls, ids: Sequence[str], schema: Schema, features: NDArray[np.float32]) -> "EncodedCases":
+        nothing = np.full((len(ids), schema.slots), np.nan, dtype=np.float32)
+        return cls(features, seeds_of(ids), nothing, np.zeros(len(ids), dtype=np.int64))
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    def take(self, rows: Rows | slice) -> "EncodedCases":
+        return EncodedCases(self.features[rows], self.seeds[rows], self.answers[rows], self.target[rows])
+
+    def sample(self, most: int) -> "EncodedCases":
+        """At most this many cases, the same ones every time."""
+        return self if len(self) <= most else self.take(np.sort(np.argsort(reseeded(self.seeds, "sample"))[:most]))
+
+    def drawn(self, draw: str, wrong: float, schema: Schema, fitted: Fitted) -> "EncodedCases":
+        """With fresh chance for random policies, and each answer wrong at this rate."""
+        seeds = reseeded(self.seeds, draw)
+        answers = sometimes_wrong(schema, self.answers, wrong, seeds, fitted.choices.amounts)
+        return replace(self, seeds=seeds, answers=answers)
+
+    @torch.no_grad()
+    def encoding(self, network: ConceptNetwork) -> Encoding:
+        return network.encode(torch.tensor(self.features, device=network.device))
+
+    def chunks(self, network: ConceptNetwork, policy: object = None) -> Iterator["EncodedCases"]:
+        """A policy that weighs more candidates than there are concepts says so in `candidates`."""
+        slots, size, width = network.head.first.weight.shape
+        candidates = getattr(policy, "candidates", network.slots.concepts)
+        per_case = max(candidates * max(width, network.schema.outputs, 32), slots * size * 4)
+        rows = max(1, CHUNK_NUMBERS // per_case)
+        return (self.take(slice(start, start + rows)) for start in range(0, len(self), rows))
+
+    def opened(self, network: ConceptNetwork, belief: Belief) -> tuple[State, Answers, Tensor]:
+        """The state before any question, with the answers and the target on its device."""
+        state = State.start(network, belief, self.encoding(network), self.seeds)
+        return (
+            state,
+            Answers.of(self.answers).to(network.device),
+            torch.tensor(self.target, device=network.device),
+        )
+
+    def predicted(self, network: ConceptNetwork) -> NDArray[np.float32]:
+        """The model's own answers, [N, S]."""
+        return np.concatenate([chunk.encoding(network).predicted.cpu().numpy() for chunk in self.chunks(network)])

@@ -1,0 +1,181 @@
+"""What looks wrong in a data set that can nonetheless be read."""
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from coachable._utils.console import log
+from coachable._utils.spelling import folded, number, value_key
+from coachable.data.cases import Cases, Data
+from coachable.data.labels import concept_slots
+from coachable.errors import InputError, listed
+from coachable.inputs.kinds import SKIP_REMEDY, Images, Inputs, Texts, absent_files, problems
+from coachable.inputs.paths import as_posix
+from coachable.schema import Concept
+from coachable.tables.table import Column, Rows
+
+_FEWEST_ROWS = 20
+"""In fewer rows, two columns may well agree by chance."""
+_MOST_COMPARED = 300
+"""Comparing all pairs of spellings takes too long for more values than this."""
+
+
+def warn_of_findings(data: Data) -> None:
+    for finding in findings(data):
+        log.warning("Warning: %s", finding)
+
+
+def findings(data: Data) -> list[str]:
+    described = (*data.schema.concepts, data.schema.target)
+    return [
+        *(finding for concept in described for finding in _odd_values(concept)),
+        *_constants_and_copies(data),
+        *_unseen_classes(data),
+        *_leaks(data),
+        *_lacking_inputs(data),
+    ]
+
+
+def _odd_values(concept: Concept) -> Iterator[str]:
+    words = [value for value in concept.values if number(value) is None]
+    if 0 < 2 * len(words) <= len(concept.values) - len(words) and concept.kind == "categorical":
+        yield (
+            f"{concept.name!r} holds numbers, and also {listed(words)}, so each is a class of its own. "
+            f'If that means no value, add --missing "{words[0]}".'
+        )
+    for first, second in combinations([(w, folded(w)) for w in words] if len(words) <= _MOST_COMPARED else (), 2):
+        if _nearly_the_same(first[1], second[1]):
+            yield f"{concept.name!r} has both {first[0]!r} and {second[0]!r}. If they are one value, spell it one way."
+
+
+def _nearly_the_same(first: str, second: str) -> bool:
+    """They differ only in punctuation, or by one slip of the hand. `type 1` and `type 2` are meant to differ."""
+    if abs(len(first) - len(second)) > 2 or re.findall(r"\d+|[<>+≤≥]", first) != re.findall(r"\d+|[<>+≤≥]", second):
+        return False
+    letters = [re.sub(r"[\W_]", "", text) for text in (first, second)]
+    if letters[0] == letters[1]:
+        return bool(letters[0])
+    if min(map(len, letters)) < 4 or len(set(first) ^ set(second)) > 2:
+        return False
+    if len(first) == len(second) and min(len(first.split()[-1]), len(second.split()[-1])) == 1:
+        return False  # Such as `type a` and `type b`.
+    matched = sum(block.size for block in difflib.SequenceMatcher(None, letters[0], letters[1]).get_matching_blocks())
+    return max(map(len, letters)) - matched == 1
+
+
+def _constants_and_copies(data: Data) -> Iterator[str]:
+    """Two concepts are copies if they divide the training rows in the same way, whatever their values are called."""
+    schema, table = data.schema, data.train.table
+    slots = np.nan_to_num(concept_slots(table, schema), nan=np.inf)
+    column = table.values(schema.target.name)
+    target = column.respelt([value_key(text) for text in column.texts]).codes
+    alike = defaultdict[bytes, list[str]](list)
+    for concept, span in zip(schema.concepts, schema.spans, strict=True):
+        labels = slots[:, span]
+        codes, known = _row_codes(labels), np.isfinite(labels).any(1)
+        distinct = len(np.unique(codes[known]))
+        if (np.where(np.isfinite(labels), labels, -np.inf).max(0) <= labels.min(0)).all():
+            yield f"{concept.name!r} is constant in the training rows, so nothing can be learnt of it."
+        elif known.sum() >= _FEWEST_ROWS:
+            # Numbers that differ in every row divide the rows alike without being copies.
+            is_amount = concept.kind == "continuous"
+            alike[(labels.round(4) + 0 if is_amount else np.where(known, codes, -1)).tobytes()].append(concept.name)
+            if is_amount and schema.target.kind == "continuous":
+                amounts = np.array([number(text) for text in column.texts])[column.codes][known]
+                copies = np.ptp(amounts) > 0 and abs(np.corrcoef(labels[known, 0], amounts)[0, 1]) > 0.9999
+            else:
+                same = np.array_equal(pd.factorize(codes[known])[0], pd.factorize(target[known])[0])
+                copies = same and distinct < known.sum()
+            if copies:
+                yield f"{concept.name!r} copies the target {schema.target.name!r}. Leave it out with --ignore."
+    for names in alike.values():
+        if len(names) > 1:
+            yield f"The concepts {listed(names)} are duplicates in the training rows. Keep one, and --ignore the rest."
+
+
+def _row_codes(matrix: np.ndarray) -> Rows:
+    """A number per distinct row, in the order in which they first come."""
+    codes = np.zeros(len(matrix), dtype=np.intp)
+    for entries in matrix.T:
+        own, distinct = pd.factorize(entries)
+        codes = pd.factorize(codes * len(distinct) + own)[0]
+    return codes
+
+
+def _unseen_classes(data: Data) -> Iterator[str]:
+    for concept in (*data.schema.concepts, data.schema.target):
+        if concept.kind in ("categorical", "ordinal") and data.train.table.has(concept.name):
+            seen = {concept.position(text) for text in data.train.table.values(concept.name).texts if text}
+            if unseen := [value for position, value in enumerate(concept.values) if position not in seen]:
+                yield f"No training row has {listed(unseen)} in {concept.name!r}, so that cannot be learnt."
+
+
+def _leaks(data: Data) -> Iterator[str]:
+    splits, layout = data.splits, data.layout
+    if layout.input_kind == "image" and all(c.table.has(layout.input[0]) for c in splits.values()):
+        named = {split: cases.table.text(layout.input[0]).texts for split, cases in splits.items()}
+        if not data.train.table.objects:
+            yield from _shared("files", {split: [as_posix(text) for text in texts] for split, texts in named.items()})
+    texts = {split: list(cases.inputs.texts) for split, cases in splits.items() if isinstance(cases.inputs, Texts)}
+    yield from _shared("texts", texts)
+    for column in filter(None, (data.group, layout.id)):
+        having = {split: cases.table.present(column) for split, cases in splits.items() if cases.table.has(column)}
+        yield from _shared(f"values of {column!r}", {split: _folded(cells) for split, cells in having.items()})
+
+
+def _folded(column: Column) -> list[str]:
+    return [folded(text) for text in column.texts]
+
+
+def _shared(what: str, by_split: Mapping[str, list[str]]) -> Iterator[str]:
+    for first, second in combinations(by_split, 2):
+        if both := sorted(set(by_split[first]).intersection(by_split[second]) - {""}):
+            examples = listed([text if len(text) <= 60 else f"{text[:59]}…" for text in both], 2)
+            yield f"The {first} and {second} splits share {what}, which flatters the results: {examples}."
+
+
+def _lacking_inputs(data: Data) -> Iterator[str]:
+    splits = data.splits.values()
+    if absent := [cases.ids[row] for cases in splits for row in absent_files(cases.inputs)]:
+        yield f"Image files are not in {data.layout.images}: {listed(absent, 5)}. See --images and --skip-unreadable."
+    texts = [(cases.ids, cases.inputs.texts) for cases in splits if isinstance(cases.inputs, Texts)]
+    if empty := [case for ids, cells in texts for case, text in zip(ids, cells, strict=True) if not text]:
+        yield f"The text is empty in the cases {listed(empty, 5)}."
+
+
+def require_files(parts: Mapping[str, Cases], column: str) -> None:
+    """Where a file is absent, say so together with all else that is wrong."""
+    if any(absent_files(cases.inputs) for cases in parts.values()):
+        found = [line for cases in parts.values() for line in _problems(cases, column).values()]
+        raise InputError("\n".join([*found, SKIP_REMEDY]))
+
+
+def readable(cases: Cases, column: str) -> Cases:
+    """The cases that can be read. The others are listed."""
+    return cases.take(_others(_problems(cases, column), len(cases)))
+
+
+def readable_inputs(ids: list[str], inputs: Inputs) -> tuple[list[str], Inputs]:
+    rows = _others(problems(inputs), len(ids))
+    return [ids[row] for row in rows], inputs.take(rows)
+
+
+def _others(found: Mapping[int, str], cases: int) -> Rows:
+    if len(found) == cases:
+        raise InputError(f"No image can be read. The first: {found[0]}")
+    if found:
+        log.warning("Left out %s cases that cannot be read:\n%s", f"{len(found):,}", "\n".join(found.values()))
+    return np.setdiff1d(np.arange(cases), np.array(list(found), dtype=np.intp))
+
+
+def _problems(cases: Cases, column: str) -> dict[int, str]:
+    inputs, table = cases.inputs, cases.table
+    if isinstance(inputs, Images) and len(absent_files(inputs)) == len(inputs) > 1:
+        problem = f"there is no file {inputs.sources[0]!s}, nor any of the others. Give their folder in --images."
+        raise table.error(0, column, problem)
+    return {row: str(table.error(row, column, problem)) for row, problem in problems(inputs).items()}

@@ -1,0 +1,226 @@
+"""Working out the schema from a table's cells."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from coachable._utils import limits
+from coachable._utils.spelling import TICKS, folded, number, truth, value_key
+from coachable.data.labels import parse_ticks, split_cell
+from coachable.data.splits import names_splits
+from coachable.errors import InputError
+from coachable.inputs.kinds import is_prose, names_images
+from coachable.schema import Concept, Kind
+from coachable.tables.options import ConceptOptions
+from coachable.tables.table import NO_TICKS, Column, Table
+
+MOST_LEVELS = 11
+"""Whole numbers with more distinct values than this (a scale from 0 to 10) are continuous."""
+MOST_VALUES = 100
+"""Text with more distinct values than this is no concept, unless the user gives its kind."""
+_NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])(id|index)$)|[a-z]I[dD]$")
+
+
+class NotAConcept(InputError):
+    """The column cannot be asked about. The message says why."""
+
+
+def infer_concept(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
+    """The concept in a column, or in a group of `name::value` columns. `tables[0]` is the training split."""
+    if not tables[0].has(name):
+        return _from_ticks(tables, name, options)
+    having = [table for table in tables if table.has(name)]
+    written = Column.concatenate([table.present(name) for table in having])
+    kind = options.kind or ("multilabel" if _lists_values(name, written) else None)
+    column = written if kind == "multilabel" else Column.concatenate([table.values(name) for table in having])
+    values = _distinct(column)
+    if len(options.values or values) < 2 and kind != "multilabel":
+        ticks = values and truth(values[0]) and column.is_blank().any()
+        remedy = ". If a blank means no, write x for yes" if ticks else ""
+        raise NotAConcept(f"it is constant, only ever {values[0]!r}{remedy}" if values else "it is empty")
+    if tables[0].values(name).is_blank().all():
+        raise NotAConcept("it is empty in the training rows")
+    kind = kind or _concept_kind(name, options.values or values, int((~column.is_blank()).sum()))
+    return _described(tables[0], name, kind, values, options)
+
+
+def infer_target(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
+    column = Column.concatenate([table.values(name) for table in tables])
+    values, seen = _distinct(column), _distinct(tables[0].values(name))
+    if len(seen) < 2:
+        raise InputError(
+            f"The target {name!r} is {seen[0]!r} in every training row, so there is nothing to learn. "
+            "It needs at least two values."
+        )
+    if options.kind == "multilabel":
+        raise InputError(f"The target {name!r} is one class or one number, so it cannot be multilabel.")
+    kind = options.kind or _target_kind(name, values, len(column.codes))
+    if kind != "continuous":
+        limits.CLASSES.check(len(values), f"The target {name!r}")
+    return _described(tables[0], name, kind, values, options)
+
+
+def _distinct(column: Column) -> list[str]:
+    """Each value once, in its most frequent spelling."""
+    counts = np.bincount(column.codes, minlength=len(column.texts))
+    spellings: dict[str, str] = {}
+    for _, text in sorted(zip(-counts, column.texts, strict=True)):
+        if text:
+            key = value_key(text)
+            spellings.setdefault(key, text if number(text) is None or _is_padded(text) else key)
+    return list(spellings.values())
+
+
+def _is_padded(text: str) -> bool:
+    return len(text) > 1 and text.isdigit() and text.startswith("0")
+
+
+def _numbers(values: Sequence[str]) -> list[float]:
+    return [amount for value in values if (amount := number(value)) is not None]
+
+
+def _is_yes_or_no(values: Sequence[str]) -> bool:
+    return {truth(value) for value in values} == {True, False}
+
+
+def _lists_values(name: str, column: Column) -> bool:
+    """Whether cells hold several values each, which shows in the same value turning up in different company."""
+    if not any(re.search(r"[;|,\n\[(]", text) for text in column.texts):
+        return False
+    cells = {value_key(text): split_cell(text) for text in column.texts[:10_000] if text}
+    parts = Counter(value_key(part) for cell in cells.values() for part in set(cell))
+    if len(parts) > min(MOST_VALUES, max(MOST_LEVELS, len(column.codes) / 2)) or not parts:
+        return False
+    if NO_TICKS in cells or any(len(cell) != 1 and text.startswith("[") for text, cell in cells.items()):
+        return True
+    several = {text: cell for text, cell in cells.items() if len(cell) > 1}
+    if not several or max(parts.values()) < 2:
+        return False
+    if any("," not in text for text in several):
+        return True
+    pairs = [
+        cell for text, cell in several.items() if re.fullmatch(r"[+-]?[\d.]*,\d+(e[+-]?\d+)?|\d+,\d{3}[\d,.]+", text)
+    ]
+    if len(pairs) < len(several):
+        return len(parts) < len(cells) and any(part in cells for part in parts)
+    are_codes = all(len(p) == 2 and set(p) <= cells.keys() and (len(p[0]), p[0]) < (len(p[1]), p[1]) for p in pairs)
+    if are_codes and {pair[1] for pair in pairs} != {"5"}:
+        raise InputError(
+            f"In column {name!r}, {','.join(pairs[0])!r} could be one number or two values. "
+            f"Say which with --kind {name}=continuous or --kind {name}=multilabel."
+        )
+    return False
+
+
+def _concept_kind(name: str, values: Sequence[str], rows: int) -> Kind:
+    numbers = _numbers(values)
+    whole = all(amount.is_integer() for amount in numbers)
+    if _is_yes_or_no(values):
+        return "binary"
+    if len(values) > MOST_LEVELS and len(numbers) > 0.8 * len(values):
+        counting = len(numbers) == rows and max(numbers) - min(numbers) < 2 * rows
+        if whole and (counting or _NAMES_AN_ID.search(name) or any(_is_padded(value) for value in values)):
+            raise NotAConcept("it looks like an id. Name it with --id, --group or --ignore")
+        return "continuous"  # A stray word among the numbers is reported with its row.
+    if len(numbers) == len(values):
+        return "binary" if len(values) == 2 else "ordinal" if whole else "continuous"
+    if len(values) > MOST_VALUES or len(values) > max(MOST_LEVELS, rows / 2):
+        raise NotAConcept(f"it has {len(values):,} different values in {rows:,} rows, like an id or free text")
+    return "binary" if len(values) == 2 else "categorical"
+
+
+def _target_kind(name: str, values: Sequence[str], rows: int) -> Kind:
+    numbers = _numbers(values)
+    if len(values) == 2 or _is_yes_or_no(values):
+        return "binary"
+    if len(numbers) > 0.8 * len(values) and not all(amount.is_integer() for amount in numbers):
+        return "continuous"
+    if len(numbers) == len(values) > 20:
+        raise InputError(
+            f"The target {name!r} holds {len(values):,} different whole numbers, which could be classes or "
+            f"amounts. Say which with --kind {name}=categorical or --kind {name}=continuous."
+        )
+    if len(values) > max(MOST_LEVELS, 0.9 * rows):
+        raise InputError(f"The target {name!r} differs in nearly every row, so it cannot be a class.")
+    return "categorical"
+
+
+def _ordered(name: str, kind: Kind, values: Sequence[str]) -> tuple[str, ...]:
+    if kind == "continuous":
+        return ()
+    if kind == "multilabel":
+        values = _distinct(Column.of(part for value in values for part in split_cell(value)))
+    if kind == "binary" and _is_yes_or_no(values):
+        no, yes = (next(value for value in values if truth(value) is side) for side in (False, True))
+        return no, "yes" if folded(yes) in TICKS else yes  # Written out as x, it would make blanks mean no.
+    if len(_numbers(values)) == len(values):
+        return tuple(sorted(values, key=lambda value: number(value) or 0))
+    if kind == "ordinal":
+        raise InputError(
+            f"{name!r} is ordinal, but its values are words, so their order is unknown. List them, lowest "
+            f'first, in a config: [data.describe."{name}"] values = {sorted(values)[:12]}'
+        )
+    return tuple(sorted(values, key=folded))
+
+
+def _described(train: Table, name: str, kind: Kind, values: Sequence[str], options: ConceptOptions) -> Concept:
+    given = None if kind == "continuous" else options.values
+    concept = _concept(name, kind, given or _ordered(name, kind, values), options)
+    if kind not in ("continuous", "ordinal"):
+        return concept
+    limits.SLOTS.check(concept.slots, f"Column {name!r}")
+    # With mean 0 and deviation 1, a numeric slot holds the plain number.
+    amounts = train.parsed(name, train.values(name), concept.model_copy(update={"as_number": True}).encode, 1, float)
+    if np.nanmax(np.abs(amounts)) > 1e100:
+        raise train.error(int(np.nanargmax(np.abs(amounts))), name, "the number is too large. See --missing.")
+    spread = float(np.nanstd(amounts, dtype=np.float64, ddof=1)) if np.isfinite(amounts).sum() > 1 else 0.0
+    return concept.model_copy(update={"mean": float(np.nanmean(amounts, dtype=np.float64)), "std": spread or 1.0})
+
+
+def _from_ticks(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
+    columns = tables[0].tick_groups[folded(name)]
+    limits.SLOTS.check(len(columns), f"The group {name!r}")
+    complete = [table for table in tables if all(table.has(column) for column in columns.values())]
+    ticks = np.concatenate([np.stack([parse_ticks(t, c) for c in columns.values()], 1) for t in complete])
+    counts = ticks.sum(1)[np.isfinite(ticks).all(1)]
+    one_each = len(columns) > 1 and len(counts) > 0 and (counts == 1).all() and np.nansum(ticks, 1).max() == 1
+    kind = options.kind or ("categorical" if one_each else "multilabel")
+    return _concept(name, kind, options.values or tuple(columns), options)
+
+
+def _concept(name: str, kind: Kind, values: tuple[str, ...], options: ConceptOptions) -> Concept:
+    fields = {
+        "name": name,
+        "kind": kind,
+        "values": values,
+        "question": options.question,
+        "cost": options.cost,
+    }
+    return Concept.parse(fields, f"Column {name!r}")
+
+
+_TARGET_NAMES = ("target", "label", "class", "y", "diagnosis", "outcome")
+
+
+def likely_input(table: Table, taken: Iterable[str]) -> list[str]:
+    """The first column of images, else the longest text, else the columns of fractions."""
+    free = _free(table, taken)
+    if images := [name for name in free if names_images(table, name)]:
+        return images[:1]
+    samples = {name: [text for text in table.present(name).texts[:200] if text] for name in free}
+    if prose := [name for name, texts in samples.items() if is_prose(texts) and len(texts) > min(len(table) / 2, 100)]:
+        return [max(prose, key=lambda name: sum(map(len, samples[name])))]
+    return [name for name in free[:-1] if any((number(text) or 0) % 1 for text in table.values(name).texts[:200])]
+
+
+def likely_target(table: Table, taken: Iterable[str]) -> str | None:
+    """The column with a target's usual name, else the last."""
+    free = [name for name in _free(table, taken) if "::" not in name and len(table.text(name).texts) > 1]
+    return next((name for name in free if folded(name) in _TARGET_NAMES), free[-1] if free else None)
+
+
+def _free(table: Table, taken: Iterable[str]) -> list[str]:
+    used = {*table.select(taken), *table.unnamed}
+    return [name for name, column in table.columns.items() if name not in used and not names_splits(column)]

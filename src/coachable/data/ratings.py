@@ -1,0 +1,108 @@
+"""A table of what experts said, joined to cases by id."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coachable._utils.console import log
+from coachable._utils.spelling import folded, value_key
+from coachable.data.labels import concept_slots, has_concept
+from coachable.data.read import as_trained, case_ids, id_column
+from coachable.errors import InputError, listed, suggestion
+from coachable.inputs.paths import as_posix, stem_key
+from coachable.schema import Schema
+from coachable.tables.options import Layout
+from coachable.tables.table import Rows, Table
+
+_Key = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """A row per rating, and perhaps several for one case."""
+
+    ids: list[str]
+    slots: NDArray[np.float32]  # NaN where nothing was said
+    by_file: bool
+
+    def join(self, ids: Sequence[str]) -> tuple[Rows, Rows]:
+        """The positions of the cases and the ratings that belong together, pair by pair."""
+        # Ids match as written where they can. Failing that, case, leading zeros and an extension are let go.
+        strict, lax = _Index(ids, self.by_file, False), _Index(ids, self.by_file, True)
+        pairs = [(case, rating) for rating, rated in enumerate(self.ids) for case in strict[rated] or lax[rated]]
+        joined = np.array(sorted(pairs), dtype=np.intp).reshape(-1, 2)
+        return joined[:, 0], joined[:, 1]
+
+    def for_every_case(self, ids: Sequence[str]) -> tuple[Rows, NDArray[np.float32]]:
+        """Case positions with their answers: a row per rating, and an empty one for a case without any."""
+        cases, ratings = self.join(ids)
+        unrated = np.setdiff1d(np.arange(len(ids)), cases)
+        if len(unrated):
+            log.warning("%s of %s cases have no row of answers.", f"{len(unrated):,}", f"{len(ids):,}")
+        rows = np.concatenate([cases, unrated])
+        slots = np.concatenate([self.slots[ratings], np.full((len(unrated), self.slots.shape[1]), np.float32("nan"))])
+        order = np.argsort(rows, kind="stable")
+        return rows[order], slots[order]
+
+
+class _Index:
+    """Finds cases by id. Where ids are files, either side may spell out more of the path than the other."""
+
+    def __init__(self, ids: Sequence[str], by_file: bool, lax: bool) -> None:
+        self.by_file, self.lax = by_file, lax
+        self.ids, self.whole, self.endings = ids, defaultdict[_Key, list[int]](list), defaultdict[_Key, list[int]](list)
+        for position, case_id in enumerate(ids):
+            key = self._key(case_id)
+            self.whole[key].append(position)
+            for start in range(1, len(key)):
+                self.endings[key[start:]].append(position)
+
+    def __getitem__(self, rated: str) -> list[int]:
+        key = self._key(rated)
+        shorter = (self.whole[key[start:]] for start in range(len(key)) if key[start:] in self.whole)
+        cases = self.whole.get(key) or self.endings.get(key) or next(shorter, [])
+        if len(matched := sorted({self.ids[case] for case in cases})) > 1:
+            raise InputError(f"The answers for {rated!r} fit more than one case: {listed(matched)}.")
+        return cases
+
+    def _key(self, case_id: str) -> _Key:
+        if not self.by_file:
+            return (value_key(case_id) if self.lax else case_id,)
+        parts = tuple(part for part in as_posix(case_id).split("/") if part not in ("", "."))
+        return (*map(folded, parts[:-1]), *map(stem_key, parts[-1:])) if self.lax else parts
+
+
+def read_ratings(table: Table, schema: Schema, layout: Layout) -> Ratings:
+    table = as_trained(table, layout)
+    if not layout.id and table.has("case id") and "case id" not in map(folded, (*layout.unused, *layout.input)):
+        layout = layout.model_copy(update={"id": "case id"})  # Reviews are exported so where `id` is taken.
+    if not (_has_own_ids(table, schema, layout) or id_column(table, layout)):
+        log.warning("%s has no column 'id', so its rows are matched to the cases by their numbers.", table.name)
+    roles = filter(None, (schema.target.name, layout.id, layout.split, *layout.input))
+    ids = table.text("id").cells() if _has_own_ids(table, schema, layout) else case_ids(table, layout)
+    rest = table.without([*layout.unused, *table.unnamed, *roles])
+    concepts = {folded(name) for name in schema.names}
+    unanswered = [concept.name for concept in schema.concepts if not has_concept(rest, concept)]
+    strange = [n for n in rest.columns if folded(n.partition("::")[0]) not in concepts and folded(n) != "id"]
+    for name in strange:
+        # A near miss of a concept that has no column is a typing error, not an extra column.
+        if (hint := suggestion(name.partition("::")[0], unanswered, 0.8)).startswith("Did"):
+            raise InputError(f"{table.name}: unknown concept {name!r}. {hint}")
+    if len(unanswered) == len(concepts):
+        raise InputError(
+            f"{table.name} has no column for any concept. It has {listed(table.columns)}, "
+            f"and the concepts are {listed(schema.names)}."
+        )
+    if strange:
+        log.warning("Ignored columns of %s that are no concepts: %s.", table.name, listed(strange))
+    return Ratings(ids, concept_slots(rest, schema), by_file=layout.input_kind == "image" and not layout.id)
+
+
+def _has_own_ids(table: Table, schema: Schema, layout: Layout) -> bool:
+    """Whether a column called `id` names the cases, as in the tables that coachable writes."""
+    usual = layout.id or (layout.input[0] if layout.input_kind == "image" else None)
+    was_in_training_table = "id" in map(folded, (*layout.unused, *layout.input, *schema.names))
+    return table.has("id") and (not table.has(usual) if usual else not was_in_training_table)

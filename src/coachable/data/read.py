@@ -1,0 +1,271 @@
+"""`read_table`: from files to a data set."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from coachable._utils import limits
+from coachable._utils.console import log
+from coachable._utils.spelling import folded
+from coachable.data import splits
+from coachable.data.cases import Cases, Data
+from coachable.data.checks import readable, require_files, warn_of_findings
+from coachable.data.infer_schema import NotAConcept, infer_concept, infer_target
+from coachable.data.labels import concept_slots, has_concept, targets
+from coachable.errors import InputError, listed, unknown
+from coachable.inputs.kinds import input_kind, read_inputs
+from coachable.inputs.paths import image_folder
+from coachable.schema import Kind, Schema
+from coachable.tables.load import TableSource, load_table
+from coachable.tables.memory import expand_vectors
+from coachable.tables.numerals import Mark
+from coachable.tables.options import ConceptOptions, DataOptions, InputKind, Layout
+from coachable.tables.table import Rows, Table, numbered
+
+
+def read_table(
+    table: TableSource,
+    *,
+    target: str,
+    input: str | Sequence[str],
+    input_kind: InputKind | None = None,
+    images: str | PathLike[str] | None = None,
+    concepts: str | Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
+    split: str | None = None,
+    val: TableSource | None = None,
+    test: TableSource | None = None,
+    calibration: TableSource | None = None,
+    split_seed: int = 0,
+    group: str | None = None,
+    id: str | None = None,
+    missing: str | Sequence[str] = (),
+    decimal: Mark | None = None,
+    skip_unreadable: bool = False,
+    describe: Mapping[str, Kind | Mapping[str, Any]] | None = None,
+) -> Data:
+    """Read a table with one row per case.
+
+    Args:
+        table: A file (`book.xlsx#Sheet` names a sheet), a frame, a mapping from column names to lists or arrays,
+            or a torch dataset whose items are such mappings or (input, concepts, target) tuples.
+        input: The column of image files, texts or arrays, or the columns of measurements. Column lists take globs.
+        input_kind: By default, inferred from the cells.
+        images: The folder of the image files. By default, the table's own.
+        concepts: By default, every column that has no other role.
+        split: A column that says train, val or test. Splits that neither it nor `val` and `test` give are
+            taken out of the training rows, stratified and seeded.
+        group: A column, such as the patient, whose rows stay in one split.
+        missing: Further texts that mean "no value".
+        decimal: The decimal mark, for a file that leaves open what 1,234 is.
+        skip_unreadable: Leave out the rows whose image is absent or damaged, and list them.
+        describe: For a concept or the target: its kind, or any of `kind`, `values`, `question` and `cost`.
+    """
+    roles = {"target": target, "input": input, "concepts": concepts, "ignore": ignore, "group": group, "id": id}
+    splits = {"split": split, "split_seed": split_seed, "val": val, "test": test, "calibration": calibration}
+    cells = {"missing": missing, "decimal": decimal, "describe": describe or {}}
+    inputs = {"input_kind": input_kind, "images": images and str(images), "skip_unreadable": skip_unreadable}
+    data = read_described(load_table(table), {**roles, **splits, **cells, **inputs})
+    warn_of_findings(data)
+    return data
+
+
+def read_described(table: Table, fields: Mapping[str, Any], check_files: bool = True) -> Data:
+    """`fields` are the keys of a config's `[data]` table, where one name may stand for a list of names."""
+    fields = dict(fields)
+    sources = {name: fields.pop(name, None) for name in ("val", "test", "calibration")}
+    for key in fields.keys() & {"input", "concepts", "ignore", "missing"}:
+        fields[key] = [fields[key]] if isinstance(fields[key], str | int | float) else fields[key]
+    if isinstance(described := fields.get("describe"), Mapping):
+        fields["describe"] = {name: {"kind": d} if isinstance(d, str) else d for name, d in described.items()}
+    options = DataOptions.parse(fields, "Data options")
+    others = {name: load_table(source, options.missing) for name, source in sources.items() if source is not None}
+    return assemble(replace(table, missing=options.missing), options, others, check_files)
+
+
+HELD_OUT = 0.15
+"""The share of the training rows that becomes the validation or test split, where one is not given."""
+
+
+def assemble(table: Table, options: DataOptions, others: Mapping[str, Table], check_files: bool = True) -> Data:
+    """`others` holds the splits that came in tables of their own."""
+    table = expand_vectors(replace(table, decimal=options.decimal), options.input)
+    layout = _layout(table, options, may_name_splits=not others)
+    read = {name: _labelled(t, layout, options.target) for name, t in {"train": table, **others}.items()}
+    if options.skip_unreadable:
+        read = {name: readable(cases, layout.input[0]) for name, cases in read.items()}
+    elif check_files:
+        require_files(read, layout.input[0])
+    for cases in read.values():
+        _require_ids(cases.table, layout)
+    cases = read.pop("train")
+    parts = {"train": cases}
+    if layout.split:
+        parts = {name: cases.take(rows) for name, rows in splits.by_column(cases.table, layout.split).items()}
+    if clash := parts.keys() & others.keys():
+        raise InputError(f"Column {layout.split!r} and a table of its own both give the {clash.pop()} split.")
+    return complete(parts | read, layout, options)
+
+
+def complete(parts: dict[str, Cases], layout: Layout, options: DataOptions) -> Data:
+    """Make the splits that are lacking, infer the schema, and check every label against it."""
+    if "train" not in parts:
+        raise InputError(f"Column {layout.split!r} marks no row as train.")
+    if lacking := {name: HELD_OUT for name in ("val", "test") if name not in parts}:
+        parts = parts | parts["train"].carve(lacking, options.target, options.group, options.split_seed)
+        log.info("Took a stratified %s split out of the training rows.", " and ".join(lacking))
+    tables = [parts["train"].table, *(cases.table for name, cases in parts.items() if name != "train")]
+    schema, unused = _schema(tables, layout, options)
+    layout = layout.model_copy(update={"unused": unused})
+    parts = {name: replace(cases, table=cases.table.without(unused)) for name, cases in parts.items()}
+    for cases in parts.values():
+        check_labels(cases.table, schema)
+    train, val, test, calibration = parts["train"], parts["val"], parts["test"], parts.get("calibration")
+    return Data(schema, layout, train, val, test, calibration, options.group)
+
+
+def check_labels(table: Table, schema: Schema) -> None:
+    """Raise an error that names the first column or cell which does not fit the schema."""
+    for concept in schema.concepts:
+        if not has_concept(table, concept):
+            table.find(concept.name)
+    concept_slots(table, schema)
+    targets(table, schema.target)
+
+
+def id_column(table: Table, layout: Layout) -> str | None:
+    by_file = layout.input_kind == "image" and not table.objects
+    return layout.id or (layout.input[0] if by_file else None)
+
+
+def case_ids(table: Table, layout: Layout) -> list[str]:
+    """The id column, else the file name, else the row's number among the data rows."""
+    _require_ids(table, layout)
+    return _ids(table, layout)
+
+
+def _ids(table: Table, layout: Layout) -> list[str]:
+    column = id_column(table, layout)
+    return table.text(column).cells() if column else [str(position + 1) for position in table.positions.tolist()]
+
+
+def _require_ids(table: Table, layout: Layout) -> None:
+    if (column := id_column(table, layout)) and "" in (ids := table.text(column)).texts:
+        raise table.error_at(column, ids, ids.texts.index(""), "it is blank, but every case needs one.")
+
+
+def read_cases(table: Table, layout: Layout, skip_unreadable: bool = False) -> Cases:
+    return _checked(_unchecked(as_trained(table, layout), layout), layout, skip_unreadable)
+
+
+def labelled_cases(table: Table, layout: Layout, target: str) -> Cases:
+    return _checked(_labelled(table, layout, target), layout, skip_unreadable=False)
+
+
+def as_trained(table: Table, layout: Layout) -> Table:
+    """The table under the options that its model was trained with."""
+    return expand_vectors(replace(table, decimal=layout.decimal), layout.input)
+
+
+def rows_with_target(table: Table, target: str) -> Rows:
+    blank = table.values(target).is_blank()
+    if blank.all():
+        raise InputError(f"{table.name} has no value in the target column {target!r}.")
+    if blank.any():
+        rows = numbered(table.lines[blank].tolist())
+        log.warning("Left out %s rows of %s without a target: %s.", f"{blank.sum():,}", table.name, rows)
+    return np.flatnonzero(~blank)
+
+
+def _labelled(table: Table, layout: Layout, target: str) -> Cases:
+    table = as_trained(table, layout)
+    rows = rows_with_target(table, target)
+    return _unchecked(table if len(rows) == len(table) else table.take(rows), layout)
+
+
+def _unchecked(table: Table, layout: Layout) -> Cases:
+    return Cases(table.without(layout.unused), read_inputs(table, layout), _ids(table, layout))
+
+
+def _checked(cases: Cases, layout: Layout, skip_unreadable: bool) -> Cases:
+    if skip_unreadable:
+        cases = readable(cases, layout.input[0])
+    else:
+        require_files({"": cases}, layout.input[0])
+    _require_ids(cases.table, layout)
+    return cases
+
+
+def _layout(table: Table, options: DataOptions, may_name_splits: bool) -> Layout:
+    for name in filter(None, (options.target, options.split, options.group, options.id)):
+        table.find(name)
+    inputs = table.select(options.input)
+    if table.find(options.target) in inputs:
+        raise InputError(f"{options.target!r} cannot be both the target and an input.")
+    split = options.split
+    if split is None and may_name_splits:
+        taken = set(table.select([*inputs, options.target, *options.ignore, *options.concepts]))
+        split = next((n for n, c in table.columns.items() if n not in taken and splits.names_splits(c)), None)
+        if split:
+            log.info("Took the splits from column %r.", split)
+    kind = options.input_kind or input_kind(table, inputs, options.images)
+    if kind != "measurements" and len(inputs) > 1:
+        raise InputError(f"An input of kind {kind!r} comes from one column, not from {listed(inputs)}.")
+    kinds = {table.find(name): given.kind for name, given in options.describe.items() if table.has(name)}
+    images = str(image_folder(table, inputs[0], options.images).resolve()) if kind == "image" else None
+    return Layout(
+        input_kind=kind,
+        input=tuple(inputs),
+        images=images,
+        id=options.id,
+        split=split,
+        missing=options.missing,
+        decimal=options.decimal,
+        kinds={name: given for name in inputs if (given := kinds.get(name))},
+    )
+
+
+def _schema(tables: Sequence[Table], layout: Layout, options: DataOptions) -> tuple[Schema, tuple[str, ...]]:
+    """The schema, and the columns that have no use."""
+    train = tables[0]
+    target = train.find(options.target)
+    roles = [
+        train.find(n) for n in (target, layout.split, options.group, options.id, *layout.input) if n and train.has(n)
+    ]
+    taken = {*roles, *train.select(options.ignore)}
+    columns = train.select(options.concepts) if options.concepts else list(train.columns)
+    if twice := [name for name in options.concepts if train.has(name) and train.find(name) in taken]:
+        raise InputError(f"{twice[0]!r} cannot be a concept: it has another role, or is ignored.")
+    columns = [name for name in columns if name not in taken and not splits.names_splits(train.text(name))]
+    for name in sorted(train.unnamed.intersection(columns) if not options.concepts else ()):
+        log.info("Set aside %s, which has no header, as a saved index has none.", name)
+        columns.remove(name)
+    if ticked := [name for name in (*columns, target) if name in train.ticked]:
+        log.info("Took the blanks among the ticks to mean no in %s.", listed(ticked, 5))
+    names = list({folded(n := name.partition("::")[0].strip()): n for name in columns}.values())
+
+    limits.SLOTS.check(len(names), train.name)
+    described = {folded(name): description for name, description in options.describe.items()}
+    for name in options.describe:
+        if folded(name) not in map(folded, [*train.columns, *names]):
+            raise unknown("concept", name, [*names, target])
+
+    tables = [table.without(set(train.columns) - {*columns, target}) for table in tables]
+    concepts = []
+    for name in names:
+        try:
+            concepts.append(infer_concept(tables, name, described.get(folded(name), ConceptOptions())))
+        except NotAConcept as reason:
+            if folded(name) in map(folded, options.concepts):
+                raise InputError(f"{name!r} cannot be a concept: {reason}. See --kind.") from None
+            log.warning("Set aside column %r: %s.", name, reason)
+    if not concepts:
+        raise InputError(f"{train.name} has no column left that could be a concept.")
+    limits.SLOTS.check(sum(concept.slots for concept in concepts), train.name)
+    kept = {folded(concept.name) for concept in concepts}
+    used = {*roles, *(name for name in columns if folded(name.partition("::")[0]) in kept)}
+    described_target = infer_target(tables, target, described.get(folded(target), ConceptOptions()))
+    return Schema(concepts=tuple(concepts), target=described_target), tuple(n for n in train.columns if n not in used)

@@ -1,0 +1,1 @@
+"""From inputs to features, the costly half of a model."""

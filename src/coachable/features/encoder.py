@@ -1,0 +1,190 @@
+"""Inputs to features: a backbone together with its preprocessing."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from coachable.errors import InputError, unknown
+from coachable.features.cache import cached_features, scratch_array
+from coachable.features.preprocessing import (
+    ArrayPreprocessing,
+    ImagePreprocessing,
+    MeasurementPreprocessing,
+    Preprocessing,
+    TextPreprocessing,
+    fit_depth,
+)
+from coachable.inputs import images
+from coachable.inputs.kinds import Arrays, Images, Inputs, Measurements, Texts, require_readable
+from coachable.nn import transformer
+from coachable.nn.backbones import Architecture, Backbone, build, timm_config
+from coachable.settings import Settings
+from coachable.tables.table import Rows
+
+DEFAULT_IMAGE_BACKBONE = "resnet18.a1_in1k"
+DEFAULT_TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
+_PRETRAINED = ("timm", "transformers")
+_FROZEN_STAGES = 4
+_BATCH_TEXTS = 16
+_BATCH_NUMBERS = 2**21
+
+
+@dataclass(frozen=True)
+class Encoder:
+    backbone: Backbone
+    preprocessing: Preprocessing
+    width: int
+    frozen: bool
+    """Whether training leaves the backbone as it is. Its features of images and texts are then cached."""
+    device: torch.device
+
+    @property
+    def pretrained(self) -> bool:
+        return self.backbone.architecture.family in _PRETRAINED
+
+    def features(self, inputs: Inputs, cache: bool = True) -> NDArray[np.float32]:
+        """[cases, width], memory-mapped."""
+        try:
+            return self._features(inputs, cache)
+        except InputError:
+            if len(inputs) > 1:
+                require_readable([inputs])  # It names every bad file, not just the first.
+            raise
+
+    def _features(self, inputs: Inputs, cache: bool) -> NDArray[np.float32]:
+        load = self.preprocessing.loader(inputs)
+        self.backbone.to(self.device).eval()
+
+        @torch.inference_mode()
+        def encode(rows: Rows) -> NDArray[np.float32]:
+            features = scratch_array(len(rows), self.width)
+            for batch in self._batches(inputs, rows):
+                encoded = self.backbone(torch.from_numpy(load(rows[batch], None)).to(self.device))
+                if not encoded.isfinite().all():
+                    raise InputError("The backbone gives NaN or infinity. Look for extreme values in the inputs.")
+                features[batch] = encoded.float().cpu().numpy()
+            return features
+
+        if not (cache and self.frozen and isinstance(inputs, Images | Texts)):
+            return encode(np.arange(len(inputs)))
+        name = self.backbone.fingerprint() + self.preprocessing.model_dump_json()
+        contents = map(images.content, inputs.sources) if isinstance(inputs, Images) else map(str.encode, inputs.texts)
+        return cached_features(name, contents, self.width, encode)
+
+    def _batches(self, inputs: Inputs, rows: Rows) -> Iterator[Rows]:
+        """Positions in `rows`. Texts of like length go together, which saves padding."""
+        order, size = np.arange(len(rows)), max(1, _BATCH_NUMBERS // int(np.prod(self.preprocessing.shape)))
+        if isinstance(inputs, Texts):
+            order, size = np.argsort([len(inputs.texts[row]) for row in rows], kind="stable"), _BATCH_TEXTS
+        size *= 1 if self.device.type == "cpu" else 8
+        return (order[start : start + size] for start in range(0, len(rows), size))
+
+
+def make_encoder(inputs: Inputs, settings: Settings, own: nn.Module | None, device: torch.device) -> Encoder:
+    """Choose the backbone, and fit its preprocessing to the training inputs."""
+    if own is not None and settings.backbone is not None:
+        raise InputError("Give either your own backbone or the name of one, not both.")
+    name = type(own).__name__ if own is not None else settings.backbone or _default_backbone(inputs)
+    family: Any = "custom" if own is not None else _family(name)
+    if isinstance(inputs, Texts) and family != "transformers":
+        raise InputError(f"Text needs a transformers backbone such as {DEFAULT_TEXT_BACKBONE!r}, not {name!r}.")
+    if family == "transformers" and not isinstance(inputs, Images | Texts):
+        raise InputError(f"The backbone {name!r} takes image files or text, but the inputs are {inputs.kind}.")
+    options: dict[str, Any] = {}
+    if family == "transformers":
+        options = transformer.model_config(name)
+        config = transformer.text_config(name) if isinstance(inputs, Texts) else transformer.image_config(name)
+    else:
+        config = timm_config(name) if family == "timm" else getattr(own, "pretrained_cfg", {})
+    preprocessing = _preprocessing(inputs, settings, config, family)
+
+    if family in ("timm", "small-cnn") and len(preprocessing.shape) != 3:
+        raise InputError(f"The backbone {name!r} takes images, but the inputs are {inputs.kind}. Use 'mlp'.")
+    if family == "timm":
+        options["in_chans"] = preprocessing.shape[0]
+        options |= {"img_size": preprocessing.shape[1]} if config.get("fixed_input_size") else {}
+    architecture = Architecture(family=family, name=name, shape=preprocessing.shape, options=options)
+    module = build(architecture, pretrained=True) if own is None else own
+    stages = settings.feature_stages or (1 if settings.finetune else _FROZEN_STAGES)
+    if family == "transformers":
+        architecture = architecture.model_copy(update={"stages": stages})
+    elif family == "timm" and hasattr(module, "forward_intermediates"):
+        architecture = architecture.model_copy(update={"stages": min(stages, len(module.feature_info))})  # type: ignore[arg-type]
+    backbone = Backbone(module, architecture)
+
+    learns = family not in _PRETRAINED and any(parameter.requires_grad for parameter in backbone.parameters())
+    if settings.finetune is not None and any(True for _ in backbone.parameters()):
+        if not settings.finetune and family in ("small-cnn", "mlp"):
+            raise InputError(f"The backbone {name!r} starts from scratch, so it cannot be frozen.")
+        learns = settings.finetune
+    if learns:
+        _choose_layers(backbone.module, settings.frozen_layers)
+    return Encoder(backbone, preprocessing, _width(backbone, preprocessing, inputs), not learns, device)
+
+
+def _family(name: str) -> str:
+    if name in ("small-cnn", "mlp", "none"):
+        return name
+    return "transformers" if transformer.is_transformer(name) else "timm"
+
+
+def _default_backbone(inputs: Inputs) -> str:
+    if isinstance(inputs, Texts):
+        return DEFAULT_TEXT_BACKBONE
+    if isinstance(inputs, Arrays) and inputs.fetch(inputs.keys[:1]).ndim == 4:
+        return "small-cnn"
+    return DEFAULT_IMAGE_BACKBONE if isinstance(inputs, Images) else "mlp"
+
+
+def _preprocessing(inputs: Inputs, settings: Settings, config: dict[str, Any], family: str) -> Preprocessing:
+    if isinstance(inputs, Measurements):
+        return MeasurementPreprocessing.fit(inputs)
+    if isinstance(inputs, Texts):
+        return TextPreprocessing(**config)
+    if isinstance(inputs, Arrays):
+        return ArrayPreprocessing(shape=inputs.fetch(inputs.keys[:1]).shape[1:])
+    depth = fit_depth(inputs.sources)
+    if not config:
+        return ImagePreprocessing(size=settings.image_size or (224 if family == "custom" else 32), depth=depth)
+    return ImagePreprocessing(
+        size=settings.image_size or config["input_size"][-1],
+        crop=min(config["crop_pct"], 1.0),
+        interpolation="bilinear" if config["interpolation"] == "bilinear" else "bicubic",
+        mean=config["mean"],
+        std=config["std"],
+        depth=depth,
+    )
+
+
+def _choose_layers(module: nn.Module, frozen: tuple[str, ...]) -> None:
+    if not any(parameter.requires_grad for parameter in module.parameters()):
+        module.requires_grad_(True)
+    for name in frozen:
+        try:
+            module.get_submodule(name).requires_grad_(False)
+        except AttributeError:
+            raise unknown("layer", name, dict(module.named_children())) from None
+
+
+@torch.no_grad()
+def _width(backbone: Backbone, preprocessing: Preprocessing, inputs: Inputs) -> int:
+    example = torch.from_numpy(preprocessing.loader(inputs.take(np.arange(1)))(np.arange(1), None))
+    try:
+        return int(backbone.cpu().eval()(example).shape[1])
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise InputError(f"The backbone cannot take an input of shape {preprocessing.shape}: {error}") from error
+
+
+def best_device(accelerator: str = "auto") -> torch.device:
+    if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
+        rank = int(os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID") or 0)
+        return torch.device("cuda", rank % torch.cuda.device_count())
+    if accelerator in ("auto", "gpu", "mps") and torch.backends.mps.is_available():
+        return torch.device("mps")
+    return torch.device("cpu")

@@ -1,1 +1,0 @@
-"""What is fitted once the weights are fixed. It works for any model, and ends up in its `Tuning`."""

@@ -1,0 +1,1 @@
+"""The kinds of input: images, text, measurements and arrays."""

@@ -1,0 +1,79 @@
+"""A DICOM image as the standard displays it (PS3.3, C.11): rescaled, windowed, and inverted for MONOCHROME1."""
+
+import io
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coachable._utils import limits
+from coachable.errors import import_extra
+
+_FIRST_TAGS = tuple(bytes([8, 0, element, 0]) for element in (0x00, 0x05, 0x08, 0x12, 0x16))
+"""How a data set starts that older software saved without the preamble and header."""
+_RGB_ONCE_DECODED = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
+
+
+def is_dicom(data: bytes) -> bool:
+    return data[128:132] == b"DICM" or data.startswith(_FIRST_TAGS)
+
+
+def dicom_pixels(data: bytes) -> NDArray[Any]:
+    """Sixteen bits from black to white, or colour in 8 bits."""
+    pydicom = import_extra("pydicom", "dicom")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About tags that are not read, and a sigmoid's tails.
+        scan = pydicom.dcmread(io.BytesIO(data), force=True)
+        if "PixelData" not in scan:
+            raise ValueError("it holds no picture")
+        if (frames := int(scan.get("NumberOfFrames") or 1)) > 1:
+            raise ValueError(f"it holds {frames} frames. Save the one that was rated")
+        limits.PIXELS.check(scan.Rows * scan.Columns, "it")
+        if "TransferSyntaxUID" not in scan.file_meta:  # Without a header, nothing is compressed.
+            is_little_endian, uid = scan.original_encoding[1], pydicom.uid
+            scan.file_meta.TransferSyntaxUID = (
+                uid.ImplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
+            )
+        stored, kind = scan.pixel_array, scan.PhotometricInterpretation
+        if stored.size > scan.Rows * scan.Columns * scan.SamplesPerPixel:
+            raise ValueError("it holds more frames than it declares. Save the one that was rated")
+        if kind.startswith("MONOCHROME"):
+            _lift_frame_tags(scan)
+            brightness = _brightness(stored, scan, pydicom.pixels)
+            inverted = kind == "MONOCHROME1" or scan.get("PresentationLUTShape") == "INVERSE"
+            return np.asarray(np.rint(65535 * (1 - brightness if inverted else brightness)), dtype=np.uint16)
+        if kind == "PALETTE COLOR":
+            colours = pydicom.pixels.apply_color_lut(stored, scan)
+            # Some palettes pad 8-bit entries to 16 bits, so the type does not tell their depth.
+            return np.asarray(colours >> 8 if colours.max() > 255 else colours, dtype=np.uint8)
+        if kind not in _RGB_ONCE_DECODED:
+            raise ValueError(f"its colours are {kind}, which pydicom does not convert. Save it as RGB")
+        return np.asarray(stored >> max(scan.BitsStored - 8, 0), dtype=np.uint8)
+
+
+def _lift_frame_tags(scan: Any) -> None:
+    """An enhanced image keeps its rescaling and window in groups, where pydicom does not look."""
+    for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
+        for group in scan.get(groups) or ():
+            for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
+                if items := group.get(name):
+                    scan.update(items[0])
+
+
+def _brightness(stored: NDArray[Any], scan: Any, steps: Any) -> NDArray[np.float64]:
+    """From 0 to 1. Without a window, that is all that the stored bits can hold."""
+    values = steps.apply_modality_lut(stored.astype(np.int64), scan)  # A table's index is computed in this type.
+    if scan.get("VOILUTSequence"):
+        descriptor = scan.VOILUTSequence[0].LUTDescriptor
+        black, white = 0, 2 ** descriptor[2] - 1
+        descriptor[2] = 16  # pydicom holds the index in the entries' type, where 8 bits would wrap round.
+        shown = steps.apply_voi_lut(np.rint(values).astype(np.int64), scan)
+    elif scan.get("WindowCenter") is not None and scan.get("WindowWidth") is not None:
+        shown = steps.apply_voi_lut(values, scan)
+        black, white = steps.apply_voi_lut(np.array([-1e30, 1e30]), scan)
+    else:
+        lowest = -(2 ** (scan.BitsStored - 1)) if scan.PixelRepresentation else 0
+        possible = steps.apply_modality_lut(np.array([lowest, lowest + 2**scan.BitsStored - 1]), scan)
+        shown, black, white = values, possible.min(), possible.max()
+    return np.asarray(np.clip((shown.astype(np.float64) - black) / (float(white) - float(black)), 0, 1))

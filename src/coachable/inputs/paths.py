@@ -1,0 +1,101 @@
+"""Finding the image files that a table names, however it spells them."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from coachable._utils.spelling import folded, value_key
+from coachable.errors import InputError, listed
+from coachable.inputs.images import IMAGE_SUFFIXES
+from coachable.tables.load import existing
+from coachable.tables.table import Table
+
+_ELSEWHERE = re.compile(r"/|[A-Za-z][A-Za-z0-9]*:/")
+_UPLOADED = re.compile(r"/data/upload/\d+/[0-9a-f]{8}-(.+)")
+
+
+def as_posix(cell: str) -> str:
+    """A path with forward slashes, and without what Label Studio puts in front of it."""
+    path = cell.replace("\\", "/")
+    if path.startswith("/data/local-files/?d="):
+        return "/" + unquote(path.partition("=")[2])
+    return f"/{unquote(uploaded[1])}" if (uploaded := _UPLOADED.fullmatch(path)) else path
+
+
+def stem_key(name: str) -> str:
+    """Equal for `007.PNG`, `007` and the `7` that a spreadsheet makes of it."""
+    stem, dot, suffix = name.rpartition(".")
+    return value_key(stem if f"{dot}{suffix}".lower() in IMAGE_SUFFIXES else name)
+
+
+class Finder:
+    """An exact name wins. Failing that, letter case and a lacking extension are let go."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+
+    def find_all(self, cells: Sequence[str]) -> list[Path]:
+        """A path for each of these distinct cells. Where there is no such file, it is the path as written."""
+        found, shortened = [], dict[Path, str]()
+        for cell in cells:
+            written = as_posix(cell)
+            path = self._whole(cell, written)
+            if path is None and (path := self._by_ending(written)):
+                other = shortened.setdefault(path, written)
+                if folded(other) != folded(written):
+                    raise InputError(f"{other!r} and {written!r} both come down to {path}. See --images.")
+            found.append(path or self.folder / written)
+        return found
+
+    def count(self, cells: Sequence[str]) -> int:
+        return sum(bool(self._whole(cell, as_posix(cell)) or self._by_ending(as_posix(cell))) for cell in cells)
+
+    def _whole(self, cell: str, written: str) -> Path | None:
+        if os.path.isfile(path := self.folder / cell):  # noqa: PTH113  (A name that is too long is just absent.)
+            return path
+        if cell != written and os.path.isfile(path := self.folder / written):  # noqa: PTH113
+            return path
+        return None if _ELSEWHERE.match(written) else self._walk(written.split("/"))
+
+    def _by_ending(self, written: str) -> Path | None:
+        """A path from another machine is found by its longest ending, and so is one that starts with the folder."""
+        parts = written.split("/")
+        if not _ELSEWHERE.match(written):
+            parts = [part for part in parts if part != "."] or [""]
+            return self._walk(parts[1:]) if folded(parts[0]) == folded(self.folder.name) else None
+        return next(filter(None, (self._walk(parts[start:]) for start in range(1, len(parts)))), None)
+
+    def _walk(self, parts: Sequence[str]) -> Path | None:
+        path = self.folder
+        for part in (part for part in parts if part not in ("", ".")):
+            alike = self._listing(path).get(stem_key(part), [])
+            same = [name for name in alike if folded(name) == folded(part)]
+            extended = [name for name in alike if folded(name.rpartition(".")[0]) == folded(part)]
+            lax = [] if part.lower().endswith(IMAGE_SUFFIXES) else extended or alike
+            names = [part] if part in alike or part == ".." else same or lax
+            if len(names) > 1:
+                raise InputError(f"{part!r} could be any of {listed(sorted(names))} in {path}. Write the whole name.")
+            if not names:
+                return None
+            path /= names[0]
+        return path if path.is_file() else None
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            self._listings[folder] = {}
+            for entry in folder.iterdir() if folder.is_dir() else ():
+                self._listings[folder].setdefault(stem_key(entry.name), []).append(entry.name)
+        return self._listings[folder]
+
+
+def image_folder(table: Table, column: str, given: str | None, remembered: str | None = None) -> Path:
+    """The folder that was given, else whichever likely one holds most of the table's first files."""
+    beside = table.path.parent if table.path else Path.cwd()
+    if given is not None:
+        return existing(beside / given if not Path(given).exists() and (beside / given).exists() else Path(given))
+    known = [beside / Path(remembered).name, Path(remembered)] if remembered else []
+    likely, names = [beside, *known, beside / "images", Path.cwd()], table.text(column).texts[:20]
+    return max(likely, key=lambda folder: Finder(folder).count(names))

@@ -1,0 +1,74 @@
+"""Policies' settings, and the default policy, from validation cases."""
+
+import math
+
+import numpy as np
+import torch
+
+from coachable.asking import policies
+from coachable.asking.belief import Belief
+from coachable.asking.encoded_cases import EncodedCases
+from coachable.asking.fitted import CoopWeights, Fitted
+from coachable.asking.lookahead import Lookahead
+from coachable.asking.policies.coop import Coop
+from coachable.nn import ConceptNetwork
+from coachable.schema import Schema
+from coachable.scoring.concepts import concept_scores
+from coachable.scoring.metrics import area, as_gain, task_metric
+from coachable.scoring.trace import Trace, decision_function, trace
+
+MOST_QUESTIONS = 16
+"""Policies are compared on at most this many questions. Later ones matter little, and cost the most."""
+
+
+@torch.no_grad()
+def static_orders(network: ConceptNetwork, fitted: Fitted, val: EncodedCases) -> dict[str, tuple[int, ...]]:
+    """CVA by each concept's error, CVI by the metric after its answer alone, influence by the cases' votes."""
+    schema, decision_values, votes = network.schema, [], np.zeros(network.slots.concepts)
+    for chunk in val.chunks(network):
+        state, answers, target = chunk.opened(network, fitted.plain())
+        lookahead = Lookahead(network.head, state.impact(answers).effects)
+        decision_values.append(decision_function(lookahead.outputs(state.hidden)).cpu().numpy())
+        np.add.at(votes, lookahead.merit(target, state.hidden).argmax(1).cpu().numpy(), 1)
+    gains = [as_gain(schema.target, m) for m in task_metric(schema.target, np.concatenate(decision_values), val.target)]
+
+    # Both kinds of error are scaled so that 0 is perfect and 1 is no better than a constant.
+    scores = concept_scores(schema, fitted, val.predicted(network), val.answers)
+    errors = [s.rmse or 0.0 if s.balanced_accuracy is None else 2 * (1 - s.balanced_accuracy) for s in scores]
+    merits = {"cva": np.array(errors), "cvi": np.array(gains), "influence": votes}
+    return {name: tuple(np.argsort(-merit, kind="stable").tolist()) for name, merit in merits.items()}
+
+
+def search_coop(network: ConceptNetwork, fitted: Fitted, val: EncodedCases) -> CoopWeights:
+    """IntCEM §6.7.1's grid, in which only β/α matters. Where costs differ, their weight is searched too."""
+    schema = network.schema
+    questions = min(math.ceil(len(schema.concepts) / 2), MOST_QUESTIONS)
+
+    def gain(weights: CoopWeights) -> float:
+        return _gain(schema, trace(network, fitted.plain(), Coop(schema, weights), val, questions))
+
+    ratios = (10.0, 100.0, 1.0, 1000.0, 0.1, 0.01, 0.001)
+    best = max((CoopWeights(uncertainty=1 / (1 + r), change=r / (1 + r)) for r in ratios), key=gain)
+    if len({concept.cost for concept in schema.concepts}) == 1:
+        return best
+    return max((best.model_copy(update={"cost": cost}) for cost in (0.01, 0.001, 0.1, 1.0, 0.0)), key=gain)
+
+
+def best_policy(network: ConceptNetwork, fitted: Fitted, belief: Belief, val: EncodedCases) -> str:
+    names = [name for name in policies.available(network, fitted) if name not in ("skyline", "random")]
+
+    def gain(name: str) -> float:
+        policy = policies.by_name(name, network, fitted)
+        return _gain(network.schema, trace(network, belief, policy, val, MOST_QUESTIONS))
+
+    return max(names, key=gain)
+
+
+def _gain(schema: Schema, asked: Trace) -> float:
+    """The area under the curve of the metric by cost spent, which with equal costs counts questions."""
+    costs = np.array([concept.cost for concept in schema.concepts])
+    spent = costs[asked.order].cumsum(1)
+    budgets = np.linspace(0, np.sort(costs)[: spent.shape[1]].sum(), spent.shape[1] + 1) * (1 + 1e-9)
+    steps = (spent[:, :, None] <= budgets).sum(1)
+    curve = task_metric(schema.target, np.take_along_axis(asked.decision_values, steps, 1), asked.truth)
+    return as_gain(schema.target, area(curve))

@@ -1,0 +1,1 @@
+"""The JSON interface and its page. Only this package needs the `review` extra."""

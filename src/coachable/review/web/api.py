@@ -1,0 +1,182 @@
+"""Version 1 of the JSON interface, and the page that uses it."""
+
+import mimetypes
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi import Path as InPath
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel, Field, StrictBool, StringConstraints
+
+from coachable._utils.console import log
+from coachable._utils.text import as_csv
+from coachable.errors import InputError
+from coachable.review import export, views
+from coachable.review.service import ReviewService
+from coachable.review.store import journal
+from coachable.review.store.database import StoreFailure
+from coachable.review.store.refusals import Conflict, NotFound, TooLarge
+from coachable.review.web import pictures
+from coachable.review.web.guard import API, Access, Guard
+from coachable.schema import Record
+
+_LARGEST = 2**53
+_NO_CONTROLS = r"^[^\x00-\x1f\x7f-\x9f]*$"
+_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, StoreFailure: 503}
+
+Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80, pattern=_NO_CONTROLS)]
+Number = Annotated[int, InPath(ge=1, le=_LARGEST, description="The case's number in the queue.")]
+
+
+class Turn(Record):
+    reviewer: Reviewer
+    revision: int = Field(ge=0, description="That of the review as you last saw it. A repeated request counts once.")
+
+
+class NewAnswer(Turn):
+    concept: str
+    value: StrictBool | float | str | list[str] | None = Field(description='null is "can\'t tell".')
+    unsure: bool = Field(False, description="The answer counts half.")
+    override: bool = Field(False, description="The answer is certain, and is not flagged as doubtful.")
+
+
+class NewDecision(Turn):
+    label: StrictBool | float | str
+
+
+class NextRequest(Record):
+    reviewer: Reviewer
+    passing: int | None = Field(None, ge=1, le=_LARGEST, description="A case to leave until no other is left.")
+
+
+class CaseNumber(BaseModel):
+    number: int | None
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+def create_app(service: ReviewService, access: Access) -> FastAPI:
+    app = FastAPI(title="coachable review", version="1", docs_url=None, redoc_url=None)
+    responses: dict[int | str, dict[str, Any]] = {"4XX": {"model": Refusal, "description": "Refused, with the cause."}}
+    for routes in (_review_routes(service), _queue_routes(service), _export_routes(service)):
+        app.include_router(routes, prefix=API, responses=responses)
+    static = Path(__file__).with_name("static")
+    mimetypes.add_type("text/javascript", ".js")  # Some Windows machines call it plain text.
+    app.mount("/static", StaticFiles(directory=static))
+    page = (static / "index.html").read_bytes()
+    app.add_route("/", lambda _: Response(page, media_type="text/html"), include_in_schema=False)
+    app.add_middleware(Guard, access=access)
+    for kind in (InputError, RequestValidationError, StoreFailure):
+        app.add_exception_handler(kind, _refuse)
+    return app
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, StoreFailure):
+        log.error("%s", error)
+    detail = str(error)
+    if isinstance(error, RequestValidationError):
+        detail = " ".join(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}." for problem in error.errors())
+    detail = detail.encode(errors="backslashreplace").decode()
+    return JSONResponse({"detail": detail}, _STATUSES.get(type(error), 422))
+
+
+def _review_routes(service: ReviewService) -> APIRouter:
+    routes = APIRouter()
+
+    async def soon(number: int, reviewer: str, work: Callable[[], views.Review]) -> views.Review:
+        # Milliseconds of small tensors finish sooner in turn than in threads. Only a backbone is worth a thread.
+        return work() if service.is_quick(number, reviewer) else await run_in_threadpool(work)
+
+    @routes.post("/cases/{number}/answers")
+    async def answer(number: Number, new: NewAnswer) -> views.Review:
+        """Answer or correct any concept. The answer is on disk before the reply is sent."""
+        said = (new.concept, new.value, new.unsure, new.override)
+        return await soon(number, new.reviewer, lambda: service.answer(number, new.reviewer, new.revision, *said))
+
+    @routes.get("/cases/{number}")
+    async def look(number: Number, reviewer: Reviewer) -> views.Review:
+        """The case as this reviewer left it, with the prediction and the next question."""
+        return await soon(number, reviewer, lambda: service.look(number, reviewer))
+
+    @routes.post("/cases/{number}/undo")
+    async def undo(number: Number, turn: Turn) -> views.Review:
+        """Take back the decision, or else the latest answer."""
+        return await soon(number, turn.reviewer, lambda: service.undo(number, turn.reviewer, turn.revision))
+
+    @routes.post("/cases/{number}/decision")
+    async def decide(number: Number, new: NewDecision) -> views.Review:
+        """Settle the label: the predicted one, or any other."""
+        return await soon(number, new.reviewer, lambda: service.decide(number, new.reviewer, new.revision, new.label))
+
+    @routes.get("/cases/{number}/image", response_class=Response, responses={200: {"content": {"image/png": {}}}})
+    def image(number: Number, size: Annotated[int, Query(ge=16, le=8192)] = 4096) -> Response:
+        """The input as a PNG with no side longer than `size`."""
+        entry = service.queue[number]
+        if service.model.layout.input_kind != "image":
+            raise NotFound("This model's cases have no images.")
+        return Response(pictures.render(service.store.folder / entry.input, size), media_type="image/png")
+
+    return routes
+
+
+def _queue_routes(service: ReviewService) -> APIRouter:
+    routes, layout = APIRouter(), service.model.layout
+    any_bytes = {"required": True, "content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}}
+
+    @routes.get("/model")
+    async def model() -> views.ModelInfo:
+        """The concepts, the target and the limits of uploads."""
+        return views.model_info(service.name, service.fingerprint, service.model.schema, layout)
+
+    @routes.get("/cases")
+    async def queue(
+        state: Literal["open", "unranked", "done", "unreadable"] = "open",
+        offset: Annotated[int, Query(ge=0, le=_LARGEST)] = 0,
+        limit: Annotated[int, Query(ge=0, le=500)] = 30,
+    ) -> views.QueuePage:
+        """The progress, and the cases in one state, the least certain first."""
+        entries = service.queue.page(state, offset, limit)
+        cases = [views.queued_case(entry, layout, journal.decisions(service.store, entry.number)) for entry in entries]
+        return views.QueuePage(views.Progress(**service.queue.tally()), cases)
+
+    @routes.post("/cases", openapi_extra={"requestBody": any_bytes})
+    async def upload(request: Request, name: Annotated[str, Query(max_length=255)] = "") -> CaseNumber:
+        """Add a case. The body is an image file, UTF-8 text, or a JSON object of measurements."""
+        return CaseNumber(number=await run_in_threadpool(service.upload, await request.body(), name))
+
+    @routes.post("/next")
+    async def next_case(request: NextRequest) -> CaseNumber:
+        """The reviewer's unfinished case, else the least certain one that nobody else has, else null."""
+        if request.passing is not None:
+            service.queue[request.passing]
+        return CaseNumber(number=service.queue.hand_out(request.reviewer, request.passing))
+
+    return routes
+
+
+def _export_routes(service: ReviewService) -> APIRouter:
+    routes = APIRouter(default_response_class=Response, responses={200: {"content": {"text/csv": {}}}})
+
+    def table(name: str, rows: Iterable[Sequence[object]]) -> Response:
+        disposition = {"Content-Disposition": f'attachment; filename="{name}"'}
+        return Response(as_csv(rows), media_type="text/csv", headers=disposition)
+
+    @routes.get("/answers.csv")
+    def answers() -> Response:
+        """A row per case and reviewer, as `train` and `evaluate --answers` read it."""
+        return table("answers.csv", export.answer_rows(service.store))
+
+    @routes.get("/log.csv")
+    def actions() -> Response:
+        """Every action, with its reviewer, time and model."""
+        return table("log.csv", export.log_rows(service.store))
+
+    return routes

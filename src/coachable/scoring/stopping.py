@@ -1,0 +1,35 @@
+"""What a stopping rule does to a set of cases."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coachable.scoring.trace import Trace
+
+
+@dataclass(frozen=True)
+class StoppingOutcome:
+    threshold: float
+    decided: int
+    wrong: int
+    """Among the decided cases."""
+    cases: int
+    mean_questions: float
+    """Over all cases, the referred ones too."""
+
+    @property
+    def share_decided(self) -> float:
+        return self.decided / self.cases
+
+    @property
+    def error(self) -> float | None:
+        return self.wrong / self.decided if self.decided else None
+
+
+def stopping_outcome(trace: Trace, threshold: float, budget: int) -> StoppingOutcome:
+    """Each case stops at the first step that reaches the threshold, or is referred when the budget ends."""
+    sure = trace.confidence[:, : budget + 1] >= threshold
+    decided = sure.any(1)
+    steps = np.where(decided, sure.argmax(1), sure.shape[1] - 1)
+    wrong = decided & (trace.labels[np.arange(len(steps)), steps] != trace.truth)
+    return StoppingOutcome(threshold, int(decided.sum()), int(wrong.sum()), len(steps), float(steps.mean()))

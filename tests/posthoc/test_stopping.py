@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+import coachable
+from coachable import Guarantee, InputError, Settings
+from coachable.posthoc.guarantee import calibration_cases, certified_threshold
+from coachable.scoring.stopping import stopping_outcome
+from coachable.scoring.trace import Trace
+from tests.builders import QUICK, toy_data, toy_frame
+
+
+def overconfident(cases, rng, questions=3):
+    """A model that hears one noisy clue a step, and takes each for twice what it is worth."""
+    log_odds = 2 * rng.normal(1, 2**0.5, (cases, questions + 1)).cumsum(1)
+    labels, confidence = (log_odds > 0).astype(int), 1 / (1 + np.exp(-np.abs(log_odds)))
+    return Trace(np.zeros((cases, questions)), log_odds, labels, confidence, np.ones(cases))
+
+
+def test_an_outcome_by_hand():
+    confidence = np.array([[0.9, 0.5, 0.5], [0.5, 0.8, 0.9], [0.5, 0.5, 0.9]])
+    traced = Trace(None, None, np.array([[1, 0, 0], [1, 0, 1], [1, 1, 1]]), confidence, np.ones(3))
+    outcome = stopping_outcome(traced, threshold=0.8, budget=1)
+    assert (outcome.decided, outcome.error, outcome.mean_questions) == (2, 0.5, pytest.approx(2 / 3))
+
+
+def test_the_guarantee_holds_as_often_as_promised_and_is_not_empty():
+    rng, guarantee = np.random.default_rng(0), Guarantee(max_error=0.1)
+    population = overconfident(100_000, rng)
+    found = [certified_threshold(overconfident(300, rng), overconfident(400, rng), guarantee, 3) for _ in range(200)]
+    outcomes = {threshold: stopping_outcome(population, threshold, 3) for threshold in set(found) - {None}}
+    broken = sum(t is not None and outcomes[t].error > 0.1 for t in found)
+    assert binomtest(broken, len(found), 0.1, alternative="greater").pvalue > 0.05  # The bound is nearly tight.
+    assert np.mean([0 if t is None else outcomes[t].share_decided for t in found]) > 0.8
+    assert np.median([outcomes[t].error for t in found if t]) > 0.07
+    assert stopping_outcome(population, 0.9, 3).error > 0.1  # Trusting the model's own probability would fail.
+
+
+def test_a_rule_is_set_saved_and_followed(tmp_path):
+    data = toy_data(frame=toy_frame(3000))
+    settings = Settings(**QUICK | {"epochs": 12})
+    model = coachable.train(data, settings, guarantee=Guarantee(max_error=0.15, budget=3))
+    assert not set(model.split("calibration").ids) & {
+        *model.split("train").ids,
+        *data.val.ids,
+        *data.test.ids,
+    }
+    model.save(tmp_path / "model")
+    model, frame = coachable.load(tmp_path / "model"), toy_frame(3000, seed=3)
+    outcome = coachable.evaluate(model, frame, policies=["cvi"]).stopping
+    assert outcome.error < 0.15 and 0.3 < outcome.share_decided < 1
+
+    ends = []
+    for _, row in frame.head(40).iterrows():
+        case, truth = model.open(row), {**row, "marks": [m for m in ("dots", "stripes") if row[f"marks::{m}"]]}
+        while case.status == "open":
+            case.answer(name := case.next_question().concept, truth[name])
+        ends.append((case.status == "decided", len(case.steps)))
+    outcome = coachable.evaluate(model, frame.head(40), policies=["cvi"]).stopping
+    assert np.mean(ends, 0).tolist() == pytest.approx([outcome.share_decided, outcome.mean_questions])
+
+
+def test_calibration_takes_whole_groups_and_counts_each_once():
+    data = toy_data(frame=toy_frame(900).assign(patient=lambda f: f.index // 3), group="patient").with_calibration()
+    patients = [set(cases.table.text("patient").texts) for cases in (data.train, data.calibration)]
+    assert not patients[0] & patients[1]
+    assert len(calibration_cases(data, Guarantee(max_error=0.2))) == len(patients[1])
+
+
+@pytest.mark.parametrize(("target", "message"), [("label", "takes at least 230"), ("amount", "needs a class target")])
+def test_an_impossible_guarantee_is_refused_before_training(target, message):
+    with pytest.raises(InputError, match=message):
+        coachable.train(toy_data(target), guarantee=Guarantee(max_error=0.01))
