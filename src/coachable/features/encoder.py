@@ -43,13 +43,15 @@ class Encoder:
     frozen: bool
     """Whether training leaves the backbone as it is. Its features of images and texts are then cached."""
     device: torch.device
+    passthrough: int = 0
+    """So many input values follow the backbone's features unchanged, for linear models to read."""
 
     @property
     def pretrained(self) -> bool:
         return self.backbone.architecture.family in _PRETRAINED
 
     def features(self, inputs: Inputs, cache: bool = True) -> NDArray[np.float32]:
-        """[cases, width], memory-mapped."""
+        """[cases, width + passthrough], memory-mapped."""
         try:
             return self._features(inputs, cache)
         except InputError:
@@ -63,12 +65,14 @@ class Encoder:
 
         @torch.inference_mode()
         def encode(rows: Rows) -> NDArray[np.float32]:
-            features = scratch_array(len(rows), self.width)
+            features = scratch_array(len(rows), self.width + self.passthrough)
             for batch in self._batches(inputs, rows):
-                encoded = self.backbone(torch.from_numpy(load(rows[batch], None)).to(self.device))
+                loaded = load(rows[batch], None)
+                encoded = self.backbone(torch.from_numpy(loaded).to(self.device))
                 if not encoded.isfinite().all():
                     raise InputError("The backbone gives NaN or infinity. Look for extreme values in the inputs.")
-                features[batch] = encoded.float().cpu().numpy()
+                features[batch, : self.width] = encoded.float().cpu().numpy()
+                features[batch, self.width :] = loaded.reshape(len(batch), -1)[:, : self.passthrough]
             return features
 
         if not (cache and self.frozen and isinstance(inputs, Images | Texts)):
@@ -125,7 +129,8 @@ def make_encoder(inputs: Inputs, settings: Settings, own: nn.Module | None, devi
         learns = settings.finetune
     if learns:
         _choose_layers(backbone.module, settings.frozen_layers)
-    return Encoder(backbone, preprocessing, _width(backbone, preprocessing, inputs), not learns, device)
+    passthrough = preprocessing.shape[0] if family == "mlp" and len(preprocessing.shape) == 1 else 0
+    return Encoder(backbone, preprocessing, _width(backbone, preprocessing, inputs), not learns, device, passthrough)
 
 
 def _family(name: str) -> str:

@@ -1,5 +1,6 @@
 """The inputs of a set of cases, before any preprocessing."""
 
+import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,13 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from coachable._utils.spelling import folded, number
+from coachable._utils.spelling import folded, number, truth
 from coachable.errors import InputError, suggestion
-from coachable.inputs.images import IMAGE_SUFFIXES, ImageSource, decode
+from coachable.inputs.images import IMAGE_SUFFIXES, ImageSource, content, decode
 from coachable.inputs.paths import Finder, image_folder
 from coachable.tables.memory import as_array
 from coachable.tables.options import InputKind, Layout
 from coachable.tables.table import Rows, Table
+
+Digests: TypeAlias = NDArray[np.uint64]
+"""A hash of each case's input. Models store them, so the way they are made never changes."""
 
 SKIP_REMEDY = "Repair these, or leave them out with --skip-unreadable when you train or predict."
 
@@ -34,6 +38,11 @@ class Images:
     def take(self, rows: Rows) -> "Images":
         return Images([self.sources[row] for row in rows])
 
+    def digests(self) -> Digests:
+        """A file that is absent counts by its name."""
+        absent = set(absent_files(self))
+        return _digests(str(s).encode() if row in absent else content(s) for row, s in enumerate(self.sources))
+
 
 @dataclass(frozen=True)
 class Texts:
@@ -45,6 +54,9 @@ class Texts:
 
     def take(self, rows: Rows) -> "Texts":
         return Texts([self.texts[row] for row in rows])
+
+    def digests(self) -> Digests:
+        return _digests(" ".join(text.split()).encode() for text in self.texts)
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,12 @@ class Measurements:
 
     def take(self, rows: Rows) -> "Measurements":
         return replace(self, table=self.table.take(rows))
+
+    def digests(self) -> Digests:
+        """Neither the order of the columns nor the spelling of a number matters."""
+        columns = [self.table.values(name) for name in sorted(self.columns, key=folded)]
+        cells = [column.respelt([_canonical(text) for text in column.texts]).cells() for column in columns]
+        return _digests("\x1f".join(row).encode() for row in zip(*cells, strict=True))
 
 
 @dataclass(frozen=True)
@@ -78,6 +96,20 @@ class Arrays:
 
     def take(self, rows: Rows) -> "Arrays":
         return Arrays(self.fetch, self.keys[rows])
+
+    def digests(self) -> Digests:
+        batches = (self.fetch(self.keys[start : start + 64]) for start in range(0, len(self), 64))
+        return _digests(np.asarray(array, dtype="<f4").tobytes() for batch in batches for array in batch)
+
+
+def _canonical(cell: str) -> str:
+    """Twelve digits survive a trip through any spreadsheet."""
+    amount = truth(cell) if number(cell) is None else number(cell)
+    return folded(cell) if amount is None else f"{amount + 0.0:.12g}"
+
+
+def _digests(contents: Iterable[bytes]) -> Digests:
+    return np.frombuffer(b"".join(hashlib.sha256(data).digest()[:8] for data in contents), dtype="<u8")
 
 
 Inputs: TypeAlias = Images | Texts | Measurements | Arrays

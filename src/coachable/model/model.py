@@ -116,6 +116,7 @@ class Model:
             architecture=self.encoder.backbone.architecture,
             preprocessing=self.encoder.preprocessing,
             features=self.encoder.width,
+            passthrough=self.encoder.passthrough,
             frozen=self.encoder.frozen,
             choices=self.fitted.choices,
             history=self.history,

@@ -37,6 +37,7 @@ class Manifest(Record):
     architecture: Architecture
     preprocessing: Preprocessing
     features: int
+    passthrough: int = 0
     frozen: bool
     choices: Choices
     history: tuple[Epoch, ...]
@@ -101,7 +102,7 @@ def read(folder: Path, backbone: nn.Module | None = None, device: str | None = N
             raise InputError(f"The weights in {folder} do not fit the {part}: {error}") from error
         filled.to(place).eval()
     wrapped = Backbone(module, manifest.architecture)
-    encoder = Encoder(wrapped, manifest.preprocessing, manifest.features, manifest.frozen, place)
+    encoder = Encoder(wrapped, manifest.preprocessing, manifest.features, manifest.frozen, place, manifest.passthrough)
     return Parts(manifest, encoder, network, fitted)
 
 

@@ -22,8 +22,8 @@ class ConceptNetwork(nn.Module):
     def __init__(self, schema: Schema, features: int, settings: Settings) -> None:
         super().__init__()
         self.schema = schema
-        self.skipped = settings.skipped_features or 0
-        features -= self.skipped
+        self.used = slice(settings.skipped_features or 0, features)
+        features -= self.used.start
         self.predicts_concepts = settings.bottleneck != "none"
         self.register_buffer("feature_mean", torch.zeros(features))
         self.register_buffer("feature_std", torch.ones(features))
@@ -45,7 +45,7 @@ class ConceptNetwork(nn.Module):
         return self.feature_mean.device
 
     def encode(self, features: Tensor) -> Encoding:
-        features = self.dropout((features[:, self.skipped :] - self.feature_mean) / self.feature_std)
+        features = self.dropout((features[:, self.used] - self.feature_mean) / self.feature_std)
         encoding: Encoding = self.bottleneck(features)
         return encoding if self.latent is None else replace(encoding, latent=self.latent(features))
 

@@ -103,7 +103,7 @@ def _run_id(splits: EncodedSplits, settings: Settings) -> str:
 
 def _standardise(network: ConceptNetwork, features: NDArray[np.float32]) -> None:
     """The floor keeps a feature that hardly varies in training from exploding later."""
-    features = features[:, network.skipped :]
+    features = features[:, network.used]
     std = features.std(0)
     network.feature_mean.copy_(torch.from_numpy(features.mean(0)))
     network.feature_std.copy_(torch.from_numpy(np.maximum(std, 0.1 * np.median(std[std > 0]) if std.any() else 1)))
