@@ -3,22 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import pairwise
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from coachable.asking.answers import Answers
-from coachable.asking.belief import Belief
-from coachable.asking.lookahead import Lookahead
+from coachable.asking.belief import Belief, Posterior
 from coachable.asking.prediction import Prediction, predictions
 from coachable.asking.rollout import Policy, choose
-from coachable.asking.seeds import seeds_of
+from coachable.asking.seeds import feature_seeds
 from coachable.asking.state import Impact, State
 from coachable.asking.stopping import Status, StoppingRule
 from coachable.errors import InputError
-from coachable.nn import ConceptNetwork
 from coachable.schema import Value
 
 UNSURE = 0.5
@@ -33,7 +30,6 @@ _FARTHEST = 1e6
 class Procedure:
     """How one model asks experts of one reliability, weighs their answers, and stops."""
 
-    network: ConceptNetwork
     policy: Policy
     find_policy: Callable[[str], Policy]
     belief: Belief
@@ -42,10 +38,9 @@ class Procedure:
     rule: StoppingRule | None
 
     @torch.no_grad()
-    def begin(self, features: NDArray[np.float32]) -> "Dialogue":
-        encoding = self.network.encode(torch.tensor(features[None], device=self.network.device))
-        seeds = seeds_of([features.round(3).tobytes().hex()])
-        return Dialogue(self, State.start(self.network, self.belief, encoding, seeds))
+    def begin(self, features: NDArray[np.float32], error_scale: float = 1.0) -> "Dialogue":
+        batch = torch.tensor(features[None], device=self.belief.network.device)
+        return Dialogue(self, State.start(self.belief, batch, feature_seeds(features[None]), batch.new_tensor([error_scale])))
 
 
 @dataclass(frozen=True)
@@ -97,9 +92,9 @@ class Dialogue:
 
     @property
     def followed_rule(self) -> bool:
-        """Whether it went as those that calibrated the stopping rule, so that the guarantee applies.
+        """Whether the guarantee covers this dialogue.
 
-        They gave a plain answer to each question that was asked, and stopped as soon as the rule did.
+        It does if each question that the policy chose got a plain answer, and none came after the rule had stopped.
         """
         return self.procedure.rule is not None and all(
             reply.is_plain and before.status == "open" and before.question == reply.concept
@@ -109,34 +104,39 @@ class Dialogue:
     @torch.no_grad()
     def told(self, name: str, value: Value | None, unsure: bool, override: bool) -> "Dialogue":
         """With this reply in place of any earlier one about the concept. None is "can't tell"."""
-        schema, procedure = self.state.schema, self.procedure
+        schema = self.state.schema
         concept, slots = schema.index(name), np.full((1, schema.slots), np.nan)
         if value is not None:
             slots[0, schema.spans[concept]] = schema.concepts[concept].encode(value)
         if (np.abs(slots) > _FARTHEST).any():
             raise InputError(f"{value} is far beyond any {name!r} that the model has seen. Check the number.")
-        answers = Answers.of(slots).to(procedure.network.device)
-        impact = self.state.impact_of_one(answers, procedure.certain if override else procedure.belief)
-        reply = Reply(concept, value, unsure, override, impact.scaled(UNSURE) if unsure else impact)
+        answers = Answers.of(slots).to(self.state.network.device)
+        effects = (self._certain if override else self.state.posterior).effects(answers)
+        # Only this concept's row is kept, so that a long dialogue takes little memory.
+        own = {name: ((UNSURE if unsure else 1) * e[:, concept, None]).expand_as(e) for name, e in effects.items()}
+        reply = Reply(concept, value, unsure, override, Impact(answers, own))
         return self._without(concept)._after(reply)
 
     @torch.no_grad()
     def doubts(self) -> list[bool]:
         """For each reply, whether the input and the other replies speak against it."""
-        state, replies, certain = self.state, self.replies, self.procedure.certain
+        state, replies, outcomes = self.state, self.replies, self.state.belief.outcomes
         if not replies or not state.network.predicts_concepts:
             return [False] * len(replies)
-        # Answers add up, so leaving one out is a look ahead to the opposite of what it added.
-        added = [(after.state, before.state) for before, after in pairwise(self.path)]
-        hidden = torch.stack([before.hidden - after.hidden for after, before in added], 1)
-        evidence = torch.stack([before.evidence - after.evidence for after, before in added], 1)
-        lookahead = Lookahead(state.network.head, hidden, evidence, state.belief.sharpness)
-        expected = certain.expected_outcomes(state.predicted, lookahead.outputs(state.hidden, state.evidence)[0])
-        outcomes = certain.outcomes
+        without_each = {
+            name: torch.cat([total - r.impact.effects[name][:, 0] if name in r.impact.effects else total for r in replies])
+            for name, total in state.sums.items()
+        }
+        expected = state.posterior.expected(without_each)
         chances = outcomes.per_factor(expected * outcomes.possible(state.answers))  # [replies, R]
         own = outcomes.concept_of == outcomes.concept_of.new_tensor([reply.concept for reply in replies]).unsqueeze(1)
         unlikely = ((chances < DOUBTFUL) & own).any(1).tolist()
         return [is_unlikely and not reply.override for reply, is_unlikely in zip(replies, unlikely, strict=True)]
+
+    @property
+    def _certain(self) -> Posterior:
+        features = self.state.posterior.features
+        return self.state.once(Procedure, lambda: self.procedure.certain.open(features, features.new_ones(1)))
 
     def _after(self, reply: Reply) -> "Dialogue":
         state = self.state.after(torch.tensor([reply.concept], device=self.state.asked.device), reply.impact)

@@ -30,6 +30,7 @@ class EncodedCases:
     seeds: Seeds
     answers: NDArray[np.float32]  # [N, S] what the expert says when asked; NaN is "can't tell"
     target: NDArray[np.float32] | NDArray[np.int64]
+    error_scale: NDArray[np.float32] | None = None  # [N] each rater's multiple of the group's error rate
 
     @classmethod
     def of(cls, cases: Cases, schema: Schema, features: NDArray[np.float32]) -> "EncodedCases":
@@ -46,7 +47,12 @@ class EncodedCases:
         return len(self.seeds)
 
     def take(self, rows: Rows | slice) -> "EncodedCases":
-        return EncodedCases(self.features[rows], self.seeds[rows], self.answers[rows], self.target[rows])
+        scale = None if self.error_scale is None else self.error_scale[rows]
+        return EncodedCases(self.features[rows], self.seeds[rows], self.answers[rows], self.target[rows], scale)
+
+    def rated(self) -> "EncodedCases":
+        """Those with any answer."""
+        return self.take(np.flatnonzero(np.isfinite(self.answers).any(1)))
 
     def sample(self, most: int) -> "EncodedCases":
         """At most this many cases, the same ones every time."""
@@ -62,22 +68,26 @@ class EncodedCases:
     def encoding(self, network: ConceptNetwork) -> Encoding:
         return network.encode(torch.tensor(self.features, device=network.device))
 
-    def chunks(self, network: ConceptNetwork, policy: object = None) -> Iterator["EncodedCases"]:
+    def chunks(
+        self, network: ConceptNetwork, policy: object = None, belief: Belief | None = None
+    ) -> Iterator["EncodedCases"]:
         """A policy that weighs more candidates than there are concepts says so in `candidates`."""
         slots, size, width = network.head.first.weight.shape
         candidates = getattr(policy, "candidates", network.slots.concepts)
         per_case = max(candidates * max(width, network.schema.outputs, 32), slots * size * 4)
+        per_case = max(per_case, belief.numbers_per_case if belief else 0)
         rows = max(1, CHUNK_NUMBERS // per_case)
         return (self.take(slice(start, start + rows)) for start in range(0, len(self), rows))
 
     def opened(self, network: ConceptNetwork, belief: Belief) -> tuple[State, Answers, Tensor]:
         """The state before any question, with the answers and the target on its device."""
-        state = State.start(network, belief, self.encoding(network), self.seeds)
-        return (
-            state,
-            Answers.of(self.answers).to(network.device),
-            torch.tensor(self.target, device=network.device),
-        )
+        scale = np.ones(len(self), dtype=np.float32) if self.error_scale is None else self.error_scale
+        features, scale_, target = (torch.tensor(a, device=network.device) for a in (self.features, scale, self.target))
+        return State.start(belief, features, self.seeds, scale_), Answers.of(self.answers).to(network.device), target
+
+    def batches(self, belief: Belief, policy: object = None) -> Iterator[tuple[State, Answers, Tensor]]:
+        """The same, chunk by chunk."""
+        return (chunk.opened(belief.network, belief) for chunk in self.chunks(belief.network, policy, belief))
 
     def predicted(self, network: ConceptNetwork) -> NDArray[np.float32]:
         """The model's own answers, [N, S]."""

@@ -1,19 +1,24 @@
 """Everything that is fitted after training and saved with the model."""
 
-import numpy as np
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from coachable.asking.belief import Belief
+from coachable.asking.belief.expert import Expert
+from coachable.asking.belief.joint import Joint, JointBelief
+from coachable.asking.belief.overwriting import Overwriting
+from coachable.asking.belief.tensors import Linear, Tensors
+from coachable.asking.belief.version1 import AnswerWeights, Weighted, interpolated
 from coachable.asking.outcomes import Outcomes
 from coachable.asking.stopping import StoppingRule
 from coachable.nn import ConceptNetwork
 from coachable.nn.heads import PolicyNetwork
-from coachable.schema import Record
-
-_PSEUDO_CASES = 0.5
-"""How many cases of the overall distribution are mixed into each class's counts."""
+from coachable.schema import Record, Schema
 
 
 class CoopWeights(Record):
@@ -22,13 +27,13 @@ class CoopWeights(Record):
     cost: float = 0.0
 
 
-class AnswerWeights(Record):
-    """The weights of `Weighing` for an expert with one error rate."""
+class Raters(Record):
+    """The people whose answers `update` has learnt from."""
 
-    error: float
-    change: tuple[float, ...]
-    evidence: tuple[float, ...]
-    scepticism: float = 0.0
+    column: str | None = None
+    """The one that named them in the table of answers."""
+    error_scales: dict[str, float] = {}
+    """Each person's errors, as a multiple of the group's."""
 
 
 class Choices(Record):
@@ -41,70 +46,109 @@ class Choices(Record):
     orders: dict[str, tuple[int, ...]] = {}
     coop: CoopWeights = Field(default_factory=CoopWeights)
     has_clone: bool = False
-    sharpness: float = 1.0
-    class_share: float = 0.0
-    answer_weights: tuple[AnswerWeights, ...] = ()
-    """By rising error rate. Without any, answers follow the papers' rule."""
     default_policy: str = "random"
     plain_policy: str = "random"
     """The default under the papers' rule."""
     stopping: StoppingRule | None = None
+    raters: Raters = Field(default_factory=Raters)
+    # Only in model folders of version 1.
+    sharpness: float = 1.0
+    class_share: float = 0.0
+    answer_weights: tuple[AnswerWeights, ...] = ()
 
 
-class Fitted(nn.Module):
+@dataclass(frozen=True)
+class _Stored(Tensors):
+    counts: Tensor
+    spread: Tensor
+    linear: Linear | None = None
+    joint: Joint | None = None
+    expert: Expert | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Fitted:
+    network: ConceptNetwork
+    outcomes: Outcomes
+    choices: Choices
     counts: Tensor  # [K, O] training cases of each class with each outcome
-    spread: Tensor  # [S] validation error of predicted numbers
+    residual_std: Tensor  # [S] the validation error of the numbers that the network predicts
+    reference: nn.Module
+    """From the true concepts alone to the target."""
+    clone: PolicyNetwork | None = None
+    linear: Linear | None = None
+    """From the features to the target: the baseline."""
+    joint: Joint | None = None
+    """None where answers follow the papers' rule."""
+    expert: Expert | None = None
+    """Real raters, once `update` has learnt them."""
 
-    def __init__(self, network: ConceptNetwork, choices: Choices) -> None:
-        super().__init__()
-        schema = network.schema
-        self.choices = choices
-        self.outcomes = Outcomes(schema)
-        self.register_buffer("counts", torch.zeros(schema.outputs, len(self.outcomes)))
-        self.register_buffer("spread", torch.ones(schema.slots))
-        self.clone = cloned_policy(network) if choices.has_clone else None
-        # What the true concepts alone can tell of the target. It reads the slots and their mask.
-        self.reference = nn.Sequential(nn.Linear(2 * schema.slots, 128), nn.ReLU(), nn.Linear(128, schema.outputs))
-
-    def choose(self, **found: object) -> None:
-        self.choices = self.choices.model_copy(update=found)
-
-    def frequencies(self) -> Tensor:
-        """P(true outcome | class), [K, O]."""
-        overall = self._normalised(self.counts.sum(0, keepdim=True) + 1)
-        return self._normalised(self.counts + _PSEUDO_CASES * overall)
+    def with_choices(self, **choices: object) -> Self:
+        return replace(self, choices=self.choices.model_copy(update=choices))
 
     def plain(self, error: Tensor | float = 0.0) -> Belief:
-        """The papers' rule: an answer overwrites its slots, however reliable it is."""
-        rates = torch.as_tensor(error).to(self.spread).expand(self.outcomes.concepts)
-        likelihood = self.outcomes.blurred(self.frequencies(), rates)
-        return Belief(self.outcomes, likelihood, rates, self.spread, torch.ones_like(rates))
+        """The papers' rule."""
+        return Overwriting(self.network, self.outcomes, self._rates(error), self.residual_std)
 
     def belief(self, error: Tensor | float = 0.0) -> Belief:
-        """The fitted rule for an expert who errs at this rate, or at a rate per concept."""
-        plain, found = self.plain(error), self.choices.answer_weights
-        if not found:
-            return plain
-        grid, rates = [weights.error for weights in found], plain.error.tolist()
-        change, evidence = (
-            self.spread.new_tensor([np.interp(rate, grid, row) for rate, row in zip(rates, rows.T, strict=True)])
-            for rows in (np.array([w.change for w in found]), np.array([w.evidence for w in found]))
-        )
-        scepticism = self.spread.new_tensor(np.interp(rates, grid, [weights.scepticism for weights in found]))
-        return Belief(
-            self.outcomes,
-            plain.likelihood,
-            plain.error,
-            self.spread,
-            change,
-            evidence if evidence.any() else None,
-            self.choices.sharpness,
-            self.choices.class_share,
-            scepticism if scepticism.any() else None,
+        """For an expert who errs at random at this rate, or at a rate per concept."""
+        rates = self._rates(error)
+        if self.joint:
+            probes = self.joint.probes
+            return self.belief_for(Expert.simulated(self.outcomes, rates, probes.slot_mean, probes.slot_variance))
+        return self._of_version_1(rates) if self.choices.answer_weights else self.plain(rates)
+
+    def belief_for(self, expert: Expert) -> JointBelief:
+        assert self.joint
+        return JointBelief(self.network, self.outcomes, expert.error, self.joint, expert)
+
+    def _rates(self, error: Tensor | float) -> Tensor:
+        return torch.as_tensor(error).to(self.residual_std).expand(self.outcomes.concepts)
+
+    def _of_version_1(self, error: Tensor) -> Weighted:
+        outcomes, choices = self.outcomes, self.choices
+        overall = outcomes.normalised(self.counts.sum(0, keepdim=True) + 1)
+        frequencies = outcomes.normalised(self.counts + overall / 2)
+        change, evidence, scepticism = interpolated(choices.answer_weights, error)
+        return Weighted(
+            self.network,
+            outcomes,
+            error,
+            self.residual_std,
+            frequencies=frequencies,
+            likelihood=outcomes.blurred(frequencies, error),
+            inverse_temperature=choices.sharpness,
+            class_share=choices.class_share,
+            change=change,
+            evidence=evidence,
+            scepticism=scepticism,
         )
 
-    def _normalised(self, weights: Tensor) -> Tensor:
-        return weights / self.outcomes.per_factor(weights)[:, self.outcomes.factor_of]
+    def state_dict(self) -> dict[str, Tensor]:
+        stored = _Stored(self.counts, self.residual_std, self.linear, self.joint, self.expert)
+        return stored.named() | _networks(self.reference, self.clone).state_dict()
+
+    @classmethod
+    def restored(cls, network: ConceptNetwork, choices: Choices, tensors: Mapping[str, Tensor]) -> Self:
+        """From `state_dict`, on the network's device. Raises RuntimeError where the tensors do not fit."""
+        reference, clone = reference_network(network.schema), cloned_policy(network) if choices.has_clone else None
+        networks = _networks(reference, clone).requires_grad_(False)
+        networks.load_state_dict({name: t for name, t in tensors.items() if name.startswith(("reference.", "clone."))})
+        networks.to(network.device).eval()
+        stored, outcomes = _Stored.from_named(tensors).to(network.device), Outcomes(network.schema).to(network.device)
+        if stored.counts.shape != (network.schema.outputs, len(outcomes)):
+            raise RuntimeError("the counts are those of other concepts or classes")
+        beliefs = (stored.linear, stored.joint, stored.expert)
+        return cls(network, outcomes, choices, stored.counts, stored.spread, reference, clone, *beliefs)
+
+
+def _networks(reference: nn.Module, clone: nn.Module | None) -> nn.Module:
+    return nn.ModuleDict({"reference": reference} | ({"clone": clone} if clone else {}))
+
+
+def reference_network(schema: Schema) -> nn.Module:
+    """Untrained. It reads the slots and their mask."""
+    return nn.Sequential(nn.Linear(2 * schema.slots, 128), nn.ReLU(), nn.Linear(128, schema.outputs))
 
 
 def cloned_policy(network: ConceptNetwork) -> PolicyNetwork:

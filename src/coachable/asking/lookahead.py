@@ -5,6 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from coachable.asking.belief.interface import closeness
 from coachable.nn.heads import Head
 
 _HEADROOM = 30.0
@@ -16,37 +17,38 @@ _BLOCK_NUMBERS = 2**18
 class Lookahead:
     """Candidates add `effects`, [B, A, H], to the head's first layer and `evidence`, [·, A, K], to the logits.
 
+    The head's own outputs are multiplied by `scale`.
+
     Under a linear head a candidate adds a fixed u to the logits h. The softmax's normaliser is then
     exp(h)·exp(u), so exp(u) is computed once and each step costs one batched product.
     """
 
-    def __init__(self, head: Head, effects: Tensor, evidence: Tensor | None = None, sharpness: float = 1.0) -> None:
-        self.head, self.effects, self.evidence, self.sharpness = head, effects, evidence, sharpness
+    def __init__(self, head: Head, effects: Tensor, evidence: Tensor | None = None, scale: float = 1.0) -> None:
+        self.head, self.effects, self.evidence, self.scale = head, effects, evidence, scale
 
     def outputs(self, hidden: Tensor, evidence: Tensor | None = None) -> Tensor:
         """The outputs after each candidate, [B, A, K], from the present first layer and evidence."""
         rows = max(1, _BLOCK_NUMBERS // self.effects.shape[1:].numel()) if hidden.is_cpu else len(hidden)
         blocks = zip(hidden.unsqueeze(1).split(rows), self.effects.split(rows), strict=True)
-        outputs = self.sharpness * torch.cat([self.head.tail(now + effects) for now, effects in blocks])
+        outputs = self.scale * torch.cat([self.head.tail(now + effects) for now, effects in blocks])
         if evidence is not None:
             outputs += evidence.unsqueeze(1)
         return outputs if self.evidence is None else outputs + self.evidence
 
     def log_odds(self, classes: Tensor, hidden: Tensor, evidence: Tensor | None = None) -> Tensor:
         """Of one class per case after each candidate, [B, A]. Odds tell apart probabilities that round to 1."""
-        own = classes.view(-1, 1, 1).expand(-1, self.effects.shape[1], 1)
         if not self.head.is_linear:
-            logits = self.outputs(hidden, evidence)
-            return logits.gather(2, own).squeeze(2) - logits.scatter(2, own, -torch.inf).logsumexp(2)
+            return closeness(self.outputs(hidden, evidence), classes)
+        own = classes.view(-1, 1, 1).expand(-1, self.effects.shape[1], 1)
         logits = self._logits(hidden, evidence)
         rivals, peak = _exponentials(logits.scatter(1, classes.unsqueeze(1), -torch.inf))
         normaliser = _dot(rivals, self._exponentials[0]).log() + peak + self._exponentials[1].squeeze(2)
         return logits.gather(1, classes.unsqueeze(1)) + self._additions.gather(2, own).squeeze(2) - normaliser
 
-    def surprise(self, hidden: Tensor, evidence: Tensor) -> Tensor:
+    def surprise(self, hidden: Tensor, evidence: Tensor | None = None) -> Tensor:
         """KL(belief after the candidate ‖ present belief) in nats, [B, A]."""
         if not self.head.is_linear:
-            before = (self.sharpness * self.head.tail(hidden) + evidence).log_softmax(1).unsqueeze(1)
+            before = self._logits(self.head.tail(hidden), evidence).log_softmax(1).unsqueeze(1)
             after = self.outputs(hidden, evidence).log_softmax(2)
             return (after.exp() * (after - before)).sum(2)  # type: ignore[no-any-return]
         # For any shift of u, KL = E_after[u] − log E_before[exp(u)].
@@ -58,17 +60,17 @@ class Lookahead:
     def merit(self, target: Tensor, hidden: Tensor, evidence: Tensor | None = None) -> Tensor:
         """Skyline's score, [B, A]: rises with the true class's probability, or as a number's error falls."""
         if target.is_floating_point():
-            return -(self.outputs(hidden, evidence).squeeze(2) - target.unsqueeze(1)).abs()
+            return closeness(self.outputs(hidden, evidence), target)
         return self.log_odds(target, hidden, evidence)
 
     def _logits(self, hidden: Tensor, evidence: Tensor | None) -> Tensor:
-        return self.sharpness * hidden if evidence is None else torch.add(evidence, hidden, alpha=self.sharpness)
+        return self.scale * hidden if evidence is None else torch.add(evidence, hidden, alpha=self.scale)
 
     @cached_property
     def _additions(self) -> Tensor:
         if self.evidence is not None:
-            return torch.add(self.evidence, self.effects, alpha=self.sharpness)
-        return self.effects if self.sharpness == 1 else self.sharpness * self.effects
+            return torch.add(self.evidence, self.effects, alpha=self.scale)
+        return self.effects if self.scale == 1 else self.scale * self.effects
 
     @cached_property
     def _exponentials(self) -> tuple[Tensor, Tensor]:

@@ -5,6 +5,7 @@ exactly one is the case. A continuous concept's outcomes are intervals. Every ou
 another does not", where a test asks whether a slot exceeds an edge.
 """
 
+from functools import cached_property
 from itertools import pairwise
 from statistics import NormalDist
 
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from coachable.asking.answers import Answers
+from coachable.asking.candidates import Candidates
 from coachable.schema import Concept, Schema
 
 INTERVALS = 8
@@ -20,7 +22,7 @@ _ALWAYS, _NEVER = 0, 1
 
 
 class Outcomes(nn.Module):
-    """Shapes: O outcomes, R factors. It has no weights."""
+    """Shapes: O outcomes, R factors, W outcomes in the widest factor. It has no weights."""
 
     slot: Tensor  # [tests]
     edge: Tensor  # [tests]
@@ -31,6 +33,9 @@ class Outcomes(nn.Module):
     concept_of: Tensor  # [R]
     sizes: Tensor  # [R]
     factor_of_slot: Tensor  # [S]
+    is_numeric: Tensor  # [R]
+    is_continuous: Tensor  # [R]
+    place: Tensor  # [O] in [R, W], flattened
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
@@ -66,7 +71,12 @@ class Outcomes(nn.Module):
             self.register_buffer(name, torch.tensor(entries), persistent=False)
         self.register_buffer("factor_of_slot", torch.tensor(factor_of_slot), persistent=False)
         self.register_buffer("sizes", self.factor_of.bincount(), persistent=False)
-        self.concepts = len(schema.concepts)
+        self.schema, self.concepts, self.widest = schema, len(schema.concepts), int(self.sizes.max())
+        rank = torch.arange(len(self)) - (self.sizes.cumsum(0) - self.sizes)[self.factor_of]
+        self.register_buffer("place", self.factor_of * self.widest + rank, persistent=False)
+        kinds = torch.tensor([(c.is_numeric, c.kind == "continuous") for c in schema.concepts])[self.concept_of]
+        self.register_buffer("is_numeric", kinds[:, 0], persistent=False)
+        self.register_buffer("is_continuous", kinds[:, 1], persistent=False)
 
     def __len__(self) -> int:
         return len(self.factor_of)
@@ -81,6 +91,49 @@ class Outcomes(nn.Module):
         shape = (len(per_factor), self.concepts, *per_factor.shape[2:])
         return per_factor.new_zeros(shape).index_add_(1, self.concept_of, per_factor)
 
+    def normalised(self, weights: Tensor) -> Tensor:
+        """So that each factor's outcomes add up to 1, [N, O]."""
+        return weights / self.per_factor(weights).clamp_min(1e-12)[:, self.factor_of]
+
+    def padded(self, per_outcome: Tensor, fill: float = 0.0) -> Tensor:
+        """[N, O] → [N, R, W]"""
+        padded = per_outcome.new_full((len(per_outcome), len(self.sizes) * self.widest), fill)
+        return padded.index_copy(1, self.place, per_outcome).unflatten(1, (-1, self.widest))
+
+    def unpadded(self, padded: Tensor) -> Tensor:
+        """[..., R, W] → [..., O]"""
+        return padded.flatten(-2).index_select(-1, self.place)
+
+    def slot_means(self, probabilities: Tensor) -> Tensor:
+        """[N, O] → [N, S]"""
+        return probabilities @ self.slot_values
+
+    def tilts(self, slopes: Tensor) -> Tensor:
+        """Each outcome's slots times these slopes: [N, S] → [N, O]."""
+        return slopes @ self.slot_values.T
+
+    @cached_property
+    def slot_values(self) -> Tensor:
+        """Each outcome's value in the slots of its factor, [O, S]."""
+        values = torch.zeros(len(self), self.schema.slots)
+        for concept, slots, outcomes in zip(self.schema.concepts, self.schema.spans, self.spans, strict=True):
+            if concept.kind == "multilabel":
+                values[outcomes, slots][1::2] = torch.eye(concept.slots)
+            elif concept.is_numeric:
+                values[outcomes, slots.start] = torch.tensor(representatives(concept))
+            else:
+                values[outcomes, slots] = torch.tensor([*map(concept.encode_position, range(len(concept.values)))])
+        return values.to(self.sizes.device)
+
+    @cached_property
+    def slot_mask(self) -> Tensor:
+        """1 in each concept's own slots, [G, S]."""
+        return F.one_hot(self.concept_of[self.factor_of_slot], self.concepts).T.float()
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        return Candidates.of(self.schema, self.spans, self.slot_values)
+
     def possible(self, answers: Answers) -> Tensor:
         """1 for each outcome that the answers do not rule out, [B, O]."""
         known, exceeds = answers.known[:, self.slot] > 0, answers.values[:, self.slot] > self.edge
@@ -92,13 +145,12 @@ class Outcomes(nn.Module):
         possible = self.possible(answers)
         return possible * (self.per_factor(possible) == 1)[:, self.factor_of]
 
-    def probabilities(self, predicted: Tensor, spread: Tensor) -> Tensor:
-        """[B, S] → [B, O]. A predicted number is taken to err normally, with deviation `spread`, [S]."""
+    def probabilities(self, predicted: Tensor, residual_std: Tensor) -> Tensor:
+        """[B, S] → [B, O]. A predicted number is taken to err normally, with this deviation, [S]."""
         predicted = predicted[:, self.slot]
-        above = torch.special.ndtr((predicted - self.edge) / spread[self.slot])
+        above = torch.special.ndtr((predicted - self.edge) / residual_std[self.slot])
         exceeds = _padded(torch.where(self.numeric, above, predicted))
-        weights = (exceeds[:, self.holds] - exceeds[:, self.fails]).clamp_min(1e-6)
-        return weights / self.per_factor(weights)[:, self.factor_of]
+        return self.normalised((exceeds[:, self.holds] - exceeds[:, self.fails]).clamp_min(1e-6))
 
     def blurred(self, probabilities: Tensor, error: Tensor) -> Tensor:
         """[N, O] as reported by an expert who names another outcome at each concept's error rate, [G]."""

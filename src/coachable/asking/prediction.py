@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import TypeAlias
 
+from coachable.asking.belief.joint import COVERAGE
 from coachable.asking.state import State
 from coachable.schema import Concept
 
@@ -38,9 +39,13 @@ class Prediction:
     concepts: dict[str, ConceptValue]
     id: str = ""
     """The case's id, where it has one."""
+    interval: tuple[float, float] | None = None
+    """For a numeric target, the range that holds it in 90% of cases. None under the papers' rule."""
 
     @property
     def headline(self) -> str:
+        if self.interval:
+            return f"{in_words(self.label)} ({COVERAGE:.0%} from {' to '.join(map(in_words, self.interval))})"
         return in_words(self.label) + ("" if self.probability is None else f" ({percent(self.probability)})")
 
     def __str__(self) -> str:
@@ -71,12 +76,13 @@ def predictions(state: State) -> Iterator[Prediction]:
     """One for each case of the state."""
     schema, outcomes, target = state.schema, state.belief.outcomes, state.schema.target
     held = state.predicted.lerp(state.answers.values, state.answers.known)
-    weights = outcomes.probabilities(held, state.belief.spread) * outcomes.possible(state.answers)
-    chances = weights / outcomes.per_factor(weights).clamp_min(1e-12)[:, outcomes.factor_of]
+    chances = outcomes.normalised(state.guesses.outcomes.clamp_min(1e-9) * outcomes.possible(state.answers))
+    margin = state.posterior.margin(state.sums)
+    margins = [None] * len(held) if margin is None else (margin * target.std).tolist()
     answered = state.network.slots.sum(state.answers.known) > 0
     outputs = state.outputs if target.is_numeric else state.outputs.softmax(1)
     rows = (tensor.cpu().numpy() for tensor in (outputs, held, chances, answered))
-    for row in zip(*rows, strict=True):
+    for *row, half_width in zip(*rows, margins, strict=True):
         output, slots, chance, is_answered = (array.tolist() for array in row)  # Short lists are faster than arrays.
         concepts = {
             concept.name: _concept_value(concept, slots[span], chance[among], was_answered)
@@ -86,7 +92,9 @@ def predictions(state: State) -> Iterator[Prediction]:
             if state.network.predicts_concepts
         }
         if target.is_numeric:
-            yield Prediction(output[0] * target.std + target.mean, None, {}, concepts)
+            label = output[0] * target.std + target.mean
+            interval = None if half_width is None else (label - half_width, label + half_width)
+            yield Prediction(label, None, {}, concepts, interval=interval)
         else:
             ranked = dict(sorted(zip(target.values, output, strict=True), key=itemgetter(1), reverse=True))
             yield Prediction(*next(iter(ranked.items())), ranked, concepts)

@@ -29,7 +29,7 @@ def choose(state: State, scores: Tensor) -> Tensor:
             f"A policy must return a score per case and concept, {tuple(state.asked.shape)}, not {tuple(scores.shape)}."
         )
     # Finite scores keep an unasked concept ahead of every asked one.
-    scores = scores.to(state.hidden).nan_to_num(nan=torch.finfo(state.hidden.dtype).min)
+    scores = scores.to(state.answers.values).nan_to_num(nan=torch.finfo(state.answers.values.dtype).min)
     return torch.where(state.asked, -torch.inf, scores).argmax(1)
 
 

@@ -15,6 +15,11 @@ def seeds_of(texts: Iterable[str]) -> Seeds:
     return np.frombuffer(digests, dtype="<u8")
 
 
+def feature_seeds(features: NDArray[np.float32]) -> Seeds:
+    """From the signs and sizes of the features, coarsely, since a backbone's last digits vary with the batch."""
+    return seeds_of(row.round(2).tobytes().hex() for row in features + np.float32(0))
+
+
 def reseeded(seeds: Seeds, purpose: str) -> Seeds:
     """Independent seeds of the same cases, for another draw or another use."""
     return _mixed(seeds ^ seeds_of([purpose]))

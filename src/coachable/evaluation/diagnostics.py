@@ -153,7 +153,7 @@ def commonest_mistakes(evaluation: Evaluation) -> dict[str, tuple[str, int]]:
     experiment = evaluation.experiment
     if not experiment.network.predicts_concepts:
         return {}
-    outcomes, spread, encoded = experiment.fitted.outcomes, experiment.fitted.spread, experiment.labelled
+    outcomes, spread, encoded = experiment.fitted.outcomes, experiment.fitted.residual_std, experiment.labelled
     chances = (
         outcomes.probabilities(torch.tensor(encoded.predicted(experiment.network)).to(spread), spread).cpu().numpy()
     )

@@ -100,8 +100,7 @@ class Model:
         if said is not None:
             encoded = replace(encoded.take(rows), answers=said)
         found: list[Prediction] = []
-        for chunk in encoded.chunks(self.network):
-            state, given, _ = chunk.opened(self.network, belief)
+        for state, given, _ in encoded.batches(belief):
             found += predictions(state.after_all(state.impact(given)))
         return [replace(prediction, id=ids[row]) for prediction, row in zip(found, rows, strict=True)]
 
@@ -151,7 +150,7 @@ class Model:
             rule = None  # It was calibrated for another procedure.
         belief, certain = self.belief(reliability, evidence), self.belief(1.0, evidence)
         policy = self._askable(self.default_policy(evidence))
-        return Procedure(self.network, policy, self._askable, belief, certain, rule)
+        return Procedure(policy, self._askable, belief, certain, rule)
 
     def split(self, name: str) -> Cases:
         """One of the splits that the model was trained beside."""

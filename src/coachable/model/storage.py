@@ -94,13 +94,13 @@ def read(folder: Path, backbone: nn.Module | None = None, device: str | None = N
     with torch.random.fork_rng(devices=[]):
         module = build(manifest.architecture, pretrained=False) if backbone is None else backbone
         network = ConceptNetwork(manifest.labels, manifest.features, manifest.settings).requires_grad_(False)
-        fitted = Fitted(network, manifest.choices).requires_grad_(False)
-    for part, filled in zip(PARTS, (module, network, fitted), strict=True):
+    for part, filled in zip(PARTS, (module, network), strict=False):
         try:
             filled.load_state_dict(tensors[part])
         except RuntimeError as error:
             raise InputError(f"The weights in {folder} do not fit the {part}: {error}") from error
         filled.to(place).eval()
+    fitted = Fitted.restored(network, manifest.choices, tensors["tuning"])
     wrapped = Backbone(module, manifest.architecture)
     encoder = Encoder(wrapped, manifest.preprocessing, manifest.features, manifest.frozen, place, manifest.passthrough)
     return Parts(manifest, encoder, network, fitted)

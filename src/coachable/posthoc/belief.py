@@ -1,170 +1,244 @@
-"""Fitting how much answers count: as a change of the bottleneck, and as evidence about the class."""
+"""Fitting the joint belief. Training cases give its counts and probes, and held-out predictions all its weights."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.optimize import minimize, minimize_scalar
 from torch import Tensor
-from torch.nn import functional as F
 
 from coachable.asking.answers import Answers
-from coachable.asking.belief import Belief
+from coachable.asking.belief.gaussian import Gaussian
+from coachable.asking.belief.joint import ANSWER_TERMS, COVERAGE, Joint, JointBelief, JointPosterior
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.asking.fitted import AnswerWeights, Fitted
+from coachable.asking.fitted import Fitted
+from coachable.asking.outcomes import Outcomes
 from coachable.asking.seeds import reseeded, uniform
-from coachable.nn import ConceptNetwork
-from coachable.scoring.metrics import as_gain, task_metric
-from coachable.scoring.trace import decision_function
+from coachable.posthoc.linear import Design, LeftOut, fit_probes
+from coachable.posthoc.mixture import fit_exponents, fit_mixture
+from coachable.posthoc.networks import fit_concept_head
+from coachable.posthoc.stacking import Stack, clearly_lower, cross_validated, losses
 
-ERROR_RATES = (0.0, 0.1, 0.3, 0.5)
-"""Weights are fitted for experts who err at these rates, and interpolated between them."""
+_ENOUGH_RATED = 40
+"""With fewer rated validation cases, the network's guesses at concepts cannot be judged, and go unused."""
+_MOST_NORMAL_SLOTS = 128
 _SUBSETS = 8
-_MOST_WEIGHT = 3.0
-_SCEPTICISM = 0.98
-"""Below 1, so that no prediction is ever so sure that an answer could not move it."""
-_PRIOR_CASES = 4.0
-"""How firmly a concept's own weights are held to those of all concepts."""
-
-
-def count_outcomes(network: ConceptNetwork, fitted: Fitted, encoded: EncodedCases) -> torch.Tensor:
-    """How often each outcome is given in each class, [K, O]. A numeric target has one class."""
-    counts = torch.zeros_like(fitted.counts)
-    for chunk in encoded.chunks(network):
-        classes = np.zeros(len(chunk), dtype=np.int64) if network.schema.target.is_numeric else chunk.target
-        outcomes = fitted.outcomes.certain(Answers.of(chunk.answers).to(network.device))
-        counts.index_add_(0, torch.tensor(classes, device=network.device), outcomes)
-    return counts
-
-
-def fit_answer_weights(network: ConceptNetwork, fitted: Fitted, val: EncodedCases) -> None:
-    if not network.schema.target.is_numeric:
-        fitted.choose(sharpness=_sharpness(network, fitted, val))
-    found = []
-    for error in ERROR_RATES:
-        noisy = val.drawn("weights", error, network.schema, fitted)
-        belief = weigh(network, replace(fitted.plain(error), sharpness=fitted.choices.sharpness), noisy)
-        evidence = torch.zeros_like(belief.change) if belief.evidence is None else belief.evidence
-        weights = {"change": belief.change.tolist(), "evidence": evidence.tolist()}
-        found.append(AnswerWeights(error=error, scepticism=_SCEPTICISM * (belief.scepticism is not None), **weights))
-    fitted.choose(answer_weights=tuple(found))
-    if not network.schema.target.is_numeric:
-        fitted.choose(class_share=_class_share(network, fitted.belief(), val))
-
-
-def weigh(network: ConceptNetwork, plain: Belief, val: EncodedCases) -> Belief:
-    """The weighing with fitted weights where they clearly beat the papers' rule on these cases."""
-    subsets = _Subsets.of(network, plain, val)
-    best = torch.stack([plain.change, torch.zeros_like(plain.change)])
-    for with_evidence in (False, True) if subsets.evidence is not None else (False,):
-        weights = subsets.fit(with_evidence)
-        best = weights if subsets.score(weights).beats(subsets.score(best)) else best
-    if plain.error.any():
-        sceptical = replace(plain, scepticism=torch.full_like(plain.error, _SCEPTICISM))
-        doubted = _Subsets.of(network, sceptical, val)
-        weights = doubted.fit(with_evidence=bool(best[1].any()))
-        if doubted.score(weights).beats(subsets.score(best)):
-            plain, best = sceptical, weights
-    return replace(plain, change=best[0], evidence=best[1] if best[1].any() else None)
-
-
-@dataclass(frozen=True)
-class _Score:
-    losses: Tensor  # [N]
-    gain: float
-
-    def beats(self, rival: "_Score") -> bool:
-        """A lower loss by two standard errors, and a metric that is no worse."""
-        saved = rival.losses - self.losses
-        clear = len(saved) > 1 and bool(saved.mean() > 2 * saved.std() / math.sqrt(len(saved)))
-        return clear and self.gain >= rival.gain
-
-
-@dataclass(frozen=True)
-class _Subsets:
-    """Validation cases, each under several random sets of answers. Small sets are the most frequent."""
-
-    network: ConceptNetwork
-    sharpness: float
-    masks: Tensor  # [N, subsets, G]
-    hidden: Tensor  # [N, 1, H]
-    effects: Tensor  # [N, G, H]
-    evidence: Tensor | None  # [N, G, K]
-    target: Tensor  # [N]
-
-    @classmethod
-    @torch.no_grad()
-    def of(cls, network: ConceptNetwork, plain: Belief, val: EncodedCases) -> "_Subsets":
-        state, answers, target = val.opened(network, plain)
-        concepts = network.slots.concepts
-        ranks = uniform(reseeded(val.seeds, "subsets"), _SUBSETS * concepts).reshape(len(val), _SUBSETS, -1).argsort(2)
-        sizes = np.geomspace(1, concepts, _SUBSETS).round()[:, None]
-        evidence = None if target.is_floating_point() else plain.log_likelihood(answers)
-        masks, effects = (
-            torch.tensor(ranks < sizes).to(state.hidden),
-            state.impact(answers).effects.contiguous(),
-        )
-        return cls(network, plain.sharpness, masks, state.hidden.unsqueeze(1), effects, evidence, target)
-
-    def outputs(self, weights: Tensor) -> Tensor:
-        """From [2, G], the weights of change and of evidence."""
-        hidden = torch.baddbmm(self.hidden, self.masks * weights[0], self.effects)
-        outputs: Tensor = self.sharpness * self.network.head.tail(hidden)
-        return outputs if self.evidence is None else torch.baddbmm(outputs, self.masks * weights[1], self.evidence)
-
-    def losses(self, weights: Tensor) -> Tensor:
-        """Per case, [N]."""
-        outputs, target = self.outputs(weights), self.target.unsqueeze(1).expand(-1, _SUBSETS)
-        if target.is_floating_point():
-            return (outputs.squeeze(2) - target).square().mean(1)
-        return F.cross_entropy(outputs.flatten(0, 1), target.flatten(), reduction="none").view_as(target).mean(1)
-
-    def fit(self, with_evidence: bool) -> Tensor:
-        """Weights per concept, drawn towards their mean."""
-        concepts = self.masks.shape[2]
-
-        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            weights = self.masks.new_tensor(flat).view(2, concepts).requires_grad_()
-            with torch.enable_grad():
-                loss = self.losses(weights).sum() + _PRIOR_CASES * (weights - weights.mean(1, True)).square().sum()
-            return loss.item(), torch.autograd.grad(loss, weights)[0].flatten().double().cpu().numpy()
-
-        start = np.repeat([0.5, 0.5] if with_evidence else [1.0, 0.0], concepts)
-        bounds = [(0, _MOST_WEIGHT)] * concepts + [(0, _MOST_WEIGHT * with_evidence)] * concepts
-        found = minimize(objective, start, jac=True, bounds=bounds, options={"maxfun": 30, "ftol": 1e-4})
-        return self.masks.new_tensor(found.x).view(2, concepts)
-
-    @torch.no_grad()
-    def score(self, weights: Tensor) -> _Score:
-        target, decision_values = self.network.schema.target, decision_function(self.outputs(weights)).cpu().numpy()
-        metric = float(task_metric(target, decision_values, self.target.cpu().numpy()).mean())
-        return _Score(self.losses(weights), as_gain(target, metric))
+_ERROR_RATES = (0.1, 0.3)
+"""The weights for a fallible expert are fitted at these."""
+_BAYES = torch.eye(ANSWER_TERMS)[0]
+"""The weights under which answers count by Bayes' rule and nothing else."""
 
 
 @torch.no_grad()
-def _sharpness(network: ConceptNetwork, fitted: Fitted, val: EncodedCases) -> float:
-    """Temperature scaling of the prediction without answers. A mild prior keeps it finite."""
-    state, _, target = val.opened(network, fitted.plain())
+def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedCases) -> Joint | None:
+    """None where the papers' rule does clearly better on held-out cases, or no training case is rated."""
+    if len(train.rated()) < 2:
+        return None
+    assert fitted.linear
+    outcomes, rated = Outcomes(fitted.network.schema), val.rated()
+    joint, left_out = _counted(fitted, outcomes, design, train)
 
-    def loss(log_sharpness: float) -> float:
-        logits = math.exp(log_sharpness) * state.outputs
-        return F.cross_entropy(logits, target, reduction="sum").item() + 2 * log_sharpness**2
+    def belief(error: float = 0.0) -> JointBelief:
+        found = replace(fitted, joint=joint.to(fitted.network.device)).belief(error)
+        assert isinstance(found, JointBelief)
+        return found
 
-    return math.exp(minimize_scalar(loss, bounds=(-3, 2), method="bounded", options={"xatol": 1e-3}).x)
+    # What the input says of the concepts, and of the target.
+    if len(rated) >= _ENOUGH_RATED or not design.is_fixed:
+        cases, terms = rated, _gathered(belief(), rated, JointPosterior.input_terms)
+    else:
+        cases, tilts = left_out.cases, outcomes.tilts(left_out.residuals / joint.probes.residual_variance)
+        terms = torch.stack([torch.zeros_like(tilts), tilts], 1)
+    if len(cases) > 1:
+        possible = outcomes.possible(Answers.of(cases.answers))
+        joint = replace(joint, exponents=fit_exponents(outcomes, joint.mixture, terms, possible, _classes(cases)))
+    opinions = _gathered(belief(), val, lambda posterior: posterior.start_terms)
+    start_weights, start = _fit_start(opinions, torch.tensor(val.target), design.is_fixed)
+    joint = replace(joint, start_weights=start_weights)
+    if fitted.network.schema.target.is_numeric or outcomes.is_numeric.any():
+        joint = replace(joint, network_share=_network_share(belief(), rated, design.is_fixed))
+        joint = replace(joint, gaussian=_fit_gaussian(belief(), left_out, val, design.is_fixed))
+
+    # What answers add.
+    ours, papers = start, opinions[:, None, :, 2]
+    scores = [_standard_scores(belief(), val, start, None)] if start.shape[2] == 1 else []
+    if len(rated) >= _ENOUGH_RATED // 2:
+        guesses = [_gathered(belief(), c, lambda p: p.first_guesses.slots) for c in (left_out.cases, rated)]
+        head = fit_concept_head(left_out.cases, rated, *guesses, outcomes.slot_mask, start.shape[2])
+        joint = replace(joint, concept_head=head)
+        rows = torch.tensor(np.isfinite(val.answers).any(1))
+        stack = answer_stack([(belief(), rated)], start[rows])
+        perfect, answered = fit_stack(stack, _BAYES)
+        schema = fitted.network.schema
+        drawn = [(belief(rate), rated.drawn(f"weights {rate}", rate, schema, fitted)) for rate in _ERROR_RATES]
+        fallible, _ = fit_stack(answer_stack(drawn, start[rows]), _BAYES)
+        joint = replace(joint, answer_weights=torch.stack([perfect, fallible]))
+        ours = torch.cat([start[rows], answered], 1)
+        papers = torch.cat([papers[rows], papers[rows] + stack.terms[..., 2]], 1)
+        val = rated
+        scores += [_standard_scores(belief(), rated, answered, size) for size in (0.5, 1.0) if scores]
+    if scores:
+        joint = replace(joint, margins=_margins(scores, outcomes.schema.slots / len(left_out.cases)))
+    truth = torch.tensor(val.target)
+    if clearly_lower(losses(papers, truth).mean(1), losses(ours, truth).mean(1)):
+        return None
+    return joint.to(fitted.network.device)
 
 
-@torch.no_grad()
-def _class_share(network: ConceptNetwork, belief: Belief, val: EncodedCases) -> float:
-    """The share under which the true answers are likeliest, when each follows a few others."""
-    state, answers, _ = val.opened(network, belief)
-    impact, outcomes = state.impact(answers), belief.outcomes
-    order = torch.tensor(uniform(reseeded(val.seeds, "share"), network.slots.concepts).argsort(1))
-    shares, scores = torch.linspace(0, 1, 11).tolist(), torch.zeros(11)
-    for concepts in order.to(network.device).T[:4]:
-        unasked = outcomes.certain(answers) * ~state.asked[:, outcomes.concept_of[outcomes.factor_of]]
-        for index, share in enumerate(shares):
-            expected = replace(belief, class_share=share).expected_outcomes(state.predicted, state.outputs)
-            scores[index] += (unasked * expected.clamp_min(1e-9).log()).sum().cpu()
-        state = state.after(concepts, impact)
-    return float(shares[int(scores.argmax())])
+def _counted(fitted: Fitted, outcomes: Outcomes, design: Design, train: EncodedCases) -> tuple[Joint, LeftOut]:
+    """All that comes from the training cases, with Bayes' rule on the probe as the first weights."""
+    assert fitted.linear
+    schema, cpu = outcomes.schema, torch.device("cpu")
+    probes, left_out = fit_probes(design, fitted.linear.to(cpu), train)
+    settled = outcomes.certain(Answers.of(left_out.cases.answers))
+    sizes = _classes(train).bincount(minlength=schema.outputs) + 0.01
+    joint = Joint(
+        probes=probes,
+        mixture=fit_mixture(outcomes, settled, _classes(left_out.cases), schema.outputs),
+        outcome_logs=outcomes.normalised(settled.sum(0, keepdim=True) + 0.5).log().squeeze(0),
+        class_logs=(sizes / sizes.sum()).log(),
+        residual_std=fitted.residual_std.to(cpu),
+        exponents=torch.zeros(2, outcomes.concepts),
+        start_weights=torch.eye(4)[0],
+        network_share=torch.tensor(0.0),
+        answer_weights=_BAYES.repeat(2, 1),
+        margins=torch.ones(3),
+    )
+    return joint, left_out
+
+
+def _classes(cases: EncodedCases) -> Tensor:
+    target = torch.tensor(cases.target)
+    return torch.zeros_like(target, dtype=torch.long) if target.is_floating_point() else target
+
+
+def _gathered(belief: JointBelief, cases: EncodedCases, read: Callable[[JointPosterior], Tensor]) -> Tensor:
+    """Something of each case's posterior, on the CPU."""
+    parts = [read(_joint(state.posterior)).cpu() for state, _, _ in cases.batches(belief)]
+    return torch.cat(parts) if parts else torch.zeros(0)
+
+
+def _joint(posterior: object) -> JointPosterior:
+    assert isinstance(posterior, JointPosterior)
+    return posterior
+
+
+def _fit_start(opinions: Tensor, target: Tensor, is_fixed: bool) -> tuple[Tensor, Tensor]:
+    """The weights of the opinions, [N, K, 4], and the held-out outputs that they give, [N, 1, K].
+
+    Where validation cases say little, fixed features are left to the probe and learnt ones to the network.
+    """
+    prior = torch.eye(4)[0 if is_fixed else 2]
+    if not target.is_floating_point():
+        return cross_validated(Stack(torch.zeros_like(opinions[:, None, :, 0]), opinions.unsqueeze(1), target), prior)
+    probe, network = opinions[:, None, :, 0], opinions[:, None, :, 2]
+    share, outputs = fit_stack(Stack(probe, (network - probe).unsqueeze(3), target), prior[2:3])
+    return torch.lerp(torch.eye(4)[0], torch.eye(4)[2], share.clamp(0, 1)), outputs
+
+
+def fit_stack(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
+    """As `cross_validated`. A number is first put on the scale of its errors, so that its loss is in nats."""
+    if not stack.target.is_floating_point():
+        return cross_validated(stack, prior)
+    errors = stack.outputs(prior) - stack.target.view(-1, 1, 1)
+    scale = errors.square().mean(0, keepdim=True).sqrt().clamp_min(1e-3)
+    centred = Stack((stack.base - stack.target.view(-1, 1, 1)) / scale, stack.terms / scale.unsqueeze(3), 0 * stack.target)
+    weights, outputs = cross_validated(centred, prior)
+    return weights, outputs * scale + stack.target.view(-1, 1, 1)
+
+
+def _subset_sizes(concepts: int) -> np.ndarray:
+    """Small sets are the most frequent, since the first answers matter most."""
+    return np.sort([*np.geomspace(1, concepts, _SUBSETS - 2), concepts / 2, 0.8 * concepts]).round().clip(1)
+
+
+def _subsets(posterior: JointPosterior, answers: Answers, seeds: np.ndarray, sizes: np.ndarray) -> dict[str, Tensor]:
+    """The sums after random sets of answers of these sizes, [B, A, ·]."""
+    concepts = posterior.outcomes.concepts
+    ranks = uniform(reseeded(seeds, "subsets"), len(sizes) * concepts).reshape(len(seeds), len(sizes), -1).argsort(2)
+    masks, effects = torch.tensor(ranks < sizes[:, None]).to(answers.values), posterior.effects(answers)
+    return {name: start.unsqueeze(1) + masks @ effects[name] for name, start in posterior.start().items()}
+
+
+def answer_stack(experts: Sequence[tuple[JointBelief, EncodedCases]], start: Tensor) -> Stack:
+    """The same cases under random sets of each expert's answers, from their outputs without answers, [N, 1, K]."""
+    by_expert = []
+    for belief, cases in experts:
+        parts, sizes = list[Tensor](), _subset_sizes(belief.outcomes.concepts)
+        for state, answers, _ in cases.batches(belief):
+            posterior, done = _joint(state.posterior), sum(map(len, parts))
+            sums = _subsets(posterior, answers, state.seeds, sizes)
+            parts.append(posterior.answer_terms(sums, start[done : done + len(state.seeds), 0].to(state.outputs)).cpu())
+        by_expert.append(torch.cat(parts))
+    terms = torch.cat(by_expert, 1)
+    return Stack(start.expand(-1, terms.shape[1], -1), terms, torch.tensor(experts[0][1].target))
+
+
+def _network_share(belief: JointBelief, rated: EncodedCases, is_fixed: bool) -> Tensor:
+    """By least squares on the validation cases' slots."""
+    if not belief.network.predicts_concepts or len(rated) < _ENOUGH_RATED:
+        return torch.tensor(float(belief.network.predicts_concepts and not is_fixed))
+    labels, probe = Answers.of(rated.answers), _gathered(belief, rated, lambda posterior: posterior.slot_means)
+    difference = labels.known * (torch.tensor(rated.predicted(belief.network)) - probe)
+    return ((difference * (labels.values - probe)).sum() / difference.square().sum().clamp_min(1e-9)).clamp(0, 1)
+
+
+def _fit_gaussian(belief: JointBelief, left_out: LeftOut, val: EncodedCases, is_fixed: bool) -> Gaussian:
+    """From the errors on validation cases, and on left-out training cases as far as the probes make the guesses."""
+    joint, is_numeric = belief.joint, belief.network.schema.target.is_numeric
+    network_share = max(float(joint.network_share), float(joint.start_weights[2]) * is_numeric)
+    train_weight = max((1 - network_share) ** 2 * is_fixed, 1e-3)
+    weights = torch.cat([torch.ones(len(val)), torch.full((len(left_out.cases),), train_weight)]).unsqueeze(1)
+    labels = Answers.of(np.concatenate([val.answers, left_out.cases.answers]))
+    guesses = torch.cat([_gathered(belief, val, lambda posterior: posterior.slot_means), left_out.slots])
+    numeric_first = (~belief.network.slots.numeric).cpu().int().argsort(stable=True)
+    slots = numeric_first[:_MOST_NORMAL_SLOTS].sort().values
+    errors, weights = (labels.values - guesses)[:, slots], weights * labels.known[:, slots]
+
+    target_errors, variance = torch.zeros(len(errors), 1), 1.0
+    if is_numeric:
+        predicted = torch.cat([_gathered(belief, val, lambda posterior: posterior.start_outputs[:, 0]), left_out.target])
+        target_errors = (torch.tensor(np.concatenate([val.target, left_out.cases.target])) - predicted).unsqueeze(1)
+        train_cases = train_weight * len(left_out.cases)
+        squares = float(target_errors[: len(val)].square().sum()) + train_cases * left_out.target_variance
+        variance = max(squares / (len(val) + train_cases), 1e-8)
+    return Gaussian(slots, error_covariance(errors, target_errors, weights, variance))
+
+
+def error_covariance(errors: Tensor, target_errors: Tensor, weights: Tensor, variance: float) -> Tensor:
+    """Of slots' errors, [N, n], and the target's, [N, 1], whose variance is known from more cases.
+
+    The slots are regressed on the target, which keeps the matrix positive definite where ratings are missing.
+    """
+    slopes = (weights * errors * target_errors).sum(0) / (weights * target_errors.square()).sum(0).clamp_min(1e-9)
+    rest = (errors - target_errors * slopes) * (weights / weights.sum(0).clamp_min(1e-9)).sqrt()
+    cases = float((weights.sum(0).square() / weights.square().sum(0).clamp_min(1e-12)).mean())
+    within = rest.T @ rest
+    within += torch.diag(within.diagonal() * len(slopes) / max(cases, 1) + 1e-4)
+    loadings = torch.cat([slopes, torch.ones(1)])
+    return torch.block_diag(within, torch.zeros(1, 1)) + variance * loadings.outer(loadings)
+
+
+def _standard_scores(belief: JointBelief, cases: EncodedCases, outputs: Tensor, share: float | None) -> Tensor:
+    """Held-out errors in the belief's standard deviations, with no answers or with about this share of them."""
+    sizes = _subset_sizes(belief.outcomes.concepts) * (share is not None)
+    column = int(np.abs(sizes - (share or 0) * belief.outcomes.concepts).argmin())
+    deviations = []
+    for state, answers, _ in cases.batches(belief):
+        posterior = _joint(state.posterior)
+        deviations.append(posterior.deviation(_subsets(posterior, answers, state.seeds, sizes))[:, column].cpu())
+    return (outputs[:, column, 0] - torch.tensor(cases.target)).abs() / torch.cat(deviations)
+
+
+def _margins(scores: list[Tensor], slots_per_case: float) -> Tensor:
+    """Split conformal quantiles. Without rated validation cases, they widen with the uncertainty of the covariance."""
+
+    def quantile(values: Tensor) -> float:
+        rank = math.ceil((len(values) + 1) * COVERAGE)
+        return float(values.kthvalue(rank).values) if rank <= len(values) else 1.5 * max(float(values.max()), 1.645)
+
+    margins = [quantile(values) for values in scores]
+    return torch.tensor(margins if len(margins) > 1 else [margins[0] * (1 + t * slots_per_case) for t in (0, 0.5, 1)])
+
+

@@ -1,27 +1,198 @@
-"""The plain linear model that every result is set beside."""
+"""Linear models on the features: the baseline that every result is set beside, and the belief's probes."""
 
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from coachable.asking.answers import Answers
+from coachable.asking.belief.joint import Probes
+from coachable.asking.belief.tensors import Linear
 from coachable.asking.encoded_cases import EncodedCases
+from coachable.errors import InputError
+from coachable.features.encoder import Encoder
 from coachable.model.model import Model
+from coachable.nn import ConceptNetwork
+from coachable.posthoc.stacking import clearly_lower
+
+_MOST_CASES = 20_000
+_MOST_WORK = 2**32
+"""Cases × features × classes. A logistic regression on more takes a sample of the cases."""
+_ABSENT = -15.0
+"""The logit of a class that no training case has."""
+_RIDGE_PENALTIES = np.logspace(-3, 6, 19).tolist()
+_SHRINKAGE = 0.2
+"""Of the discriminant's covariance towards the identity, with as many features as half the cases or more."""
+
+
+@dataclass(frozen=True)
+class Design:
+    """The standardised features that linear models read. They are on the CPU."""
+
+    columns: slice
+    mean: Tensor
+    std: Tensor
+    width: int
+    is_fixed: bool
+    """Whether the features did not learn from the training cases, so that leaving a case out makes it new."""
+
+    @classmethod
+    def of(cls, encoder: Encoder, network: ConceptNetwork, train: EncodedCases) -> Self:
+        columns = slice(encoder.width, None) if encoder.passthrough else network.used
+        features = torch.tensor(train.sample(_MOST_CASES).features[:, columns])
+        std = features.std(0)
+        floor = 0.1 * std[std > 0].median() if std.any() and not encoder.passthrough else torch.tensor(0.0)
+        std = torch.where(std > 0, std.maximum(floor), 1.0)
+        return cls(columns, features.mean(0), std, train.features.shape[1], encoder.frozen or bool(encoder.passthrough))
+
+    def __call__(self, cases: EncodedCases) -> Tensor:
+        return (torch.tensor(cases.features[:, self.columns]) - self.mean) / self.std
+
+    def on_features(self, model: Linear) -> Linear:
+        """The same model, reading all of the features as the encoder gives them."""
+        weight = torch.zeros(self.width, len(model.bias))
+        weight[self.columns] = model.weight / self.std.unsqueeze(1)
+        return Linear(weight, model.bias - self.mean @ weight[self.columns])
 
 
 def baseline_outputs(model: Model, cases: EncodedCases) -> Tensor | None:
-    """Logits, or the standardised target, [N, K]. None where the model has no baseline and cannot get one."""
-    import torch
-    from sklearn.linear_model import LogisticRegression, Ridge
+    """The linear baseline's logits or standardised target, [N, K].
 
-    from coachable.errors import InputError
+    A model folder of version 1 holds none. It is then fitted now, or is None if the training table is gone.
+    """
+    if (linear := model.fitted.linear) is None:
+        try:
+            train, val = (model.encode(model.split(name)) for name in ("train", "val"))
+        except InputError:
+            return None
+        linear = fit_baseline(Design.of(model.encoder, model.network, train), train, val, model.schema.outputs)
+    return linear.to(torch.device("cpu"))(torch.tensor(cases.features))
 
-    try:
-        train = model.encode(model.split("train"))
-    except InputError:
-        return None
-    if model.schema.target.is_numeric:
-        return torch.tensor(Ridge().fit(train.features, train.target).predict(cases.features)).float()[:, None]
-    fit, outputs = (
-        LogisticRegression().fit(train.features, train.target),
-        torch.full((len(cases), model.schema.outputs), -30.0),
+
+def fit_baseline(design: Design, train: EncodedCases, val: EncodedCases, outputs: int) -> Linear:
+    """Ridge regression for a number, else logistic regression."""
+    train = train.sample(min(_MOST_CASES, max(2 * outputs, _MOST_WORK // (len(design.mean) * outputs))))
+    target = torch.tensor(train.target)
+    if target.is_floating_point():
+        return design.on_features(ridge(design(train), target.unsqueeze(1))[0])
+    return design.on_features(logistic(design(train), target, design(val), torch.tensor(val.target), outputs))
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """What the probes say of rated training cases when each is left out of their fit."""
+
+    cases: EncodedCases
+    residuals: Tensor  # [N, S] given the true target
+    slots: Tensor  # [N, S] from the features alone
+    target: Tensor  # [N] a numeric target from the features alone
+    target_variance: float
+    """Of that prediction's error, over all training cases."""
+
+
+def fit_probes(design: Design, baseline: Linear, train: EncodedCases) -> tuple[Probes, LeftOut]:
+    """All labels teach the target. The rated cases tie the slots to the target, and the rest to the features."""
+    rated = train.rated().sample(_MOST_CASES)
+    labels, outputs = Answers.of(rated.answers), len(baseline.bias)
+    counts = labels.known.sum(0)
+    mean = labels.values.sum(0) / counts.clamp_min(1)
+    variance = ((labels.known * (labels.values - mean).square()).sum(0) + 0.25) / (counts + 1)
+    target, features = torch.tensor(rated.target), design(rated)
+    given = target.unsqueeze(1) if target.is_floating_point() else F.one_hot(target, outputs).float()
+
+    # A missing rating takes its class's mean, and the known ones stand for it.
+    moments = given.T @ (labels.known * (labels.values - mean))
+    slopes = moments / (given.square().T @ labels.known + 0.3)
+    by_target = Linear(slopes, mean)
+    errors = labels.known * (labels.values - by_target(given))
+    scale = len(rated) / counts.clamp_min(1)
+    # A large scale on the target's columns spares them the penalty. Their presence makes leaving a case out exact.
+    spared = 3 * len(design.mean) ** 0.5
+    fit, left_out = ridge(torch.cat([features, spared * given], 1), errors * scale)
+    own_share = given.square() @ (1 / (given.square().T @ labels.known + 0.3))
+    residuals = left_out + (errors * (own_share / (1 - own_share).clamp_min(0.1)))
+    on_features = design.on_features(Linear(fit.weight[:-outputs], fit.bias))
+    on_target = spared * fit.weight[-outputs:]
+
+    sample = train.sample(_MOST_CASES)
+    discriminant, predicted, target_variance = baseline, torch.zeros(len(rated)), 1.0
+    if target.is_floating_point():
+        unrated = sample.take(np.flatnonzero(~np.isfinite(sample.answers).any(1)))
+        truth = torch.cat([target, torch.tensor(unrated.target)])
+        everyone = ridge(torch.cat([features, design(unrated)]), truth.unsqueeze(1))[1].squeeze(1)
+        predicted, target_variance = everyone[: len(rated)], float((everyone - truth).square().mean())
+        slots = by_target(given) + left_out + (predicted - target).unsqueeze(1) * (slopes + on_target)
+    else:
+        discriminant = design.on_features(linear_discriminant(design(sample), torch.tensor(sample.target), outputs))
+        slots = by_target(given) + left_out
+    probes = Probes(
+        target=baseline,
+        discriminant=discriminant,
+        slot_means=by_target,
+        slot_residuals=Linear(torch.cat([on_features.weight, on_target]), on_features.bias),
+        residual_variance=(errors.square().sum(0) + 0.25) / (counts + 1) + 0.01,
+        slot_mean=mean,
+        slot_variance=variance,
     )
-    outputs[:, fit.classes_] = torch.tensor(fit.predict_proba(cases.features)).float().clamp_min(1e-12).log()
-    return outputs
+    return probes, LeftOut(rated, residuals, slots, predicted, target_variance)
+
+
+def ridge(inputs: Tensor, targets: Tensor) -> tuple[Linear, Tensor]:
+    """With the penalty that has the least leave-one-out error, and those leave-one-out predictions, [N, outputs]."""
+    input_mean, target_mean = inputs.mean(0), targets.mean(0)
+    centred, wanted = (inputs - input_mean).double(), (targets - target_mean).double()
+    if len(centred) < centred.shape[1]:
+        left, singular, right = torch.linalg.svd(centred, full_matrices=False)
+        variances, axes, scores = singular.square(), right.T, left * singular
+    else:  # This way is several times faster.
+        variances, axes = torch.linalg.eigh(centred.T @ centred)
+        scores = centred @ axes
+    moments, squares = scores.T @ wanted, scores.square()
+
+    def errors(penalty: float) -> Tensor:
+        inverse = 1 / (variances + penalty)
+        leverage = squares @ inverse + 1 / len(centred)
+        fitted: Tensor = scores @ (inverse.unsqueeze(1) * moments)
+        return (wanted - fitted) / (1 - leverage).clamp_min(1e-9).unsqueeze(1)
+
+    best = min(reversed(_RIDGE_PENALTIES), key=lambda penalty: float(errors(penalty).square().sum()))
+    weight = (axes @ (moments / (variances + best).unsqueeze(1))).float()
+    return Linear(weight, target_mean - input_mean @ weight), targets - errors(best).float()
+
+
+def logistic(inputs: Tensor, target: Tensor, val_inputs: Tensor, val_target: Tensor, classes: int) -> Linear:
+    """scikit-learn's, at its usual C = 1 unless validation cases clearly favour a stronger penalty."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    estimator, fits = LogisticRegression(warm_start=True, tol=1e-3, max_iter=60), []
+    for c in (0.01, 0.1, 1.0):
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            estimator.set_params(C=c, tol=min(1e-3, 0.1 / len(inputs))).fit(inputs.numpy(), target.numpy())
+        weight, bias = torch.zeros(inputs.shape[1], classes), torch.full((classes,), _ABSENT)
+        seen = torch.tensor(estimator.classes_)
+        bias[seen], rows = 0, seen[-len(estimator.intercept_) :]  # Two classes share one row.
+        weight[:, rows], bias[rows] = torch.tensor(estimator.coef_.T).float(), torch.tensor(estimator.intercept_).float()
+        fits.append(Linear(weight, bias))
+    losses = [F.cross_entropy(fit(val_inputs), val_target, reduction="none") for fit in fits]
+    best = min(range(len(fits)), key=lambda index: float(losses[index].sum()))
+    return fits[best] if clearly_lower(losses[best], losses[-1], errors=1) else fits[-1]
+
+
+def linear_discriminant(inputs: Tensor, target: Tensor, classes: int) -> Linear:
+    """Its logits are scaled down to the usual size of a logistic regression's where the classes lie far apart."""
+    counts = target.bincount(minlength=classes)
+    means = inputs.new_zeros(classes, inputs.shape[1]).index_add_(0, target, inputs) / counts.clamp_min(1).unsqueeze(1)
+    within = inputs - means[target]
+    covariance = (within.T @ within).double() / len(inputs)
+    shrinkage = _SHRINKAGE * min(1.0, 2 * inputs.shape[1] / len(inputs))
+    covariance = (1 - shrinkage) * covariance + shrinkage * torch.eye(len(covariance)) * max(covariance.diag().mean(), 1e-3)
+    weight = torch.linalg.solve(covariance, means.T.double()).float()
+    bias = (counts.clamp_min(1) / len(inputs)).log() - (means.T * weight).sum(0) / 2
+    best, second = (inputs @ weight + bias).topk(2).values.T
+    scale = min(1.0, 5 / float((best - second).median().clamp_min(1e-6)))
+    return Linear(scale * weight, torch.where(counts > 0, scale * bias, scale * bias + _ABSENT))

@@ -1,54 +1,71 @@
-"""The order in which things are fitted after training."""
+"""The order in which things are fitted after training. Each step takes what it needs, and returns a value."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from coachable.asking import policies
 from coachable.asking.answers import Answers
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Choices, Fitted
+from coachable.asking.outcomes import Outcomes
 from coachable.asking.simulated_experts import sample_amounts
+from coachable.features.encoder import Encoder
 from coachable.nn import ConceptNetwork
-from coachable.nn.bottlenecks import LogitBottleneck
-from coachable.posthoc.belief import count_outcomes, fit_answer_weights
+from coachable.posthoc.belief import fit_joint
+from coachable.posthoc.linear import Design, fit_baseline
 from coachable.posthoc.networks import clone_skyline, fit_reference
 from coachable.posthoc.policies import best_policy, search_coop, static_orders
 from coachable.settings import Settings
 
 
-def fit_posthoc(network: ConceptNetwork, settings: Settings, train: EncodedCases, val: EncodedCases) -> Fitted:
+def fit_posthoc(
+    encoder: Encoder, network: ConceptNetwork, settings: Settings, train: EncodedCases, val: EncodedCases
+) -> Fitted:
     """Training cases supply counts and examples. Validation cases make every choice."""
-    schema = network.schema
-    if isinstance(network.bottleneck, LogitBottleneck):
-        network.bottleneck.set_anchors(torch.cat([chunk.encoding(network).scores for chunk in train.chunks(network)]))
-
+    schema, device = network.schema, network.device
+    outcomes, design = Outcomes(schema).to(device), Design.of(encoder, network, train)
     baseline = train.target.mean() if schema.target.is_numeric else np.bincount(train.target).argmax()
-    has_clone = settings.cloning_epochs > 0 and network.predicts_concepts
-    choices = Choices(baseline=float(baseline), amounts=sample_amounts(schema, train.answers), has_clone=has_clone)
-    fitted = Fitted(network, choices).to(network.device)
-    fitted.counts += count_outcomes(network, fitted, train)
     errors = Answers.of(val.predicted(network) - val.answers)
-    fitted.spread.copy_(((errors.values.square().sum(0) + 1) / (errors.known.sum(0) + 1)).sqrt())
+    fitted = Fitted(
+        network,
+        outcomes,
+        Choices(baseline=float(baseline), amounts=sample_amounts(schema, train.answers)),
+        counts=count_outcomes(network, outcomes, train),
+        residual_std=((errors.values.square().sum(0) + 1) / (errors.known.sum(0) + 1)).sqrt().to(device),
+        reference=fit_reference(schema, train, val).to(device),
+        linear=fit_baseline(design, train, val, schema.outputs).to(device),
+    )
+    if settings.cloning_epochs and network.predicts_concepts:
+        clone = clone_skyline(fitted.plain(), train, settings.cloning_epochs)
+        fitted = replace(fitted, clone=clone).with_choices(has_clone=True)
 
-    fit_reference(fitted.reference, train, val)
-    if fitted.clone is not None:
-        clone_skyline(fitted.clone, network, fitted.plain(), train, settings.cloning_epochs)
-    fitted.eval().requires_grad_(False)
-
-    val = val.sample(_affordable_cases(network))
+    val = val.sample(affordable_cases(network))
     if settings.evidence:
-        fit_answer_weights(network, fitted, val)
-    if network.predicts_concepts:
-        fitted.choose(orders=static_orders(network, fitted, val))
-        if policies.obstacle("coop", network, fitted) is None:
-            fitted.choose(coop=search_coop(network, fitted, val))
-        plain = best_policy(network, fitted, fitted.plain(), val)
-        default = best_policy(network, fitted, fitted.belief(), val) if fitted.choices.answer_weights else plain
-        fitted.choose(plain_policy=plain, default_policy=default)
-    return fitted
+        fitted = replace(fitted, joint=fit_joint(fitted, design, train, val))
+    if not network.predicts_concepts:
+        return fitted
+    fitted = fitted.with_choices(orders=static_orders(fitted, val))
+    if policies.obstacle("coop", network, fitted) is None:
+        fitted = fitted.with_choices(coop=search_coop(fitted, val))
+    plain = best_policy(fitted, fitted.plain(), val)
+    default = best_policy(fitted, fitted.belief(), val) if fitted.joint else plain
+    return fitted.with_choices(plain_policy=plain, default_policy=default)
 
 
-def _affordable_cases(network: ConceptNetwork) -> int:
+def count_outcomes(network: ConceptNetwork, outcomes: Outcomes, cases: EncodedCases) -> Tensor:
+    """How often each outcome is given in each class, [K, O]. A numeric target has one class."""
+    counts = torch.zeros(network.schema.outputs, len(outcomes), device=network.device)
+    for chunk in cases.chunks(network):
+        classes = np.zeros(len(chunk), dtype=np.int64) if network.schema.target.is_numeric else chunk.target
+        settled = outcomes.certain(Answers.of(chunk.answers).to(network.device))
+        counts.index_add_(0, torch.tensor(classes, device=network.device), settled)
+    return counts
+
+
+def affordable_cases(network: ConceptNetwork) -> int:
     """Look-ahead costs slots × first-layer units per case, so very wide models use fewer validation cases."""
     slots, _, width = network.head.first.weight.shape
     return int(np.clip(2**26 // (slots * width), 100, 2000))

@@ -33,8 +33,8 @@ class ConceptScore:
 def concept_scores(
     schema: Schema, fitted: Fitted, predicted: NDArray[np.float32], labels: NDArray[np.float32]
 ) -> list[ConceptScore]:
-    outcomes, device = fitted.outcomes, fitted.spread.device
-    chances = outcomes.probabilities(torch.tensor(predicted, device=device), fitted.spread).cpu().numpy()
+    outcomes, device = fitted.outcomes, fitted.residual_std.device
+    chances = outcomes.probabilities(torch.tensor(predicted, device=device), fitted.residual_std).cpu().numpy()
     true = outcomes.certain(Answers.of(labels).to(device)).cpu().numpy()
     frequent = fitted.counts.sum(0, keepdim=True).cpu().numpy()
     aucs, balanced = auc(predicted, labels), balanced_accuracy(predicted, labels)

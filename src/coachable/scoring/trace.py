@@ -47,8 +47,7 @@ def trace(
 ) -> Trace:
     questions = network.slots.concepts if questions is None else min(questions, network.slots.concepts)
     parts = []
-    for chunk in encoded.chunks(network, policy):
-        start, answers, target = chunk.opened(network, belief)
+    for start, answers, target in encoded.batches(belief, policy):
         order, outputs = [start.asked[:, :0].long()], [start.outputs]
         for concepts, state in rollout(start, policy, answers, target, questions):
             order.append(concepts.unsqueeze(1))

@@ -18,7 +18,7 @@ from coachable.inputs.kinds import require_readable
 from coachable.model.model import Model
 from coachable.model.provenance import origins
 from coachable.nn import ConceptNetwork
-from coachable.nn.bottlenecks import bottleneck_named
+from coachable.nn.bottlenecks import LogitBottleneck, bottleneck_named
 from coachable.posthoc.guarantee import calibration_cases, set_stopping_rule
 from coachable.posthoc.pipeline import fit_posthoc
 from coachable.settings import Settings
@@ -69,8 +69,11 @@ def train(
         network = ConceptNetwork(schema, encoder.width, settings)
         history, rank = fit_weights(network, splits, settings, None if checkpoint is None else Path(checkpoint))
         network.to(device).eval().requires_grad_(False)
+        if isinstance(network.bottleneck, LogitBottleneck):
+            chunks = splits.encoded_splits[0].chunks(network)
+            network.bottleneck.set_anchors(torch.cat([chunk.encoding(network).scores for chunk in chunks]))
         torch.manual_seed(settings.seed)
-        fitted = fit_posthoc(network, settings, *splits.encoded_splits)
+        fitted = fit_posthoc(encoder, network, settings, *splits.encoded_splits)
     model = Model(settings, data.layout, encoder, network, fitted, history, origins(data), data.splits, rank > 0)
     if guarantee:
         set_stopping_rule(model, splits.encoded_splits[1], calibration_cases(data, guarantee), guarantee)

@@ -24,18 +24,18 @@ class Coop:
         self.costs = costs / costs.mean()
 
     def __call__(self, state: State) -> Tensor:
-        lookahead, entropy = state.once(Coop, lambda: _prepared(state))
-        confidence, label = state.network.head.tail(state.overwritten).softmax(1).max(1)
-        if_no, if_yes = lookahead.log_odds(label, state.overwritten).sigmoid().unflatten(1, (-1, 2)).unbind(2)
-        change = (torch.lerp(if_no, if_yes, state.predicted) - confidence.unsqueeze(1)).abs()
+        lookahead, hidden, predicted = state.once(Coop, lambda: _each_slot(state)), state.sums["hidden"], state.predicted
+        confidence, label = state.network.head.tail(hidden).softmax(1).max(1)
+        if_no, if_yes = lookahead.log_odds(label, hidden).sigmoid().unflatten(1, (-1, 2)).unbind(2)
+        change = (torch.lerp(if_no, if_yes, predicted) - confidence.unsqueeze(1)).abs()
+        entropy = (torch.special.entr(predicted) + torch.special.entr(1 - predicted.clamp(max=1))) / math.log(2)
         slots, weights = state.network.slots, self.weights
         gain = slots.sum(weights.uncertainty * entropy + weights.change * change) / slots.widths
         return gain - weights.cost * self.costs.to(gain)
 
 
-def _prepared(state: State) -> tuple[Lookahead, Tensor]:
-    encoding, head = state.encoding, state.network.head
-    shifts = torch.stack([-encoding.position, 1 - encoding.position], 2)
-    effects = shifts.unsqueeze(3) * head.first.slopes(encoding.direction).contiguous().unsqueeze(2)
-    bits = (torch.special.entr(state.predicted) + torch.special.entr(1 - state.predicted)) / math.log(2)
-    return Lookahead(head, effects.flatten(1, 2)), bits
+def _each_slot(state: State) -> Lookahead:
+    position = state.encoding.position
+    shifts = torch.stack([-position, 1 - position], 2)
+    effects = shifts.unsqueeze(3) * state.posterior.slopes.contiguous().unsqueeze(2)
+    return Lookahead(state.network.head, effects.flatten(1, 2))

@@ -1,4 +1,4 @@
-"""Policies whose order no answer changes."""
+"""Policies that need no look ahead."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ def random(state: State) -> Tensor:
 
 def uncertainty(state: State) -> Tensor:
     """UCP (Shin et al.): first the concept that has the slot nearest to a probability of ½."""
-    return state.once(uncertainty, lambda: state.network.slots.max(-(state.predicted - 0.5).abs()))
+    return state.network.slots.max(-(state.predicted - 0.5).abs())
 
 
 class FixedOrder:

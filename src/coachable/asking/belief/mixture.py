@@ -1,0 +1,44 @@
+"""P(concepts | class, input) as a mixture of the patterns of ratings that training saw in each class.
+
+Shapes: C components per class, R factors, W outcomes in the widest factor. A numeric target has one class.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from coachable.asking.belief.tensors import Tensors
+
+
+@dataclass(frozen=True)
+class Mixture(Tensors):
+    """Within a component the factors are independent, so each answer multiplies the component's weight."""
+
+    log_weights: Tensor  # [K, C] within each class
+    tables: Tensor  # [R, W, K·C] each component's probability of each outcome
+
+    def likelihoods(self, evidence: Tensor) -> Tensor:
+        """Of each factor's evidence under each component: [B, R, W] → [B, R, K·C]."""
+        return torch.bmm(evidence.transpose(0, 1), self.tables).transpose(0, 1).clamp_min(1e-30)
+
+    def by_class(self, log_likelihoods: Tensor) -> Tensor:
+        """The components' joint log-probabilities within their classes: [..., K·C] → [..., K, C]."""
+        return log_likelihoods.unflatten(-1, self.log_weights.shape) + self.log_weights
+
+    def marginals(self, weights: Tensor, evidence: Tensor, likelihoods: Tensor) -> Tensor:
+        """Each outcome's probability, [B, R, W], when the components have these weights, [B, K·C]."""
+        shares = (weights.unsqueeze(1) / likelihoods).transpose(0, 1)
+        return evidence * torch.bmm(shares, self.tables.mT).transpose(0, 1)
+
+    def conditionals(self, weights: Tensor, evidence: Tensor, likelihoods: Tensor, classes: Tensor) -> Tensor:
+        """The same within each of some classes, [B, k], from weights within classes, [B, K, C] → [B, k, R, W]."""
+        cases = torch.arange(len(classes), device=classes.device).unsqueeze(1)
+        likelihoods = likelihoods.unflatten(2, self.log_weights.shape).transpose(1, 2)  # [B, K, R, C]
+        tables = self.tables.unflatten(2, self.log_weights.shape).movedim(2, 0)  # [K, R, W, C]
+        if classes.shape[1] == len(tables):
+            within = torch.einsum("bkrc,krwc->bkrw", weights.unsqueeze(2) / likelihoods, tables)[cases, classes]
+        else:
+            shares = weights[cases, classes].unsqueeze(2) / likelihoods[cases, classes]
+            within = (shares.unsqueeze(3) * tables[classes]).sum(4)
+        return evidence.unsqueeze(1) * within

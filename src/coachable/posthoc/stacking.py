@@ -1,0 +1,95 @@
+"""Weights for a sum of opinions, from predictions for held-out cases (stacked generalisation; Wolpert, 1992)."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+_PRIOR_CASES = (1000.0, 30.0, 3.0, 0.3)
+"""How firmly weights may be held to their prior values. Cross-validation picks one."""
+_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class Stack:
+    """outputs = base + terms · weights, for each of N cases under A sets of answers. It is on the CPU."""
+
+    base: Tensor  # [N, A, K]
+    terms: Tensor  # [N, A, K, J]
+    target: Tensor  # [N] classes, or numbers on a scale where errors have a variance of about 1
+
+    def __getitem__(self, rows: Tensor) -> Self:
+        return type(self)(self.base[rows], self.terms[rows], self.target[rows])
+
+    def outputs(self, weights: Tensor) -> Tensor:
+        return self.base + self.terms @ weights
+
+    def losses(self, weights: Tensor) -> Tensor:
+        """Negative log-likelihoods, as the mean over each case's sets of answers, [N]."""
+        return losses(self.outputs(weights), self.target).mean(1)
+
+    def fit(self, prior: Tensor, strength: float, start: Tensor) -> Tensor:
+        """Newton's method on the losses plus strength·‖weights − prior‖²/2, which is convex."""
+
+        def objective(weights: Tensor) -> float:
+            return float(self.losses(weights).sum() + strength * (weights - prior).square().sum() / 2)
+
+        weights, value = start, objective(start)
+        for _ in range(20):
+            gradient, hessian = self._derivatives(weights)
+            hessian = hessian.double() + (strength + 1e-6 * hessian.diag()) * torch.eye(len(prior))
+            step = torch.linalg.solve(hessian, (gradient + strength * (weights - prior)).double()).float()
+            trials = (weights - step / 3**shrinking for shrinking in range(6))
+            better = next(((trial, found) for trial in trials if (found := objective(trial)) < value), None)
+            if better is None:
+                break
+            gain, (weights, value) = value - better[1], better
+            if gain < 0.02:
+                break
+        return weights
+
+    def _derivatives(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, sets = self.outputs(weights), self.base.shape[1]
+        if self.target.is_floating_point():
+            errors, weighted = outputs - self.target.view(-1, 1, 1), self.terms
+        else:
+            probabilities = outputs.softmax(2)
+            errors = probabilities - torch.eye(outputs.shape[2])[self.target].unsqueeze(1)
+            means = probabilities.unsqueeze(2) @ self.terms
+            weighted = probabilities.sqrt().unsqueeze(3) * (self.terms - means)
+        weighted = weighted.flatten(0, 2)
+        return errors.flatten() @ self.terms.flatten(0, 2) / sets, weighted.T @ weighted / sets
+
+
+def cross_validated(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
+    """The weights, and each case's outputs under weights that were fitted without it, [N, A, K]."""
+    cases = len(stack.target)
+    if cases < 2 * _FOLDS:
+        return prior, stack.outputs(prior)
+    folds = torch.arange(cases) % _FOLDS
+    parts = [(stack[folds != fold], stack[folds == fold]) for fold in range(_FOLDS)]
+    starts, best = [prior] * _FOLDS, (math.inf, _PRIOR_CASES[0], stack.base)
+    for strength in _PRIOR_CASES:
+        starts = [seen.fit(prior, strength, start) for (seen, _), start in zip(parts, starts, strict=True)]
+        outputs = torch.empty_like(stack.base)
+        for fold, ((_, held_out), weights) in enumerate(zip(parts, starts, strict=True)):
+            outputs[folds == fold] = held_out.outputs(weights)
+        loss = float(losses(outputs, stack.target).mean(1).sum())
+        if loss < best[0] - 0.5:  # A freer fit has to earn its place.
+            best = loss, strength, outputs
+    return stack.fit(prior, best[1], starts[0]), best[2]
+
+
+def losses(outputs: Tensor, target: Tensor) -> Tensor:
+    """[N, A, K] → [N, A]"""
+    if target.is_floating_point():
+        return (outputs.squeeze(2) - target.unsqueeze(1)).square() / 2
+    return -outputs.log_softmax(2)[torch.arange(len(target)), :, target]
+
+
+def clearly_lower(ours: Tensor, theirs: Tensor, errors: float = 2) -> bool:
+    """Whether these losses, case by case, are lower by so many standard errors of the mean difference."""
+    saved = theirs - ours
+    return len(saved) > 1 and bool(saved.mean() > errors * saved.std() / math.sqrt(len(saved)))
