@@ -14,8 +14,8 @@ from sklearn.calibration import calibration_curve
 import coachable
 from coachable import report
 from coachable.evaluation import diagnostics
-from coachable.report.examples import examples, said_in_words
-from coachable.report.summary import summarise
+from coachable.evaluation.examples import examples, said_in_words
+from coachable.evaluation.summary import summarise
 from tests.builders import MIXED, TARGETS, toy_frame, toy_model
 from tests.report.pages import page_of
 
@@ -197,12 +197,14 @@ def test_an_example_is_the_dialogue_that_was_evaluated(options):
     assert any(turn.label for example in found for turn in example.turns) == ("wrong" in options)
 
 
-def test_an_example_of_recorded_answers_shows_its_own_case():
+def test_an_example_of_recorded_answers_shows_its_own_case(tmp_path, blank_plots):
     answers = pd.concat([ANSWERS[300:], ANSWERS[350:]]).assign(colour="red", grade=None)
-    for example in examples(evaluated(answers=answers, reliability=0.9)):
+    evaluation = evaluated(answers=answers, reliability=0.9)
+    shown = page_of(evaluation, tmp_path).text("cases")
+    for example in examples(evaluation):
         case, said = FRAME.iloc[int(example.id) - 1], {turn.concept: turn.answer for turn in example.turns}
         assert (said["round"], said["colour"], said["grade"]) == (case["round"], "red", "can't tell")
-        assert example.preview.values[0] == ("x0", str(case.x0)) and example.truth == case.label
+        assert example.truth == case.label and f"x0 {case.x0} " in shown
 
 
 @pytest.mark.parametrize(

@@ -111,10 +111,10 @@ def test_only_the_models_own_rule_is_called_a_guarantee(tmp_path, blank_plots):
     ruled, noisy, plain = stopping(model), stopping(model, wrong=0.3), stopping(model, evidence=False)
     unruled = stopping(toy_model()[0])
     assert all("A threshold picked from them carries no guarantee" in text for text in (ruled, noisy, plain, unruled))
-    assert "guarantees with 90% confidence an error of at most 20%" in ruled and "does not cover" not in ruled
+    assert "guarantees with 90% confidence an error of at most 20%" in ruled and "does not apply" not in ruled
     assert f"it decides {coachable.evaluate(model, data.test).stopping.share_decided:.1%}" in ruled
-    assert "does not cover this evaluation" in noisy
-    assert "does not apply to this evaluation" in plain and "guarantees" not in plain
+    assert "The guarantee does not apply" in noisy
+    assert "The guarantee does not apply" in plain and "guarantees" not in plain
     assert "--max-error" in unruled and "guarantees" not in unruled
 
 

@@ -1,12 +1,16 @@
 """When to stop asking."""
 
+import math
+from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 from pydantic import Field, NonNegativeInt
 
-from coachable.schema import Record
+from coachable.schema import Record, Schema
 
 Status: TypeAlias = Literal["open", "decided", "referred"]
+Expert: TypeAlias = float | Literal["adversary", "table"]
+"""Who really answers: a simulated expert who is right at this rate, the adversary, or a table of real answers."""
 
 
 class Guarantee(Record):
@@ -33,3 +37,38 @@ class StoppingRule(Record):
         if probability >= self.threshold:
             return "decided"
         return "referred" if questions >= self.budget else "open"
+
+    def caveat(
+        self, schema: Schema, told: float | Mapping[str, float], evidence: bool, expert: Expert | None = None
+    ) -> str | None:
+        """Why the guarantee does not apply, in plain words, or None where it does.
+
+        It applies only to the procedure and the expert that the threshold was calibrated with.
+
+        Args:
+            schema: The model's.
+            told: The reliability that the model is told. Concepts that a mapping does not name get 1.
+            evidence: False where answers are applied as in the papers.
+            expert: Who really answers. None where that is unknown, as in a live dialogue.
+        """
+        calibrated = self.guarantee.reliability
+        shares = [1.0 if isinstance(told, Mapping) else told] * len(schema.concepts)
+        if isinstance(told, Mapping):
+            for name, share in told.items():
+                shares[schema.index(name)] = share
+
+        def differs(share: float) -> bool:
+            return not math.isclose(share, calibrated, abs_tol=1e-6)
+
+        setting = f"simulated answers that are right {100 * calibrated:.6g}% of the time"
+        if not evidence:
+            setting, found = "answers that count as evidence", "--no-evidence turns that off"
+        elif isinstance(expert, str):
+            found = "these come from a table" if expert == "table" else "these are all flipped"
+        elif expert is not None and differs(expert):
+            found = f"these are right {100 * expert:.6g}% of the time"
+        elif any(map(differs, shares)):
+            found = "the model is told another reliability"
+        else:
+            return None
+        return f"The guarantee does not apply: the stopping rule was calibrated for {setting}, and {found}."

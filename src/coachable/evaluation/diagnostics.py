@@ -5,36 +5,34 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.stats import t as student
+from sklearn import metrics
 
 from coachable.asking.answers import Answers
 from coachable.asking.policies.simple import random
-from coachable.asking.rollout import Oracle
 from coachable.evaluation.experiment import IMPURITY_CASES, Experiment
 from coachable.evaluation.results import Evaluation
+from coachable.posthoc.guarantee import THRESHOLDS
 from coachable.schema import Concept
-from coachable.scoring.metrics import task_metric
+from coachable.scoring.stopping import StoppingOutcome, stopping_outcome
 from coachable.scoring.trace import Trace
 
 ERROR_RATES = (0.0, 0.05, 0.1, 0.2, 0.3)
 FIRST_QUESTIONS = 8
 """Curves by error rate stop here, since each of their steps costs as much as one of the evaluation itself."""
 FEWEST_CASES = 30
-"""With fewer, no interval and no impurity is stated."""
+"""With fewer, no verdict and no impurity is stated."""
 _IMPURITY_WORK = 50_000_000
 """Cases × slots², beyond which the impurity takes too long to compute unasked."""
-_JACKKNIFE_GROUPS = 200
+_TABLE_THRESHOLDS = (0.8, 0.9, 0.95, 0.99)
 _BINS = 10
 
 
 def leading_policy(evaluation: Evaluation) -> str:
-    """The one that the report follows: the default if it was evaluated, else the first that is no oracle."""
-    policies = evaluation.experiment.policies
-    return min(policies, key=lambda name: (isinstance(policies[name], Oracle), name != evaluation.default_policy))
+    return evaluation.experiment.leading_policy(evaluation.default_policy)
 
 
 def leading_trace(evaluation: Evaluation) -> Trace:
-    """Without its questions, where no answer can change anything."""
+    """The leading policy's trace. For a model that takes no answers, only the step before any question."""
     trace = evaluation.traces[leading_policy(evaluation)]
     if evaluation.experiment.takes_answers:
         return trace
@@ -48,24 +46,11 @@ def distinct_cases(evaluation: Evaluation) -> int:
 
 
 def change_interval(evaluation: Evaluation) -> tuple[float, float] | None:
-    """A 95% interval for the metric after the last question minus that before the first.
-
-    It is a delete-a-group jackknife, which suits every metric and keeps the ratings of one case together.
-    """
-    experiment, policy, first = evaluation.experiment, leading_policy(evaluation), leading_trace(evaluation)
+    """The 95% interval of the metric after the last question minus that before the first, if there are enough cases."""
     if distinct_cases(evaluation) < FEWEST_CASES:
         return None
-    draws = [first, *(experiment.trace(policy, draw) for draw in range(1, experiment.repeats(policy)))]
-    decision_values = np.stack([first.decision_values[:, 0], *(draw.decision_values[:, -1] for draw in draws)], 1)
-
-    def change(kept: NDArray[np.bool_] | slice) -> float:
-        values = task_metric(evaluation.schema.target, decision_values[kept], first.truth[kept])
-        return float((values[1:] - values[0]).mean())
-
-    groups = np.unique(experiment.labelled.seeds, return_inverse=True)[1] % _JACKKNIFE_GROUPS
-    without = [change(groups != group) for group in np.unique(groups)]
-    margin = float(student.ppf(0.975, len(without) - 1) * np.sqrt((len(without) - 1) * np.var(without)))
-    return None if np.isnan(margin) else (change(slice(None)) - margin, change(slice(None)) + margin)
+    curve = evaluation.estimates[leading_policy(evaluation)]
+    return curve.at(-1).change_from(curve.at(0))
 
 
 @dataclass(frozen=True)
@@ -101,7 +86,7 @@ class WrongAnswers:
             return list(map(float, base.simulating(rate, told).trace(policy).curve(evaluation.schema.target)))
 
         rates = sorted({*ERROR_RATES, own_rate or 0.0})
-        weighs = experiment.evidence and experiment.fitted.choices.answer_weights
+        weighs = experiment.evidence and experiment.model.fitted.choices.answer_weights
         return cls(
             curves={rate: curve(first, rate, told=rate) for rate in rates},
             ends={rate: curve(whole, rate, told=rate)[-1] for rate in rates},
@@ -121,9 +106,49 @@ def impurity(evaluation: Evaluation) -> float | str:
     return "It takes more labelled cases than these." if score is None else score
 
 
+def stopping_table(trace: Trace) -> list[StoppingOutcome]:
+    """What stopping at a few round probabilities does."""
+    return [stopping_outcome(trace, threshold, trace.order.shape[1]) for threshold in _TABLE_THRESHOLDS]
+
+
+def stopping_sweeps(trace: Trace) -> dict[int, list[StoppingOutcome]]:
+    """What every threshold does, for a budget of all the questions, a quarter of them, and none."""
+    questions = trace.order.shape[1]
+    budgets = sorted({0, min(questions, max(1, questions // 4)), questions}, reverse=True)
+    return {budget: [stopping_outcome(trace, threshold, budget) for threshold in THRESHOLDS] for budget in budgets}
+
+
 def confusion_matrix(trace: Trace, step: int, classes: int) -> NDArray[np.intp]:
     """Cases by [true class, predicted class]."""
-    return np.bincount(trace.truth * classes + trace.labels[:, step], minlength=classes**2).reshape(classes, classes)
+    return np.asarray(metrics.confusion_matrix(trace.truth, trace.labels[:, step], labels=np.arange(classes)))
+
+
+def commonest_confusions(trace: Trace, steps: list[int], classes: int, most: int) -> dict[tuple[int, int], list[int]]:
+    """For the commonest pairs of a true and a wrongly predicted class, their cases at each of the steps."""
+    counts = np.stack([confusion_matrix(trace, step, classes) for step in steps], -1)
+    counts[np.diag_indices(classes)] = 0
+    ranked = np.argsort(-counts.max(-1), axis=None, kind="stable")[:most]
+    pairs = [divmod(index, classes) for index in ranked.tolist()]
+    return {pair: counts[pair].tolist() for pair in pairs if counts[pair].any()}
+
+
+def predicted_and_true(trace: Trace, step: int, target: Concept, most: int) -> NDArray[np.float64]:
+    """A numeric target in its own units, for a sample of the cases, [2, cases]."""
+    rows = np.random.default_rng(0).permutation(len(trace.truth))[:most]
+    standardised = np.array([trace.decision_values[rows, step], trace.truth[rows]], dtype=np.float64)
+    return standardised * target.std + target.mean
+
+
+def asked_shares(evaluation: Evaluation) -> dict[str, list[float]]:
+    """For each concept, the share of cases in which it is asked at each step. The earliest concepts come first."""
+    asked = evaluation.asked[leading_policy(evaluation)]
+    shares = {name: [step.get(name, 0.0) for step in asked] for name in evaluation.schema.names}
+    return dict(sorted(shares.items(), key=lambda item: -np.cumsum(item[1]).sum()))
+
+
+def accuracy_and_confidence(trace: Trace) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
+    """At each step, how often the label is right, and the mean of its stated probability."""
+    return (trace.labels == trace.truth[:, None]).mean(0), trace.confidence.mean(0)
 
 
 @dataclass(frozen=True)
@@ -137,9 +162,8 @@ class Calibration:
     @classmethod
     def of(cls, trace: Trace, step: int) -> "Calibration":
         stated, right = trace.confidence[:, step], trace.labels[:, step] == trace.truth
-        _, bins, cases = np.unique(
-            np.searchsorted(np.arange(1, _BINS) / _BINS, stated), return_inverse=True, return_counts=True
-        )
+        tenths = np.searchsorted(np.arange(1, _BINS) / _BINS, stated)
+        _, bins, cases = np.unique(tenths, return_inverse=True, return_counts=True)
         return cls(np.bincount(bins, stated) / cases, np.bincount(bins, right) / cases, cases)
 
     @property
@@ -153,16 +177,17 @@ def commonest_mistakes(evaluation: Evaluation) -> dict[str, tuple[str, int]]:
     experiment = evaluation.experiment
     if not experiment.network.predicts_concepts:
         return {}
-    outcomes, spread, encoded = experiment.fitted.outcomes, experiment.fitted.spread, experiment.labelled
-    chances = (
-        outcomes.probabilities(torch.tensor(encoded.predicted(experiment.network)).to(spread), spread).cpu().numpy()
-    )
+    fitted, encoded = experiment.model.fitted, experiment.labelled
+    outcomes, spread = fitted.outcomes, fitted.spread
+    predicted = torch.tensor(encoded.predicted(experiment.network)).to(spread)
+    chances = outcomes.probabilities(predicted, spread).cpu().numpy()
     true = outcomes.certain(Answers.of(encoded.answers).to(spread.device)).cpu().numpy()
     mistakes = {}
     for concept, span in zip(evaluation.schema.concepts, outcomes.spans, strict=True):
         if concept.values:
             width = 2 if concept.kind == "multilabel" else len(concept.values)
             actual, guessed = (array[:, span].reshape(len(encoded), -1, width) for array in (true, chances))
+            # [tick, true value, guessed value], without the right guesses
             counts = np.einsum("nft,nfg->ftg", actual, np.eye(width)[guessed.argmax(2)]) * (1 - np.eye(width))
             if counts.any():
                 worst = map(int, np.unravel_index(counts.argmax(), counts.shape))

@@ -6,13 +6,14 @@ from os import PathLike
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from coachable._utils.console import log
 from coachable.asking.answers import Answers
 from coachable.asking.encoded_cases import EncodedCases
+from coachable.asking.policies.simple import random
 from coachable.asking.rollout import Oracle, Policy
 from coachable.asking.simulated_experts import adversary
+from coachable.asking.stopping import Expert, StoppingRule
 from coachable.data import splits
 from coachable.data.cases import Cases
 from coachable.data.new_cases import layout_for
@@ -20,17 +21,23 @@ from coachable.data.read import check_labels, labelled_cases
 from coachable.errors import InputError
 from coachable.evaluation.experiment import Experiment
 from coachable.evaluation.leakage import reliance
-from coachable.evaluation.results import Evaluation
+from coachable.evaluation.results import ClassCount, Evaluation
 from coachable.model.model import Model, Reliability
+from coachable.posthoc.linear import baseline_outputs
 from coachable.posthoc.networks import reference_outputs
 from coachable.posthoc.reliability import estimated_belief, rated
+from coachable.schema import Concept
+from coachable.scoring.baselines import Baselines, answer_warnings, baseline_warnings
 from coachable.scoring.concepts import concept_scores
+from coachable.scoring.intervals import Estimate, independent_groups
 from coachable.scoring.metrics import metric_of, task_metric
-from coachable.scoring.stopping import stopping_outcome
+from coachable.scoring.numbers import counted
+from coachable.scoring.stopping import StoppingOutcome, stopping_outcome
 from coachable.scoring.trace import Trace, decision_function, trace
 from coachable.tables.load import TableSource, load_table
 
 _SHOWN_BY_DEFAULT = ("learned", "information", "ucp", "random", "skyline")
+_FEWEST_OF_A_CLASS = 10
 
 
 @torch.no_grad()
@@ -52,7 +59,9 @@ def evaluate(
     """The task metric after each question under each policy, and the quality of the concepts.
 
     Args:
+        model: From `train` or `load`.
         cases: A split or a table. By default, the test split that the model was trained beside.
+        images: The folder of the image files, if it is not the one that the model remembers.
         policies: Names, or a mapping from your own names to names or functions of a `State`.
         questions: Stop after this many. By default, ask every concept.
         wrong: The probability that a simulated answer is wrong.
@@ -62,6 +71,21 @@ def evaluate(
         evidence: False applies answers exactly as the papers do.
         draws: Repetitions, where the order or the answers are random.
         leakage: Also compute the Oracle Impurity Score.
+
+    Returns:
+        The curves with their 95% intervals, the baselines, the concepts' scores and any warnings.
+
+    Raises:
+        InputError: If an option is out of range, more than one kind of expert is chosen, a policy is unknown, or
+            the cases or answers cannot be read or do not fit the model.
+
+    Example:
+        >>> import coachable
+        >>> evaluation = coachable.evaluate(model, data.test, policies=["learned"], questions=2)
+        >>> before, after_one, after_two = evaluation.curves["learned"]
+        >>> low, high = evaluation.intervals["learned"][2]
+        >>> low <= after_two <= high
+        True
     """
     if not 0 <= wrong <= 1 or draws < 1 or (questions is not None and questions < 0):
         raise InputError("wrong is a probability, draws is at least 1, and questions is at least 0.")
@@ -83,15 +107,15 @@ def evaluate(
         cases = cases.take(ratings.join(cases.ids)[0])
 
     experiment = Experiment(
-        model_name=model.name,
-        network=network,
-        fitted=fitted,
+        model=model,
         cases=cases,
+        groups=independent_groups(cases, model.layout.group),
         labelled=labelled,
         answered=encoded,
         expert="table" if answers is not None else "adversary" if adversarial else "simulated",
         wrong=wrong,
         belief=belief,
+        told=dict(zip(schema.names, (1 - belief.error).tolist(), strict=True)),
         evidence=evidence,
         policies=chosen,
         questions=questions,
@@ -100,44 +124,56 @@ def evaluate(
     if leakage and not experiment.has_probabilities:
         log.warning("The Oracle Impurity Score needs concepts that are predicted as probabilities.")
 
-    curves: dict[str, list[NDArray[np.float64]]] = {}
+    drawn: dict[str, list[Estimate]] = {}
     traces: dict[str, Trace] = {}
     for name in chosen:
         for draw in range(experiment.repeats(name)):
             traced = experiment.trace(name, draw)
             traces.setdefault(name, traced)
-            curves.setdefault(name, []).append(traced.curve(schema.target))
+            drawn.setdefault(name, []).append(experiment.estimate(traced))
+    estimates = {name: Estimate.mean(each) for name, each in drawn.items()}
+    lead = experiment.leading_policy(model.default_policy(evidence))
 
-    rule, stopping = fitted.choices.stopping if evidence else None, None
-    if rule:
-        policy = model.policy(rule.policy)
-        if chosen.get(rule.policy) is policy and (questions is None or questions >= rule.budget):
-            traced = traces[rule.policy]
-        else:
-            traced = trace(network, belief, policy, experiment.drawn(), rule.budget)
-        stopping = stopping_outcome(traced, rule.threshold, rule.budget)
+    linear = baseline_outputs(model, labelled)
+    baselines = Baselines.of(schema.target, traces[lead], experiment.groups, fitted.choices.baseline, linear)
+    true_concepts, rated_cases = _true_concepts(model, labelled)
+    rarest = _rarest_class(schema.target, experiment)
+    warnings = [
+        *_sample_warnings(experiment, rarest),
+        *baseline_warnings(estimates[lead], baselines),
+        *answer_warnings(_with_true_answers(experiment, estimates[lead])),
+    ]
 
-    baseline, true_concepts = _baselines(model, labelled)
+    rule = fitted.choices.stopping
+    expert: Expert = 1 - wrong if experiment.expert == "simulated" else experiment.expert
     predicted = labelled.predicted(network) if network.predicts_concepts else None
     return Evaluation(
         schema=schema,
         metric=metric_of(schema.target),
         cases=len(encoded),
+        groups=len(np.unique(experiment.groups)),
+        rarest_class=rarest,
         default_policy=model.default_policy(evidence),
-        curves={name: np.mean(drawn, 0).tolist() for name, drawn in curves.items()},
-        deviations={name: np.std(drawn, 0, ddof=1).tolist() for name, drawn in curves.items() if len(drawn) > 1},
+        curves={name: estimate.values.tolist() for name, estimate in estimates.items()},
+        intervals={name: estimate.intervals().tolist() for name, estimate in estimates.items()},
+        deviations={name: _deviations(each) for name, each in drawn.items() if len(each) > 1},
         asked={name: _asked(traced, schema.names) for name, traced in traces.items()},
-        baseline=baseline,
+        baseline=baselines.constant.values.item(),
+        linear=baselines.linear.values.item() if baselines.linear else None,
         true_concepts=true_concepts,
+        rated_cases=rated_cases,
+        warnings=warnings,
         concepts=[] if predicted is None else concept_scores(schema, fitted, predicted, labelled.answers),
         reliance=reliance(network, labelled.sample(2000).encoding(network)),
         expert=_expert_in_words(wrong, adversarial, answers is not None, belief.evidence is not None),
-        reliability=dict(zip(schema.names, (1 - belief.error).tolist(), strict=True)),
+        reliability=experiment.told,
         left_out=left_out,
         impurity=experiment.impurity if leakage else None,
         stopping_rule=rule,
-        stopping=stopping,
+        stopping=_stopping(experiment, rule, traces) if rule and evidence else None,
+        caveat=rule.caveat(schema, experiment.told, evidence, expert) if rule else None,
         traces=traces,
+        estimates=estimates,
         experiment=experiment,
     )
 
@@ -170,12 +206,59 @@ def _policies(
     return {name: model.policy(policy) if isinstance(policy, str) else policy for name, policy in wanted.items()}
 
 
-def _baselines(model: Model, encoded: EncodedCases) -> tuple[float, float]:
-    constant = np.full(len(encoded), model.fitted.choices.baseline)
-    outputs = (reference_outputs(model.fitted.reference, Answers.of(c.answers)) for c in encoded.chunks(model.network))
-    from_concepts = np.concatenate([decision_function(chunk).cpu().numpy() for chunk in outputs])
-    baseline, true_concepts = task_metric(model.schema.target, np.stack([constant, from_concepts], 1), encoded.target)
-    return float(baseline), float(true_concepts)
+def _stopping(experiment: Experiment, rule: StoppingRule, traces: Mapping[str, Trace]) -> StoppingOutcome:
+    policy, traced = experiment.model.policy(rule.policy), traces.get(rule.policy)
+    if traced is None or experiment.policies[rule.policy] is not policy or traced.order.shape[1] < rule.budget:
+        traced = trace(experiment.network, experiment.belief, policy, experiment.drawn(), rule.budget)
+    return stopping_outcome(traced, rule.threshold, rule.budget)
+
+
+def _with_true_answers(experiment: Experiment, evaluated: Estimate) -> Estimate:
+    """The evaluated curve if its answers were true, else a further one in the cheapest order."""
+    if experiment.expert == "simulated" and not experiment.wrong:
+        return evaluated
+    truthful = replace(experiment.simulating(0.0, 0.0), policies={"random": random})
+    return truthful.estimate(truthful.trace("random"))
+
+
+def _true_concepts(model: Model, encoded: EncodedCases) -> tuple[float, int]:
+    """The metric of the network that reads only concept labels, on the cases that have any, and their number."""
+    encoded = encoded.take(np.flatnonzero(np.isfinite(encoded.answers).any(1)))
+    if not len(encoded):
+        return np.nan, 0
+    outputs = [reference_outputs(model.fitted.reference, Answers.of(c.answers)) for c in encoded.chunks(model.network)]
+    decision_values = decision_function(torch.cat(outputs)).cpu().numpy()
+    return task_metric(model.schema.target, decision_values[:, None], encoded.target).item(), len(encoded)
+
+
+def _rarest_class(target: Concept, experiment: Experiment) -> ClassCount | None:
+    """A case that was rated several times counts once."""
+    if target.is_numeric:
+        return None
+    distinct = set(zip(experiment.cases.ids, experiment.labelled.target.tolist(), strict=True))
+    counts = np.bincount([label for _, label in distinct], minlength=len(target.values))
+    return ClassCount(target.values[counts.argmin()], int(counts.min()))
+
+
+def _sample_warnings(experiment: Experiment, rarest: ClassCount | None) -> list[str]:
+    model, warnings = experiment.model, []
+    if rarest and rarest.cases < _FEWEST_OF_A_CLASS:
+        count = f"only {counted(rarest.cases, 'case')}" if rarest.cases else "no case"
+        if metric_of(model.schema.target) == "auc":
+            effect = "the AUC is very uncertain" if rarest.cases else "there is no AUC"
+        else:
+            effect = f"these figures say {'little' if rarest.cases else 'nothing'} about that class"
+        warnings.append(f"The class {rarest.name!r} has {count} here, so {effect}.")
+    if model.layout.group and not experiment.cases.table.has(model.layout.group):
+        warnings.append(
+            f"These cases have no column {model.layout.group!r}, so the intervals take them as independent. "
+            "They are too narrow if several cases belong to one group."
+        )
+    return warnings
+
+
+def _deviations(draws: Sequence[Estimate]) -> list[float]:
+    return list(map(float, np.std([draw.values for draw in draws], 0, ddof=1)))
 
 
 def _asked(traced: Trace, names: Sequence[str]) -> list[dict[str, float]]:

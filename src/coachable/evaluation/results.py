@@ -12,29 +12,58 @@ from coachable.evaluation.leakage import Reliance
 from coachable.evaluation.notebook import Block, as_html
 from coachable.schema import Schema
 from coachable.scoring.concepts import ConceptScore, mean_over_slots
-from coachable.scoring.metrics import Metric, area
+from coachable.scoring.intervals import Estimate
+from coachable.scoring.metrics import METRIC_NAMES, Metric, area
+from coachable.scoring.numbers import counted, format_interval, format_metric
 from coachable.scoring.stopping import StoppingOutcome
 from coachable.scoring.trace import Trace
 
-METRIC_NAMES = {"accuracy": "Accuracy", "auc": "AUC", "rmse": "RMSE"}
+
+@dataclass(frozen=True)
+class ClassCount:
+    name: str
+    cases: int
 
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
+    """What `evaluate` found. It prints as tables, in a terminal and in a notebook.
+
+    An undefined figure, such as the AUC of one class, is NaN.
+
+    Attributes:
+        metric: "accuracy", "auc" for two classes, or "rmse" in the target's own units.
+        cases: How many were evaluated. With a table of answers, each rating counts as one.
+        default_policy: The policy that training chose on validation cases.
+        curves: For each policy, the metric after 0, 1, … questions; the mean over draws where chance takes part.
+        intervals: For each policy and step, the 95% interval over cases or groups, as `[low, high]`.
+        areas: For each policy, the mean height of its curve.
+        concepts: How well each concept is predicted.
+        warnings: Reasons to distrust the model or these figures, in plain words.
+    """
+
     schema: Schema
     metric: Metric
     cases: int
+    groups: int
+    """The independent units among the cases."""
+    rarest_class: ClassCount | None
     default_policy: str
     curves: dict[str, list[float]]
-    """For each policy, the metric after 0, 1, … questions; the mean over draws where chance takes part."""
+    intervals: dict[str, list[list[float]]]
     deviations: dict[str, list[float]]
-    """The standard deviation over those draws."""
+    """The standard deviation over draws of chance."""
     asked: dict[str, list[dict[str, float]]]
     """For each policy and step, the share of cases in which each concept is asked."""
     baseline: float
     """Always giving the most frequent class, or the mean, of the training cases."""
+    linear: float | None
+    """A linear model on the same features. None where the model has none."""
     true_concepts: float
-    """A small network that is given the true concepts and no input."""
+    """A small network that is given the true concepts and no input, on the rated cases."""
+    rated_cases: int
+    """The cases with a label for at least one concept."""
+    warnings: list[str]
     concepts: list[ConceptScore]
     reliance: Reliance
     expert: str
@@ -43,11 +72,15 @@ class Evaluation:
     """What the model was told, or estimated, of each concept's answers."""
     experiment: Experiment = field(compare=False)
     """The model, cases and answers behind these figures, for `coachable.report`. Not part of the public interface."""
+    estimates: dict[str, Estimate] = field(compare=False)
+    """The curves with their sampling errors, for paired comparisons."""
     left_out: int = 0
     """Cases without a row in the table of answers."""
     impurity: float | None = None
     stopping_rule: StoppingRule | None = None
     stopping: StoppingOutcome | None = None
+    caveat: str | None = None
+    """Why the stopping rule's guarantee does not apply to this evaluation."""
     traces: dict[str, Trace] = field(default_factory=dict)
     """Case by case, from the first draw."""
 
@@ -61,11 +94,19 @@ class Evaluation:
         return {measure: mean_over_slots(self.schema, self.concepts, measure) for measure in measures}
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data, ready for JSON. An undefined figure is None."""
+        """The figures as `coachable evaluate --json` gives them.
+
+        Returns:
+            Plain data, ready for JSON. An undefined figure is None.
+        """
         names = ["metric", "cases", "left_out", "expert", "reliability", "default_policy", "curves", "deviations"]
         names += ["areas", "baseline", "true_concepts", "concept_means", "impurity", "asked"]
+        names += ["intervals", "groups", "rated_cases", "warnings"]
         figures = {name: getattr(self, name) for name in names}
         figures |= {"concepts": [asdict(score) for score in self.concepts], "reliance": asdict(self.reliance)}
+        figures["baselines"] = {"constant": self.baseline, "linear": self.linear, "true_concepts": self.true_concepts}
+        figures["rarest_class"] = asdict(self.rarest_class) if self.rarest_class else None
+        figures["guarantee"] = {"applies": not self.caveat, "caveat": self.caveat} if self.stopping_rule else None
         figures["stopping"] = None
         if self.stopping and self.stopping_rule:
             shares = {"share_decided": self.stopping.share_decided, "error": self.stopping.error}
@@ -74,7 +115,16 @@ class Evaluation:
 
     def figure(self, value: float) -> str:
         """A value of the metric as it is shown."""
-        return "–" if math.isnan(value) else f"{value:.3f}" if self.metric == "rmse" else f"{value:.1%}"
+        return format_metric(self.metric, value)
+
+    def interval(self, policy: str, step: int) -> str:
+        """A step's interval as it is shown."""
+        return format_interval(self.metric, self.intervals[policy][step])
+
+    @property
+    def sample(self) -> str:
+        """What the intervals are over, in words."""
+        return counted(self.groups, "case" if self.groups == len(set(self.experiment.cases.ids)) else "group")
 
     def __repr__(self) -> str:
         sections = ([b if isinstance(b, str) else aligned(b) for b in blocks] for blocks in self._sections())
@@ -89,14 +139,27 @@ class Evaluation:
         rows = [[str(step), *(self.figure(curve[step]) for curve in self.curves.values())] for step in steps]
         legend = ["* default policy"] if self.default_policy in self.curves else []
         legend += ["skyline knows the true label"] if "skyline" in self.curves else []
-        constant = "Always the mean" if self.metric == "rmse" else "Always the majority class"
+        intervals = [[str(step), *(self.interval(name, step) for name in self.curves)] for step in steps]
+        title = f"{METRIC_NAMES[self.metric]} of {self.schema.target.name} on {counted(self.cases, 'case')}."
+        rarest = self.rarest_class
         return [
-            [f"{METRIC_NAMES[self.metric]} of {self.schema.target.name} on {self.cases:,} cases. {self.expert}"],
+            [f"Warning: {warning}" for warning in self.warnings],
+            [f"{title} {self.expert}"],
             [[header, *rows, ["Area", *map(self.figure, self.areas.values())]], "; ".join(legend)],
-            [f"{constant}: {self.figure(self.baseline)}. True concepts alone: {self.figure(self.true_concepts)}."],
+            [f"95% intervals, over {self.sample}:", [header, *intervals]],
+            [f"The rarest class, {rarest.name}, has {counted(rarest.cases, 'case')}."] if rarest else [],
+            [self._baselines_text()],
             [self._concepts_table()],
             [self._notes_text()],
         ]
+
+    def _baselines_text(self) -> str:
+        lines = [f"Always the {'mean' if self.metric == 'rmse' else 'majority class'}: {self.figure(self.baseline)}."]
+        if self.linear is not None:
+            lines.append(f"A linear model on the same features: {self.figure(self.linear)}.")
+        found = f"{self.figure(self.true_concepts)}, on {counted(self.rated_cases, 'rated case')}"
+        lines.append(f"True concepts alone: {found if self.rated_cases else 'undefined, since no case is rated'}.")
+        return "\n".join(lines)
 
     def _concepts_table(self) -> Block:
         titles = {"accuracy": "Accuracy", "majority": "Majority", "auc": "AUC"}
@@ -124,6 +187,8 @@ class Evaluation:
                 f"cases decided, {'none' if error is None else f'{error:.1%}'} of them wrongly, "
                 f"with {outcome.mean_questions:.2f} questions a case."
             )
+        if self.caveat:
+            notes.append(self.caveat)
         return "\n".join(notes)
 
 

@@ -1,4 +1,4 @@
-"""What the plots have in common: their look, and names that stay text. Nothing here touches pyplot."""
+"""What the plots have in common: their look, and names drawn literally, never as formulas. pyplot is not used."""
 
 import io
 import warnings
@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from coachable._utils.text import printable
-from coachable.evaluation.results import METRIC_NAMES, Evaluation
+from coachable.evaluation.results import Evaluation
+from coachable.scoring.metrics import METRIC_NAMES
 
 INK, GREY, PALE = "#1d2733", "#5f6b7a", "#e4e8ee"
 BEFORE, SOME, LEAD = "#d9822b", "#45c4a8", "#1a63c7"
@@ -102,7 +103,10 @@ def count_questions(panel: Axes) -> None:
 
 def show_metric(panel: Axes, evaluation: Evaluation) -> None:
     panel.set_ylabel(METRIC_NAMES[evaluation.metric] + " (lower is better)" * (evaluation.metric == "rmse"))
-    if evaluation.metric != "rmse":
+    if evaluation.metric == "rmse":
+        panel.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        panel.yaxis.set_major_formatter(lambda rmse, _: f"{rmse:z,.6g}")
+    else:
         as_shares(panel.yaxis)
         low, high = panel.get_ylim()
         panel.set_ylim(low, min(high, 1 + 0.04 * (1 - low)))

@@ -8,22 +8,29 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from coachable._utils.files import write_text
-from coachable.asking.prediction import in_words, percent
+from coachable.asking.prediction import percent
 from coachable.errors import InputError
 from coachable.evaluation import diagnostics
-from coachable.evaluation.results import METRIC_NAMES, Evaluation, shown_steps
+from coachable.evaluation.examples import examples, outcomes, value_in_words
+from coachable.evaluation.results import Evaluation, shown_steps
+from coachable.evaluation.summary import metric_in_words, summarise
 from coachable.report import plots
 from coachable.report.drawing import as_svg
-from coachable.report.examples import examples, outcomes
-from coachable.report.previews import embedded
-from coachable.report.summary import counted, metric_in_words, summarise
-from coachable.scoring.stopping import stopping_outcome
-
-_THRESHOLDS = (0.8, 0.9, 0.95, 0.99)
+from coachable.report.previews import embedded, preview
+from coachable.scoring.metrics import METRIC_NAMES
+from coachable.scoring.numbers import counted
 
 
 def write_report(evaluation: Evaluation, file: str | PathLike[str]) -> None:
-    """Write the page, whole or not at all. It shows the inputs of a few of the cases."""
+    """Write the report as one HTML page, whole or not at all. It shows the inputs and ids of up to four cases.
+
+    Args:
+        evaluation: From `coachable.evaluate`.
+        file: Where to write it. An existing file is replaced.
+
+    Raises:
+        InputError: If `file` is a folder, or its name does not end in `.html`.
+    """
     check_destination(Path(file))
     write_text(Path(file), _environment().get_template("report.html").render(_contents(evaluation)))
 
@@ -45,7 +52,6 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "counted": counted,
-        "in_words": in_words,
         "probability": percent,
         "share": lambda share: "–" if share is None else f"{share:.1%}",
         "rate": lambda rate: f"{100 * rate:.4g}%",
@@ -67,6 +73,8 @@ def _contents(evaluation: Evaluation) -> dict[str, Any]:
         "experiment": evaluation.experiment,
         "figure": evaluation.figure,
         "plots": plots,
+        "in_words": value_in_words,
+        "preview": lambda row: preview(evaluation.experiment.cases.inputs, row),
         "target": target,
         "cases": cases,
         "table": Path(evaluation.experiment.cases.table.name).name,  # Without the sender's folders.
@@ -84,10 +92,6 @@ def _contents(evaluation: Evaluation) -> dict[str, Any]:
         "examples": examples(evaluation) if questions else [],
     }
     if not target.is_numeric:
-        rule, error = evaluation.stopping_rule, evaluation.experiment.stated_error
-        contents |= {
-            "thresholds": [stopping_outcome(trace, threshold, questions) for threshold in _THRESHOLDS],
-            "is_guaranteed": rule and error is not None and abs(1 - error - rule.guarantee.reliability) < 1e-6,
-            "calibration": [diagnostics.Calibration.of(trace, step) for step in (0, questions)],
-        }
+        contents["thresholds"] = diagnostics.stopping_table(trace)
+        contents["calibration"] = [diagnostics.Calibration.of(trace, step) for step in (0, questions)]
     return contents

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from coachable.asking.rollout import Oracle
 from coachable.errors import InputError
-from coachable.evaluation.diagnostics import Calibration, WrongAnswers, confusion_matrix, leading_policy, leading_trace
+from coachable.evaluation import diagnostics
+from coachable.evaluation.diagnostics import Calibration, WrongAnswers, leading_policy, leading_trace
 from coachable.evaluation.results import Evaluation
-from coachable.posthoc.guarantee import THRESHOLDS
 from coachable.report.drawing import (
     BEFORE,
     COLOURS,
@@ -28,9 +28,9 @@ from coachable.report.drawing import (
     short,
     show_metric,
 )
-from coachable.report.summary import counted
 from coachable.schema import Concept
-from coachable.scoring.stopping import StoppingOutcome, stopping_outcome
+from coachable.scoring.numbers import counted
+from coachable.scoring.stopping import StoppingOutcome
 from coachable.scoring.trace import Trace
 
 MOST_CLASSES = 12
@@ -42,7 +42,14 @@ MOST_DOTS = 1000
 
 
 def plot_curves(evaluation: Evaluation) -> Figure:
-    """The metric after each question under each policy, with a band of one deviation where chance takes part."""
+    """The metric after each question under each policy, beside the linear baseline.
+
+    Args:
+        evaluation: From `coachable.evaluate`.
+
+    Returns:
+        A figure with a line per policy, and a band for the leading policy's 95% interval.
+    """
     lead = leading_policy(evaluation)
     with canvas(3.9) as (figure, (panel,)):
         lines = []
@@ -51,18 +58,27 @@ def plot_curves(evaluation: Evaluation) -> Figure:
             colour = LEAD if name == lead else INK if is_oracle else GREY if name == "random" else COLOURS[index % 9]
             look: dict[str, Any] = {"linewidth": 2.6, "marker": "o", "zorder": 3} if name == lead else {}
             lines += panel.plot(curve, color=colour, linestyle=":" if is_oracle else "-", **look)
-            if deviation := evaluation.deviations.get(name):
-                band = np.subtract(curve, deviation), np.add(curve, deviation)
-                panel.fill_between(range(len(curve)), *band, color=colour, alpha=0.15, linewidth=0)
+        low, high = np.transpose(evaluation.intervals[lead])
+        band = panel.fill_between(range(len(low)), low, high, color=LEAD, alpha=0.12, linewidth=0)
+        names = [short(name) + " (default)" * (name == evaluation.default_policy) for name in evaluation.curves]
+        if evaluation.linear is not None:
+            lines.append(panel.axhline(evaluation.linear, color=INK, linestyle="--", linewidth=1))
+            names.append("Linear model")
         count_questions(panel)
         show_metric(panel, evaluation)
-        names = [short(name) + " (default)" * (name == evaluation.default_policy) for name in evaluation.curves]
-        figure.legend(lines, names, loc="outside right upper")
+        figure.legend([*lines, band], [*names, "95% interval"], loc="outside right upper")
     return figure
 
 
 def plot_wrong_answers(evaluation: Evaluation) -> Figure:
-    """The metric when simulated answers are wrong at several rates. This questions every case again for each."""
+    """The metric when simulated answers are wrong at several rates. This questions every case again for each.
+
+    Args:
+        evaluation: From `coachable.evaluate`.
+
+    Returns:
+        A figure of the first questions by error rate, and of the last step with the model told and not told.
+    """
     return draw_wrong_answers(evaluation, WrongAnswers.of(evaluation))
 
 
@@ -88,20 +104,28 @@ def draw_wrong_answers(evaluation: Evaluation, found: WrongAnswers) -> Figure:
 
 
 def plot_stopping(evaluation: Evaluation) -> Figure:
-    """What stopping at a probability does to these cases. Only the model's own rule, a star, carries a guarantee."""
+    """What stopping at a probability does to these cases. A star marks the model's own rule.
+
+    Args:
+        evaluation: From `coachable.evaluate`.
+
+    Returns:
+        A figure of the errors against referrals and against questions, as the threshold varies.
+
+    Raises:
+        InputError: If the target is a number.
+    """
     trace = _class_trace(evaluation, "Stopping")
     questions = trace.order.shape[1]
-    budgets = sorted({0, min(questions, max(1, questions // 4)), questions}, reverse=True)
     with canvas(3.7, 2, sharey=True) as (figure, (referrals, effort)):
 
         def draw(outcomes: list[StoppingOutcome], label: str, look: dict[str, Any]) -> None:
-            errors = [outcome.wrong / outcome.decided for outcome in outcomes]
+            errors = np.array([outcome.error for outcome in outcomes])
             referrals.plot([1 - outcome.share_decided for outcome in outcomes], errors, label=label, **look)
             if any(effort_spent := [outcome.mean_questions for outcome in outcomes]):
                 effort.plot(effort_spent, errors, **look)
 
-        for budget in budgets:
-            swept = (stopping_outcome(trace, threshold, budget) for threshold in THRESHOLDS)
+        for budget, swept in diagnostics.stopping_sweeps(trace).items():
             draw(
                 [outcome for outcome in swept if outcome.decided >= FEWEST_IN_A_POINT],
                 f"Up to {counted(budget, 'question')}" if budget else "No questions",
@@ -118,7 +142,17 @@ def plot_stopping(evaluation: Evaluation) -> Figure:
 
 
 def plot_calibration(evaluation: Evaluation) -> Figure:
-    """The stated probability of the label against how often it is right."""
+    """The stated probability of the label against how often it is right.
+
+    Args:
+        evaluation: From `coachable.evaluate`.
+
+    Returns:
+        A figure with a reliability diagram, and the means of both after each question.
+
+    Raises:
+        InputError: If the target is a number.
+    """
     trace = _class_trace(evaluation, "Calibration")
     with canvas(3.7, 2) as (figure, (binned, stepwise)):
         for (step, title), colour in zip(_ends(trace).items(), (BEFORE, LEAD), strict=False):
@@ -129,8 +163,9 @@ def plot_calibration(evaluation: Evaluation) -> Figure:
             binned.scatter(bins.stated[shown], bins.right[shown], sizes, color=colour, zorder=3)
         binned.axline((1, 1), slope=1, color=GREY, linestyle=":", linewidth=1.2, label="Calibrated")
         binned.set(title="How often the label is right", xlabel="Its stated probability")
-        stepwise.plot((trace.labels == trace.truth[:, None]).mean(0), "o-", color=LEAD, label="Right")
-        stepwise.plot(trace.confidence.mean(0), "--", color=INK, label="Stated probability")
+        accuracy, confidence = diagnostics.accuracy_and_confidence(trace)
+        stepwise.plot(accuracy, "o-", color=LEAD, label="Right")
+        stepwise.plot(confidence, "--", color=INK, label="Stated probability")
         stepwise.set_title("On average, question by question")
         count_questions(stepwise)
         as_shares(binned.xaxis, binned.yaxis, stepwise.yaxis)
@@ -140,7 +175,14 @@ def plot_calibration(evaluation: Evaluation) -> Figure:
 
 
 def plot_confusions(evaluation: Evaluation) -> Figure:
-    """The prediction against the truth, before the first question and after the last."""
+    """The prediction against the truth, before the first question and after the last.
+
+    Args:
+        evaluation: From `coachable.evaluate`.
+
+    Returns:
+        A figure of confusion matrices; of the commonest confusions for over 12 classes; or of dots for a number.
+    """
     trace, target = leading_trace(evaluation), evaluation.schema.target
     if len(target.values) > MOST_CLASSES and not target.is_numeric:
         return _commonest_confusions(trace, target)
@@ -160,17 +202,26 @@ def plot_confusions(evaluation: Evaluation) -> Figure:
 
 
 def plot_questions(evaluation: Evaluation) -> Figure:
-    """The share of cases in which each concept is asked at each step, the earliest concepts first."""
-    names, asked = evaluation.schema.names, evaluation.asked[leading_policy(evaluation)]
-    if not asked:
+    """The share of cases in which each concept is asked at each step, the earliest concepts first.
+
+    Args:
+        evaluation: From `coachable.evaluate`.
+
+    Returns:
+        A heat map of at most 30 concepts and steps.
+
+    Raises:
+        InputError: If the evaluation asked no questions.
+    """
+    if not evaluation.asked[leading_policy(evaluation)]:
         raise InputError("This evaluation asked no questions. Evaluate with at least one.")
-    shares = np.array([[step.get(name, 0.0) for step in asked] for name in names])
-    rows = np.argsort(-shares.cumsum(1).sum(1), kind="stable")[:MOST_CONCEPTS]
-    shares = shares[rows, :MOST_CONCEPTS]
-    with canvas(0.9 + len(rows) * (0.34 if len(rows) <= 15 else 0.23)) as (figure, (panel,)):
+    asked = diagnostics.asked_shares(evaluation)
+    names = list(asked)[:MOST_CONCEPTS]
+    shares = np.array([asked[name][:MOST_CONCEPTS] for name in names])
+    with canvas(0.9 + len(names) * (0.34 if len(names) <= 15 else 0.23)) as (figure, (panel,)):
         texts = [[f"{100 * share:.0f}" if share >= 0.02 else "" for share in row] for row in shares]
         _heat(panel, shares**0.7, texts, size=9.5 if shares.shape[1] <= 15 else 8)
-        name_ticks(panel.yaxis, [short(names[row]) for row in rows])
+        name_ticks(panel.yaxis, [short(name) for name in names])
         name_ticks(panel.xaxis, [str(step + 1) for step in range(shares.shape[1])])
         panel.set_xlabel("Question number (cells: % of cases)")
     return figure
@@ -201,7 +252,7 @@ def _heat(panel: Axes, shades: NDArray[Any], texts: list[list[str]], size: float
 
 
 def _matrix(panel: Axes, trace: Trace, step: int, target: Concept) -> None:
-    counts = confusion_matrix(trace, step, len(target.values))
+    counts = diagnostics.confusion_matrix(trace, step, len(target.values))
     shades = np.sqrt(counts / np.maximum(counts.sum(1, keepdims=True), 1))  # The root lets rare errors show.
     _heat(panel, shades, [[f"{n:,}" if n else "" for n in row] for row in counts], 10 if len(counts) <= 7 else 8)
     names = [short(value, 22) for value in target.values]
@@ -210,24 +261,21 @@ def _matrix(panel: Axes, trace: Trace, step: int, target: Concept) -> None:
 
 
 def _scatter(panel: Axes, trace: Trace, step: int, target: Concept) -> None:
-    rows = np.random.default_rng(0).permutation(len(trace.truth))[:MOST_DOTS]
-    predicted, true = (
-        values[rows] * target.std + target.mean for values in (trace.decision_values[:, step], trace.truth)
-    )
+    predicted, true = diagnostics.predicted_and_true(trace, step, target, MOST_DOTS)
     panel.scatter(predicted, true, 16, color=LEAD if step else BEFORE, alpha=0.5, linewidths=0)
     panel.axline((target.mean, target.mean), slope=1, color=GREY, linestyle=":", linewidth=1.2)
 
 
 def _commonest_confusions(trace: Trace, target: Concept) -> Figure:
-    classes, ends = len(target.values), _ends(trace)
-    counts = np.stack([(confusion_matrix(trace, step, classes) * (1 - np.eye(classes))).ravel() for step in ends])
-    pairs = [pair for pair in np.argsort(-counts.max(0), kind="stable")[:MOST_CLASSES] if counts[:, pair].any()]
+    ends = _ends(trace)
+    pairs = diagnostics.commonest_confusions(trace, list(ends), len(target.values), MOST_CLASSES)
     with canvas(1.4 + 0.3 * len(pairs)) as (figure, (panel,)):
-        for row, title, colour, offset in zip(counts, ends.values(), (BEFORE, LEAD), (-0.19, 0.19), strict=False):
-            bars = panel.barh(np.arange(len(pairs)) + offset, row[pairs], 0.36, color=colour, label=title)
+        for end, (title, colour, offset) in enumerate(zip(ends.values(), (BEFORE, LEAD), (-0.19, 0.19), strict=False)):
+            cases = [counts[end] for counts in pairs.values()]
+            bars = panel.barh(np.arange(len(pairs)) + offset, cases, 0.36, color=colour, label=title)
             panel.bar_label(bars, padding=3, size=8, color=colour)
         names = [short(value, 30) for value in target.values]
-        name_ticks(panel.yaxis, [f"{names[pair // classes]} → {names[pair % classes]}" for pair in pairs])
+        name_ticks(panel.yaxis, [f"{names[true]} → {names[predicted]}" for true, predicted in pairs])
         panel.invert_yaxis()
         panel.grid(False, axis="y")
         panel.locator_params("x", integer=True)

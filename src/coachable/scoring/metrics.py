@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 from coachable.schema import Concept
 
 Metric: TypeAlias = Literal["accuracy", "auc", "rmse"]
+METRIC_NAMES = {"accuracy": "Accuracy", "auc": "AUC", "rmse": "RMSE"}
 
 
 def metric_of(target: Concept) -> Metric:
@@ -35,7 +36,7 @@ def balanced_accuracy(predicted: NDArray[Any], labels: NDArray[Any]) -> NDArray[
 
 
 def task_metric(target: Concept, decision_values: NDArray[Any], truth: NDArray[Any]) -> NDArray[np.float64]:
-    """The target's metric for each column of verdicts, [N, columns]. RMSE is in the target's own units."""
+    """The target's metric for each column of decision values, [N, columns]. RMSE is in the target's own units."""
     truth = truth[:, None]
     match metric_of(target):
         case "rmse":

@@ -9,6 +9,7 @@ import numpy as np
 from coachable.asking.rollout import Oracle
 from coachable.evaluation.diagnostics import change_interval, leading_policy
 from coachable.evaluation.results import Evaluation
+from coachable.scoring.numbers import counted, format_change
 
 _MOST = 0.8
 """The share of the whole gain that counts as most of it."""
@@ -24,10 +25,6 @@ class Summary:
 
 def metric_in_words(evaluation: Evaluation) -> str:
     return {"accuracy": "accuracy", "auc": "the AUC", "rmse": "the error (RMSE)"}[evaluation.metric]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def summarise(evaluation: Evaluation) -> Summary:
@@ -51,13 +48,16 @@ def summarise(evaluation: Evaluation) -> Summary:
     if interval is None:
         return Summary("unclear", "Too few cases to tell whether asking pays", finding, [])
 
-    change, low, high = (_change(evaluation, value) for value in (curve[-1] - curve[0], *interval))
+    change, low, high = (
+        format_change(evaluation.metric, value, curve[0]) for value in (curve[-1] - curve[0], *interval)
+    )
     unit = "" if evaluation.metric == "rmse" else " points"
     details = [f"That is a change of {change}{unit}, with a 95% interval from {low} to {high}."]
     least, most = sorted(sign * bound for bound in interval)
     if least > 0:
         details += _how_soon(evaluation, gains.tolist())
-    if figure(curve[best := int(gains.argmax())]) not in (figure(curve[0]), figure(curve[-1])) and least <= 0:
+    best = int(gains.argmax())
+    if least <= 0 and figure(curve[best]) not in (figure(curve[0]), figure(curve[-1])):
         details.append(
             f"It is best after {counted(best, 'question')}, at {figure(curve[best])}; "
             "but that point is picked on these very cases, so check it on others."
@@ -87,7 +87,3 @@ def _how_soon(evaluation: Evaluation, gains: list[float]) -> list[str]:
     if policy != "random" and "random" in evaluation.curves:
         sentence += f", against {evaluation.figure(evaluation.curves['random'][enough])} in a random order"
     return [f"{sentence}."]
-
-
-def _change(evaluation: Evaluation, value: float) -> str:
-    return (f"{value:+z.3f}" if evaluation.metric == "rmse" else f"{100 * value:+z.1f}").replace("-", "−")

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from coachable.asking.prediction import Prediction, in_words, predictions
+from coachable.asking.prediction import Prediction, Shown, in_words, predictions
 from coachable.evaluation.diagnostics import leading_trace
 from coachable.evaluation.results import Evaluation
-from coachable.report.previews import Preview, preview
 from coachable.schema import Concept
+from coachable.scoring.numbers import format_amount
 from coachable.scoring.trace import Trace
 
 _NOTABLE = 0.1
@@ -36,7 +36,8 @@ class Example:
     outcome: str
     alike: int
     """The cases with this outcome."""
-    preview: Preview
+    row: int
+    """Its position among the evaluated cases."""
     truth: str | float
     turns: list[Turn]
 
@@ -70,7 +71,7 @@ def outcomes(trace: Trace, target: Concept) -> dict[str, NDArray[np.bool_]]:
 
 
 def examples(evaluation: Evaluation) -> list[Example]:
-    """One case of each outcome, drawn by chance and not for its looks."""
+    """One case of each outcome, drawn at random."""
     seeds = evaluation.experiment.labelled.seeds
     return [
         _example(evaluation, int(np.flatnonzero(among)[seeds[among].argmin()]), outcome, int(among.sum()))
@@ -88,17 +89,18 @@ def _example(evaluation: Evaluation, row: int, outcome: str, alike: int) -> Exam
     turns = [Turn(start)]
     for index in trace.order[row].tolist():
         state = state.after(torch.tensor([index], device=experiment.network.device), impact)
-        concept, said, true = (
-            schema.concepts[index],
-            encoded.answers[0, schema.spans[index]],
-            labels[schema.spans[index]],
-        )
-        guess = in_words(start.concepts[concept.name].value) if start.concepts else ""
+        concept, span = schema.concepts[index], schema.spans[index]
+        said, true = encoded.answers[0, span], labels[span]
+        guess = value_in_words(concept, start.concepts[concept.name].value) if start.concepts else ""
         label = said_in_words(concept, true) if (np.abs(said - true) > 1e-4).any() else ""
         turns.append(Turn(next(predictions(state)), concept.name, guess, said_in_words(concept, said), label))
     target, truth = schema.target, trace.truth[row]
     truth = float(truth) * target.std + target.mean if target.is_numeric else target.values[truth]
-    return Example(experiment.cases.ids[row], outcome, alike, preview(experiment.cases.inputs, row), truth, turns)
+    return Example(experiment.cases.ids[row], outcome, alike, row, truth, turns)
+
+
+def value_in_words(concept: Concept, value: Shown) -> str:
+    return format_amount(value, concept.std) if isinstance(value, float) else in_words(value)
 
 
 def said_in_words(concept: Concept, slots: NDArray[np.float32]) -> str:
@@ -115,5 +117,5 @@ def said_in_words(concept: Concept, slots: NDArray[np.float32]) -> str:
         if np.allclose(np.array(concept.encode_position(position))[known], slots[known], atol=1e-4)
     ]
     if concept.is_numeric and not fitting:
-        return in_words(float(slots[0]) * concept.std + concept.mean)
+        return format_amount(float(slots[0]) * concept.std + concept.mean, concept.std)
     return " or ".join(fitting) or "every slot flipped"
