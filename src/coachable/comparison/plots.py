@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from coachable._utils.files import atomically
 from coachable.comparison.summary import Comparison, mean_and_std
-from coachable.evaluation.results import METRIC_NAMES
+from coachable.scoring.metrics import METRIC_NAMES
 
 _COLUMNS = 3
 

@@ -12,8 +12,7 @@ from coachable._utils.files import write_text
 from coachable._utils.text import as_csv, markdown_table
 from coachable.comparison.grid import Run
 from coachable.comparison.runs import Result
-from coachable.evaluation.results import METRIC_NAMES
-from coachable.scoring.metrics import Metric, area
+from coachable.scoring.metrics import METRIC_NAMES, Metric, area
 
 _NOT_SHARES = {"concept_rmse": 3, "epochs": 0, "training_seconds": 0}
 """With their decimals. Every other figure is shown in percent."""

@@ -222,6 +222,7 @@ def _layout(table: Table, options: DataOptions, may_name_splits: bool) -> Layout
         images=images,
         id=options.id,
         split=split,
+        group=options.group,
         missing=options.missing,
         decimal=options.decimal,
         kinds={name: given for name in inputs if (given := kinds.get(name))},

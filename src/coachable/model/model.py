@@ -146,8 +146,8 @@ class Model:
         rule = self.fitted.choices.stopping
         if reliability is None:
             reliability = rule.guarantee.reliability if rule else 1.0
-        if rule and (not evidence or reliability != rule.guarantee.reliability):
-            rule = None  # It was calibrated for another procedure.
+        if rule and rule.caveat(self.schema, reliability, evidence):
+            rule = None
         belief, certain = self.belief(reliability, evidence), self.belief(1.0, evidence)
         policy = self._askable(self.default_policy(evidence))
         return Procedure(policy, self._askable, belief, certain, rule)

@@ -56,3 +56,4 @@ class Layout(Record):
     """Of the measurement columns whose kind was given."""
     unused: tuple[str, ...] = ()
     """Columns that were left out or set aside. Further tables may hold them too."""
+    group: str | None = None

@@ -10,8 +10,10 @@ import torch
 from torch import nn
 
 from coachable._utils.console import log
+from coachable.asking.encoded_cases import EncodedCases
+from coachable.asking.policies.simple import random
 from coachable.asking.stopping import Guarantee
-from coachable.data.cases import Data
+from coachable.data.cases import Cases, Data
 from coachable.errors import InputError
 from coachable.features.encoder import best_device, make_encoder
 from coachable.inputs.kinds import require_readable
@@ -20,7 +22,11 @@ from coachable.model.provenance import origins
 from coachable.nn import ConceptNetwork
 from coachable.nn.bottlenecks import LogitBottleneck, bottleneck_named
 from coachable.posthoc.guarantee import calibration_cases, set_stopping_rule
+from coachable.posthoc.linear import baseline_outputs
 from coachable.posthoc.pipeline import fit_posthoc
+from coachable.scoring.baselines import validation_warnings
+from coachable.scoring.intervals import independent_groups
+from coachable.scoring.trace import trace
 from coachable.settings import Settings
 from coachable.training.probe import features_to_skip
 from coachable.training.weights import EncodedSplits, fit_weights
@@ -77,7 +83,18 @@ def train(
     model = Model(settings, data.layout, encoder, network, fitted, history, origins(data), data.splits, rank > 0)
     if guarantee:
         set_stopping_rule(model, splits.encoded_splits[1], calibration_cases(data, guarantee), guarantee)
+    if not model.is_replica:
+        _warn_if_weak(model, data.val, splits.encoded_splits[1])
     return model
+
+
+def _warn_if_weak(model: Model, cases: Cases, encoded: EncodedCases, most: int = 2000) -> None:
+    """Set the model beside its baselines, on a sample of the validation cases."""
+    rows = np.argsort(encoded.seeds)[:most]
+    encoded, groups = encoded.take(rows), independent_groups(cases, model.layout.group)[rows]
+    traced, linear = trace(model.network, model.belief(), random, encoded), baseline_outputs(model, encoded)
+    for warning in validation_warnings(model.schema.target, traced, groups, model.fitted.choices.baseline, linear):
+        log.warning("%s", warning)
 
 
 def _with_defaults(settings: Settings, chosen: set[str], splits: EncodedSplits) -> Settings:
