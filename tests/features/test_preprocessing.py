@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 import timm
+import torch
 from PIL import Image
 
-from coachable.features.preprocessing import ImagePreprocessing, fit_depth
-from coachable.inputs.kinds import Images
+from coachable.features.preprocessing import training_loader
+from coachable.inputs.arrays import Arrays
+from coachable.inputs.images import ImagePreprocessing, Images, fit_depth
 
 FIRST = np.arange(1)
 
@@ -29,10 +31,32 @@ def test_sixteen_bit_images_are_not_clipped(tmp_path):
 
 
 @pytest.mark.parametrize("augmentation", ["shift", "crop", "strong"])
-def test_augmentation_follows_its_generator(augmentation):
-    image = Image.fromarray(np.random.default_rng(0).integers(256, size=(50, 60, 3), dtype=np.uint8))
-    load = ImagePreprocessing(size=40).loader(Images([image]), augmentation)
-    first, again, other = (load(FIRST, np.random.default_rng(seed)) for seed in (0, 0, 1))
-    np.testing.assert_array_equal(first, again)
-    assert not np.array_equal(first, other)
-    np.testing.assert_array_equal(load(FIRST, None), ImagePreprocessing(size=40).loader(Images([image]))(FIRST, None))
+def test_augmentation_follows_its_generator_alone(augmentation):
+    images = Images([Image.fromarray(np.random.default_rng(0).integers(256, size=(50, 60, 3), dtype=np.uint8))])
+    preprocessing = ImagePreprocessing(size=40)
+    load = training_loader(preprocessing, images, augmentation)
+    first = load(FIRST, np.random.default_rng(0))
+    torch.rand(1)
+    state = torch.get_rng_state()
+    np.testing.assert_array_equal(load(FIRST, np.random.default_rng(0)), first)
+    assert not np.array_equal(load(FIRST, np.random.default_rng(1)), first)
+    assert torch.equal(torch.get_rng_state(), state)
+    np.testing.assert_array_equal(load(FIRST, None), preprocessing.loader(images)(FIRST, None))
+
+
+@pytest.mark.parametrize(("augmentation", "change"), [("shift", 0), ("crop", 0), ("strong", 32 / 255)])
+def test_augmented_pictures_keep_their_scale_at_any_depth(augmentation, change):
+    images = Images([Image.new("L", (30, 20), 102), Image.new("I;16", (20, 30), 400)])
+    preprocessing = ImagePreprocessing(size=8, mean=(0, 0, 0), std=(1, 1, 1), depth=(0, 1000))
+    batch = training_loader(preprocessing, images, augmentation)(np.arange(2), np.random.default_rng(0))
+    assert (batch.shape, batch.dtype) == ((2, 3, 8, 8), np.float32)
+    np.testing.assert_allclose(batch, 0.4, rtol=change + 1e-3)
+
+
+def test_each_array_is_shifted_by_up_to_a_twentieth():
+    pictures = np.zeros((200, 1, 20, 40), dtype=np.float32)
+    pictures[:, 0, 10, 20] = 1
+    arrays = Arrays.of(pictures)
+    shifted = training_loader(arrays.fit({}, None), arrays, "shift")(np.arange(200), np.random.default_rng(0))
+    _, _, down, across = shifted.nonzero()
+    assert (set(down), set(across)) == ({9, 10, 11}, {18, 19, 20, 21, 22})

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 import coachable
 from coachable import InputError
-from coachable.inputs.images import decode
+from coachable.inputs.decoding import decode
 from coachable.inputs.paths import Finder
 from tests.builders import write_pictures
 

@@ -13,9 +13,10 @@ from PIL import Image
 import coachable
 from coachable import InputError
 from coachable.features.encoder import Encoder
+from coachable.inputs import uploads
+from coachable.inputs.images import Images
 from coachable.review import ranking
 from coachable.review.service import ReviewService
-from coachable.review.store import uploads
 from coachable.review.store.database import Store, StoreFailure, store_folder
 from coachable.review.store.queue import Queue
 from coachable.review.web import pictures
@@ -184,7 +185,8 @@ def test_measurements_are_added_as_json(serve, tmp_path):
 def test_a_deep_image_is_shown_over_the_range_it_uses(tmp_path):
     pixels = np.pad(np.linspace(1000, 1100, 400).reshape(20, 20), 5).astype(np.uint16)
     Image.fromarray(pixels).save(tmp_path / "scan.png")
-    shown = np.asarray(Image.open(io.BytesIO(pictures.render(tmp_path / "scan.png", 100))))
+    picture = Images([tmp_path / "scan.png"]).view(0).picture
+    shown = np.asarray(Image.open(io.BytesIO(pictures.render(picture, 100))))
     assert (shown[0, 0], shown[24, 24]) == (0, 255) and 120 < shown[15, 5] < 135
 
 

@@ -12,9 +12,10 @@ import torch
 import coachable
 from coachable import InputError
 from coachable._utils import limits
-from coachable._utils.text import as_csv, as_xlsx
+from coachable._utils.text import aligned, as_csv, as_xlsx
 from coachable.data.labels import concept_slots, split_cell
 from coachable.schema import Concept, Schema
+from coachable.tables.csv import decoded
 from coachable.tables.load import load_table
 from tests.builders import MIXED, toy_data, toy_frame
 
@@ -43,10 +44,25 @@ def table(tmp_path):
         ('sep=;\na;b,c,d\n"1;2" ;3,4,5\n', ["1;2"]),
         ('a\tb\n"Great" food\t1\n', ['"Great" food']),
         ("a\none; two\nthree\n", ["one; two", "three"]),
+        ("BMI,a\n20,café\n".encode("cp1252"), ["café"]),
+        ("a|b\n1,5|x\n2,5|y\n", ["1.5", "2.5"]),
+        ("Title\n\na,b\n" + "dots|rings|stripes,1\n" * 9, ["dots|rings|stripes"] * 9),
     ],
 )
 def test_cells_get_their_value(table, text, expected):
     assert table(text).values("a").cells() == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("cell", ["3°C", "ÉTÉ", "café", "€"])
+@pytest.mark.parametrize("rows_before", [0, 60_000])
+def test_a_lone_accent_is_read_wherever_it_stands(encoding, cell, rows_before):
+    text = "a,b\n" + "1,2\n" * rows_before + f"1,{cell}"
+    assert decoded(text.encode(encoding), "t.csv")[-9:] == text[-9:]
+
+
+def test_text_tables_keep_cells_as_they_are():
+    assert aligned([["007", "1e3"], [" [b]", "10.50"]]) == "007     1e3\n [b]  10.50"
 
 
 def test_the_decimal_mark_settles_an_ambiguous_number(table):
@@ -79,6 +95,8 @@ def test_codes_with_commas_need_their_kind():
         ("a,A \n1,2\n", "t.csv", "same name"),
         ("a,b\nкрасный,1\n".encode("cp1251"), "t.csv", "line 2.*Save it as UTF-8"),
         ("a,b\né,1\n".encode() + "é,2\n".encode("cp1252"), "t.csv", "line 3.*Save it as UTF-8"),
+        ("a,b\n红色,1\n蓝,2\n".encode("gbk"), "t.csv", "line 2.*Save it as UTF-8"),
+        (bytes(range(256)), "t.csv", "not text"),
         ("a,b\n1,#REF!\n", "t.csv", "row 2, column 'b': #REF!"),
         (b"\xd0\xcf\x11\xe0", "t.xls", "Save it as plain xlsx"),
         (b"PK\x03\x04cut short", "t.xlsx", "cannot be read as a workbook"),

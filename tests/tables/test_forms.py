@@ -37,7 +37,7 @@ spellings = st.fixed_dictionaries(
 layouts = st.fixed_dictionaries(dict.fromkeys(["title", "index", "empty_rows", "empty_column"], st.booleans()))
 dialects = st.fixed_dictionaries(
     {
-        "delimiter": st.sampled_from(",;\t"),
+        "delimiter": st.sampled_from(",;\t|"),
         "lineterminator": st.sampled_from(["\n", "\r\n", "\r"]),
         "quoting": st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     }

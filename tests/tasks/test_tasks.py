@@ -2,6 +2,9 @@
 
 import gzip
 import hashlib
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pandas as pd
@@ -54,18 +57,30 @@ def test_mnist_add(mnist_folder, tmp_path):
     assert (evaluation.metric, evaluation.cases) == ("auc", 400)
 
 
-def test_mnist_downloads_are_checked_after_unzipping(mnist_folder, monkeypatch):
-    monkeypatch.setattr(mnist, "MIRROR", f"{mnist_folder.as_uri()}/")
+@pytest.fixture
+def local_mirror(mnist_folder, monkeypatch):
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=mnist_folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setattr(mnist, "MIRROR", f"http://127.0.0.1:{server.server_port}/")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield
+        server.shutdown()
+
+
+def test_mnist_downloads_are_checked_after_unzipping(mnist_folder, local_mirror, monkeypatch):
     monkeypatch.setenv("COACHABLE_CACHE", str(mnist_folder / "cache"))
     with pytest.raises(InputError, match="wrong checksum"):
         coachable.read_task("mnist-add")
-    assert not (mnist_folder / "cache").exists()
+    assert not list(mnist_folder.glob("cache/*"))
     unzipped = {name: gzip.decompress((mnist_folder / f"{name}.gz").read_bytes()) for name in mnist.MD5}
     monkeypatch.setattr(mnist, "MD5", {name: hashlib.md5(content).hexdigest() for name, content in unzipped.items()})
     assert len(coachable.read_task("mnist-add").test) == 400
     for zipped in mnist_folder.glob("*.gz"):
         zipped.unlink()
     assert len(coachable.read_task("mnist-add").test) == 400
+    (mnist_folder / "cache/mnist/t10k-labels-idx1-ubyte").write_bytes(b"damaged")
+    with pytest.raises(InputError, match="Could not download.*404.*--data"):
+        coachable.read_task("mnist-add")
 
 
 def test_a_cut_mnist_file_is_named(mnist_folder):

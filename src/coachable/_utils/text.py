@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from coachable._utils.spelling import number
 from coachable.errors import InputError
@@ -18,11 +18,12 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
-def aligned(rows: Sequence[Sequence[str]], left: Iterable[int] = (0,)) -> str:
+def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
     """A plain table. The columns in `left` are aligned left, the others right."""
-    widths, left = [max(map(len, column)) for column in zip(*rows, strict=True)], set(left)
-    padded = ([(c.ljust if i in left else c.rjust)(widths[i]) for i, c in enumerate(row)] for row in rows)
-    return "\n".join("  ".join(row).rstrip() for row in padded)
+    from tabulate import tabulate
+
+    sides = ["left" if column in left else "right" for column in range(len(rows[0]))]
+    return tabulate(rows, tablefmt="plain", colalign=sides, disable_numparse=True, preserve_whitespace=True)
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> str:

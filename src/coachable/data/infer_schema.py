@@ -11,7 +11,8 @@ from coachable._utils.spelling import TICKS, folded, number, truth, value_key
 from coachable.data.labels import parse_ticks, split_cell
 from coachable.data.splits import names_splits
 from coachable.errors import InputError
-from coachable.inputs.kinds import is_prose, names_images
+from coachable.inputs.images import names_images
+from coachable.inputs.text import is_prose
 from coachable.schema import Concept, Kind
 from coachable.tables.options import ConceptOptions
 from coachable.tables.table import NO_TICKS, Column, Table
@@ -86,7 +87,7 @@ def _is_yes_or_no(values: Sequence[str]) -> bool:
 
 
 def _lists_values(name: str, column: Column) -> bool:
-    """Whether cells hold several values each, which shows in the same value turning up in different company."""
+    """Whether cells hold several values each, which shows when one value occurs in different combinations."""
     if not any(re.search(r"[;|,\n\[(]", text) for text in column.texts):
         return False
     cells = {value_key(text): split_cell(text) for text in column.texts[:10_000] if text}
@@ -191,13 +192,7 @@ def _from_ticks(tables: Sequence[Table], name: str, options: ConceptOptions) -> 
 
 
 def _concept(name: str, kind: Kind, values: tuple[str, ...], options: ConceptOptions) -> Concept:
-    fields = {
-        "name": name,
-        "kind": kind,
-        "values": values,
-        "question": options.question,
-        "cost": options.cost,
-    }
+    fields = {"name": name, "kind": kind, "values": values, "question": options.question, "cost": options.cost}
     return Concept.parse(fields, f"Column {name!r}")
 
 

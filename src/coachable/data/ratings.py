@@ -12,6 +12,7 @@ from coachable._utils.spelling import folded, value_key
 from coachable.data.labels import concept_slots, has_concept
 from coachable.data.read import as_trained, case_ids, id_column
 from coachable.errors import InputError, listed, suggestion
+from coachable.inputs.kinds import file_column
 from coachable.inputs.paths import as_posix, stem_key
 from coachable.schema import Schema
 from coachable.tables.options import Layout
@@ -30,7 +31,7 @@ class Ratings:
 
     def join(self, ids: Sequence[str]) -> tuple[Rows, Rows]:
         """The positions of the cases and the ratings that belong together, pair by pair."""
-        # Ids match as written where they can. Failing that, case, leading zeros and an extension are let go.
+        # Ids match as written where they can. Otherwise letter case, leading zeros and extensions are ignored.
         strict, lax = _Index(ids, self.by_file, False), _Index(ids, self.by_file, True)
         pairs = [(case, rating) for rating, rated in enumerate(self.ids) for case in strict[rated] or lax[rated]]
         joined = np.array(sorted(pairs), dtype=np.intp).reshape(-1, 2)
@@ -98,11 +99,11 @@ def read_ratings(table: Table, schema: Schema, layout: Layout) -> Ratings:
         )
     if strange:
         log.warning("Ignored columns of %s that are no concepts: %s.", table.name, listed(strange))
-    return Ratings(ids, concept_slots(rest, schema), by_file=layout.input_kind == "image" and not layout.id)
+    return Ratings(ids, concept_slots(rest, schema), by_file=bool(file_column(layout)) and not layout.id)
 
 
 def _has_own_ids(table: Table, schema: Schema, layout: Layout) -> bool:
     """Whether a column called `id` names the cases, as in the tables that coachable writes."""
-    usual = layout.id or (layout.input[0] if layout.input_kind == "image" else None)
+    usual = layout.id or file_column(layout)
     was_in_training_table = "id" in map(folded, (*layout.unused, *layout.input, *schema.names))
     return table.has("id") and (not table.has(usual) if usual else not was_in_training_table)

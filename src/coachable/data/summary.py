@@ -8,8 +8,6 @@ from coachable._utils.text import aligned
 from coachable.data.cases import Data
 from coachable.data.labels import concept_slots, targets
 from coachable.errors import listed
-from coachable.inputs.kinds import Measurements
-from coachable.inputs.measurements import Measure
 from coachable.schema import Concept
 
 _MOST_SHOWN = 6
@@ -29,11 +27,12 @@ def figures(data: Data) -> dict[str, Any]:
     slots = np.concatenate([concept_slots(cases.table, schema) for cases in splits])
     target = np.concatenate([targets(cases.table, schema.target) for cases in splits])
     classes = [] if schema.target.is_numeric else np.bincount(target, minlength=len(schema.target.values)).tolist()
+    held_out = [cases.table for name, cases in data.splits.items() if name != "train"]
     return {
         "rows": len(slots),
         "splits": {name: len(cases) for name, cases in data.splits.items()},
         "input": {"kind": data.layout.input_kind, "columns": list(data.layout.input), "images": data.layout.images},
-        "measurements": _measurements(data),
+        "measurements": data.train.inputs.describe_columns(held_out),
         "target": _entry(schema.target, classes, 0),
         "concepts": [
             _entry(concept, _counts(concept, slots[:, span]), int(np.isnan(slots[:, span]).all(1).sum()))
@@ -67,17 +66,6 @@ def describe_fully(data: Data) -> str:
     if layout.unused:
         lines.append(f"Not used: {listed(layout.unused)}")
     return "\n".join(lines)
-
-
-def _measurements(data: Data) -> list[dict[str, Any]]:
-    inputs = data.train.inputs
-    if not isinstance(inputs, Measurements):
-        return []
-    measures = [Measure.fit(inputs.table, name, inputs.kinds.get(name)) for name in inputs.columns]
-    for cases in (cases for name, cases in data.splits.items() if name != "train"):
-        for measure in measures:
-            measure.encode(cases.table)  # A cell that would stop training stops this too.
-    return [measure.model_dump(mode="json", include={"name", "categories", "gaps"}) for measure in measures]
 
 
 def _entry(concept: Concept, counts: list[int], missing: int) -> dict[str, Any]:

@@ -1,37 +1,45 @@
-"""Random changes to training images. Each takes its randomness from the generator that it is handed."""
+"""Random changes to training pictures, by torchvision's transforms."""
 
-import math
-from typing import TypeAlias
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torchvision.transforms import InterpolationMode, v2
 
-Box: TypeAlias = tuple[float, float, float, float]
-Picture: TypeAlias = NDArray[np.float32]  # [channels, height, width]
-
-SMALLEST_CROP = {"crop": 0.7, "strong": 0.08}
+_SMALLEST_CROP = {"crop": 0.7, "strong": 0.08}
 """The augmentations that crop and flip, with the least share of the area that each keeps."""
 
 
-def random_box(width: int, height: int, smallest: float, rng: np.random.Generator) -> Box:
-    """A crop of random area, with an aspect between 3:4 and 4:3."""
-    area, aspect = width * height * rng.uniform(smallest, 1), math.exp(rng.uniform(-1, 1) * math.log(4 / 3))
-    across, down = min(math.sqrt(area * aspect), width), min(math.sqrt(area / aspect), height)
-    left, top = rng.uniform(0, width - across), rng.uniform(0, height - down)
-    return left, top, min(left + across, width), min(top + down, height)
+@dataclass(frozen=True)
+class RandomChanges:
+    """`shift`, `crop` or `strong`. All of the randomness comes from `rng`."""
 
+    name: str
+    rng: np.random.Generator
 
-def jitter_colour(picture: Picture, rng: np.random.Generator) -> Picture:
-    """Koh et al.'s changes of brightness and saturation for CUB."""
-    grey = picture.mean(0, keepdims=True)
-    jittered = (grey + (picture - grey) * rng.uniform(0.5, 1.5)) * (1 + rng.uniform(-32, 32) / 255)
-    return np.asarray(jittered, dtype=np.float32)
+    @property
+    def crops(self) -> bool:
+        return self.name in _SMALLEST_CROP
 
+    def crop(self, pictures: Iterable[NDArray[Any]], size: int, interpolation: str) -> list[NDArray[Any]]:
+        scale, method = (_SMALLEST_CROP[self.name], 1.0), InterpolationMode(interpolation)
+        steps = [v2.RandomResizedCrop(size, scale, interpolation=method), v2.RandomHorizontalFlip()]
+        steps.append(v2.ToDtype(torch.float32, scale=True))
+        if self.name == "strong":  # As Koh et al. did for CUB.
+            steps.append(v2.ColorJitter(brightness=32 / 255, saturation=0.5))
+        return self._apply(v2.Compose(steps), pictures)
 
-def shift(pictures: Picture, rng: np.random.Generator) -> Picture:
-    """Move each of [cases, channels, height, width] by up to 5% per axis, repeating its edge."""
-    height, width = pictures.shape[-2:]
-    down, across = round(0.05 * height), round(0.05 * width)
-    padded = np.pad(pictures, ((0, 0), (0, 0), (down, down), (across, across)), mode="edge")
-    corners = rng.integers((2 * down + 1, 2 * across + 1), size=(len(pictures), 2))
-    return np.stack([padded[i, :, y : y + height, x : x + width] for i, (y, x) in enumerate(corners)])
+    def shift(self, batch: NDArray[Any]) -> NDArray[Any]:
+        """Move each picture by up to 5% per axis, repeating its edge."""
+        height, width = batch.shape[-2:]
+        padding = round(0.05 * width), round(0.05 * height)
+        return np.stack(self._apply(v2.RandomCrop((height, width), padding, padding_mode="edge"), batch))
+
+    def _apply(self, transform: v2.Transform, pictures: Iterable[NDArray[Any]]) -> list[NDArray[Any]]:
+        """The transforms draw from torch's global generator, so it is seeded for them and restored afterwards."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(self.rng.integers(2**63)))
+            return [transform(torch.from_numpy(picture)).numpy() for picture in pictures]

@@ -12,27 +12,18 @@ from torch import nn
 
 from coachable.errors import InputError, unknown
 from coachable.features.cache import cached_features, scratch_array
-from coachable.features.preprocessing import (
-    ArrayPreprocessing,
-    ImagePreprocessing,
-    MeasurementPreprocessing,
-    Preprocessing,
-    TextPreprocessing,
-    fit_depth,
-)
-from coachable.inputs import images
-from coachable.inputs.kinds import Arrays, Images, Inputs, Measurements, Texts, require_readable
+from coachable.inputs.base import Inputs, Preprocessing
+from coachable.inputs.kinds import require_readable
 from coachable.nn import transformer
 from coachable.nn.backbones import Architecture, Backbone, build, timm_config
 from coachable.settings import Settings
 from coachable.tables.table import Rows
 
-DEFAULT_IMAGE_BACKBONE = "resnet18.a1_in1k"
-DEFAULT_TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 _PRETRAINED = ("timm", "transformers")
 _FROZEN_STAGES = 4
-_BATCH_TEXTS = 16
-_BATCH_NUMBERS = 2**21
+_CUSTOM_IMAGE_SIZE = 224
+_TRANSFORMER_CONFIGS = {"image": transformer.image_config, "text": transformer.text_config}
+"""By kind of input, how a transformers model wants it preprocessed."""
 
 
 @dataclass(frozen=True)
@@ -75,17 +66,14 @@ class Encoder:
                 features[batch, self.width :] = loaded.reshape(len(batch), -1)[:, : self.passthrough]
             return features
 
-        if not (cache and self.frozen and isinstance(inputs, Images | Texts)):
+        if not (cache and self.frozen and inputs.is_costly):
             return encode(np.arange(len(inputs)))
         name = self.backbone.fingerprint() + self.preprocessing.model_dump_json()
-        contents = map(images.content, inputs.sources) if isinstance(inputs, Images) else map(str.encode, inputs.texts)
-        return cached_features(name, contents, self.width, encode)
+        return cached_features(name, inputs.contents(), self.width, encode)
 
     def _batches(self, inputs: Inputs, rows: Rows) -> Iterator[Rows]:
-        """Positions in `rows`. Texts of like length go together, which saves padding."""
-        order, size = np.arange(len(rows)), max(1, _BATCH_NUMBERS // int(np.prod(self.preprocessing.shape)))
-        if isinstance(inputs, Texts):
-            order, size = np.argsort([len(inputs.texts[row]) for row in rows], kind="stable"), _BATCH_TEXTS
+        """Positions in `rows`."""
+        order, size = inputs.batching(rows, self.preprocessing.shape)
         size *= 1 if self.device.type == "cpu" else 8
         return (order[start : start + size] for start in range(0, len(rows), size))
 
@@ -94,19 +82,22 @@ def make_encoder(inputs: Inputs, settings: Settings, own: nn.Module | None, devi
     """Choose the backbone, and fit its preprocessing to the training inputs."""
     if own is not None and settings.backbone is not None:
         raise InputError("Give either your own backbone or the name of one, not both.")
-    name = type(own).__name__ if own is not None else settings.backbone or _default_backbone(inputs)
+    name = type(own).__name__ if own is not None else settings.backbone or inputs.default_backbone
     family: Any = "custom" if own is not None else _family(name)
-    if isinstance(inputs, Texts) and family != "transformers":
-        raise InputError(f"Text needs a transformers backbone such as {DEFAULT_TEXT_BACKBONE!r}, not {name!r}.")
-    if family == "transformers" and not isinstance(inputs, Images | Texts):
+    if inputs.needs_transformer and family != "transformers":
+        raise InputError(
+            f"{inputs.kind.title()} needs a transformers backbone such as {inputs.default_backbone!r}, not {name!r}."
+        )
+    if family == "transformers" and inputs.kind not in _TRANSFORMER_CONFIGS:
         raise InputError(f"The backbone {name!r} takes image files or text, but the inputs are {inputs.kind}.")
     options: dict[str, Any] = {}
     if family == "transformers":
         options = transformer.model_config(name)
-        config = transformer.text_config(name) if isinstance(inputs, Texts) else transformer.image_config(name)
+        config = _TRANSFORMER_CONFIGS[inputs.kind](name)
     else:
         config = timm_config(name) if family == "timm" else getattr(own, "pretrained_cfg", {})
-    preprocessing = _preprocessing(inputs, settings, config, family)
+    default_size = _CUSTOM_IMAGE_SIZE if family == "custom" and not config else None
+    preprocessing = inputs.fit(config, settings.image_size or default_size)
 
     if family in ("timm", "small-cnn") and len(preprocessing.shape) != 3:
         raise InputError(f"The backbone {name!r} takes images, but the inputs are {inputs.kind}. Use 'mlp'.")
@@ -137,34 +128,6 @@ def _family(name: str) -> str:
     if name in ("small-cnn", "mlp", "none"):
         return name
     return "transformers" if transformer.is_transformer(name) else "timm"
-
-
-def _default_backbone(inputs: Inputs) -> str:
-    if isinstance(inputs, Texts):
-        return DEFAULT_TEXT_BACKBONE
-    if isinstance(inputs, Arrays) and inputs.fetch(inputs.keys[:1]).ndim == 4:
-        return "small-cnn"
-    return DEFAULT_IMAGE_BACKBONE if isinstance(inputs, Images) else "mlp"
-
-
-def _preprocessing(inputs: Inputs, settings: Settings, config: dict[str, Any], family: str) -> Preprocessing:
-    if isinstance(inputs, Measurements):
-        return MeasurementPreprocessing.fit(inputs)
-    if isinstance(inputs, Texts):
-        return TextPreprocessing(**config)
-    if isinstance(inputs, Arrays):
-        return ArrayPreprocessing(shape=inputs.fetch(inputs.keys[:1]).shape[1:])
-    depth = fit_depth(inputs.sources)
-    if not config:
-        return ImagePreprocessing(size=settings.image_size or (224 if family == "custom" else 32), depth=depth)
-    return ImagePreprocessing(
-        size=settings.image_size or config["input_size"][-1],
-        crop=min(config["crop_pct"], 1.0),
-        interpolation="bilinear" if config["interpolation"] == "bilinear" else "bicubic",
-        mean=config["mean"],
-        std=config["std"],
-        depth=depth,
-    )
 
 
 def _choose_layers(module: nn.Module, frozen: tuple[str, ...]) -> None:

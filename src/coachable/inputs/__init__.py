@@ -1,1 +1,1 @@
-"""The kinds of input: images, text, measurements and arrays."""
+"""The kinds of input. `base` says what a kind does, `kinds` lists them, and each has a module."""

@@ -1,174 +1,229 @@
-"""Decoding image files into pixels, without losing depth."""
+"""Images as inputs: files, their bytes, or PIL images."""
 
-import io
+import filecmp
 import math
-import warnings
-from collections.abc import Mapping
-from functools import cache
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageSequence, UnidentifiedImageError
-from PIL.ExifTags import Base as Tag
+from PIL import Image
 
-from coachable._utils import limits
-from coachable.errors import InputError
-from coachable.inputs.dicom import dicom_pixels, is_dicom
-from coachable.tables.load import read_bytes
-
-ImageSource: TypeAlias = Path | bytes | Image.Image
-Pixels: TypeAlias = Image.Image | NDArray[Any]
-"""An 8-bit RGB image, or a deeper one as an array [height, width, channels] in its own units."""
-
-IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"),
-    *(".npy", ".dcm", ".dicom"),
-)
-
-_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-"""By EXIF orientation."""
+from coachable._utils.files import atomically
+from coachable._utils.spelling import folded
+from coachable.errors import InputError, suggestion
+from coachable.inputs import uploads
+from coachable.inputs.base import Augmentation, Digests, Inputs, Load, Preprocessing, View, digests_of, require_kind
+from coachable.inputs.decoding import IMAGE_SUFFIXES, ImageSource, Pixels, content, decode
+from coachable.inputs.dicom import is_dicom
+from coachable.inputs.paths import Finder
+from coachable.inputs.viewing import windowed
+from coachable.tables.load import TABLE_SUFFIXES, existing
+from coachable.tables.options import Layout
+from coachable.tables.table import Rows, Table
 
 
-def content(source: ImageSource) -> bytes:
-    """Bytes that change whenever the picture does."""
-    if isinstance(source, Image.Image):
-        pixels = np.asarray(decode(source))
-        return f"{pixels.shape}{pixels.dtype}".encode() + pixels.tobytes()
-    return source if isinstance(source, bytes) else read_bytes(source)
+class ImagePreprocessing(Preprocessing):
+    kind: Literal["image"] = "image"
+    size: int
+    crop: float = 1.0
+    """The share of the shorter side that the central crop keeps."""
+    interpolation: Literal["bicubic", "bilinear"] = "bicubic"
+    mean: tuple[float, float, float] = (0.5, 0.5, 0.5)
+    std: tuple[float, float, float] = (0.5, 0.5, 0.5)
+    depth: tuple[float, float] = (0.0, 65535.0)
+    """In an image of more than 8 bits, the values that stand for black and white. Nothing is clipped."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return 3, self.size, self.size
+
+    def loader(self, inputs: Inputs) -> Load:
+        sources = require_kind(inputs, Images).sources
+        mean, std = (np.array(values, dtype=np.float32)[:, None, None] for values in (self.mean, self.std))
+
+        def load(rows: Rows, augmentation: Augmentation | None) -> NDArray[Any]:
+            decoded = (decode(sources[row]) for row in rows)
+            if augmentation and augmentation.crops:
+                pictures = augmentation.crop(map(self._planes, decoded), self.size, self.interpolation)
+            else:
+                pictures = [self._central_square(pixels) for pixels in decoded]
+            batch = np.stack([np.broadcast_to(picture, self.shape) for picture in pictures])
+            if augmentation and not augmentation.crops:
+                batch = augmentation.shift(batch)
+            batch -= mean
+            batch /= std
+            return batch
+
+        return load
+
+    def _planes(self, pixels: Pixels) -> NDArray[Any]:
+        """[channels, height, width]: 8 bits, or for a deep image floats with black at 0 and white at 1."""
+        if isinstance(pixels, Image.Image):
+            return np.array(pixels).transpose(2, 0, 1)
+        black, white = self.depth
+        return ((pixels.astype(np.float32) - black) / np.float32(white - black)).transpose(2, 0, 1)
+
+    def _central_square(self, pixels: Pixels) -> NDArray[Any]:
+        """At the model's size, with black at 0 and white at 1."""
+        width, height = pixels.size if isinstance(pixels, Image.Image) else pixels.shape[1::-1]
+        half = self.crop * min(width, height) / 2
+        box = (width / 2 - half, height / 2 - half, width / 2 + half, height / 2 + half)
+        size, method = (self.size, self.size), Image.Resampling[self.interpolation.upper()]
+        if isinstance(pixels, Image.Image):
+            return np.asarray(self._planes(pixels.resize(size, method, box)) / np.float32(255))
+        return np.stack([np.asarray(Image.fromarray(p).resize(size, method, box)) for p in self._planes(pixels)])
 
 
-def decode(source: ImageSource, smallest: bool = False) -> Pixels:
-    """With `smallest`, a JPEG is decoded at an eighth of its size, which is enough to find damage."""
-    data = b"" if isinstance(source, Image.Image) else content(source)
-    try:
-        if is_dicom(data):
-            return _from_array(dicom_pixels(data))
-        if data.startswith(np.lib.format.MAGIC_PREFIX):
-            return _from_array(_npy(data))
-        return _from_image(source if isinstance(source, Image.Image) else _opened(data, smallest))
-    except Exception as error:  # Decoders meet a damaged file with errors of many unrelated types.
-        cause = "it is not an image" if isinstance(error, UnidentifiedImageError) else " ".join(str(error).split())
-        name = source if isinstance(source, Path) else "The image"
-        raise InputError(f"{name} cannot be read: {cause.rstrip('.')}.") from error
+@dataclass(frozen=True)
+class Images(Inputs):
+    sources: Sequence[ImageSource]
+
+    kind = "image"
+    preprocessing = ImagePreprocessing
+    wanted = "an image: its path, its bytes or a PIL image"
+    suffixes = IMAGE_SUFFIXES
+    are_files = True
+    is_costly = True
+    default_backbone = "resnet18.a1_in1k"
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)([self.sources[row] for row in rows])
+
+    @classmethod
+    def from_table(cls, table: Table, layout: Layout) -> Self:
+        if (pictures := table.objects.get(folded(layout.input[0]))) is not None:
+            return cls([pictures[row] for row in table.positions.tolist()])
+        column = table.text(layout.input[0])
+        paths = Finder(Path(layout.images or ".")).find_all(column.texts)
+        return cls([paths[code] for code in column.codes.tolist()])
+
+    @classmethod
+    def from_value(cls, value: Any, layout: Layout) -> Self | None:
+        if isinstance(value, str | os.PathLike):
+            return cls([existing(Path(value))])
+        return cls([value]) if isinstance(value, bytes | Image.Image) else None
+
+    @classmethod
+    def is_input_file(cls, path: Path, layout: Layout) -> bool:
+        return path.suffix.lower() not in TABLE_SUFFIXES
+
+    @classmethod
+    def is_found_in_folders(cls, path: str) -> bool:
+        """Scanners often write DICOM files without an extension."""
+        if super().is_found_in_folders(path):
+            return True
+        with Path(path).open("rb") as file:
+            return Path(path).name != "DICOMDIR" and is_dicom(file.read(132))
+
+    @classmethod
+    def from_files(cls, paths: Sequence[Path]) -> Self:
+        return cls(paths)
+
+    def absent(self) -> list[int]:
+        return [row for row, path in enumerate(self.sources) if isinstance(path, Path) and not os.path.isfile(path)]  # noqa: PTH113
+
+    def problems(self) -> dict[int, str]:
+        found, absent = dict[int, str](), set(self.absent())
+        for row, source in enumerate(self.sources):
+            if row in absent:
+                found[row] = _absence(cast(Path, source), suggest=len(found) < 3)
+                continue
+            try:
+                decode(source, smallest=True)
+            except InputError as error:
+                found[row] = str(error)
+        return found
+
+    def digests(self) -> Digests:
+        """A file that is absent counts by its name."""
+        absent = set(self.absent())
+        return digests_of(str(s).encode() if row in absent else content(s) for row, s in enumerate(self.sources))
+
+    def contents(self) -> Iterator[bytes]:
+        return map(content, self.sources)
+
+    def fit(self, config: Mapping[str, Any], image_size: int | None) -> ImagePreprocessing:
+        depth = fit_depth(self.sources)
+        if not config:
+            return ImagePreprocessing(size=image_size or 32, depth=depth)
+        return ImagePreprocessing(
+            size=image_size or config["input_size"][-1],
+            crop=min(config["crop_pct"], 1.0),
+            interpolation="bilinear" if config["interpolation"] == "bilinear" else "bicubic",
+            mean=config["mean"],
+            std=config["std"],
+            depth=depth,
+        )
+
+    def view(self, row: int) -> View:
+        pixels = decode(self.sources[row])
+        if isinstance(pixels, Image.Image):
+            return View(pixels)
+        return View(windowed(pixels), note="Contrast stretched for display.")
+
+    def stored(self) -> Sequence[str]:
+        return [str(cast(Path, source).absolute()) for source in self.sources]
+
+    @classmethod
+    def restored(cls, stored: Sequence[str], layout: Layout, store: Path) -> Self:
+        return cls([store / path for path in stored])
+
+    @classmethod
+    def from_upload(cls, body: bytes, layout: Layout, store: Path) -> tuple[str, str]:
+        name = f"{uploads.case_id(body)}.{uploads.image_suffix(body)}"
+        decode(body)
+        with atomically(store / "uploads" / name) as scratch:
+            scratch.write_bytes(body)
+        return name, f"uploads/{name}"
+
+    @classmethod
+    def stored_cells(cls, stored: str, layout: Layout, store: Path) -> Sequence[str]:
+        path = store / stored
+        in_training_folder = layout.images and path.is_relative_to(layout.images)
+        return [(path.relative_to(str(layout.images)) if in_training_folder else path).as_posix()]
+
+    @classmethod
+    def stored_version(cls, stored: str, store: Path) -> str:
+        try:
+            status = (store / stored).stat()
+        except OSError as error:
+            raise InputError(f"{store / stored} cannot be read: {error.strerror}.") from error
+        return f"{stored} {status.st_size} {status.st_mtime_ns}"
+
+    @classmethod
+    def has_only_moved(cls, old: str, new: str, store: Path) -> bool:
+        before, after = store / old, Path(new)
+        return filecmp.cmp(before, after, shallow=False) if before.is_file() else before.name == after.name
 
 
-@cache
-def _formats() -> list[str]:
-    """Pillow would hand PostScript to another program to run."""
-    Image.init()
-    return [name for name in Image.ID if name != "EPS"]
+def fit_depth(images: Sequence[ImageSource], sample: int = 200) -> tuple[float, float]:
+    """Black and white for deep images: the bits that whole numbers use, else the range that is seen."""
+    sampled = (decode(source, smallest=True) for source in images[:: math.ceil(len(images) / sample)])
+    ranges = [(p.min(), p.max(), p.dtype.kind != "f") for p in sampled if isinstance(p, np.ndarray)]
+    if not ranges:
+        return 0.0, 65535.0
+    lows, highs, whole = zip(*ranges, strict=True)
+    low, high = float(min(lows)), float(max(highs))
+    if all(whole) and low >= 0:
+        return 0.0, float(2 ** max(int(high).bit_length(), 1) - 1)
+    return low, high if high > low else low + 1
 
 
-def _opened(data: bytes, smallest: bool) -> Image.Image:
-    try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(data), formats=_formats())
-    except Image.DecompressionBombError:  # Pillow's own limit is a little higher.
-        limits.PIXELS.check(limits.PIXELS.most + 1, "it")
-        raise
-    except UnidentifiedImageError:
-        if data.startswith(_TIFF_STARTS):
-            raise ValueError("it is damaged, or a kind of TIFF that Pillow does not know. Save it as .npy") from None
-        raise
-    limits.PIXELS.check(image.width * image.height, "it")
-    if _has_other_pictures(image):
-        raise ValueError("it holds several pages or frames. Save the one that was rated")
-    if image.mode in ("RGB", "RGBA", "CMYK") and _loses_deep_colour(image, data):
-        raise ValueError("Pillow would lose most of its 16-bit colour. Save it as .npy")
-    if smallest:
-        image.draft(None, (1, 1))
-    return image
+def _absence(path: Path, suggest: bool) -> str:
+    if os.path.isdir(path):  # noqa: PTH112
+        return "no file is named."
+    nearby = os.listdir(path.parent) if suggest and os.path.isdir(path.parent) else []  # noqa: PTH112, PTH208
+    hint = suggestion(path.name, nearby, 0.8)
+    return f"there is no file {path}. {hint if hint.startswith('Did') else ''}".strip()
 
 
-def _has_other_pictures(image: Image.Image) -> bool:
-    """A TIFF's smaller pages are only previews of the first, as are the further pictures of a phone's JPEG."""
-    if image.format not in ("TIFF", "GIF", "PNG", "WEBP") or not getattr(image, "is_animated", False):
-        return False
-    area = image.width * image.height
-    found = any(page.tell() and page.width * page.height >= area for page in ImageSequence.Iterator(image))
-    image.seek(0)
-    return found
-
-
-def _tiff_tags(image: Image.Image) -> Mapping[int, Any]:
-    return getattr(image, "tag_v2", {})
-
-
-def _loses_deep_colour(image: Image.Image, data: bytes) -> bool:
-    """Pillow keeps the top 8 of 16 bits, which are nearly empty in 12-bit data. It garbles uncompressed planes."""
-    tags = _tiff_tags(image)
-    bits = data[24] if image.format == "PNG" else tags.get(Tag.BitsPerSample, (8,))[0]
-    in_planes = tags.get(Tag.PlanarConfiguration) == 2 and tags.get(Tag.Compression, 1) == 1
-    return bool(bits == 16 and (in_planes or 0 < np.asarray(image)[..., :3].max() < 16))
-
-
-def _upright(image: Image.Image) -> Image.Image:
-    """Pillow's `exif_transpose` also rewrites the EXIF block, and fails on a flaw in any of its tags."""
-    image.load()  # This turns a TIFF, and finds an EXIF block at the end of a PNG.
-    try:
-        turned = image.transpose(_TURNS[image.getexif()[Tag.Orientation]])
-    except (KeyError, SyntaxError):
-        return image
-    turned.info = {key: value for key, value in image.info.items() if key in ("transparency", "icc_profile")}
-    return turned
-
-
-def _numbers(image: Image.Image, tags: Mapping[int, Any]) -> NDArray[Any]:
-    """Pillow ignores a TIFF's sign at 8 and 32 bits, and inverts one whose white is zero only up to 8 bits."""
-    numbers, sample_format = np.asarray(image), tags.get(Tag.SampleFormat, (1,))[0]
-    if image.mode == "L":
-        return numbers.view(np.int8).astype(np.int16)
-    if image.mode == "I" and tags and sample_format == 1:
-        return numbers.view(np.uint32)
-    if tags.get(Tag.PhotometricInterpretation) == 0:
-        return np.asarray(-numbers if image.mode == "F" else 65535 - numbers)
-    return numbers
-
-
-def _from_image(image: Image.Image) -> Pixels:
-    tags, image = _tiff_tags(image), _upright(image)
-    if image.mode.startswith(("I", "F")) or tags.get(Tag.SampleFormat) == (2,):
-        return _from_array(_numbers(image, tags))
-    if image.has_transparency_data:  # What is hidden there is arbitrary, and a viewer shows white.
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
-
-
-def _npy(data: bytes) -> NDArray[Any]:
-    file, npy = io.BytesIO(data), np.lib.format
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read_header(file)
-    limits.PIXELS.check(math.prod(sorted(shape)[-2:]), "it")
-    if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize > len(data):
-        raise ValueError("it is not a whole array of numbers")
-    return np.asarray(np.load(io.BytesIO(data), allow_pickle=False))
-
-
-def _from_array(array: NDArray[Any]) -> Pixels:
-    """From [height, width], with channels last or first."""
-    pixels = array[..., None] if array.ndim == 2 else array
-    if pixels.ndim == 3 and pixels.shape[2] not in (1, 3, 4) and pixels.shape[0] in (1, 3):
-        pixels = pixels.transpose(1, 2, 0)
-    pixels = pixels.astype(np.uint8) * 255 if pixels.dtype == bool else pixels
-    if (
-        pixels.ndim != 3
-        or not pixels.size
-        or pixels.shape[2] not in ((1, 3, 4) if pixels.dtype == np.uint8 else (1, 3))
-    ):
-        raise ValueError(f"its shape {array.shape} is not that of one grey or RGB picture")
-    if pixels.dtype == np.uint8:
-        return _from_image(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
-    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-        raise ValueError("it holds NaN or infinity")
-    return pixels
+def names_images(table: Table, column: str) -> bool:
+    texts = [text for text in table.text(column).texts[:200] if text]
+    return 2 * sum(text.lower().endswith(IMAGE_SUFFIXES) for text in texts) > len(texts)

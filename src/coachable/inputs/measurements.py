@@ -1,17 +1,31 @@
-"""How one column of measurements becomes numbers."""
+"""Columns of numbers and categories as inputs."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from coachable._utils import limits
 from coachable._utils.console import log
-from coachable._utils.spelling import number, truth, value_key
+from coachable._utils.spelling import folded, number, truth, value_key
 from coachable.errors import InputError, listed
+from coachable.inputs import uploads
+from coachable.inputs.base import Digests, Inputs, Load, Preprocessing, View, digests_of, require_kind
 from coachable.schema import Record
-from coachable.tables.table import Table
+from coachable.tables.load import load_table
+from coachable.tables.memory import expand_vectors
+from coachable.tables.options import Layout
+from coachable.tables.table import Rows, Table
 
 
 class Measure(Record):
+    """How one column becomes numbers."""
+
     name: str
     categories: tuple[str, ...] = ()
     """Each has an input of its own. Without any, the column is one standardised number."""
@@ -71,3 +85,104 @@ class Measure(Record):
             return [float(amount)]
 
         return table.parsed(self.name, table.values(self.name), parse, 1, np.float64)[:, 0]
+
+
+class MeasurementPreprocessing(Preprocessing):
+    kind: Literal["measurements"] = "measurements"
+    columns: tuple[Measure, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (sum(column.width for column in self.columns),)
+
+    def loader(self, inputs: Inputs) -> Load:
+        table = require_kind(inputs, Measurements).table
+        matrix = np.concatenate([column.encode(table) for column in self.columns], 1)
+        return lambda rows, _: matrix[rows]
+
+
+@dataclass(frozen=True)
+class Measurements(Inputs):
+    table: Table
+    columns: tuple[str, ...]
+    kinds: Mapping[str, str] = field(default_factory=dict)
+
+    kind = "measurements"
+    preprocessing = MeasurementPreprocessing
+    wanted = "a mapping with {columns}"
+    are_values = True
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def take(self, rows: Rows) -> Self:
+        return replace(self, table=self.table.take(rows))
+
+    @classmethod
+    def from_table(cls, table: Table, layout: Layout) -> Self:
+        return cls(table, tuple(table.find(name) for name in layout.input), layout.kinds)
+
+    @classmethod
+    def from_value(cls, value: Any, layout: Layout) -> Self | None:
+        return cls._from_row(value, layout) if isinstance(value, Mapping | pd.Series) else None
+
+    @classmethod
+    def _from_row(cls, row: Any, layout: Layout) -> Self:
+        table = load_table({str(name): [cell] for name, cell in row.items()}, layout.missing)
+        return cls.from_table(expand_vectors(replace(table, decimal=layout.decimal), layout.input), layout)
+
+    def describe_columns(self, held_out: Iterable[Table]) -> list[dict[str, Any]]:
+        measures = self.fit({}, None).columns
+        for table in held_out:
+            for measure in measures:
+                measure.encode(table)  # A cell that would stop training stops this too.
+        return [measure.model_dump(mode="json", include={"name", "categories", "gaps"}) for measure in measures]
+
+    def digests(self) -> Digests:
+        """Neither the order of the columns nor the spelling of a number matters."""
+        columns = [self.table.values(name) for name in sorted(self.columns, key=folded)]
+        cells = [column.respelt([_canonical(text) for text in column.texts]).cells() for column in columns]
+        return digests_of("\x1f".join(row).encode() for row in zip(*cells, strict=True))
+
+    def fit(self, config: Mapping[str, Any], image_size: int | None) -> MeasurementPreprocessing:
+        measures = (Measure.fit(self.table, name, self.kinds.get(name)) for name in self.columns)
+        return MeasurementPreprocessing(columns=tuple(measures))
+
+    def view(self, row: int) -> View:
+        table = self.table.take(np.array([row]))
+        return View(values={name: table.values(name).cells()[0] for name in self.columns})
+
+    def stored(self) -> Sequence[str]:
+        columns = [self.table.values(name).cells() for name in self.columns]
+        return [json.dumps(cells) for cells in zip(*columns, strict=True)]
+
+    @classmethod
+    def restored(cls, stored: Sequence[str], layout: Layout, store: Path) -> Self:
+        frame = pd.DataFrame([json.loads(text) for text in stored], columns=list(layout.input))
+        return cls.from_table(load_table(frame), layout)
+
+    @classmethod
+    def from_upload(cls, body: bytes, layout: Layout, store: Path) -> tuple[str, str]:
+        text = uploads.plain_text(body)
+        try:
+            row = json.loads(text)
+        except (ValueError, RecursionError):
+            row = None
+        if not isinstance(row, dict) or not all(isinstance(v, str | int | float | None) for v in row.values()):
+            raise InputError(f"This model takes a JSON object with a value for each of {listed(layout.input)}.")
+        (stored,) = cls._from_row(row, layout).stored()
+        return uploads.case_id(stored.encode()), stored
+
+    @classmethod
+    def stored_view(cls, stored: str, layout: Layout) -> View:
+        return View(values=dict(zip(layout.input, json.loads(stored), strict=True)))
+
+    @classmethod
+    def stored_cells(cls, stored: str, layout: Layout, store: Path) -> Sequence[str]:
+        return list(json.loads(stored))
+
+
+def _canonical(cell: str) -> str:
+    """Twelve digits survive a trip through any spreadsheet."""
+    amount = truth(cell) if number(cell) is None else number(cell)
+    return folded(cell) if amount is None else f"{amount + 0.0:.12g}"

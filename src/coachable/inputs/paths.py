@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from coachable._utils.spelling import folded, value_key
 from coachable.errors import InputError, listed
-from coachable.inputs.images import IMAGE_SUFFIXES
+from coachable.inputs.decoding import IMAGE_SUFFIXES
 from coachable.tables.load import existing
 from coachable.tables.table import Table
 
@@ -31,7 +31,7 @@ def stem_key(name: str) -> str:
 
 
 class Finder:
-    """An exact name wins. Failing that, letter case and a lacking extension are let go."""
+    """An exact name wins. Otherwise letter case is ignored, and the extension may be left out."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 _FEW_SHADES = 16
-"""With no more than these, as in a mask, every shade counts."""
+"""A picture with so few shades, such as a mask, has no outliers to clip."""
 
 
 def windowed(pixels: NDArray[Any]) -> Image.Image:

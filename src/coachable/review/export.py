@@ -9,7 +9,7 @@ from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable.data.new_cases import many_inputs
 from coachable.data.read import as_trained
-from coachable.review.store import inputs as sources
+from coachable.inputs.kinds import kind_of
 from coachable.review.store import journal
 from coachable.review.store.database import Store
 from coachable.review.store.journal import Action, Said
@@ -24,7 +24,7 @@ _ACTIONS = f"""SELECT number, reviewer, id, input, time, model, {journal.COLUMNS
 
 def _id_column(schema: Schema, layout: Layout) -> str | None:
     """The column that names the cases, where their image files do not."""
-    if layout.id or layout.input_kind == "image":
+    if layout.id or kind_of(layout).are_files:
         return layout.id
     is_taken = "id" in map(folded, (*layout.input, *layout.unused, *schema.names, schema.target.name))
     return "case id" if is_taken else "id"
@@ -48,12 +48,13 @@ def training_rows(store: Store, path: Path) -> Iterator[Sequence[object]]:
     """A training table, then the decided reviews in its columns, as further training cases."""
     schema, layout = store.described()
     table = as_trained(load_table(path, layout.missing), layout)
-    target, (ids, inputs) = _key(table.find(schema.target.name)), many_inputs(path, layout, None)
+    target = _key(table.find(schema.target.name))
+    ids, inputs = many_inputs(path, layout, None)
 
     def identity(case_id: str, input: str) -> object:
-        return case_id if layout.id else (store.folder / input).resolve() if layout.input_kind == "image" else input
+        return case_id if layout.id else (store.folder / input).resolve() if inputs.are_files else input
 
-    known, repeats = set(map(identity, ids, sources.stored(inputs))), 0
+    known, repeats = set(map(identity, ids, inputs.stored())), 0
     yield list(table.columns)
     yield from zip(*(_plain_column(table, name, schema, layout) for name in table.columns), strict=True)
     for case_id, input, cells in _reviews(store):
@@ -68,7 +69,7 @@ def training_rows(store: Store, path: Path) -> Iterator[Sequence[object]]:
 def _plain_column(table: Table, name: str, schema: Schema, layout: Layout) -> list[str]:
     """Decimal commas, and ticks among blanks, would be read differently beside the new rows."""
     single = [concept.name for concept in (*schema.concepts, schema.target) if concept.kind != "multilabel"]
-    parsed = [*single, *(layout.input if layout.input_kind == "measurements" else ())]
+    parsed = [*single, *(layout.input if kind_of(layout).are_values else ())]
     return (table.values(name) if "::" in name or folded(name) in map(folded, parsed) else table.text(name)).cells()
 
 
@@ -87,7 +88,8 @@ def _reviews(store: Store) -> Iterator[tuple[str, str, dict[str, object]]]:
     named, concepts = _id_column(schema, layout), {c.name: c for c in (*schema.concepts, schema.target)}
     for (_, _, case_id, input), rows in groupby(store.stream(_ACTIONS), lambda row: row[:4]):
         said = {action.name: action.value for action in journal.standing(Action.from_row(row[6:]) for row in rows)}
-        cells: dict[str, object] = dict(zip(layout.input, _input_cells(input, layout, store.folder), strict=True))
+        input_cells = kind_of(layout).stored_cells(input, layout, store.folder)
+        cells: dict[str, object] = dict(zip(layout.input, input_cells, strict=True))
         for name, value in said.items():
             if name and value is not None:
                 ticked = value if isinstance(value, list) else [value]
@@ -99,16 +101,6 @@ def _reviews(store: Store) -> Iterator[tuple[str, str, dict[str, object]]]:
 
 def _key(column: str) -> str:
     return "::".join(map(folded, column.split("::")))
-
-
-def _input_cells(input: str, layout: Layout, store: Path) -> Sequence[str]:
-    if layout.input_kind == "measurements":
-        return list(sources.measurements(input, layout).values())
-    if layout.input_kind != "image":
-        return [input]
-    path = store / input
-    in_training_folder = layout.images and path.is_relative_to(layout.images)
-    return [(path.relative_to(str(layout.images)) if in_training_folder else path).as_posix()]
 
 
 def _needs_tick_columns(concept: Concept) -> bool:

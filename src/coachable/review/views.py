@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from coachable.asking.case import Question
 from coachable.asking.prediction import Prediction
+from coachable.inputs import uploads
+from coachable.inputs.kinds import kind_of
 from coachable.review.advice import Advice
 from coachable.review.open_review import OpenReview
-from coachable.review.store import inputs as sources
-from coachable.review.store import journal, uploads
+from coachable.review.store import journal
 from coachable.review.store.journal import Said
 from coachable.review.store.queue import Entry
 from coachable.schema import Concept, Kind, Schema
@@ -125,7 +126,8 @@ def model_info(name: str, fingerprint: str, schema: Schema, layout: Layout) -> M
 
 
 def queued_case(entry: Entry, layout: Layout, decisions: dict[str, Said]) -> QueuedCase:
-    excerpt = entry.input[:_EXCERPT] if layout.input_kind == "text" else None
+    text = kind_of(layout).stored_view(entry.input, layout).text
+    excerpt = text and text[:_EXCERPT]
     label, name = json.loads(entry.label or "null"), entry.upload or entry.id
     return QueuedCase(entry.number, entry.id, name, excerpt, label, entry.probability, entry.problem, decisions)
 
@@ -133,12 +135,13 @@ def queued_case(entry: Entry, layout: Layout, decisions: dict[str, Said]) -> Que
 def review(entry: Entry, layout: Layout, reviewer: str, case: OpenReview, advice: Advice) -> Review:
     steps, actions, standing = case.steps, case.actions, journal.standing(case.actions)
     said = {action.name: action.value for action in standing if action.kind == "answer"}
+    view = kind_of(layout).stored_view(entry.input, layout)
     return Review(
         number=entry.number,
         id=entry.id,
         name=entry.upload or entry.id,
-        text=entry.input if layout.input_kind == "text" else None,
-        measurements=sources.measurements(entry.input, layout) if layout.input_kind == "measurements" else None,
+        text=view.text,
+        measurements=view.values,
         reviewer=reviewer,
         revision=len(actions),
         prediction=case.prediction,

@@ -1,6 +1,5 @@
-"""Text files: their encoding, and tables that commas, semicolons or tabs separate."""
+"""Text files: their encoding, and tables that commas, semicolons, tabs or bars separate."""
 
-import codecs
 import csv
 import io
 import re
@@ -10,48 +9,42 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+import chardet
+
 from coachable._utils import limits
 from coachable._utils.console import log
 from coachable.errors import InputError
 from coachable.tables.grid import Row, table_from_rows
 from coachable.tables.table import Table
 
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+SEPARATORS = ",;\t|"
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_NOT_WESTERN = re.compile(
+    rb"[\xc0-\xff]{4}|[\x80-\xff]{6}|(?:[\xb0-\xf7][\xa1-\xfe]){2}"  # Runs of high bytes are another script.
+    rb"|[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]"  # These are UTF-8, in a file that mixes encodings.
+)
+"""Nearly any bytes decode as Windows-1252, so these signs of a misreading are refused."""
 _SAMPLE = 2**20
 
 
 def decoded(data: bytes, name: object) -> str:
-    """Unicode in any encoding, else Windows-1252. Text that fits neither is refused."""
-    encoding = next((encoding for bom, encoding in _BOMS.items() if data.startswith(bom)), "utf-8")
-    even, odd = data[:1000:2].count(0), data[1:1000:2].count(0)
-    if encoding == "utf-8" and abs(even - odd) > len(data[:1000]) / 8:
-        encoding = "utf-16-le" if odd > even else "utf-16-be"
+    """Text in Unicode or Windows-1252. Anything else is refused."""
+    # In capitals, a header that starts with BMI or ID3 would be taken for the signature of a binary format.
+    found = chardet.detect(data.lower(), max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
+    encoding = found["encoding"]
+    if encoding is None:
+        raise InputError(f"{name} is not text in a known encoding. Save it as UTF-8, or as xlsx.")
     try:
-        text = data.decode(encoding)
+        # Text that only seems to be Windows-1252 fails as UTF-8, at the first byte that needs attention.
+        text = data.decode("utf-8" if encoding == "cp1252" and _NOT_WESTERN.search(data) else encoding)
     except UnicodeDecodeError as error:
-        text = _as_windows(data, name, error)
-    if len(re.findall("[\x00-\x08\x0e-\x1a]", text[:1000])) > 20:
-        raise InputError(f"{name} is not text. Save it as CSV or xlsx.")
+        line = data.count(b"\n", 0, error.start) + 1
+        problem = "the text is not UTF-8, UTF-16 or Windows-1252"
+        raise InputError(f"{name}, line {line}: {problem}. Save it as UTF-8.") from None
+    if encoding == "cp1252" and (accented := re.search(r"[^\0-\x7f]", text)):
+        around = text[max(0, accented.start() - 10) : accented.start() + 10]
+        log.info("Read %s as Windows-1252. If %r looks wrong, save it as UTF-8.", name, around)
     return text.replace("\0", "").lstrip("\ufeff")
-
-
-def _as_windows(data: bytes, name: object, error: UnicodeDecodeError) -> str:
-    # Western words have accents here and there. Long runs are another script, and UTF-8 pairs a mixed file.
-    is_other = re.search(rb"[\xc0-\xff]{4}|[\x80-\xff]{6}|[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]", data)
-    if error.encoding == "utf-8" and not is_other:
-        with suppress(UnicodeDecodeError):
-            text = data.decode("cp1252")
-            around = text[max(0, error.start - 10) : error.start + 10]
-            log.info("Read %s as Windows-1252. If %r looks wrong, save it as UTF-8.", name, around)
-            return text
-    line = data.count(b"\n", 0, error.start) + 1
-    raise InputError(f"{name}, line {line}: the text is not UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
 
 
 def read_delimited(text: str, name: str) -> Table:
@@ -80,7 +73,10 @@ def _attempts(text: str, delimiter: str) -> Iterator[tuple[str, Any]]:
 
 
 def _delimiter(sample: str) -> str:
-    """The one that gives the largest share of rows the same number of cells."""
+    """The separator that gives the largest share of rows the same number of cells.
+
+    `csv.Sniffer` is misled by a title above the header, and CleverCSV by one column or by `a|b|c` cells.
+    """
 
     def evenness(delimiter: str) -> tuple[float, int]:
         widths = Counter[int]()
@@ -90,7 +86,7 @@ def _delimiter(sample: str) -> str:
         width, count = widths.most_common(1)[0] if widths else (1, 0)
         return (count / widths.total(), width) if width > 1 else (0, 0)
 
-    return max(",;\t", key=evenness)
+    return max(SEPARATORS, key=evenness)
 
 
 def _rows(text: str, name: str, delimiter: str, quoting: Any) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""A sheet of an xlsx workbook, as its owner sees it."""
+"""A sheet of an xlsx workbook, as a spreadsheet program shows it."""
 
 import re
 import warnings
@@ -69,7 +69,7 @@ def _rows(sheet: Any, name: str) -> Iterator[Row]:
     """A cell that is merged downwards counts in each of its rows."""
     from openpyxl.utils import range_boundaries
 
-    with sheet._get_source() as source:  # A streamed sheet tells of neither merges nor formulas.
+    with sheet._get_source() as source:  # In read-only mode, openpyxl reports neither merges nor formulas.
         xml = source.read()
     if formula := _NOT_CALCULATED.search(xml):
         raise InputError(

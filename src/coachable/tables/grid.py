@@ -49,11 +49,15 @@ def table_from_rows(name: str, rows: Iterable[Row], delimiter: str | None = None
 
 
 def _header_position(top: list[Row]) -> int:
-    """The first row that is about as full as the fuller rows are. A saved index has no name."""
+    """The first row with about as many filled cells as is usual, or the row above it if it holds mostly numbers."""
     counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in top]
-    usual = sorted(counts)[int(0.8 * len(counts))]
-    unnamed = (count + 1 == usual and not cells[0].strip() for count, (_, cells) in zip(counts, top, strict=True))
-    full = next(i for i, indexed in enumerate(unnamed) if counts[i] >= 0.7 * usual or (indexed and counts[i] > 1))
+    usual = np.quantile(counts, 0.8, method="higher")
+
+    def is_full(row: int) -> bool:
+        lacks_only_index_name = counts[row] + 1 == usual and counts[row] > 1 and not top[row][1][0].strip()
+        return bool(counts[row] >= 0.7 * usual or lacks_only_index_name)
+
+    full = next(filter(is_full, range(len(top))))
     is_data = 2 * sum(number(cell) is not None for cell in top[full][1]) > counts[full]
     return full - 1 if is_data and full and counts[full - 1] > 1 else full
 

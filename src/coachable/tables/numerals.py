@@ -1,4 +1,4 @@
-"""Numbers with decimal commas or grouped thousands. What a cell leaves open, its column or file may settle."""
+"""Numbers with decimal commas or grouped thousands. An ambiguous cell is read like the rest of its column or file."""
 
 import re
 from collections.abc import Mapping, Sequence

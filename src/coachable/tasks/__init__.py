@@ -25,7 +25,19 @@ TASKS = tuple(_READERS)
 
 
 def read_task(name: str, folder: str | PathLike[str] | None = None) -> Data:
-    """One of the papers' tasks, from a folder in its publisher's layout. Only MNIST downloads itself."""
+    """Read one of the papers' tasks.
+
+    Args:
+        name: `mnist-add`, `mnist-add-incomplete`, `cub`, `cub-incomplete`, `celeba`, `oai`, or a subset of OAI's
+            concepts such as `oai-no-tibia`.
+        folder: The data set in its publisher's layout. Only MNIST may go without: it is downloaded to the cache.
+
+    Returns:
+        The task's splits and schema, with the paper's settings as the defaults for `train`.
+
+    Raises:
+        InputError: The name is unknown, a file is absent or damaged, or the download fails.
+    """
     if name not in _READERS:
         raise unknown("task", name, TASKS)
     source = _WHERE_TO_GET.get(name.partition("-")[0])

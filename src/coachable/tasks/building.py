@@ -6,7 +6,7 @@ import pandas as pd
 
 from coachable.data.cases import Cases, Data
 from coachable.data.read import complete
-from coachable.inputs.kinds import Inputs
+from coachable.inputs.base import Inputs
 from coachable.tables.options import ConceptOptions, DataOptions, Layout
 from coachable.tables.table import Table
 
@@ -28,6 +28,6 @@ def cases_of(split: str, labels: pd.DataFrame, inputs: Inputs, ids: Sequence[str
 
 def data_of(splits: dict[str, Cases], target: str, describe: Mapping[str, ConceptOptions]) -> Data:
     """Every column but the target is a concept."""
-    kind = splits["train"].inputs.kind
-    layout = Layout(input_kind=kind, input=("image",) if kind == "image" else ())
+    inputs = splits["train"].inputs
+    layout = Layout(input_kind=inputs.kind, input=("image",) if inputs.are_files else ())
     return complete(splits, layout, DataOptions(target=target, input=("image",), describe=dict(describe)))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from coachable.data.cases import Data
-from coachable.inputs.kinds import Images
+from coachable.inputs.images import Images
 from coachable.tables.options import ConceptOptions
 from coachable.tasks.building import INTCEM_PRESET, cases_of, data_of
 
@@ -72,11 +72,7 @@ def read_index(folder: Path) -> pd.DataFrame:
 
 def attribute_names(folder: Path) -> "pd.Series[str]":
     """By attribute id. The archive puts this list beside the data folder, and copies often move it inside."""
-    places = (
-        folder.parent / "attributes.txt",
-        folder / "attributes.txt",
-        folder / "attributes" / "attributes.txt",
-    )
+    places = [parent / "attributes.txt" for parent in (folder.parent, folder, folder / "attributes")]
     return _listing(next((place for place in places if place.is_file()), places[0]))
 
 

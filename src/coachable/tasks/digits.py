@@ -32,14 +32,7 @@ def write_table(folder: Path) -> Path:
             picture = np.block([[tiles[0], tiles[1]], [tiles[2], tiles[3]]]).repeat(_ZOOM, 0).repeat(_ZOOM, 1)
             name, values = f"{len(rows):04}.png", digits.target[drawn]
             Image.fromarray((255 * (1 - picture)).astype(np.uint8)).save(folder / "images" / name)
-            total = values.sum()
-            rows.append(
-                [
-                    name,
-                    *(NAMES[v] for v in values),
-                    "low" if total < 7 else "high" if total > 9 else "medium",
-                    split,
-                ]
-            )
+            label = "low" if values.sum() < 7 else "high" if values.sum() > 9 else "medium"
+            rows.append([name, *(NAMES[value] for value in values), label, split])
     write_text(folder / "digits.csv", as_csv(rows))
     return folder / "digits.csv"

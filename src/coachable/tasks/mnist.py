@@ -1,8 +1,6 @@
 """MNIST-Add (IntCEM §6.3): twelve digits as channels. Is their sum at least 30?"""
 
 import gzip
-import hashlib
-import urllib.request
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +14,7 @@ from coachable._utils.console import log
 from coachable._utils.files import atomically, cache_folder
 from coachable.data.cases import Cases, Data
 from coachable.errors import InputError
-from coachable.inputs.kinds import Arrays
+from coachable.inputs.arrays import Arrays
 from coachable.tables.options import ConceptOptions
 from coachable.tasks.building import INTCEM_PRESET, cases_of, data_of
 
@@ -96,24 +94,23 @@ def _idx(path: Path) -> NDArray[np.uint8]:
 
 
 def download() -> Path:
-    """The four files in the cache folder, fetched where they are absent or damaged."""
+    """The folder in the cache with the four files. They are fetched if any is absent or damaged."""
+    from torchvision.datasets.utils import check_integrity, download_and_extract_archive
+
+    def is_complete(folder: Path) -> bool:
+        return all(check_integrity(folder / name, checksum) for name, checksum in MD5.items())
+
     folder = cache_folder() / "mnist"
-    for name, checksum in MD5.items():
-        if (folder / name).is_file() and _md5((folder / name).read_bytes()) == checksum:
-            continue
-        log.info("Downloading %s%s.gz", MIRROR, name)
-        remedy = "Put MNIST's four IDX files in a folder, and give it with --data."
+    if is_complete(folder):
+        return folder
+    log.info("Downloading MNIST from %s", MIRROR)
+    remedy = "Put MNIST's four IDX files in a folder, and give it with --data."
+    with atomically(folder) as scratch:
         try:
-            with urllib.request.urlopen(f"{MIRROR}{name}.gz", timeout=60) as response:
-                content = gzip.decompress(response.read())
+            for name in MD5:
+                download_and_extract_archive(f"{MIRROR}{name}.gz", scratch, remove_finished=True)
         except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"Could not download {MIRROR}{name}.gz: {error}. {remedy}") from error
-        if _md5(content) != checksum:
-            raise InputError(f"The download of {name} has the wrong checksum. {remedy}")
-        with atomically(folder / name) as scratch:
-            scratch.write_bytes(content)
+            raise InputError(f"Could not download MNIST from {MIRROR}: {error}. {remedy}") from error
+        if not is_complete(scratch):
+            raise InputError(f"The download of MNIST has the wrong checksum. {remedy}")
     return folder
-
-
-def _md5(content: bytes) -> str:
-    return hashlib.md5(content, usedforsecurity=False).hexdigest()

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from coachable.data.cases import Cases, Data
 from coachable.data.read import rows_with_target
 from coachable.errors import InputError, listed
-from coachable.inputs.kinds import Arrays
+from coachable.inputs.arrays import Arrays
 from coachable.tables.options import ConceptOptions
 from coachable.tables.table import Rows
 from coachable.tasks.building import cases_of, data_of
@@ -55,9 +55,8 @@ def read(folder: Path, concepts: Sequence[int]) -> Data:
     names = [GRADES[concept] for concept in concepts]
     splits = {split: _knees(folder / split, names) for split in ("train", "val", "test")}
     describe = {name: ConceptOptions(kind="ordinal", values=("0", "1", "2", "3")) for name in names}
-    return replace(
-        data_of(splits, "kl_grade", describe | {"kl_grade": ConceptOptions(kind="continuous")}), preset=PRESET
-    )
+    describe["kl_grade"] = ConceptOptions(kind="continuous")
+    return replace(data_of(splits, "kl_grade", describe), preset=PRESET)
 
 
 def _knees(folder: Path, names: list[str]) -> Cases:

@@ -1,13 +1,12 @@
 """Which cases wait, in what order, and who is looking at which."""
 
-import filecmp
 import sqlite3
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from coachable.errors import InputError
+from coachable.inputs.kinds import kind_of
 from coachable.review.store.database import Store
 from coachable.review.store.refusals import NotFound
 
@@ -20,7 +19,7 @@ class Entry:
     number: int
     id: str
     input: str
-    """An image's path, a text, or measurements as JSON. An uploaded image's path starts in the store."""
+    """As `Inputs.stored` gives it."""
     upload: str | None
     """The name under which a reviewer added the case."""
     label: str | None
@@ -102,17 +101,13 @@ class Queue:
             raise InputError(f"Two different inputs have the id {case_id!r}. Each case needs an id of its own.")
         changed = """SELECT id, cases.input, given.input FROM given JOIN cases USING (id)
             WHERE cases.input != given.input AND number IN (SELECT number FROM actions)"""
-        are_files = self.store.described()[1].input_kind == "image"
+        kind = kind_of(self.store.described()[1])
         for case_id, old, new in database.execute(changed).fetchall():
-            if not (are_files and _may_have_moved(self.store.folder / old, Path(new))):
+            if not kind.has_only_moved(old, new, self.store.folder):
                 raise InputError(
                     f"{self.store.folder} holds answers about another input with the id {case_id!r}. "
                     "Keep these cases apart: choose another folder with --store."
                 )
-
-
-def _may_have_moved(old: Path, new: Path) -> bool:
-    return filecmp.cmp(old, new, shallow=False) if old.is_file() else old.name == new.name
 
 
 def claim(database: sqlite3.Connection, reviewer: str, number: int) -> None:
