@@ -14,7 +14,6 @@ import typer
 import coachable
 from coachable.cli import app
 from coachable.config import read_config
-from coachable.features import encoder
 from coachable.review.web import server
 from coachable.tasks import digits
 from coachable.training import train as training
@@ -42,7 +41,7 @@ def _small_and_offline():
             service.decide(number, "expert", 1, seen.prediction.label)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(encoder, "DEFAULT_IMAGE_BACKBONE", "none")
+        patch.setattr("coachable.inputs.images.Images.default_backbone", "none")
         patch.setattr(training, "_DEFAULT_STEPS", 1)
         patch.setattr("coachable.posthoc.networks._DEMONSTRATIONS", 10)
         patch.setattr(digits, "SIZES", {"train": 60, "val": 30, "test": 30})

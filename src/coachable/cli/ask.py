@@ -42,7 +42,6 @@ def _queued(service: "ReviewService", file: Path, case: str | None, images: str 
 
     from coachable.data.new_cases import many_inputs
     from coachable.errors import InputError, listed, unknown
-    from coachable.review.store.inputs import stored
 
     ids, inputs = many_inputs(file, service.model.layout, images)
     if case is None and len(ids) > 1:
@@ -50,5 +49,5 @@ def _queued(service: "ReviewService", file: Path, case: str | None, images: str 
     if case is not None and case not in ids:
         raise unknown("case", case, ids)
     row = 0 if case is None else ids.index(case)
-    service.queue.fill([(ids[row], stored(inputs.take(np.array([row])))[0])], replace=False)
+    service.queue.fill([(ids[row], inputs.take(np.array([row])).stored()[0])], replace=False)
     return service.queue.number_of(ids[row])

@@ -16,7 +16,7 @@ from coachable.data.checks import readable, require_files, warn_of_findings
 from coachable.data.infer_schema import NotAConcept, infer_concept, infer_target
 from coachable.data.labels import concept_slots, has_concept, targets
 from coachable.errors import InputError, listed, unknown
-from coachable.inputs.kinds import input_kind, read_inputs
+from coachable.inputs.kinds import KINDS, file_column, input_kind, read_inputs
 from coachable.inputs.paths import image_folder
 from coachable.schema import Kind, Schema
 from coachable.tables.load import TableSource, load_table
@@ -137,8 +137,7 @@ def check_labels(table: Table, schema: Schema) -> None:
 
 
 def id_column(table: Table, layout: Layout) -> str | None:
-    by_file = layout.input_kind == "image" and not table.objects
-    return layout.id or (layout.input[0] if by_file else None)
+    return layout.id or (None if table.objects else file_column(layout))
 
 
 def case_ids(table: Table, layout: Layout) -> list[str]:
@@ -212,10 +211,10 @@ def _layout(table: Table, options: DataOptions, may_name_splits: bool) -> Layout
         if split:
             log.info("Took the splits from column %r.", split)
     kind = options.input_kind or input_kind(table, inputs, options.images)
-    if kind != "measurements" and len(inputs) > 1:
+    if not KINDS[kind].are_values and len(inputs) > 1:
         raise InputError(f"An input of kind {kind!r} comes from one column, not from {listed(inputs)}.")
     kinds = {table.find(name): given.kind for name, given in options.describe.items() if table.has(name)}
-    images = str(image_folder(table, inputs[0], options.images).resolve()) if kind == "image" else None
+    images = str(image_folder(table, inputs[0], options.images).resolve()) if KINDS[kind].are_files else None
     return Layout(
         input_kind=kind,
         input=tuple(inputs),

@@ -99,11 +99,8 @@ class LogitBottleneck(Bottleneck, name="logit"):
     @torch.no_grad()
     def set_anchors(self, scores: Tensor, weight: float = 1.0) -> None:
         """Move the anchors towards the percentiles of these scores. Numeric slots keep 0 and 1."""
-        ranked, last = scores.sort(0).values, len(scores) - 1
-        for anchor, share in zip(self.anchors, (0.05, 0.95), strict=True):
-            below, fraction = divmod(share * last, 1)
-            percentile = ranked[int(below)].lerp(ranked[min(int(below) + 1, last)], fraction)
-            anchor.lerp_(torch.where(self.slots.numeric, anchor, percentile), weight)
+        percentiles = scores.float().quantile(self.anchors.new_tensor([0.05, 0.95]), dim=0)
+        self.anchors.lerp_(torch.where(self.slots.numeric, self.anchors, percentiles), weight)
 
 
 class NoBottleneck(Bottleneck, name="none"):

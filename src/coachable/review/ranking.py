@@ -14,9 +14,9 @@ from coachable._utils.console import log
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.prediction import labels
 from coachable.errors import InputError
+from coachable.inputs.kinds import kind_of
 from coachable.model.model import Model
 from coachable.review.advice import Adviser
-from coachable.review.store import inputs as sources
 from coachable.review.store.database import StoreFailure
 from coachable.review.store.queue import Entry, Queue
 
@@ -41,7 +41,7 @@ class Ranker:
             raise
 
     def _stamp(self, entry: Entry) -> str:
-        version = sources.version(entry.input, self.model.layout, self.store.folder)
+        version = kind_of(self.model.layout).stored_version(entry.input, self.store.folder)
         return hashlib.sha256(f"{self.fingerprint} {version}".encode()).hexdigest()[:16]
 
     def rank_some(self, most: int = _BATCH) -> bool:
@@ -99,7 +99,7 @@ class Ranker:
     def _rank(self, entries: Sequence[Entry]) -> NDArray[np.float32]:
         model, count = self.model, len(entries)
         stamps = [self._stamp(entry) for entry in entries]
-        inputs = sources.restored([entry.input for entry in entries], model.layout, self.store.folder)
+        inputs = kind_of(model.layout).restored([entry.input for entry in entries], model.layout, self.store.folder)
         features = np.array(model.encoder.features(inputs, cache=count > 1), dtype="<f4")
         encoded = EncodedCases.unlabelled([entry.id for entry in entries], model.schema, features)
         state, _, _ = encoded.opened(model.network, model.belief())

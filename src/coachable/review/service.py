@@ -9,13 +9,13 @@ import torch
 from coachable._utils.files import sha256
 from coachable.data.new_cases import InputSource, many_inputs
 from coachable.errors import InputError
+from coachable.inputs.kinds import kind_of
 from coachable.model.model import Reliability, load
 from coachable.review import views
 from coachable.review.advice import Adviser
 from coachable.review.open_review import OpenReview
 from coachable.review.ranking import Ranker
-from coachable.review.store import inputs as sources
-from coachable.review.store import journal, uploads
+from coachable.review.store import journal
 from coachable.review.store.database import Store
 from coachable.review.store.journal import Action, Said
 from coachable.review.store.queue import Queue, claim
@@ -34,7 +34,8 @@ class ReviewService:
 
     def __init__(self, model_folder: Path, store_folder: Path) -> None:
         self.model, self.name = load(model_folder), model_folder.resolve().name
-        if self.model.layout.input_kind == "array":
+        self.kind = kind_of(self.model.layout)
+        if not self.kind.is_reviewable:
             raise InputError("This model takes arrays, which cannot be shown to a reviewer. Use Model.open in Python.")
         self.fingerprint = sha256(model_folder / "model.json")[:16]  # It holds the checksums of the weights.
         self.store = Store(store_folder)
@@ -58,13 +59,13 @@ class ReviewService:
     def fill(self, source: InputSource, images: str | None = None) -> None:
         """Make the cases of a table or folder the queue."""
         ids, inputs = many_inputs(source, self.model.layout, images)
-        self.queue.fill(zip(ids, sources.stored(inputs), strict=True))
+        self.queue.fill(zip(ids, inputs.stored(), strict=True))
 
     def upload(self, body: bytes, name: str) -> int:
         layout = self.model.layout
-        case_id, input = uploads.receive(body, layout, self.store.folder)
-        if layout.input_kind == "measurements":  # A number that cannot be read must not reach the queue.
-            self.model.encoder.features(sources.restored([input], layout, self.store.folder))
+        case_id, input = self.kind.from_upload(body, layout, self.store.folder)
+        if not self.kind.is_costly:  # A number that cannot be read must not reach the queue.
+            self.model.encoder.features(self.kind.restored([input], layout, self.store.folder))
         number = self.queue.add_upload(case_id, input, name or case_id)
         self.ranker.features(self.queue[number])
         return number

@@ -17,7 +17,7 @@ from coachable.asking.seeds import seeds_of
 from coachable.data.cases import Cases, Data
 from coachable.data.labels import concept_slots, targets
 from coachable.features.encoder import Encoder
-from coachable.features.preprocessing import Loader
+from coachable.features.preprocessing import Loader, training_loader
 from coachable.model.provenance import Epoch
 from coachable.nn import ConceptNetwork
 from coachable.schema import Schema
@@ -52,7 +52,7 @@ class EncodedSplits:
     def raw(self, augmentation: str) -> list[Examples]:
         def examples(cases: Cases) -> Examples:
             labels, target = concept_slots(cases.table, self.schema), targets(cases.table, self.schema.target)
-            load = self.encoder.preprocessing.loader(cases.inputs, augmentation)
+            load = training_loader(self.encoder.preprocessing, cases.inputs, augmentation)
             return Examples(load, labels, target, seeds_of(cases.ids))
 
         return [examples(self.data.train), examples(self.data.val)]

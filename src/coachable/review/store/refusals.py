@@ -9,7 +9,3 @@ class NotFound(InputError):
 
 class Conflict(InputError):
     """The request was made for a review that has moved on since."""
-
-
-class TooLarge(InputError):
-    """An upload exceeds one of the stated limits."""

@@ -16,11 +16,12 @@ from pydantic import BaseModel, Field, StrictBool, StringConstraints
 from coachable._utils.console import log
 from coachable._utils.text import as_csv
 from coachable.errors import InputError
+from coachable.inputs.uploads import TooLarge
 from coachable.review import export, views
 from coachable.review.service import ReviewService
 from coachable.review.store import journal
 from coachable.review.store.database import StoreFailure
-from coachable.review.store.refusals import Conflict, NotFound, TooLarge
+from coachable.review.store.refusals import Conflict, NotFound
 from coachable.review.web import pictures
 from coachable.review.web.guard import API, Access, Guard
 from coachable.schema import Record
@@ -120,9 +121,10 @@ def _review_routes(service: ReviewService) -> APIRouter:
     def image(number: Number, size: Annotated[int, Query(ge=16, le=8192)] = 4096) -> Response:
         """The input as a PNG with no side longer than `size`."""
         entry = service.queue[number]
-        if service.model.layout.input_kind != "image":
+        picture = service.kind.restored([entry.input], service.model.layout, service.store.folder).view(0).picture
+        if picture is None:
             raise NotFound("This model's cases have no images.")
-        return Response(pictures.render(service.store.folder / entry.input, size), media_type="image/png")
+        return Response(pictures.render(picture, size), media_type="image/png")
 
     return routes
 

@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from coachable.errors import InputError
-from coachable.review.store.uploads import MOST_BYTES
+from coachable.inputs.uploads import MOST_BYTES
 
 API = "/api/v1"
 MOST_JSON_BYTES = 65_536
