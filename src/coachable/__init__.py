@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from coachable.errors import InputError
     from coachable.evaluation.evaluate import evaluate
     from coachable.model.model import Model, load
+    from coachable.posthoc.reliability import update
     from coachable.settings import Settings
     from coachable.tasks import read_task
     from coachable.training.train import train
@@ -30,6 +31,7 @@ _HOMES = {
     "read_table": "data.read",
     "read_task": "tasks",
     "train": "training.train",
+    "update": "posthoc.reliability",
 }
 
 __all__ = [
@@ -45,6 +47,7 @@ __all__ = [
     "read_table",
     "read_task",
     "train",
+    "update",
 ]
 
 

@@ -44,7 +44,7 @@ def naive_bayes():
         {("dots",) * d + ("stripes",) * s: dots[d] * stripes[s] for d, s in product((0, 1), repeat=2)},
         dict(zip("1234", reported(9, 13), strict=True)),
     ]
-    return encoded_of(batch).opened(network, belief)[0], likelihoods
+    return encoded_of(batch).opened(belief)[0], likelihoods
 
 
 def test_an_answer_updates_the_belief_by_bayes_rule(naive_bayes):

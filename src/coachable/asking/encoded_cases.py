@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from coachable.asking.answers import Answers
-from coachable.asking.belief import Belief
+from coachable.asking.belief import Belief, Guesses
 from coachable.asking.fitted import Fitted
 from coachable.asking.seeds import Seeds, reseeded, seeds_of
 from coachable.asking.simulated_experts import sometimes_wrong
@@ -79,16 +79,23 @@ class EncodedCases:
         rows = max(1, CHUNK_NUMBERS // per_case)
         return (self.take(slice(start, start + rows)) for start in range(0, len(self), rows))
 
-    def opened(self, network: ConceptNetwork, belief: Belief) -> tuple[State, Answers, Tensor]:
+    def opened(self, belief: Belief) -> tuple[State, Answers, Tensor]:
         """The state before any question, with the answers and the target on its device."""
+        device = belief.network.device
         scale = np.ones(len(self), dtype=np.float32) if self.error_scale is None else self.error_scale
-        features, scale_, target = (torch.tensor(a, device=network.device) for a in (self.features, scale, self.target))
-        return State.start(belief, features, self.seeds, scale_), Answers.of(self.answers).to(network.device), target
+        features, scale_, target = (torch.tensor(array, device=device) for array in (self.features, scale, self.target))
+        return State.start(belief, features, self.seeds, scale_), Answers.of(self.answers).to(device), target
 
     def batches(self, belief: Belief, policy: object = None) -> Iterator[tuple[State, Answers, Tensor]]:
         """The same, chunk by chunk."""
-        return (chunk.opened(belief.network, belief) for chunk in self.chunks(belief.network, policy, belief))
+        return (chunk.opened(belief) for chunk in self.chunks(belief.network, policy, belief))
+
+    @torch.no_grad()
+    def guesses(self, belief: Belief) -> Guesses:
+        """What the belief holds of the concepts before any answer, on the CPU."""
+        parts = [state.guesses for state, _, _ in self.batches(belief)]
+        return Guesses(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))
 
     def predicted(self, network: ConceptNetwork) -> NDArray[np.float32]:
-        """The model's own answers, [N, S]."""
+        """The network's own answers, [N, S]."""
         return np.concatenate([chunk.encoding(network).predicted.cpu().numpy() for chunk in self.chunks(network)])

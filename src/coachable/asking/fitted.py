@@ -1,13 +1,16 @@
 """Everything that is fitted after training and saved with the model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor, nn
 
+from coachable._utils.spelling import folded
 from coachable.asking.belief import Belief
 from coachable.asking.belief.expert import Expert
 from coachable.asking.belief.joint import Joint, JointBelief
@@ -34,6 +37,11 @@ class Raters(Record):
     """The one that named them in the table of answers."""
     error_scales: dict[str, float] = {}
     """Each person's errors, as a multiple of the group's."""
+
+    def scales(self, names: Sequence[str] | None) -> NDArray[np.float32] | None:
+        """For these people. One who is not known errs as the group does."""
+        known = {folded(name): scale for name, scale in self.error_scales.items()}
+        return None if names is None else np.array([known.get(folded(name), 1) for name in names], dtype=np.float32)
 
 
 class Choices(Record):
@@ -85,6 +93,11 @@ class Fitted:
 
     def with_choices(self, **choices: object) -> Self:
         return replace(self, choices=self.choices.model_copy(update=choices))
+
+    @property
+    def allows_for_errors(self) -> bool:
+        """Whether an expert's reliability changes how answers count."""
+        return bool(self.joint or self.choices.answer_weights)
 
     def plain(self, error: Tensor | float = 0.0) -> Belief:
         """The papers' rule."""

@@ -152,6 +152,12 @@ class Outcomes(nn.Module):
         exceeds = _padded(torch.where(self.numeric, above, predicted))
         return self.normalised((exceeds[:, self.holds] - exceeds[:, self.fails]).clamp_min(1e-6))
 
+    def confusion(self, error: Tensor) -> Tensor:
+        """P(said | true), [R, W, W], of an expert who names any other outcome at each concept's error rate, [G]."""
+        rate, exists = error[self.concept_of].view(-1, 1, 1), self.padded(error.new_ones(1, len(self)))[0]
+        right = torch.eye(self.widest, device=error.device)
+        return exists.unsqueeze(1) * (right * (1 - rate) + (1 - right) * rate / (self.sizes.view(-1, 1, 1) - 1))
+
     def blurred(self, probabilities: Tensor, error: Tensor) -> Tensor:
         """[N, O] as reported by an expert who names another outcome at each concept's error rate, [G]."""
         rate, others = error[self.concept_of][self.factor_of], self.sizes[self.factor_of] - 1

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from coachable.cli import ask, compare, demo, evaluate, export, inspect, predict, serve, train
+from coachable.cli import ask, compare, demo, evaluate, export, inspect, predict, serve, train, update
 
 app = typer.Typer(
     help="Train models that explain a prediction in your concepts, ask an expert, and improve with each answer.",
@@ -29,6 +29,7 @@ for verb in (
     ask.ask,
     serve.serve,
     export.export_answers,
+    update.update,
     compare.compare,
 ):
     app.command()(verb)

@@ -28,6 +28,7 @@ class Ratings:
     ids: list[str]
     slots: NDArray[np.float32]  # NaN where nothing was said
     by_file: bool
+    raters: list[str] | None = None
 
     def join(self, ids: Sequence[str]) -> tuple[Rows, Rows]:
         """The positions of the cases and the ratings that belong together, pair by pair."""
@@ -37,7 +38,7 @@ class Ratings:
         joined = np.array(sorted(pairs), dtype=np.intp).reshape(-1, 2)
         return joined[:, 0], joined[:, 1]
 
-    def for_every_case(self, ids: Sequence[str]) -> tuple[Rows, NDArray[np.float32]]:
+    def for_every_case(self, ids: Sequence[str]) -> tuple[Rows, "Ratings"]:
         """Case positions with their answers: a row per rating, and an empty one for a case without any."""
         cases, ratings = self.join(ids)
         unrated = np.setdiff1d(np.arange(len(ids)), cases)
@@ -46,7 +47,9 @@ class Ratings:
         rows = np.concatenate([cases, unrated])
         slots = np.concatenate([self.slots[ratings], np.full((len(unrated), self.slots.shape[1]), np.float32("nan"))])
         order = np.argsort(rows, kind="stable")
-        return rows[order], slots[order]
+        raters = self.raters and [*(self.raters[rating] for rating in ratings), *[""] * len(unrated)]
+        in_order = Ratings([ids[row] for row in rows[order]], slots[order], self.by_file, raters and [raters[i] for i in order])
+        return rows[order], in_order
 
 
 class _Index:
@@ -76,8 +79,14 @@ class _Index:
         return (*map(folded, parts[:-1]), *map(stem_key, parts[-1:])) if self.lax else parts
 
 
-def read_ratings(table: Table, schema: Schema, layout: Layout) -> Ratings:
+def read_ratings(table: Table, schema: Schema, layout: Layout, rater: str | None = None) -> Ratings:
+    """`rater` is the column that names who answered, if the table has it."""
     table = as_trained(table, layout)
+    raters = table.text(rater).cells() if rater and table.has(rater) else None
+    table = table.without([rater] if rater else [])
+    is_named = layout.id or file_column(layout) or table.has("id")
+    if not is_named and table.has("row") and "row" not in map(folded, (*layout.unused, *layout.input, *schema.names)):
+        layout = layout.model_copy(update={"id": "row"})  # The cases' ids are their row numbers.
     if not layout.id and table.has("case id") and "case id" not in map(folded, (*layout.unused, *layout.input)):
         layout = layout.model_copy(update={"id": "case id"})  # Reviews are exported so where `id` is taken.
     if not (_has_own_ids(table, schema, layout) or id_column(table, layout)):
@@ -99,7 +108,7 @@ def read_ratings(table: Table, schema: Schema, layout: Layout) -> Ratings:
         )
     if strange:
         log.warning("Ignored columns of %s that are no concepts: %s.", table.name, listed(strange))
-    return Ratings(ids, concept_slots(rest, schema), by_file=bool(file_column(layout)) and not layout.id)
+    return Ratings(ids, concept_slots(rest, schema), by_file=bool(file_column(layout)) and not layout.id, raters=raters)
 
 
 def _has_own_ids(table: Table, schema: Schema, layout: Layout) -> bool:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from sklearn import metrics
 
@@ -86,7 +85,7 @@ class WrongAnswers:
             return list(map(float, base.simulating(rate, told).trace(policy).curve(evaluation.schema.target)))
 
         rates = sorted({*ERROR_RATES, own_rate or 0.0})
-        weighs = experiment.evidence and experiment.model.fitted.choices.answer_weights
+        weighs = experiment.evidence and experiment.model.fitted.allows_for_errors
         return cls(
             curves={rate: curve(first, rate, told=rate) for rate in rates},
             ends={rate: curve(whole, rate, told=rate)[-1] for rate in rates},
@@ -177,11 +176,9 @@ def commonest_mistakes(evaluation: Evaluation) -> dict[str, tuple[str, int]]:
     experiment = evaluation.experiment
     if not experiment.network.predicts_concepts:
         return {}
-    fitted, encoded = experiment.model.fitted, experiment.labelled
-    outcomes, spread = fitted.outcomes, fitted.spread
-    predicted = torch.tensor(encoded.predicted(experiment.network)).to(spread)
-    chances = outcomes.probabilities(predicted, spread).cpu().numpy()
-    true = outcomes.certain(Answers.of(encoded.answers).to(spread.device)).cpu().numpy()
+    outcomes, encoded = experiment.model.fitted.outcomes, experiment.labelled
+    chances = experiment.guesses.outcomes.numpy()
+    true = outcomes.certain(Answers.of(encoded.answers).to(experiment.network.device)).cpu().numpy()
     mistakes = {}
     for concept, span in zip(evaluation.schema.concepts, outcomes.spans, strict=True):
         if concept.values:

@@ -25,7 +25,7 @@ from coachable.evaluation.results import ClassCount, Evaluation
 from coachable.model.model import Model, Reliability
 from coachable.posthoc.linear import baseline_outputs
 from coachable.posthoc.networks import reference_outputs
-from coachable.posthoc.reliability import estimated_belief, rated
+from coachable.posthoc.reliability import estimated_belief, replayed
 from coachable.schema import Concept
 from coachable.scoring.baselines import Baselines, answer_warnings, baseline_warnings
 from coachable.scoring.concepts import concept_scores
@@ -67,7 +67,8 @@ def evaluate(
         wrong: The probability that a simulated answer is wrong.
         adversarial: Flip every slot of every answer, as IntCEM §6.9 does.
         answers: A table of real answers to replay in place of the labels.
-        reliability: What the model is told of the expert. By default the truth, or an estimate from `answers`.
+        reliability: What the model is told of the expert. By default the truth; with `answers`, what `update` has
+            learnt, else an estimate from their rows about training and validation cases.
         evidence: False applies answers exactly as the papers do.
         draws: Repetitions, where the order or the answers are random.
         leakage: Also compute the Oracle Impurity Score.
@@ -99,12 +100,16 @@ def evaluate(
     if answers is None:
         labelled = model.encode(cases)
         encoded = replace(labelled, answers=adversary(schema, labelled.answers)) if adversarial else labelled
+        encoded = replace(encoded, error_scale=model.error_scales(reliability, [""] * len(encoded)))
     else:
         ratings = model.ratings(answers)
-        labelled, encoded, left_out = rated(model, cases, ratings)
+        labelled, encoded, left_out = replayed(model, cases, ratings)
+        case_rows, rows = ratings.join(cases.ids)
         if reliability is None:
-            belief = estimated_belief(model, ratings, cases, evidence)
-        cases = cases.take(ratings.join(cases.ids)[0])
+            belief = model.belief(None, evidence) if fitted.expert else estimated_belief(model, ratings, cases, evidence)
+        raters = [ratings.raters[row] if ratings.raters else "" for row in rows]
+        encoded = replace(encoded, error_scale=model.error_scales(reliability, raters))
+        cases = cases.take(case_rows)
 
     experiment = Experiment(
         model=model,
@@ -146,7 +151,6 @@ def evaluate(
 
     rule = fitted.choices.stopping
     expert: Expert = 1 - wrong if experiment.expert == "simulated" else experiment.expert
-    predicted = labelled.predicted(network) if network.predicts_concepts else None
     return Evaluation(
         schema=schema,
         metric=metric_of(schema.target),
@@ -163,9 +167,9 @@ def evaluate(
         true_concepts=true_concepts,
         rated_cases=rated_cases,
         warnings=warnings,
-        concepts=[] if predicted is None else concept_scores(schema, fitted, predicted, labelled.answers),
+        concepts=concept_scores(fitted, experiment.guesses, labelled.answers) if network.predicts_concepts else [],
         reliance=reliance(network, labelled.sample(2000).encoding(network)),
-        expert=_expert_in_words(wrong, adversarial, answers is not None, belief.evidence is not None),
+        expert=_expert_in_words(wrong, adversarial, answers is not None, belief.uses_evidence),
         reliability=experiment.told,
         left_out=left_out,
         impurity=experiment.impurity if leakage else None,
@@ -223,7 +227,7 @@ def _with_true_answers(experiment: Experiment, evaluated: Estimate) -> Estimate:
 
 def _true_concepts(model: Model, encoded: EncodedCases) -> tuple[float, int]:
     """The metric of the network that reads only concept labels, on the cases that have any, and their number."""
-    encoded = encoded.take(np.flatnonzero(np.isfinite(encoded.answers).any(1)))
+    encoded = encoded.rated()
     if not len(encoded):
         return np.nan, 0
     outputs = [reference_outputs(model.fitted.reference, Answers.of(c.answers)) for c in encoded.chunks(model.network)]

@@ -84,7 +84,7 @@ def examples(evaluation: Evaluation) -> list[Example]:
 def _example(evaluation: Evaluation, row: int, outcome: str, alike: int) -> Example:
     experiment, schema, trace = evaluation.experiment, evaluation.schema, leading_trace(evaluation)
     encoded, labels = experiment.drawn().take(slice(row, row + 1)), experiment.labelled.answers[row]
-    state, answers, _ = encoded.opened(experiment.network, experiment.belief)
+    state, answers, _ = encoded.opened(experiment.belief)
     impact, start = state.impact(answers), next(predictions(state))
     turns = [Turn(start)]
     for index in trace.order[row].tolist():

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from coachable.asking.belief import Belief
+from coachable.asking.belief import Belief, Guesses
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.policies.simple import random
 from coachable.asking.rollout import Oracle, Policy
@@ -76,9 +76,14 @@ class Experiment:
         truthful = all(abs(1 - share - self.wrong) < 1e-6 for share in self.told.values())
         return self.wrong if truthful and self.expert == "simulated" else None
 
+    @cached_property
+    def guesses(self) -> Guesses:
+        """At the concepts, before any answer."""
+        return self.labelled.guesses(self.belief)
+
     @property
     def takes_answers(self) -> bool:
-        return self.network.predicts_concepts or self.belief.evidence is not None
+        return self.network.predicts_concepts or self.belief.uses_evidence
 
     @property
     def has_probabilities(self) -> bool:

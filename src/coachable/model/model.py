@@ -1,14 +1,17 @@
 """A trained model: predicting, opening a dialogue, saving and loading."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
+from coachable._utils.spelling import folded
 from coachable.asking import policies
 from coachable.asking.belief import Belief
 from coachable.asking.case import Case
@@ -20,7 +23,7 @@ from coachable.asking.rollout import Oracle, Policy
 from coachable.data.cases import Cases
 from coachable.data.new_cases import Input, InputSource, many_inputs, one_input
 from coachable.data.ratings import Ratings, read_ratings
-from coachable.errors import InputError
+from coachable.errors import InputError, unknown
 from coachable.features.encoder import Encoder
 from coachable.model import storage
 from coachable.model.provenance import Epoch, Origin
@@ -30,8 +33,15 @@ from coachable.settings import Settings
 from coachable.tables.load import TableSource, load_table
 from coachable.tables.options import Layout
 
-Reliability = float | Mapping[str, float]
-"""How often an expert's answer is right: for all concepts, or by name. Concepts that are not named get 1."""
+Reliability = float | Mapping[str, float] | str
+"""How often an expert is right: one share, a share by concept (others get 1), or the name of one of `Model.raters`."""
+
+
+class _Unstated(float):
+    """The default reliability of `predict`, which is 1 unless the model has learnt its raters."""
+
+
+_UNSTATED = _Unstated(1.0)
 
 
 @dataclass(frozen=True, repr=False, eq=False, slots=True)
@@ -62,19 +72,40 @@ class Model:
     def policies(self) -> list[str]:
         return policies.available(self.network, self.fitted)
 
+    @property
+    def raters(self) -> dict[str, float]:
+        """How often each person whom `update` has learnt is right, the most reliable first."""
+        error = float(self.belief(None).error.mean())
+        scales = sorted(self.fitted.choices.raters.error_scales.items(), key=itemgetter(1))
+        return {name: max(1 - scale * error, 0.0) for name, scale in scales}
+
     def __repr__(self) -> str:
         return f"<{self.name}: {len(self.schema.concepts)} concepts → {self.schema.target.name!r}>"
 
     def open(self, input: Input, *, reliability: Reliability | None = None, evidence: bool = True) -> Case:
-        """Start a dialogue about one image, text, array, or mapping of measurements.
+        """Start a dialogue about one case.
 
         Args:
-            reliability: How often the expert is right, as one share or by concept. By default 1, or what the
-                stopping rule was calibrated for. Another value turns that rule off.
+            input: An image (a path, bytes or a PIL image), a text, an array, or a mapping of measurements.
+            reliability: How often the expert is right, as one share or by concept, or the name of one of `raters`.
+                By default, what `update` has learnt, else what the stopping rule was calibrated for, else 1.
+                The stopping rule holds only for the reliability that it was calibrated for.
             evidence: False applies answers exactly as the papers do.
+
+        Returns:
+            The case before any answer.
+
+        Raises:
+            InputError: If the input cannot be read, or the reliability is no share and names no rater.
+
+        Example:
+            >>> case = model.open(frame.iloc[0])
+            >>> question = case.next_question()
+            >>> case.answer("colour", "red").concepts["colour"].answered
+            True
         """
         features = self.encoder.features(one_input(input, self.layout), cache=False)
-        return Case(self.procedure(reliability, evidence).begin(features[0]))
+        return Case(self.procedure(reliability, evidence).begin(features[0], self._error_scale(reliability)))
 
     @torch.no_grad()
     def predict(
@@ -83,29 +114,54 @@ class Model:
         *,
         images: str | PathLike[str] | None = None,
         answers: TableSource | None = None,
-        reliability: Reliability = 1.0,
+        reliability: Reliability = _UNSTATED,
         evidence: bool = True,
         skip_unreadable: bool = False,
     ) -> list[Prediction]:
-        """Predictions for a table, a file, a folder of files, a list of texts, an array, or the cases of a split.
+        """Predict the target and the concepts of many cases.
 
-        `answers` is a table of what experts have said. A case that it rates twice is predicted twice.
+        Args:
+            source: A table, a file, a folder of files, a list of texts, an array, or the cases of a split.
+            images: The folder of the image files that a table names.
+            answers: A table of what experts have said. A case that it rates twice is predicted twice.
+            reliability: As in `open`. By default, what `update` has learnt of each row's rater, else 1.
+            evidence: False applies answers exactly as the papers do.
+            skip_unreadable: Leave out the cases whose image is absent or damaged, and list them.
+
+        Returns:
+            A prediction per case, in the order of the source.
+
+        Raises:
+            InputError: If the cases or the answers cannot be read, or do not fit the model.
+
+        Example:
+            >>> first, second = model.predict(frame.head(2))
+            >>> first.label in model.schema.target.values
+            True
         """
         ids, inputs = many_inputs(source, self.layout, images, skip_unreadable)
-        rows, said = np.arange(len(ids)), None
-        if answers is not None:
-            rows, said = self.ratings(answers).for_every_case(ids)
-        belief = self.belief(reliability, evidence)
+        stated = None if isinstance(reliability, _Unstated) else reliability
+        rows, ratings = self.ratings(answers).for_every_case(ids) if answers is not None else (np.arange(len(ids)), None)
+        belief = self.belief(stated, evidence)
         encoded = EncodedCases.unlabelled(ids, self.schema, self.encoder.features(inputs, cache=len(ids) > 1))
-        if said is not None:
-            encoded = replace(encoded.take(rows), answers=said)
+        if ratings:
+            scales = self.error_scales(stated, ratings.raters or [""] * len(rows))
+            encoded = replace(encoded.take(rows), answers=ratings.slots, error_scale=scales)
         found: list[Prediction] = []
         for state, given, _ in encoded.batches(belief):
             found += predictions(state.after_all(state.impact(given)))
         return [replace(prediction, id=ids[row]) for prediction, row in zip(found, rows, strict=True)]
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the model folder, whole or not at all. Another model is replaced only with `overwrite`."""
+        """Write the model folder, whole or not at all.
+
+        Args:
+            folder: A new or empty folder.
+            overwrite: Replace a model that is already there. Other files are never replaced.
+
+        Raises:
+            InputError: If the folder is in use or cannot be written.
+        """
         if self.is_replica:
             return
         manifest = storage.Manifest(
@@ -132,7 +188,12 @@ class Model:
     def default_policy(self, evidence: bool = True) -> str:
         return self.fitted.choices.default_policy if evidence else self.fitted.choices.plain_policy
 
-    def belief(self, reliability: Reliability = 1.0, evidence: bool = True) -> Belief:
+    def belief(self, reliability: Reliability | None = 1.0, evidence: bool = True) -> Belief:
+        """For None or a rater's name, that of the raters whom `update` has learnt, or else of a perfect expert."""
+        if reliability is None or isinstance(reliability, str):
+            if (expert := self.fitted.expert) is None:
+                return self.belief(1.0, evidence)
+            return self.fitted.belief_for(expert) if evidence else self.fitted.plain(expert.error)
         by_name = reliability if isinstance(reliability, Mapping) else dict.fromkeys(self.schema.names, reliability)
         error = torch.zeros(len(self.schema.concepts))
         for name, share in by_name.items():
@@ -141,15 +202,21 @@ class Model:
             error[self.schema.index(name)] = 1 - share
         return self.fitted.belief(error) if evidence else self.fitted.plain(error)
 
-    def procedure(self, reliability: Reliability | None = None, evidence: bool = True) -> Procedure:
-        """By default, for the experts whom the stopping rule was calibrated for, else for perfect ones."""
-        rule = self.fitted.choices.stopping
+    def error_scales(self, reliability: Reliability | None, raters: Sequence[str]) -> NDArray[np.float32] | None:
+        """These people's multiples of the errors that `belief` allows for. A stated reliability holds for all."""
         if reliability is None:
-            reliability = rule.guarantee.reliability if rule else 1.0
-        if rule and rule.caveat(self.schema, reliability, evidence):
+            return self.fitted.choices.raters.scales(raters)
+        return np.full(len(raters), self._error_scale(reliability), dtype=np.float32)
+
+    def procedure(self, reliability: Reliability | None = None, evidence: bool = True) -> Procedure:
+        """By default for the learnt raters, else for the experts of the stopping rule, else for perfect ones."""
+        rule = self.fitted.choices.stopping
+        if reliability is None and rule and not self.fitted.expert:
+            reliability = rule.guarantee.reliability
+        if rule and (reliability is None or isinstance(reliability, str) or rule.caveat(self.schema, reliability, evidence)):
             rule = None
         belief, certain = self.belief(reliability, evidence), self.belief(1.0, evidence)
-        policy = self._askable(self.default_policy(evidence))
+        policy = self._askable(rule.policy if rule else self.default_policy(evidence))
         return Procedure(policy, self._askable, belief, certain, rule)
 
     def split(self, name: str) -> Cases:
@@ -160,12 +227,23 @@ class Model:
             raise InputError(f"This model's {name} split was never in a file. Give a table of cases.")
         return self.origins[name].read(name, self.layout)
 
-    def ratings(self, answers: TableSource) -> Ratings:
-        return read_ratings(load_table(answers, self.layout.missing), self.schema, self.layout)
+    def ratings(self, answers: TableSource, rater: str | None = None) -> Ratings:
+        """By default, the raters are named in the column that `update` was given."""
+        table = load_table(answers, self.layout.missing)
+        return read_ratings(table, self.schema, self.layout, rater or self.fitted.choices.raters.column)
 
     def encode(self, cases: Cases) -> EncodedCases:
         """The cases encoded, with their labels as the answers."""
         return EncodedCases.of(cases, self.schema, self.encoder.features(cases.inputs))
+
+    def _error_scale(self, reliability: Reliability | None) -> float:
+        if not isinstance(reliability, str):
+            return 1.0
+        scales = self.fitted.choices.raters.error_scales
+        for name, scale in scales.items():
+            if folded(name) == folded(reliability):
+                return scale
+        raise unknown("rater", reliability, scales)
 
     def _askable(self, name: str) -> Policy:
         if isinstance(policy := self.policy(name), Oracle):

@@ -18,11 +18,11 @@ from coachable.asking.seeds import reseeded, uniform
 from coachable.posthoc.linear import Design, LeftOut, fit_probes
 from coachable.posthoc.mixture import fit_exponents, fit_mixture
 from coachable.posthoc.networks import fit_concept_head
-from coachable.posthoc.stacking import Stack, clearly_lower, cross_validated, losses
+from coachable.posthoc.stacking import Stack, clearly_lower, cross_validated, folds_of, losses
 
 _ENOUGH_RATED = 40
 """With fewer rated validation cases, the network's guesses at concepts cannot be judged, and go unused."""
-_MOST_NORMAL_SLOTS = 128
+MOST_NORMAL_SLOTS = 128
 _SUBSETS = 8
 _ERROR_RATES = (0.1, 0.3)
 """The weights for a fallible expert are fitted at these."""
@@ -31,10 +31,10 @@ _BAYES = torch.eye(ANSWER_TERMS)[0]
 
 
 @torch.no_grad()
-def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedCases) -> Joint | None:
-    """None where the papers' rule does clearly better on held-out cases, or no training case is rated."""
+def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedCases) -> tuple[Joint | None, bool]:
+    """The belief, unless no training case is rated; and whether the papers' rule clearly beats it when held out."""
     if len(train.rated()) < 2:
-        return None
+        return None, True
     assert fitted.linear
     outcomes, rated = Outcomes(fitted.network.schema), val.rated()
     joint, left_out = _counted(fitted, outcomes, design, train)
@@ -54,7 +54,7 @@ def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedC
         possible = outcomes.possible(Answers.of(cases.answers))
         joint = replace(joint, exponents=fit_exponents(outcomes, joint.mixture, terms, possible, _classes(cases)))
     opinions = _gathered(belief(), val, lambda posterior: posterior.start_terms)
-    start_weights, start = _fit_start(opinions, torch.tensor(val.target), design.is_fixed)
+    start_weights, start = _fit_start(opinions, val, design.is_fixed)
     joint = replace(joint, start_weights=start_weights)
     if fitted.network.schema.target.is_numeric or outcomes.is_numeric.any():
         joint = replace(joint, network_share=_network_share(belief(), rated, design.is_fixed))
@@ -81,9 +81,14 @@ def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedC
     if scores:
         joint = replace(joint, margins=_margins(scores, outcomes.schema.slots / len(left_out.cases)))
     truth = torch.tensor(val.target)
-    if clearly_lower(losses(papers, truth).mean(1), losses(ours, truth).mean(1)):
-        return None
-    return joint.to(fitted.network.device)
+    is_beaten = clearly_lower(losses(papers, truth).mean(1), losses(ours, truth).mean(1))
+    return joint.to(fitted.network.device), is_beaten
+
+
+def fit_expert_weights(belief: JointBelief, val: EncodedCases) -> Tensor:
+    """For real raters, from their answers about validation cases. A simulated fallible expert's are the prior."""
+    start = _gathered(belief, val, lambda posterior: posterior.start_outputs).unsqueeze(1)
+    return fit_stack(answer_stack([(belief, val)], start), belief.joint.answer_weights[1].cpu())[0]
 
 
 def _counted(fitted: Fitted, outcomes: Outcomes, design: Design, train: EncodedCases) -> tuple[Joint, LeftOut]:
@@ -124,16 +129,17 @@ def _joint(posterior: object) -> JointPosterior:
     return posterior
 
 
-def _fit_start(opinions: Tensor, target: Tensor, is_fixed: bool) -> tuple[Tensor, Tensor]:
+def _fit_start(opinions: Tensor, val: EncodedCases, is_fixed: bool) -> tuple[Tensor, Tensor]:
     """The weights of the opinions, [N, K, 4], and the held-out outputs that they give, [N, 1, K].
 
     Where validation cases say little, fixed features are left to the probe and learnt ones to the network.
     """
-    prior = torch.eye(4)[0 if is_fixed else 2]
+    prior, target, folds = torch.eye(4)[0 if is_fixed else 2], torch.tensor(val.target), folds_of(val.seeds)
     if not target.is_floating_point():
-        return cross_validated(Stack(torch.zeros_like(opinions[:, None, :, 0]), opinions.unsqueeze(1), target), prior)
+        terms = opinions.unsqueeze(1)
+        return cross_validated(Stack(torch.zeros_like(terms[..., 0]), terms, target, folds), prior)
     probe, network = opinions[:, None, :, 0], opinions[:, None, :, 2]
-    share, outputs = fit_stack(Stack(probe, (network - probe).unsqueeze(3), target), prior[2:3])
+    share, outputs = fit_stack(Stack(probe, (network - probe).unsqueeze(3), target, folds), prior[2:3])
     return torch.lerp(torch.eye(4)[0], torch.eye(4)[2], share.clamp(0, 1)), outputs
 
 
@@ -143,7 +149,8 @@ def fit_stack(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
         return cross_validated(stack, prior)
     errors = stack.outputs(prior) - stack.target.view(-1, 1, 1)
     scale = errors.square().mean(0, keepdim=True).sqrt().clamp_min(1e-3)
-    centred = Stack((stack.base - stack.target.view(-1, 1, 1)) / scale, stack.terms / scale.unsqueeze(3), 0 * stack.target)
+    base = (stack.base - stack.target.view(-1, 1, 1)) / scale
+    centred = replace(stack, base=base, terms=stack.terms / scale.unsqueeze(3), target=0 * stack.target)
     weights, outputs = cross_validated(centred, prior)
     return weights, outputs * scale + stack.target.view(-1, 1, 1)
 
@@ -172,7 +179,7 @@ def answer_stack(experts: Sequence[tuple[JointBelief, EncodedCases]], start: Ten
             parts.append(posterior.answer_terms(sums, start[done : done + len(state.seeds), 0].to(state.outputs)).cpu())
         by_expert.append(torch.cat(parts))
     terms = torch.cat(by_expert, 1)
-    return Stack(start.expand(-1, terms.shape[1], -1), terms, torch.tensor(experts[0][1].target))
+    return Stack(start.expand(-1, terms.shape[1], -1), terms, torch.tensor(cases.target), folds_of(cases.seeds))
 
 
 def _network_share(belief: JointBelief, rated: EncodedCases, is_fixed: bool) -> Tensor:
@@ -193,7 +200,7 @@ def _fit_gaussian(belief: JointBelief, left_out: LeftOut, val: EncodedCases, is_
     labels = Answers.of(np.concatenate([val.answers, left_out.cases.answers]))
     guesses = torch.cat([_gathered(belief, val, lambda posterior: posterior.slot_means), left_out.slots])
     numeric_first = (~belief.network.slots.numeric).cpu().int().argsort(stable=True)
-    slots = numeric_first[:_MOST_NORMAL_SLOTS].sort().values
+    slots = numeric_first[:MOST_NORMAL_SLOTS].sort().values
     errors, weights = (labels.values - guesses)[:, slots], weights * labels.known[:, slots]
 
     target_errors, variance = torch.zeros(len(errors), 1), 1.0

@@ -44,7 +44,8 @@ def fit_posthoc(
 
     val = val.sample(affordable_cases(network))
     if settings.evidence:
-        fitted = replace(fitted, joint=fit_joint(fitted, design, train, val))
+        joint, is_beaten = fit_joint(fitted, design, train, val)
+        fitted = fitted if is_beaten else replace(fitted, joint=joint)
     if not network.predicts_concepts:
         return fitted
     fitted = fitted.with_choices(orders=static_orders(fitted, val))

@@ -34,7 +34,7 @@ def static_orders(fitted: Fitted, val: EncodedCases) -> dict[str, tuple[int, ...
     gains = [as_gain(schema.target, m) for m in task_metric(schema.target, np.concatenate(decision_values), val.target)]
 
     # Both kinds of error are scaled so that 0 is perfect and 1 is no better than a constant.
-    scores = concept_scores(schema, fitted, val.predicted(network), val.answers)
+    scores = concept_scores(fitted, val.guesses(fitted.plain()), val.answers)
     errors = [s.rmse or 0.0 if s.balanced_accuracy is None else 2 * (1 - s.balanced_accuracy) for s in scores]
     merits = {"cva": np.array(errors), "cvi": np.array(gains), "influence": votes}
     return {name: tuple(np.argsort(-merit, kind="stable").tolist()) for name, merit in merits.items()}

@@ -1,97 +1,225 @@
-"""Learning a real expert's reliability from answers that they gave about training and validation cases."""
+"""Learning a real expert from a table of answers: `update`, and the same within one evaluation."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from torch import Tensor
 
 from coachable._utils.console import log
+from coachable._utils.spelling import folded
 from coachable.asking.answers import Answers
 from coachable.asking.belief import Belief
+from coachable.asking.belief.expert import Expert
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.asking.fitted import Fitted
+from coachable.asking.fitted import Fitted, Raters
+from coachable.asking.outcomes import Outcomes
 from coachable.data.cases import Cases
+from coachable.data.new_cases import many_inputs
 from coachable.data.ratings import Ratings
 from coachable.errors import InputError
 from coachable.model.model import Model
-from coachable.nn import ConceptNetwork
-from coachable.posthoc.belief import count_outcomes, weigh
+from coachable.posthoc import version1
+from coachable.posthoc.belief import MOST_NORMAL_SLOTS, fit_expert_weights, fit_joint
+from coachable.posthoc.linear import Design, fit_baseline
+from coachable.posthoc.pipeline import affordable_cases
+from coachable.posthoc.policies import best_policy
+from coachable.posthoc.raters import class_answers, dawid_skene, linear_errors
+from coachable.tables.load import TableSource
+from coachable.tables.table import Rows
 
-FEWEST_TO_REFIT = 200
-"""With fewer validation ratings, the weights that were fitted for simulated errors stay."""
-_PRIOR_ANSWERS = 10.0
-
-
-def error_rates(fitted: Fitted, said: NDArray[np.float32], true: NDArray[np.float32]) -> torch.Tensor:
-    """Per concept, how often an answer (or a tick) differs from the label, drawn towards the overall rate."""
-    outcomes = fitted.outcomes
-    given, actual = (outcomes.certain(Answers.of(slots).to(fitted.spread.device)) for slots in (said, true))
-    compared = outcomes.per_concept(outcomes.per_factor(given) * outcomes.per_factor(actual)).sum(0)
-    wrong = compared - outcomes.per_concept(outcomes.per_factor(given * actual)).sum(0)
-    return (wrong + _PRIOR_ANSWERS * wrong.sum() / compared.sum().clamp_min(1)) / (compared + _PRIOR_ANSWERS)
+_ENOUGH_RATINGS = 50
+"""Of training and of validation cases each, to learn what raters say of each class and how much that counts."""
 
 
-def weigh_expert(
-    network: ConceptNetwork, fitted: Fitted, error: torch.Tensor, train: EncodedCases, val: EncodedCases
-) -> Belief:
-    """Real errors are not independent flips: they depend on the class. So count what is said of each class.
+@dataclass(frozen=True)
+class Rated:
+    """Some cases, with their labels as the answers, and the ratings that are about them."""
 
-    The trials' answers are the expert's. The counts come from `train`, and every choice from `val`.
+    cases: EncodedCases
+    case_of: Rows  # [N] for each of those ratings
+    rows: Rows  # [N] its position among all ratings
+
+    def answered(self, ratings: Ratings, scales: np.ndarray | None = None) -> EncodedCases:
+        """A case per rating, with that rating as its answers."""
+        scale = None if scales is None else scales[self.rows]
+        return replace(self.cases.take(self.case_of), answers=ratings.slots[self.rows], error_scale=scale)
+
+
+def update(model: Model, answers: TableSource, *, rater: str | None = None) -> Model:
+    """Learn how real raters err, without training again. `predict`, `open` and the app then allow for it.
+
+    Args:
+        model: From `train` or `load`. It is not changed.
+        answers: A table with a row per rating. A row finds its case by its input, or else by its id. Ratings of
+            test and calibration cases are left out. Cases need no true concept labels.
+        rater: The column that names who answered. Each person then gets a reliability, in `Model.raters`.
+
+    Returns:
+        A model with the same network, and with what these answers show in place of any earlier update.
+
+    Raises:
+        InputError: If the table cannot be read, or none of its answers can be used.
+
+    Example:
+        >>> import coachable
+        >>> updated = coachable.update(model, frame.assign(who="first"), rater="who")
+        >>> updated.raters["first"] > 0.99
+        True
     """
-    simulated, outcomes = fitted.belief(error), fitted.outcomes
-    if not fitted.choices.answer_weights or len(val) < FEWEST_TO_REFIT:
-        return simulated
-    counts, held_out = (count_outcomes(network, fitted, encoded) for encoded in (train, val))
+    ratings = model.ratings(answers, rater)
+    if rater and not ratings.raters:
+        raise InputError(f"The table of answers has no column {rater!r} to name the raters.")
+    by_content = _by_content(model, answers, ratings)
+    parts = dict(_by_id(model, ratings) if by_content is None else by_content)
+    if not any(np.isfinite(ratings.slots[part.rows]).any() for part in parts.values()):
+        raise InputError(
+            "None of the answers can be used. They must be about training or validation cases, or about new cases "
+            "whose inputs the table holds. Test and calibration cases stay held out."
+        )
+    if left_out := len(ratings.ids) - sum(len(part.rows) for part in parts.values()):
+        log.info("Left out %s ratings of test, calibration or unknown cases.", f"{left_out:,}")
+    fitted = model.fitted if model.fitted.joint else _with_joint(model)
+    expert, raters = _learnt(fitted, ratings, parts)
+    fitted = replace(fitted, expert=expert).with_choices(raters=Raters(column=rater, error_scales=raters))
+    if "val" in parts and len(parts["val"].rows) >= _ENOUGH_RATINGS and model.network.predicts_concepts:
+        val = parts["val"].answered(ratings, fitted.choices.raters.scales(ratings.raters))
+        policy = best_policy(fitted, fitted.belief_for(expert), val.sample(affordable_cases(model.network)))
+        fitted = fitted.with_choices(default_policy=policy)
+    if fitted.choices.stopping:
+        log.warning("The stopping rule was calibrated for other experts. It now holds only with their --reliability.")
+    return replace(model, fitted=fitted)
 
-    def smoothed(prior: torch.Tensor, strength: float) -> torch.Tensor:
-        weights = counts + strength * prior
-        return weights / outcomes.per_factor(weights)[:, outcomes.factor_of]
 
-    # A tick that this expert never gives says nothing of any class.
-    ever_given = outcomes.per_factor(counts).sum(0)[outcomes.factor_of] > 0
-    prior = torch.where(ever_given, simulated.likelihood, 1 / outcomes.sizes[outcomes.factor_of])
-    tables = [smoothed(prior, strength) for strength in (1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)]
-    likelihood = max(tables, key=lambda table: float((held_out * table.clamp_min(1e-9).log()).sum()))
-    plain = replace(simulated, likelihood=likelihood, change=torch.ones_like(error), evidence=None, scepticism=None)
-    return weigh(network, plain, val.sample(2000))
+def _with_joint(model: Model) -> Fitted:
+    """For a model that applies answers as the papers do, or as a folder of version 1 did."""
+    train, val = (model.encode(model.split(name)) for name in ("train", "val"))
+    design, fitted = Design.of(model.encoder, model.network, train), model.fitted
+    if fitted.choices.stopping:
+        log.warning("The stopping rule is left out, since answers now count differently. Train again to set one.")
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(model.settings.seed)
+        fitted = replace(fitted, linear=fit_baseline(design, train, val, model.schema.outputs).to(model.network.device))
+        joint, _ = fit_joint(fitted, design, train, val.sample(affordable_cases(model.network)))
+    if joint is None:
+        raise InputError("No training case of this model is rated, so answers cannot be tied to its target.")
+    return replace(fitted, joint=joint).with_choices(stopping=None, answer_weights=())
 
 
-def rated(model: Model, cases: Cases, ratings: Ratings) -> tuple[EncodedCases, EncodedCases, int]:
+def _splits(model: Model, names: tuple[str, ...]) -> Iterator[tuple[str, Cases]]:
+    for name in names:
+        try:
+            if name != "calibration" or model.fitted.choices.stopping:
+                yield name, model.split(name)
+        except InputError as problem:
+            log.warning("Going on without the %s split. %s", name, str(problem).partition(" Give")[0])
+
+
+def _rated(model: Model, cases: Cases, case_rows: Rows, rows: Rows) -> Rated:
+    distinct, case_of = np.unique(case_rows, return_inverse=True)
+    return Rated(model.encode(cases.take(distinct)), case_of, rows)
+
+
+def _by_id(model: Model, ratings: Ratings, without: frozenset[str] = frozenset()) -> Iterator[tuple[str, Rated]]:
+    for name, cases in _splits(model, ("train", "val")):
+        cases = cases.take(np.flatnonzero([case_id not in without for case_id in cases.ids]))
+        if len((joined := ratings.join(cases.ids))[0]):
+            yield name, _rated(model, cases, *joined)
+
+
+def _by_content(model: Model, answers: TableSource, ratings: Ratings) -> list[tuple[str, Rated]] | None:
+    """None where the table does not hold the inputs."""
+    try:
+        inputs = many_inputs(answers, model.layout, None)[1]
+    except InputError:
+        return None
+    digests, parts = inputs.digests(), []
+    is_new = np.ones(len(digests), dtype=bool)
+    for name, cases in _splits(model, ("test", "calibration", "val", "train")):
+        position = {digest: row for row, digest in enumerate(cases.inputs.digests().tolist())}
+        found = np.array([position.get(digest, -1) for digest in digests.tolist()])
+        rows, is_new = np.flatnonzero(is_new & (found >= 0)), is_new & (found < 0)
+        if name in ("train", "val") and len(rows):
+            parts.append((name, _rated(model, cases, found[rows], rows)))
+    if len(rows := np.flatnonzero(is_new)):
+        _, first, case_of = np.unique(digests[rows], return_index=True, return_inverse=True)
+        features = model.encoder.features(inputs.take(rows[first]))
+        cases_ = EncodedCases.unlabelled([ratings.ids[row] for row in rows[first]], model.schema, features)
+        parts.append(("new", Rated(cases_, case_of, rows)))
+    return parts
+
+
+@torch.no_grad()
+def _learnt(fitted: Fitted, ratings: Ratings, parts: dict[str, Rated]) -> tuple[Expert, dict[str, float]]:
+    """The group of raters, and each person's multiple of its errors."""
+    assert fitted.joint
+    schema, device, gaussian = fitted.network.schema, fitted.network.device, fitted.joint.gaussian
+    outcomes, rows = Outcomes(schema), np.concatenate([part.rows for part in parts.values()])
+    offsets = np.cumsum([0, *(len(part.cases) for part in parts.values())])
+    case_of = torch.tensor(np.concatenate([p.case_of + start for p, start in zip(parts.values(), offsets, strict=False)]))
+    names = [ratings.raters[row] if ratings.raters else "" for row in rows]
+    spelling = {folded(name): name for name in reversed(names)}
+    keys, rater_of = np.unique([folded(name) for name in names], return_inverse=True)
+
+    said = Answers.of(ratings.slots[rows])
+    prior, truth, uncertainty = map(torch.cat, zip(*(_truth(fitted, p.cases) for p in parts.values()), strict=True))
+    errors = dawid_skene(outcomes, prior, outcomes.certain(said), case_of, torch.tensor(rater_of))
+    at_random = Expert.simulated(outcomes, errors.rate, truth.mean(0), torch.ones(schema.slots))
+    offset, gain, noise, correlation = linear_errors(said, truth[case_of], uncertainty[case_of], at_random.gain)
+    slots = gaussian.slots.cpu() if gaussian else None
+    correlation_ = None if slots is None else correlation[slots][:, slots]
+    expert = Expert(errors.rate, errors.confusion, offset, gain, noise, correlation_).to(device)
+    raters = {spelling[key]: scale for key, scale in zip(keys.tolist(), errors.scales.tolist(), strict=True) if key}
+    log.info("Estimated from %s ratings: %.1f%% of answers are right.", f"{len(rows):,}", 100 - 100 * errors.rate.mean())
+
+    if all(name in parts and len(parts[name].rows) >= _ENOUGH_RATINGS for name in ("train", "val")):
+        if not schema.target.is_numeric:
+            train = parts["train"].answered(ratings)
+            classes = torch.tensor(train.target)
+            by_class = class_answers(outcomes, Answers.of(train.answers), classes, schema.outputs, MOST_NORMAL_SLOTS)
+            expert = replace(expert, by_class=by_class.to(device))
+        val = parts["val"].answered(ratings, Raters(error_scales=raters).scales(ratings.raters))
+        val = val.sample(2 * affordable_cases(fitted.network))
+        expert = replace(expert, weights=fit_expert_weights(fitted.belief_for(expert), val).to(device))
+    return expert, raters
+
+
+def _truth(fitted: Fitted, cases: EncodedCases) -> tuple[Tensor, Tensor, Tensor]:
+    """The outcomes' probabilities, and the slots' means and variances: from the labels, or else from the input."""
+    parts, outcomes, numeric = [], fitted.outcomes, fitted.network.slots.numeric
+    for state, labels, _ in cases.batches(fitted.belief()):
+        slots, chances = state.guesses
+        variances = torch.where(numeric, fitted.residual_std.square(), slots * (1 - slots)) * (1 - labels.known)
+        chances = outcomes.normalised(chances.clamp_min(1e-3) * outcomes.possible(labels))
+        parts.append((chances.cpu(), slots.lerp(labels.values, labels.known).cpu(), variances.cpu()))
+    chances, means, variances = map(torch.cat, zip(*parts, strict=True))
+    return chances, means, variances
+
+
+def replayed(model: Model, cases: Cases, ratings: Ratings) -> tuple[EncodedCases, EncodedCases, int]:
     """A case per rating, with its labels and with that rating as answers; and how many cases have no rating."""
-    rows, of_ratings = ratings.join(cases.ids)
+    case_rows, rows = ratings.join(cases.ids)
     if not len(rows):
         raise InputError(
             f"No row of the answers belongs to any of these cases. Its first id is {ratings.ids[0]!r}, "
             f"and the first case is {cases.ids[0]!r}."
         )
-    if left_out := len(cases) - len(np.unique(rows)):
+    rated = _rated(model, cases, case_rows, rows)
+    if left_out := len(cases) - len(rated.cases):
         log.warning("Left out %s of %s cases that have no row of answers.", f"{left_out:,}", f"{len(cases):,}")
-    labelled = model.encode(cases.take(rows))
-    return labelled, replace(labelled, answers=ratings.slots[of_ratings]), left_out
+    return rated.cases.take(rated.case_of), rated.answered(ratings), left_out
 
 
 def estimated_belief(model: Model, ratings: Ratings, evaluated: Cases, evidence: bool) -> Belief:
     """From the ratings of training and validation cases. Those of the cases under evaluation take no part."""
-    taken, labels, encoded_splits = set(evaluated.ids), [], []
-    for split in ("train", "val"):
-        try:
-            cases = model.split(split)
-        except InputError as problem:
-            log.warning("Taking the answers as reliable; see --reliability. %s", str(problem).partition(". Give")[0])
-            return model.belief(1.0, evidence)
-        cases = cases.take(np.flatnonzero([case_id not in taken for case_id in cases.ids]))
-        rows, of_ratings = ratings.join(cases.ids)
-        encoded = model.encode(cases.take(rows))
-        labels.append((ratings.slots[of_ratings], encoded.answers))
-        encoded_splits.append(replace(encoded, answers=ratings.slots[of_ratings]))
-    if not any(map(len, encoded_splits)):
+    fitted, parts = model.fitted, dict(_by_id(model, ratings, frozenset(evaluated.ids)))
+    if not parts:
         log.warning("Taking the answers as reliable: none is about a training or validation case. See --reliability.")
         return model.belief(1.0, evidence)
-    error = error_rates(model.fitted, *(np.concatenate(column) for column in zip(*labels, strict=True)))
-    log.info(
-        "Estimated from %s ratings: %.1f%% of answers agree with the labels.",
-        f"{sum(map(len, encoded_splits)):,}",
-        100 * (1 - error.mean()),
-    )
-    return weigh_expert(model.network, model.fitted, error, *encoded_splits) if evidence else model.fitted.plain(error)
+    if fitted.joint:
+        expert, _ = _learnt(fitted, replace(ratings, raters=None), parts)
+        return fitted.belief_for(expert) if evidence else fitted.plain(expert.error)
+    labelled = np.concatenate([part.cases.answers[part.case_of] for part in parts.values()])
+    answered = {name: part.answered(ratings) for name, part in parts.items()}
+    return version1.estimated_belief(fitted, labelled, answered, evidence)

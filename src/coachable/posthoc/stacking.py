@@ -4,8 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from coachable.asking.seeds import Seeds
 
 _PRIOR_CASES = (1000.0, 30.0, 3.0, 0.3)
 """How firmly weights may be held to their prior values. Cross-validation picks one."""
@@ -19,9 +22,10 @@ class Stack:
     base: Tensor  # [N, A, K]
     terms: Tensor  # [N, A, K, J]
     target: Tensor  # [N] classes, or numbers on a scale where errors have a variance of about 1
+    folds: Tensor  # [N] from `folds_of`
 
     def __getitem__(self, rows: Tensor) -> Self:
-        return type(self)(self.base[rows], self.terms[rows], self.target[rows])
+        return type(self)(self.base[rows], self.terms[rows], self.target[rows], self.folds[rows])
 
     def outputs(self, weights: Tensor) -> Tensor:
         return self.base + self.terms @ weights
@@ -63,12 +67,16 @@ class Stack:
         return errors.flatten() @ self.terms.flatten(0, 2) / sets, weighted.T @ weighted / sets
 
 
+def folds_of(seeds: Seeds) -> Tensor:
+    """Rows with one seed are one case, and share a fold."""
+    return torch.tensor(np.unique(seeds, return_inverse=True)[1] % _FOLDS)
+
+
 def cross_validated(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
     """The weights, and each case's outputs under weights that were fitted without it, [N, A, K]."""
-    cases = len(stack.target)
-    if cases < 2 * _FOLDS:
+    folds = stack.folds
+    if folds.bincount(minlength=_FOLDS).min() < 2:
         return prior, stack.outputs(prior)
-    folds = torch.arange(cases) % _FOLDS
     parts = [(stack[folds != fold], stack[folds == fold]) for fold in range(_FOLDS)]
     starts, best = [prior] * _FOLDS, (math.inf, _PRIOR_CASES[0], stack.base)
     for strength in _PRIOR_CASES:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from coachable.asking.dialogue import Dialogue
-from coachable.asking.policies.information import Information
 from coachable.asking.state import State
 from coachable.model.model import Model
 
@@ -31,8 +30,6 @@ class Advice:
 class Adviser:
     def __init__(self, model: Model) -> None:
         self._target = model.schema.target
-        if self._target.is_numeric:
-            self._information = Information(model.schema, model.fitted.outcomes)
 
     def certainty(self, state: State) -> Tensor:
         """The lower, the more a case needs a person, [B]."""
@@ -68,5 +65,5 @@ class Adviser:
     @torch.no_grad()
     def _leeway(self, state: State) -> Tensor:
         """The deviation that the answers still to come would give a standardised number, [B]."""
-        variances = self._information(state) * self._information.costs.to(state.hidden)
+        variances = state.posterior.information(state.sums)
         return variances.masked_fill(state.asked, 0).sum(1).sqrt()

@@ -9,6 +9,7 @@ from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable.data.new_cases import many_inputs
 from coachable.data.read import as_trained
+from coachable.errors import InputError
 from coachable.inputs.kinds import kind_of
 from coachable.review.store import journal
 from coachable.review.store.database import Store
@@ -40,8 +41,18 @@ def answer_rows(store: Store) -> Iterator[Sequence[object]]:
     for concept in (*schema.concepts, schema.target):
         header += concept.slot_names if _needs_tick_columns(concept) else [concept.name]
     yield header
-    for _, _, cells in _reviews(store):
+    for _, _, cells, _ in _reviews(store):
         yield [cells.get(_key(name)) for name in header]
+
+
+def answers_by_reviewer(store: Store) -> tuple[dict[str, list[object]], str]:
+    """The same as columns, with one more that names the reviewer; and that column's name."""
+    header, *rows = answer_rows(store)
+    if not rows:
+        raise InputError(f"{store.folder} holds no answers.")
+    name = next(name for name in ("reviewer", "reviewed by") if name not in map(folded, map(str, header)))
+    columns = {str(title): list(cells) for title, cells in zip(header, zip(*rows, strict=True), strict=True)}
+    return columns | {name: [reviewer for _, _, _, reviewer in _reviews(store)]}, name
 
 
 def training_rows(store: Store, path: Path) -> Iterator[Sequence[object]]:
@@ -57,7 +68,7 @@ def training_rows(store: Store, path: Path) -> Iterator[Sequence[object]]:
     known, repeats = set(map(identity, ids, inputs.stored())), 0
     yield list(table.columns)
     yield from zip(*(_plain_column(table, name, schema, layout) for name in table.columns), strict=True)
-    for case_id, input, cells in _reviews(store):
+    for case_id, input, cells, _ in _reviews(store):
         if target in cells and identity(case_id, input) in known:
             repeats += 1
         elif target in cells:
@@ -82,11 +93,11 @@ def log_rows(store: Store) -> Iterator[Sequence[object]]:
         yield [case_id, reviewer, time, model, action.kind, action.name, _cell(action.value), *flags]
 
 
-def _reviews(store: Store) -> Iterator[tuple[str, str, dict[str, object]]]:
-    """Each review's id, input and cells by column. A concept is there as one cell and as `name::value` ticks."""
+def _reviews(store: Store) -> Iterator[tuple[str, str, dict[str, object], str]]:
+    """Each review's id, input, cells by column and reviewer. A concept is one cell, and also `name::value` ticks."""
     schema, layout = store.described()
     named, concepts = _id_column(schema, layout), {c.name: c for c in (*schema.concepts, schema.target)}
-    for (_, _, case_id, input), rows in groupby(store.stream(_ACTIONS), lambda row: row[:4]):
+    for (_, reviewer, case_id, input), rows in groupby(store.stream(_ACTIONS), lambda row: row[:4]):
         said = {action.name: action.value for action in journal.standing(Action.from_row(row[6:]) for row in rows)}
         input_cells = kind_of(layout).stored_cells(input, layout, store.folder)
         cells: dict[str, object] = dict(zip(layout.input, input_cells, strict=True))
@@ -96,7 +107,7 @@ def _reviews(store: Store) -> Iterator[tuple[str, str, dict[str, object]]]:
                 cells |= {name: _cell(value)} | {f"{name}::{v}": int(v in ticked) for v in concepts[name].values}
         if said:
             cells |= {named: case_id} if named else {}
-            yield case_id, input, {_key(name): cell for name, cell in cells.items()}
+            yield case_id, input, {_key(name): cell for name, cell in cells.items()}, reviewer
 
 
 def _key(column: str) -> str:

@@ -102,7 +102,7 @@ class Ranker:
         inputs = kind_of(model.layout).restored([entry.input for entry in entries], model.layout, self.store.folder)
         features = np.array(model.encoder.features(inputs, cache=count > 1), dtype="<f4")
         encoded = EncodedCases.unlabelled([entry.id for entry in entries], model.schema, features)
-        state, _, _ = encoded.opened(model.network, model.belief())
+        state, _, _ = encoded.opened(model.belief())
         ranks = zip(self.adviser.certainty(state).tolist(), labels(state), entries, strict=True)
         with self.store.transaction() as database:
             database.executemany(

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from coachable.asking.answers import Answers
+from coachable.asking.belief import Guesses
 from coachable.asking.fitted import Fitted
 from coachable.schema import Kind, Schema
 from coachable.scoring.metrics import auc, balanced_accuracy
@@ -30,11 +30,9 @@ class ConceptScore:
     """In standard deviations of the training labels."""
 
 
-def concept_scores(
-    schema: Schema, fitted: Fitted, predicted: NDArray[np.float32], labels: NDArray[np.float32]
-) -> list[ConceptScore]:
-    outcomes, device = fitted.outcomes, fitted.residual_std.device
-    chances = outcomes.probabilities(torch.tensor(predicted, device=device), fitted.residual_std).cpu().numpy()
+def concept_scores(fitted: Fitted, guesses: Guesses, labels: NDArray[np.float32]) -> list[ConceptScore]:
+    schema, outcomes, device = fitted.network.schema, fitted.outcomes, fitted.network.device
+    predicted, chances = guesses.slots.numpy(), guesses.outcomes.numpy()
     true = outcomes.certain(Answers.of(labels).to(device)).cpu().numpy()
     frequent = fitted.counts.sum(0, keepdim=True).cpu().numpy()
     aucs, balanced = auc(predicted, labels), balanced_accuracy(predicted, labels)

@@ -44,10 +44,7 @@ class Expert(Tensors):
     def simulated(cls, outcomes: Outcomes, error: Tensor, mean: Tensor, variance: Tensor) -> Self:
         """One who names any other outcome at these rates, [G]. The slots have this mean and variance, [S]."""
         rate, sizes = error[outcomes.concept_of], outcomes.sizes
-        other = (rate / (sizes - 1)).view(-1, 1, 1)
-        right = torch.eye(outcomes.widest, device=error.device)
-        confusion = other + right * (1 - rate.view(-1, 1, 1) - other)
         # A wrong number is drawn from all cases, so it is no further off than a guess.
         chance = torch.where(outcomes.is_continuous, rate, rate * sizes / (sizes - 1))[outcomes.factor_of_slot]
         gain = (1 - chance).clamp_min(1e-3)
-        return cls(error, confusion, (1 - gain) * mean, gain, (1 - gain.square()) * variance)
+        return cls(error, outcomes.confusion(error), (1 - gain) * mean, gain, (1 - gain.square()) * variance)

@@ -22,7 +22,7 @@ from coachable.asking.outcomes import Outcomes
 
 COVERAGE = 0.9
 """Of a numeric target's interval."""
-NOISY = 0.1
+_NOISY = 0.1
 """The weights for a fallible expert hold from this error rate on."""
 ANSWER_TERMS = 9
 _LIKELIEST_CLASSES = 16
@@ -177,9 +177,7 @@ class JointPosterior(Posterior):
 
         # Each slot's mean given its own answer alone, which the two heads read.
         gain, noise = self._gain_and_noise
-        offset = self.expert.offset * (1 - gain) / (1 - self.expert.gain).clamp_min(1e-6)
-        offset = torch.where(self.expert.gain < 1, offset, self.expert.offset)
-        surprise = (answers.values - offset) / gain - self.slot_means
+        surprise = (answers.values - self.error_scale * self.expert.offset) / gain - self.slot_means
         updated = outcomes.padded(first.outcomes) * heard
         by_outcome = outcomes.slot_means(outcomes.unpadded(updated / updated.sum(2, keepdim=True))) - first.slots
         by_amount = surprise * self._slot_variance / (self._slot_variance + noise)
@@ -248,15 +246,14 @@ class JointPosterior(Posterior):
             terms += [sums["counted"], by_class.log_likelihood(weights, said)]
         return torch.stack(torch.broadcast_tensors(*terms, *[nothing] * (ANSWER_TERMS - len(terms))), 3)
 
-    def fallibility(self, sums: Sums) -> Tensor:
-        """0 where the answers so far are taken as certain, and 1 from an error rate of `NOISY`, [..., 1]."""
-        _, errors, answers = sums["progress"].split(1, -1)
-        return (errors / answers.clamp_min(1e-6) / NOISY).clamp(max=1)
-
     def outputs(self, sums: Sums) -> Tensor:
         """[B, A, K]"""
         perfect, fallible = self.joint.answer_weights
-        weights = perfect.lerp(fallible if self.expert.weights is None else self.expert.weights, self.fallibility(sums))
+        _, errors, answers = sums["progress"].split(1, -1)
+        if self.expert.weights is None:
+            weights = perfect.lerp(fallible, (errors / answers.clamp_min(1e-6) / _NOISY).clamp(max=1))
+        else:
+            weights = torch.where(errors > 1e-6, self.expert.weights, perfect)
         added = (self.answer_terms(sums, self.start_outputs) * weights.unsqueeze(2)).sum(3)
         return self.start_outputs.unsqueeze(1) + added
 
