@@ -8,13 +8,16 @@ import pandas as pd
 import pytest
 import torch
 import transformers
+from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import coachable
 from coachable import InputError
+from coachable._utils.files import sha256
 from coachable.inputs.kinds import Texts
 from coachable.nn import transformer
+from coachable.training.checkpoints import Checkpoint
 from tests.builders import QUICK, write_pictures
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -147,3 +150,80 @@ def test_a_masked_autoencoder_sees_the_whole_image(tmp_path):
     transformers.ViTMAEModel(config).save_pretrained(tmp_path)
     first, second = transformer.pooled(built(tmp_path, images=True), torch.randn(1, 3, 16, 16).repeat(2, 1, 1, 1), 2)
     torch.testing.assert_close(first, second)
+
+
+VISION = {"image_size": 16, "patch_size": 4, **SMALL}
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        transformers.Dinov2Config(use_swiglu_ffn=True, **VISION),
+        transformers.ViTConfig(intermediate_size=16, **VISION),
+    ],
+    ids=["dinov2", "vit"],
+)
+def test_a_stored_backbone_opens_whichever_version_named_its_weights(tmp_path, config):
+    source, folder = tmp_path / "source", tmp_path / "model"
+    transformers.AutoModel.from_config(config).save_pretrained(source)
+    (source / "preprocessor_config.json").write_text('{"size": 16, "image_processor_type": "ViTImageProcessor"}')
+    data = coachable.read_table(write_pictures(tmp_path, rows=24), input="image", target="label")
+    model = coachable.train(data, coachable.Settings(**QUICK, model="blackbox", backbone=str(source)))
+    model.save(folder)
+    expected = model.encoder.features(data.test.inputs, cache=False)
+
+    def features_with(weights):
+        save_file({name: tensor.clone() for name, tensor in weights.items()}, folder / "backbone.safetensors")
+        document = json.loads((folder / "model.json").read_text())
+        document["sha256"]["backbone"] = sha256(folder / "backbone.safetensors")
+        document["architecture"]["options"]["torch_dtype"] = "float16"  # It must not round the weights.
+        (folder / "model.json").write_text(json.dumps(document))
+        return coachable.load(folder).encoder.features(data.test.inputs, cache=False)
+
+    # A checkpoint on the hub has the names that modules had in transformers 4.
+    original = {name: tensor.clone() for name, tensor in load_file(source / "model.safetensors").items()}
+    assert "encoder.layer.0.attention.attention.query.weight" in original
+    assert load_file(folder / "backbone.safetensors").keys() == original.keys()
+    for weights in (original, model.encoder.backbone.module.state_dict()):
+        np.testing.assert_array_equal(features_with(weights), expected)
+    with pytest.raises(InputError, match="they lack|do not fit"):
+        features_with({name: tensor for name, tensor in original.items() if "layer.1." not in name})
+
+
+@pytest.mark.parametrize(
+    ("config", "images"),
+    [
+        (transformers.CLIPConfig(text_config=SMALL | {"intermediate_size": 8}, vision_config=VISION), True),
+        (transformers.T5Config(vocab_size=9, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2), False),
+    ],
+    ids=["clip", "t5"],
+)
+def test_a_part_of_a_larger_model_is_converted_without_the_rest(tmp_path, config, images):
+    transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
+    tower = built(tmp_path, images)
+    stored = transformer.original_weights(tower)
+    converted = transformer.current_weights("tiny", transformer.model_config(str(tmp_path)), images, stored)
+    torch.testing.assert_close(dict(converted), dict(tower.state_dict()), rtol=0, atol=0)
+
+
+def test_a_checkpoint_with_the_names_of_transformers_4_is_resumed(tmp_path, monkeypatch):
+    def interrupted(checkpoint, progress, write=Checkpoint.write):
+        write(checkpoint, progress)
+        raise KeyboardInterrupt
+
+    transformers.Dinov2Model(transformers.Dinov2Config(**VISION)).save_pretrained(source := tmp_path / "source")
+    (source / "preprocessor_config.json").write_text('{"size": 16, "image_processor_type": "ViTImageProcessor"}')
+    data = coachable.read_table(write_pictures(tmp_path, rows=24), input="image", target="label")
+    settings = coachable.Settings(**QUICK, model="blackbox", backbone=str(source), finetune=True, checkpoint_seconds=0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Checkpoint, "write", interrupted)
+        coachable.train(data, settings, checkpoint=tmp_path / "run")
+    with safe_open(tmp_path / "run", "pt") as file:
+        metadata = file.metadata()
+    tensors = load_file(tmp_path / "run")
+    older = {name.replace("q_proj", "attention.query"): tensor.clone() for name, tensor in tensors.items()}
+    assert any("attention.attention.query.weight.exp_avg" in name for name in older)
+    save_file(older, tmp_path / "older", metadata)
+
+    resumed, unbroken = coachable.train(data, settings, checkpoint=tmp_path / "older"), coachable.train(data, settings)
+    assert resumed.history == unbroken.history

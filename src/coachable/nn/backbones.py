@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ from pydantic import JsonValue
 from torch import Tensor, nn
 
 from coachable.errors import InputError, suggestion
-from coachable.nn.transformer import build_transformer, pooled
+from coachable.nn.transformer import Weights, build_transformer, current_weights, original_weights, pooled
 from coachable.schema import Record
 
 
@@ -20,7 +21,7 @@ class Architecture(Record):
     family: Literal["timm", "transformers", "small-cnn", "mlp", "none", "custom"]
     name: str
     shape: tuple[int, ...]
-    """Of one input."""
+    """The shape of one input."""
     options: dict[str, JsonValue] = {}
     stages: int = 1
     """How many of a pretrained model's last stages are pooled into the features."""
@@ -39,12 +40,13 @@ def small_cnn(shape: Sequence[int]) -> nn.Module:
 
 
 def mlp(shape: Sequence[int]) -> nn.Module:
+    """Two layers of 128 units on the flattened input."""
     inputs = int(torch.Size(shape).numel())
     return nn.Sequential(nn.Flatten(), nn.Linear(inputs, 128), nn.LeakyReLU(), nn.Linear(128, 128), nn.LeakyReLU())
 
 
 def timm_config(name: str) -> dict[str, JsonValue]:
-    """A timm model's own account of its inputs. Nothing is downloaded."""
+    """The size and normalisation of a timm model's inputs. Nothing is downloaded."""
     import timm
 
     try:
@@ -58,10 +60,23 @@ def timm_config(name: str) -> dict[str, JsonValue]:
 
 
 def build(architecture: Architecture, pretrained: bool) -> nn.Module:
-    if architecture.family == "small-cnn":
-        return small_cnn(architecture.shape)
-    if architecture.family == "mlp":
-        return mlp(architecture.shape)
+    """Build a backbone's module.
+
+    Args:
+        architecture: What to build.
+        pretrained: Whether to fetch a timm or transformers model's weights. Otherwise they are random.
+
+    Returns:
+        The module, for `Backbone` to wrap.
+
+    Raises:
+        InputError: The model cannot be fetched or built, or is the user's own.
+    """
+    if architecture.family in ("small-cnn", "mlp"):
+        try:
+            return (mlp if architecture.family == "mlp" else small_cnn)(architecture.shape)
+        except (ValueError, RuntimeError) as error:
+            raise InputError(f"{architecture.family!r} cannot take inputs of shape {architecture.shape}.") from error
     if architecture.family == "none":
         return nn.Flatten()
     if architecture.family == "custom":
@@ -77,6 +92,8 @@ def build(architecture: Architecture, pretrained: bool) -> nn.Module:
     try:
         return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
     except Exception as error:  # The hub's clients raise errors of many unrelated types.
+        if not pretrained:
+            raise InputError(f"timm {timm.__version__} cannot build the backbone {name!r}: {error}") from error
         raise InputError(
             f"The backbone {name!r} could not be fetched: {error}\n"
             "Check the connection, or train from scratch with --backbone small-cnn."
@@ -108,6 +125,26 @@ class Backbone(nn.Module):
         module: Any = self.module
         last, maps = module.forward_intermediates(inputs, indices=self.architecture.stages, output_fmt="NCHW")
         return torch.cat([*(stage.mean((2, 3)) for stage in maps[:-1]), module.forward_head(last, pre_logits=True)], 1)
+
+    def stored_weights(self) -> Weights:
+        """The weights to save. A transformer's get their original names, provided that those load back exactly."""
+        weights = self.module.state_dict()
+        if self.architecture.family != "transformers":
+            return weights
+        # The library cannot reverse every conversion, and that must not keep a trained model from being saved.
+        with suppress(Exception), torch.random.fork_rng(devices=[]):
+            original = {key: tensor.cpu() for key, tensor in original_weights(self.module).items()}
+            restored = self.current_weights(original)
+            if restored.keys() == weights.keys() and all(restored[key].equal(weights[key].cpu()) for key in weights):
+                return original
+        return weights
+
+    def current_weights(self, stored: Weights) -> Weights:
+        """Saved weights as the module names them. Versions of transformers differ in their names."""
+        architecture = self.architecture
+        if architecture.family != "transformers" or stored.keys() == self.module.state_dict().keys():
+            return stored
+        return current_weights(architecture.name, architecture.options, len(architecture.shape) == 3, stored)
 
     def fingerprint(self) -> str:
         """Changes with the layers or any weight."""

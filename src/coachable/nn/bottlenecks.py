@@ -13,7 +13,21 @@ _BY_NAME: dict[str, type["Bottleneck"]] = {}
 
 
 class Bottleneck(nn.Module):
-    """After `class Mine(Bottleneck, name="mine")`, settings can say `bottleneck="mine"`."""
+    """The base class of bottlenecks. Its subclasses' `forward` takes features [B, F] and returns an `Encoding`.
+
+    After `class Mine(Bottleneck, name="mine")`, settings can say `bottleneck="mine"`.
+
+    Args:
+        features: F, the number of features per case.
+        slots: How the slots group into concepts. `slots.predict` turns scores into predicted answers.
+        settings: The settings of the model.
+
+    Attributes:
+        size: m, the length of each slot's vector.
+
+    Raises:
+        InputError: A subclass takes the name of a built-in bottleneck.
+    """
 
     size = 1
 
@@ -30,6 +44,7 @@ class Bottleneck(nn.Module):
 
 
 def bottleneck_named(name: str) -> type[Bottleneck]:
+    """The class that was defined with this name. An unknown name raises `InputError`."""
     if name not in _BY_NAME:
         hint = "If it is your own, first import the module that defines it."
         raise InputError(f"Unknown bottleneck {name!r}. {suggestion(name, _BY_NAME)} {hint}")
@@ -37,7 +52,7 @@ def bottleneck_named(name: str) -> type[Bottleneck]:
 
 
 class EmbeddingBottleneck(Bottleneck, name="embedding"):
-    """Two embeddings per slot, mixed by the slot's prediction (CEM; IntCEM §2). One scorer serves all."""
+    """Two embeddings per slot, mixed by the slot's prediction (CEM; IntCEM §2). All slots share one scorer."""
 
     def __init__(self, features: int, slots: Slots, settings: Settings) -> None:
         super().__init__(features, slots, settings)
@@ -73,9 +88,9 @@ class ProbabilityBottleneck(Bottleneck, name="probability"):
 
 
 class LogitBottleneck(Bottleneck, name="logit"):
-    """One logit per slot. No writes its 5th percentile and yes its 95th (IntCEM §6.7.1).
+    """One logit per slot. The answer no sets it to its 5th percentile, and yes to its 95th (IntCEM §6.7.1).
 
-    The percentiles run along during training; `set_anchors` makes them exact afterwards.
+    During training the percentiles are running averages; `set_anchors` makes them exact afterwards.
     """
 
     anchors: Tensor  # [2, S]
@@ -99,11 +114,8 @@ class LogitBottleneck(Bottleneck, name="logit"):
     @torch.no_grad()
     def set_anchors(self, scores: Tensor, weight: float = 1.0) -> None:
         """Move the anchors towards the percentiles of these scores. Numeric slots keep 0 and 1."""
-        ranked, last = scores.sort(0).values, len(scores) - 1
-        for anchor, share in zip(self.anchors, (0.05, 0.95), strict=True):
-            below, fraction = divmod(share * last, 1)
-            percentile = ranked[int(below)].lerp(ranked[min(int(below) + 1, last)], fraction)
-            anchor.lerp_(torch.where(self.slots.numeric, anchor, percentile), weight)
+        percentiles = scores.quantile(scores.new_tensor([0.05, 0.95]), dim=0)  # [2, S]
+        self.anchors.lerp_(torch.where(self.slots.numeric, self.anchors, percentiles), weight)
 
 
 class NoBottleneck(Bottleneck, name="none"):

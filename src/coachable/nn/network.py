@@ -14,7 +14,16 @@ from coachable.settings import Settings
 
 
 class ConceptNetwork(nn.Module):
-    """Bottleneck, optional latent units, head and optional policy, composed as the settings say."""
+    """Bottleneck, optional latent units, head and optional policy, composed as the settings say.
+
+    Args:
+        schema: The concepts and the target.
+        features: F, the number of features that the backbone gives.
+        settings: Resolved settings, which choose the parts and their sizes.
+
+    Raises:
+        InputError: The settings name an unknown bottleneck.
+    """
 
     feature_mean: Tensor
     feature_std: Tensor
@@ -42,15 +51,31 @@ class ConceptNetwork(nn.Module):
 
     @property
     def device(self) -> torch.device:
+        """Where the weights are."""
         return self.feature_mean.device
 
     def encode(self, features: Tensor) -> Encoding:
+        """Standardise the features, and run the bottleneck and the latent units.
+
+        Args:
+            features: [B, F] The backbone's output.
+
+        Returns:
+            The encoding before any answer.
+        """
         features = self.dropout((features[:, self.used] - self.feature_mean) / self.feature_std)
         encoding: Encoding = self.bottleneck(features)
         return encoding if self.latent is None else replace(encoding, latent=self.latent(features))
 
     def forward(self, features: Tensor) -> Tensor:
-        """Class logits or the standardised target, without answers."""
+        """Predict the target without answers.
+
+        Args:
+            features: [B, F] The backbone's output.
+
+        Returns:
+            [B, K] Class logits, or the standardised target.
+        """
         encoding = self.encode(features)
         outputs: Tensor = self.head(encoding.vectors(), encoding.latent)
         return outputs

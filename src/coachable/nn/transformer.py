@@ -2,15 +2,17 @@
 
 import inspect
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
 from coachable.errors import InputError, import_extra, listed
+
+Weights: TypeAlias = dict[str, Tensor]
 
 MOST_TOKENS = 512
 
@@ -25,7 +27,7 @@ def is_transformer(name: str) -> bool:
 
 @contextmanager
 def _fetching(name: str) -> Iterator[Any]:
-    """Yields the library, kept quiet about the heads that a backbone leaves out."""
+    """Yields the library with its warnings and progress bars off, and turns its errors into an `InputError`."""
     library = import_extra("transformers", "transformers")
     verbosity, bars = library.logging.get_verbosity(), library.logging.is_progress_bar_enabled()
     library.logging.set_verbosity_error()
@@ -95,29 +97,72 @@ def _takes(module: nn.Module, argument: str) -> bool:
     return argument in inspect.signature(module.forward).parameters
 
 
+def _config(library: Any, config: Mapping[str, Any]) -> Any:
+    known = library.AutoConfig.for_model(**_structure(config))
+    if hasattr(known, "mask_ratio"):  # A masked autoencoder hides random patches even outside training.
+        known.mask_ratio = 0.0
+    known.return_dict = True
+    return known
+
+
+def _tower(name: str, model: Any, images: bool, missing_keys: Collection[str] = ()) -> nn.Module:
+    """The part of a model that encodes this kind of input. None of the weights that it uses may be missing."""
+    encoder = model
+    # The config of an encoder that was saved alone says that there is no decoder, but the library builds one.
+    if getattr(model.config, "is_encoder_decoder", False) or _takes(model, "decoder_input_ids"):
+        encoder = model.get_encoder()
+    tower: nn.Module = getattr(encoder, "vision_model" if images else "text_model", encoder)
+    if not _takes(tower, "pixel_values" if images else "input_ids"):
+        raise InputError(f"The backbone {name!r} does not take {'images' if images else 'text'}.")
+    used = {id(parameter) for parameter in tower.parameters()}
+    lacking = [
+        key
+        for key, parameter in model.named_parameters()
+        if key in missing_keys and id(parameter) in used and _NEVER_USED.isdisjoint(key.split("."))
+    ]
+    if lacking:
+        raise InputError(f"The weights of the backbone {name!r} do not fit its config: they lack {listed(lacking, 3)}.")
+    return tower
+
+
+def current_weights(name: str, config: Mapping[str, Any], images: bool, stored: Mapping[str, Tensor]) -> Weights:
+    """A tower's stored weights, under the names and in the shapes of the installed version of transformers.
+
+    The library converts them in `from_pretrained`. Its rules are for whole models, so the tower's path is put back.
+    """
+    with _fetching(name) as library, torch.device("meta"):
+        empty = library.AutoModel.from_config(_config(library, config), trust_remote_code=False)
+    tower = _tower(name, empty, images)
+    prefix = next(f"{path}." if path else "" for path, module in empty.named_modules() if module is tower)
+    with _fetching(name) as library:
+        model, loading = type(empty).from_pretrained(
+            None,
+            config=_config(library, config),
+            state_dict={prefix + key: tensor for key, tensor in stored.items()},
+            torch_dtype=torch.float32,  # The config may name half precision.
+            output_loading_info=True,
+        )
+    return _tower(name, model, images, loading["missing_keys"]).state_dict()
+
+
+def original_weights(tower: nn.Module) -> Weights:
+    """A tower's weights under the names of the hub's checkpoints, which are what later versions convert from."""
+    modeling = import_extra("transformers.modeling_utils", "transformers")
+    if isinstance(tower, modeling.PreTrainedModel) and hasattr(modeling, "revert_weight_conversion"):
+        return dict(modeling.revert_weight_conversion(tower, tower.state_dict()))
+    return tower.state_dict()  # Before version 5, modules had the names of their checkpoints.
+
+
 def build_transformer(name: str, config: Mapping[str, Any], images: bool, pretrained: bool) -> nn.Module:
     """The part of the model that encodes this kind of input."""
     with _fetching(name) as library:
-        known = library.AutoConfig.for_model(**_structure(config))
-        if hasattr(known, "mask_ratio"):  # A masked autoencoder hides random patches even outside training.
-            known.mask_ratio = 0.0
-        known.return_dict = True
-        safely = {"config": known, "trust_remote_code": False}
+        safely = {"config": _config(library, config), "trust_remote_code": False}
         if pretrained:
             load = library.AutoModel.from_pretrained
             model, loading = load(name, use_safetensors=True, output_loading_info=True, **safely)
         else:
             model, loading = library.AutoModel.from_config(**safely), {"missing_keys": ()}
-    missing = [key for key in loading["missing_keys"] if _NEVER_USED.isdisjoint(key.split("."))]
-    left_random = {id(parameter): key for key, parameter in model.named_parameters() if key in missing}
-    # The config of an encoder that was saved alone denies the decoder, but the library builds one.
-    if getattr(known, "is_encoder_decoder", False) or _takes(model, "decoder_input_ids"):
-        model = model.get_encoder()
-    tower: nn.Module = getattr(model, "vision_model" if images else "text_model", model)
-    if not _takes(tower, "pixel_values" if images else "input_ids"):
-        raise InputError(f"The backbone {name!r} does not take {'images' if images else 'text'}.")
-    if needed := [left_random[id(parameter)] for parameter in tower.parameters() if id(parameter) in left_random]:
-        raise InputError(f"The weights of the backbone {name!r} do not fit its config: they lack {listed(needed, 3)}.")
+    tower = _tower(name, model, images, loading["missing_keys"])
     if getattr(tower, "pooler", None) is not None:
         tower.pooler.requires_grad_(False)
         for parameter in tower.pooler.parameters():  # type: ignore[union-attr]
