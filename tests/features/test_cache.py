@@ -1,9 +1,15 @@
+import errno
+import io
+import sys
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from coachable import InputError
 from coachable.features import cache
 
 
@@ -60,3 +66,33 @@ def test_concurrent_writers():
     with ProcessPoolExecutor(3, get_context("fork")) as pool:
         list(pool.map(fetch, [range(start, start + 3000) for start in (0, 0, 100)]))
     assert fetch(range(3100)) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads the process's mappings from /proc.")
+def test_no_entry_is_mapped_when_it_is_removed(folder, monkeypatch):
+    def unlink(path, *_, **__):
+        mapped.append(str(path) in Path("/proc/self/maps").read_text())
+
+    fetch([1, 2])
+    (shard,), mapped = folder.rglob("*.shard"), []
+    shard.write_bytes(shard.read_bytes()[:-1] + b"\x07")
+    monkeypatch.setattr(Path, "unlink", unlink)
+    fetch([1, 2])
+    assert mapped == [False]
+
+
+def test_a_full_temporary_folder_is_noticed_before_the_array_is_used(monkeypatch):
+    class Full(io.FileIO):
+        """Like a full disk, it still lets a file grow by a hole."""
+
+        def write(self, data):
+            if len(data) > 1:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().write(data)
+
+    large = cache.scratch_array(5000, 1000)
+    assert large.shape == (5000, 1000) and not large.any()
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: Full(cache.cache_folder() / "scratch", "w+"))
+    assert cache.scratch_array(10, 1000).shape == (10, 1000)
+    with pytest.raises(InputError, match="20 MB in the temporary folder: No space left.*TMPDIR"):
+        cache.scratch_array(5000, 1000)

@@ -1,5 +1,7 @@
 import errno
 import json
+import os
+import shutil
 import subprocess
 import sys
 
@@ -71,3 +73,72 @@ print(coachable.load({str(folder)!r}).open({row}).prediction)
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert printed.strip() == str(toy_model()[0].open(row).prediction)
+
+
+@pytest.mark.parametrize("then_overwritten", [False, True])
+def test_a_kill_at_any_point_of_overwriting_leaves_a_model(folder, tmp_path, monkeypatch, then_overwritten):
+    """A copy that is taken before each change to a folder is what a kill at that moment would leave."""
+    left = []
+
+    def copying_first(change):
+        def changed(*arguments, **options):
+            left.append(tmp_path / f"killed-{len(left)}")
+            if folder.exists():
+                shutil.copytree(folder, left[-1])
+            return change(*arguments, **options)
+
+        return changed
+
+    with monkeypatch.context() as patch:
+        for name in ("replace", "rename", "rmdir", "unlink"):
+            patch.setattr(os, name, copying_first(getattr(os, name)))
+        toy_model("sick")[0].save(folder, overwrite=True)
+    for copy in left if then_overwritten else ():
+        toy_model("amount")[0].save(copy, overwrite=True)
+        assert len(list(copy.iterdir())) == 4
+    opened = {coachable.load(copy).schema.target.name for copy in left}
+    assert opened == ({"amount"} if then_overwritten else {"label", "sick"})
+
+
+RULE = {"guarantee": {"max_error": 0.1}, "threshold": 0.9, "budget": 2, "policy": "random", "calibration_cases": 9}
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        ("features", -1),
+        ("features", 7),
+        ("passthrough", 3),
+        ("architecture.shape", [-8]),
+        ("architecture.family", "small-cnn"),
+        ("architecture.stages", 2),
+        ("settings.embedding_size", 5),
+        ("settings.skipped_features", 999),
+        ("labels.concepts.1.values", ["blue", "green"]),
+        ("labels.target.values", ["a", "b"]),
+        ("layout.input", ["x0"]),
+        ("layout.input_kind", "image"),
+        ("preprocessing.columns.0.gaps", True),
+        ("preprocessing.columns.0.std", 0),
+        ("choices.orders", {}),
+        ("choices.orders.cva", [0, 1, 2, 3, 9]),
+        ("choices.orders.cva", [0, 0, 1, 2, 3]),
+        ("choices.default_policy", "oracle"),
+        ("choices.plain_policy", "skyline"),
+        ("choices.amounts", {}),
+        ("choices.baseline", 3),
+        ("choices.answer_weights.0.change", [1.0]),
+        ("choices.stopping", RULE | {"policy": "oracle"}),
+        ("choices.stopping", RULE | {"budget": -1}),
+    ],
+)
+def test_a_description_that_contradicts_itself_is_refused(folder, path, value):
+    part = document = json.loads((folder / "model.json").read_text())
+    *parents, last = (int(key) if key.isdigit() else key for key in path.split("."))
+    for key in parents:
+        part = part[key]
+    assert part[last] != value
+    part[last] = value
+    (folder / "model.json").write_text(json.dumps(document))
+    with pytest.raises(InputError, match="model.json|cannot take inputs"):
+        coachable.load(folder)

@@ -7,6 +7,7 @@ checksum, so writers need no lock, a killed run keeps what it finished, and dama
 import hashlib
 import tempfile
 from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coachable._utils.console import log, progress
-from coachable._utils.files import atomically, cache_folder, sha256
+from coachable._utils.files import atomically, cache_folder
 from coachable.errors import InputError
 from coachable.tables.table import Rows
 
 FORMAT_VERSION = 1
 """It also rises when a file comes to be decoded differently."""
 SHARD_ROWS = 256
+_MEMORY_BYTES = 2**24
 
 
 def scratch_array(rows: int, width: int) -> NDArray[np.float32]:
-    """An array in a nameless file, which the system pages in and out as memory allows."""
-    with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, dtype=np.float32, shape=(max(rows, 1), width)))[:rows]
+    """An array of zeros. A large one lies in a temporary file, which the system pages in and out as memory allows."""
+    size = 4 * rows * width
+    if size <= _MEMORY_BYTES:
+        return np.zeros((rows, width), dtype=np.float32)
+    try:
+        with tempfile.TemporaryFile() as file:
+            # Writing claims the space now. A mapped file that finds the disk full later ends in a bus error.
+            for start in range(0, size, _MEMORY_BYTES):
+                file.write(bytes(min(_MEMORY_BYTES, size - start)))
+            file.flush()
+            return np.asarray(np.memmap(file, dtype=np.float32, shape=(rows, width)))
+    except OSError as error:
+        raise InputError(
+            f"The features need {size / 1e6:,.0f} MB in the temporary folder: {error.strerror}. "
+            "Free some space, or set TMPDIR to a folder that has it."
+        ) from error
 
 
 def cached_features(
@@ -62,21 +77,22 @@ def cached_features(
 
 
 def _shards_with(folder: Path, record: np.dtype[Any], wanted: Container[bytes]) -> Iterator[NDArray[Any]]:
-    """The sound shards that hold a key which is still wanted."""
+    """The intact shards that hold a wanted key. They are read, not mapped, so that any process may remove them."""
     for path in sorted(folder.glob("*.shard")):
         try:
-            shard = np.memmap(path, dtype=record, mode="r")
-            if not any(key in wanted for key in shard["key"].tolist()):
-                continue
-            if sha256(path) == path.stem:
-                yield np.asarray(shard)
-                continue
-        except OSError:  # Another process has just removed it, or it is not ours to read.
+            data = path.read_bytes()
+        except OSError:  # Another process has just removed it, or it belongs to another user.
             continue
-        except ValueError:  # Its length is no whole number of records.
-            pass
-        log.warning("Rebuilding a damaged entry of the feature cache: %s", path)
-        path.unlink(missing_ok=True)
+        shard = np.frombuffer(data, dtype=record, count=len(data) // record.itemsize)
+        is_whole = 0 < shard.nbytes == len(data)
+        if is_whole and not any(key in wanted for key in shard["key"].tolist()):
+            continue
+        if is_whole and hashlib.sha256(data).hexdigest() == path.stem:
+            yield shard
+        else:
+            log.warning("Rebuilding a damaged entry of the feature cache: %s", path)
+            with suppress(OSError):
+                path.unlink()
 
 
 def _store(folder: Path, shard: NDArray[Any]) -> None:

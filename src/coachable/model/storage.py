@@ -10,14 +10,17 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from coachable._utils.files import atomically, sha256
+from coachable._utils.files import PENDING, atomically, current, require_writable, sha256
 from coachable.asking.fitted import Choices, Fitted
 from coachable.errors import InputError, invalid
-from coachable.features.encoder import Encoder, best_device
+from coachable.features.devices import best_device
+from coachable.features.encoder import Encoder
 from coachable.features.preprocessing import Preprocessing
+from coachable.model.consistency import blaming_manifest
 from coachable.model.provenance import Epoch, Origin
 from coachable.nn import ConceptNetwork
 from coachable.nn.backbones import Architecture, Backbone, build
+from coachable.nn.bottlenecks import bottleneck_named
 from coachable.schema import Record, Schema
 from coachable.settings import Settings
 from coachable.tables.load import existing
@@ -25,7 +28,7 @@ from coachable.tables.options import Layout
 
 FORMAT_VERSION = 1
 PARTS = ("backbone", "network", "tuning")
-_FILES = {"model.json", *(f"{part}.safetensors" for part in PARTS)}
+_FILES = {"model.json", PENDING, *(f"{part}.safetensors" for part in PARTS)}
 
 
 class Manifest(Record):
@@ -54,28 +57,26 @@ class Parts(NamedTuple):
 
 
 def require_free(folder: Path, overwrite: bool) -> None:
-    """Refuse a place that holds anything but a model, or a model that is not to be replaced."""
-    if not folder.exists():
-        parent = next(ancestor for ancestor in folder.resolve().parents if ancestor.exists())
-        if not parent.is_dir():
-            raise InputError(f"{folder} cannot be made, because {parent} is a file.")
-        return
-    contents = {entry.name for entry in folder.iterdir()} if folder.is_dir() else {folder.name}
-    if "model.json" in contents and not overwrite:
+    """Refuse a place that cannot be written, holds anything but a model, or holds a model that is to stay."""
+    require_writable(folder / "model.json")
+    require_writable(folder.resolve().parent / ".partial")  # A model is first written beside its folder.
+    contents = {entry.name for entry in folder.iterdir()} if folder.exists() else set()
+    holds_model = current(folder, "model.json").exists()
+    if holds_model and not overwrite:
         raise InputError(f"{folder} already holds a model. Choose another folder, or replace it with --overwrite.")
-    if others := contents - (_FILES if folder.is_dir() and "model.json" in contents else set()):
+    if others := contents - (_FILES if holds_model else set()):
         raise InputError(f"{folder} is in use: {min(others)!r} is not part of a model. Choose another folder.")
 
 
 def write(folder: Path, parts: Parts, overwrite: bool) -> None:
     manifest, encoder, network, fitted = parts
-    modules = {"backbone": encoder.backbone.module, "network": network, "tuning": fitted}
     require_free(folder, overwrite)
+    states = (encoder.backbone.stored_weights(), network.state_dict(), fitted.state_dict())
     with atomically(folder) as scratch:
         scratch.mkdir()
         checksums = {}
-        for part in PARTS:
-            path, state = scratch / f"{part}.safetensors", modules[part].state_dict()
+        for part, state in zip(PARTS, states, strict=True):
+            path = scratch / f"{part}.safetensors"
             try:
                 save_file({name: tensor.cpu().contiguous().clone() for name, tensor in state.items()}, path)
             except SafetensorError as error:
@@ -89,25 +90,35 @@ def write(folder: Path, parts: Parts, overwrite: bool) -> None:
 
 
 def read(folder: Path, backbone: nn.Module | None = None, device: str | None = None) -> Parts:
+    place = best_device(device or "auto")
     manifest, tensors = _contents(folder)
-    place = torch.device(device) if device else best_device()
+    bottleneck_named(manifest.settings.bottleneck)  # A missing import is not a fault of the folder.
     with torch.random.fork_rng(devices=[]):
         module = build(manifest.architecture, pretrained=False) if backbone is None else backbone
-        network = ConceptNetwork(manifest.labels, manifest.features, manifest.settings).requires_grad_(False)
-        fitted = Fitted(network, manifest.choices).requires_grad_(False)
+        wrapped = Backbone(module, manifest.architecture)
+        tensors["backbone"] = wrapped.current_weights(tensors["backbone"])
+        with blaming_manifest(folder):
+            network = ConceptNetwork(manifest.labels, manifest.features, manifest.settings).requires_grad_(False)
+            fitted = Fitted(network, manifest.choices).requires_grad_(False)
     for part, filled in zip(PARTS, (module, network, fitted), strict=True):
         try:
             filled.load_state_dict(tensors[part])
         except RuntimeError as error:
-            raise InputError(f"The weights in {folder} do not fit the {part}: {error}") from error
+            raise InputError(
+                f"The weights in {folder} do not fit the {part} that model.json describes: {error}"
+            ) from error
         filled.to(place).eval()
-    wrapped = Backbone(module, manifest.architecture)
     encoder = Encoder(wrapped, manifest.preprocessing, manifest.features, manifest.frozen, place, manifest.passthrough)
     return Parts(manifest, encoder, network, fitted)
 
 
+def fingerprint(folder: Path) -> str:
+    """Differs between any two models, because model.json holds the checksums of the weights."""
+    return sha256(current(folder, "model.json"))[:16]
+
+
 def _contents(folder: Path) -> tuple[Manifest, dict[str, dict[str, Tensor]]]:
-    path = existing(folder) / "model.json"
+    path = current(existing(folder), "model.json")
     if not path.is_file():
         raise InputError(f"{folder} is not a model folder: it has no model.json.")
     try:
@@ -124,9 +135,9 @@ def _contents(folder: Path) -> tuple[Manifest, dict[str, dict[str, Tensor]]]:
         raise
     except ValidationError as error:
         raise invalid(error, f"{path} is damaged") from None
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise InputError(f"{path} is damaged or cut short ({error!r}). Copy the model again.") from error
-    return manifest, {part: _tensors(folder / f"{part}.safetensors", checksums.get(part)) for part in PARTS}
+    return manifest, {part: _tensors(current(folder, f"{part}.safetensors"), checksums.get(part)) for part in PARTS}
 
 
 def _tensors(path: Path, checksum: str | None) -> dict[str, Tensor]:

@@ -3,9 +3,11 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import chain, count
 from pathlib import Path
 
-from coachable._utils.files import atomically, write_text
+from coachable._utils.files import atomically, require_writable, write_text
+from coachable._utils.spelling import folded
 from coachable._utils.text import as_csv, as_xlsx
 from coachable.asking.prediction import Prediction, Shown
 from coachable.errors import InputError
@@ -21,26 +23,34 @@ def check_export(path: Path, inputs: Iterable[Path | None]) -> None:
         raise InputError(f"{path} must end in one of {', '.join(SUFFIXES)}.")
     if path.resolve() in (file_and_sheet(given)[0].resolve() for given in inputs if given):
         raise InputError(f"{path} is also an input, and would be lost. Choose another name.")
+    require_writable(path)
 
 
 def prediction_rows(schema: Schema, predictions: Sequence[Prediction]) -> Iterator[list[object]]:
     """A header, then per case: id, label, each concept's value, all with probabilities, and what was answered."""
-    names = list(predictions[0].concepts)
-    yield [
-        "id",
-        schema.target.name,
-        "probability",
-        *(c for n in names for c in (n, f"{n} probability")),
-        "answered",
-    ]
+    yield _header(schema.target.name, list(predictions[0].concepts))
     for prediction in predictions:
-        held = prediction.concepts
-        shown = [
-            (prediction.label, prediction.probability),
-            *((h.value, h.probability) for h in held.values()),
-        ]
-        cells = [_cell(entry) for pair in shown for entry in pair]
-        yield [prediction.id, *cells, "; ".join(name for name in names if held[name].answered)]
+        row = [prediction.id, _cell(prediction.label), prediction.probability]
+        for held in prediction.concepts.values():
+            row += [_cell(held.value), held.probability]
+        yield [*row, "; ".join(name for name, held in prediction.concepts.items() if held.answered)]
+
+
+def _header(target: str, concepts: Sequence[str]) -> list[object]:
+    """The concepts keep their names, then the target. Any other column whose name is taken gets a number."""
+    taken = {folded(name) for name in concepts}
+
+    def unique(wanted: str) -> str:
+        candidates = chain([wanted], (f"{wanted} ({number})" for number in count(2)))
+        name = next(candidate for candidate in candidates if folded(candidate) not in taken)
+        taken.add(folded(name))
+        return name
+
+    target = unique(target)
+    header: list[object] = [unique("id"), target, unique("probability")]
+    for name in concepts:
+        header += [name, unique(f"{name} probability")]
+    return [*header, unique("answered")]
 
 
 def write_predictions(path: Path, schema: Schema, predictions: Sequence[Prediction]) -> None:
@@ -54,7 +64,7 @@ def write_predictions(path: Path, schema: Schema, predictions: Sequence[Predicti
         write_text(path, as_csv(prediction_rows(schema, predictions)))
 
 
-def _cell(value: Shown | None) -> object:
+def _cell(value: Shown) -> str | float:
     if isinstance(value, tuple):
         return "; ".join(value) or NO_TICKS
-    return float(f"{value:.6g}") if isinstance(value, float) else value
+    return value

@@ -30,12 +30,13 @@ class Ranker:
         self.store = queue.store
 
     def features(self, entry: Entry) -> tuple[NDArray[np.float32], str]:
-        """With a stamp that changes when the input or the model does. Only then does the backbone run again."""
+        """A case's features, and a stamp that changes with its input or the model. Only then are they recomputed."""
         try:
             stamp = self._stamp(entry)
             found = self.store.rows("SELECT vector FROM features WHERE number = ? AND stamp = ?", entry.number, stamp)
-            is_known = found and not entry.problem
-            return np.frombuffer(found[0][0], dtype="<f4") if is_known else self._rank([entry])[0], stamp
+            if found and not entry.problem:
+                return np.frombuffer(found[0][0], dtype="<f4"), stamp
+            return self._rank([entry])[0], stamp
         except InputError as problem:
             self._set_aside(entry, problem)
             raise
@@ -45,7 +46,7 @@ class Ranker:
         return hashlib.sha256(f"{self.fingerprint} {version}".encode()).hexdigest()[:16]
 
     def rank_some(self, most: int = _BATCH) -> bool:
-        """Returns whether there were any unranked cases."""
+        """Rank the next unranked cases, and return whether there were any."""
         entries = self.queue.page("unranked", 0, most)
         if entries:
             self._rank_or_set_aside(entries)

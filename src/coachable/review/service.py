@@ -1,4 +1,4 @@
-"""Where a model, its queue and the reviewers meet. The web app and the terminal are two faces of it."""
+"""Reviewing a queue of cases with one model. The web app and the terminal both call this service."""
 
 import threading
 from collections import OrderedDict
@@ -6,9 +6,9 @@ from pathlib import Path
 
 import torch
 
-from coachable._utils.files import sha256
 from coachable.data.new_cases import InputSource, many_inputs
 from coachable.errors import InputError
+from coachable.model import storage
 from coachable.model.model import Reliability, load
 from coachable.review import views
 from coachable.review.advice import Adviser
@@ -22,7 +22,7 @@ from coachable.review.store.queue import Queue, claim
 from coachable.review.store.refusals import Conflict
 
 _OPEN_REVIEWS = 64
-"""So many undecided ones stay in memory. Any other is rebuilt from its stored actions."""
+"""So many undecided reviews stay in memory. Any other is rebuilt from its stored actions."""
 
 
 class ReviewService:
@@ -32,11 +32,12 @@ class ReviewService:
     taken by the same action, the request is a repeat and counts once. If by another, it is refused.
     """
 
-    def __init__(self, model_folder: Path, store_folder: Path) -> None:
-        self.model, self.name = load(model_folder), model_folder.resolve().name
+    def __init__(self, model_folder: Path, store_folder: Path, device: str | None = None) -> None:
+        self.model = load(model_folder, device=device)
+        self.name = model_folder.resolve().name
         if self.model.layout.input_kind == "array":
             raise InputError("This model takes arrays, which cannot be shown to a reviewer. Use Model.open in Python.")
-        self.fingerprint = sha256(model_folder / "model.json")[:16]  # It holds the checksums of the weights.
+        self.fingerprint = storage.fingerprint(model_folder)
         self.store = Store(store_folder)
         self.store.adopt(self.fingerprint, self.model.schema, self.model.layout)
         self.queue, self.adviser = Queue(self.store), Adviser(self.model)
@@ -96,7 +97,7 @@ class ReviewService:
         entry = self.queue[number]
         features, stamp = self.ranker.features(entry)
         with self._lock, torch.inference_mode():
-            # It is out of the cache until it is stored, so that memory never runs ahead of the disk.
+            # The review leaves the cache until the action is stored, so a failed write leaves no trace in memory.
             review = self._reviews.pop((number, reviewer), None)
             if review is None or review.stamp != stamp:
                 review = OpenReview(self._procedure.begin(features), stamp)

@@ -7,6 +7,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from coachable.errors import InputError
 from coachable.schema import Schema
 from coachable.tables.options import Layout
@@ -66,7 +68,7 @@ END;
 
 
 class StoreFailure(OSError):
-    """The disk is full or faulty, or another program holds the database."""
+    """The disk is full or faulty, the database is damaged, or another program holds it."""
 
 
 def store_folder(model: Path, chosen: Path | None) -> Path:
@@ -95,9 +97,12 @@ class Store:
                 self._connection = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
                 on_failure.callback(self.close)
                 self._prepare()
+                if create:  # An export writes nothing, so it may still read what is intact.
+                    self._require_intact()
                 on_failure.pop_all()
-        except sqlite3.Error as error:
-            raise InputError(f"{self.path} cannot be opened: {error}. Choose another folder with --store.") from error
+        except (sqlite3.Error, StoreFailure) as error:
+            cause = error.__cause__ or error
+            raise InputError(f"{self.path} cannot be opened: {cause}. Choose another folder with --store.") from error
 
     def _prepare(self) -> None:
         if self._is_empty():
@@ -111,6 +116,24 @@ class Store:
                 "Upgrade coachable to open it."
             )
         self._connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
+
+    def _require_intact(self) -> None:
+        try:
+            [(finding,)] = self.rows("PRAGMA quick_check(1)")
+        except StoreFailure as failure:
+            finding = str(failure.__cause__)
+        if finding != "ok":
+            raise InputError(
+                f"{self.path} is damaged: {finding.splitlines()[-1]}. Restore it from a backup, or save what can "
+                "be read with `coachable export-answers` and choose another folder with --store."
+            )
+
+    @contextmanager
+    def _failing_as(self, outcome: str) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise StoreFailure(f"{outcome}, because the store failed: {error} ({DATABASE}).") from error
 
     def _is_empty(self) -> bool:
         return not self.rows("SELECT 1 FROM sqlite_master")
@@ -129,32 +152,32 @@ class Store:
             self._connection.close()
 
     def rows(self, query: str, *parameters: object) -> list[Any]:
-        with self._lock:
+        with self._failing_as("The reviews could not be read"), self._lock:
             return self._connection.execute(query, parameters).fetchall()
 
     def stream(self, query: str) -> Iterator[Sequence[Any]]:
         """The rows of a long query as of one moment, through a connection that keeps nobody waiting."""
-        with closing(sqlite3.connect(self.path)) as connection:
+        with self._failing_as("The reviews could not be read"), closing(sqlite3.connect(self.path)) as connection:
             yield from connection.execute(query)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._lock, self._connection as connection:
-                connection.execute("BEGIN IMMEDIATE")
-                yield connection
-        except sqlite3.OperationalError as error:
-            raise StoreFailure(f"Nothing was saved, because the store failed: {error}.") from error
+        with self._failing_as("Nothing was saved"), self._lock, self._connection as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
 
     def described(self) -> tuple[Schema, Layout]:
-        """Of the model that was served last."""
+        """The schema and layout of the model that was served last."""
         found = self.rows("SELECT schema, layout FROM model")
         if not found:
             raise InputError(f"{self.folder} holds no reviews.")
-        return Schema.model_validate_json(found[0][0]), Layout.model_validate_json(found[0][1])
+        try:
+            return Schema.model_validate_json(found[0][0]), Layout.model_validate_json(found[0][1])
+        except ValidationError as error:
+            raise StoreFailure(f"{self.path} is damaged: its description of the model cannot be read.") from error
 
     def adopt(self, fingerprint: str, schema: Schema, layout: Layout) -> None:
-        """Go on with this model. Another one's answers stay, and its order of the queue goes."""
+        """Go on with this model. If another was served before, the answers are kept and the queue is ranked again."""
         with self.transaction() as database:
             known = database.execute("SELECT fingerprint FROM model").fetchone()
             if known == (fingerprint,):

@@ -92,7 +92,7 @@ def _review_routes(service: ReviewService) -> APIRouter:
     routes = APIRouter()
 
     async def soon(number: int, reviewer: str, work: Callable[[], views.Review]) -> views.Review:
-        # Milliseconds of small tensors finish sooner in turn than in threads. Only a backbone is worth a thread.
+        # A step of milliseconds is faster on the event loop. Only one that runs the backbone goes to a thread.
         return work() if service.is_quick(number, reviewer) else await run_in_threadpool(work)
 
     @routes.post("/cases/{number}/answers")

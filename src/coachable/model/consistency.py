@@ -1,0 +1,92 @@
+"""Whether the parts of a stored model fit each other. Checksums cover the weights, but model.json can be edited."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from coachable.asking.case import Case
+from coachable.errors import InputError
+from coachable.features.preprocessing import MeasurementPreprocessing, TextPreprocessing
+from coachable.inputs.kinds import Texts
+
+if TYPE_CHECKING:
+    from coachable.model.model import Model
+
+
+@contextmanager
+def blaming_manifest(folder: Path) -> Iterator[None]:
+    """Reports any failure in the block as a fault of the folder's model.json."""
+    try:
+        yield
+    except Exception as error:  # A wrong size or name can fail anywhere in torch, with an error of any type.
+        cause = str(error) if isinstance(error, ValueError) else repr(error)
+        raise InputError(
+            f"{folder / 'model.json'} is inconsistent: {cause.rstrip('.')}. Copy the model again."
+        ) from error
+
+
+def require_consistent(model: "Model", folder: Path) -> None:
+    """Check the stored values, and try the model out, so that a fault shows now and not in the middle of work."""
+    with blaming_manifest(folder), torch.no_grad(), torch.random.fork_rng(devices=[]):
+        _check_inputs(model)
+        _check_choices(model)
+        _try_backbone(model)
+        _try_dialogue(model)
+
+
+def _require(holds: object, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)
+
+
+def _check_inputs(model: "Model") -> None:
+    layout, encoder, preprocessing = model.layout, model.encoder, model.encoder.preprocessing
+    _require(layout.input_kind == preprocessing.kind, "layout and preprocessing name different kinds of input")
+    _require(layout.input or layout.input_kind == "array", "layout names no input column")
+    _require(preprocessing.shape == encoder.backbone.architecture.shape, "preprocessing does not fit the architecture")
+    _require(encoder.passthrough in (0, preprocessing.shape[0]), "passthrough is not the number of input values")
+    if isinstance(preprocessing, MeasurementPreprocessing):
+        names = {column.name for column in preprocessing.columns}
+        _require(names == set(layout.input), "layout and preprocessing name different input columns")
+        _require(all(column.std > 0 for column in preprocessing.columns), "an input column's std is not positive")
+
+
+def _check_choices(model: "Model") -> None:
+    """The values that a trial dialogue would not reach, or would misread without an error."""
+    schema, choices = model.schema, model.fitted.choices
+    for name, order in choices.orders.items():
+        is_permutation = sorted(order) == list(range(len(schema.concepts)))
+        _require(is_permutation, f"the order {name!r} does not name each concept once")
+    for concept in schema.concepts:
+        _require(concept.kind != "continuous" or choices.amounts.get(concept.name), f"{concept.name!r} has no amounts")
+    _require(schema.target.is_numeric or choices.baseline in range(schema.outputs), "the baseline is not a class")
+    if rule := choices.stopping:
+        model.policy(rule.policy)
+        _require(rule.threshold >= 0 and rule.budget >= 0, "the stopping rule has a negative threshold or budget")
+
+
+def _try_backbone(model: "Model") -> None:
+    encoder, preprocessing = model.encoder, model.encoder.preprocessing
+    if encoder.backbone.architecture.family == "custom":
+        return  # The caller built it, and it may not accept a blank input.
+    if isinstance(preprocessing, TextPreprocessing):
+        example = torch.from_numpy(preprocessing.loader(Texts(["a"]))(np.arange(1), None))
+    else:
+        example = torch.zeros(1, *preprocessing.shape)
+    width = encoder.backbone(example.to(encoder.device)).shape[1]
+    _require(width == encoder.width, f"the backbone gives {width} features, not {encoder.width}")
+
+
+def _try_dialogue(model: "Model") -> None:
+    features = np.zeros(model.encoder.width + model.encoder.passthrough, dtype=np.float32)
+    concept = model.schema.concepts[0]
+    for evidence in (False, True):
+        case = Case(model.procedure(0.9, evidence).begin(features))
+        case.next_question()
+        case.answer(concept.name, concept.values[0] if concept.values else concept.mean)
+    for name in model.policies:
+        model.policy(name)
