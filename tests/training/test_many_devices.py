@@ -93,7 +93,7 @@ def test_mixed_precision_and_a_logger_come_from_the_settings(tmp_path):
 
 
 def test_absent_hardware_is_a_plain_error():
-    with pytest.raises(coachable.InputError, match="cannot be used here"):
+    with pytest.raises(coachable.InputError, match="no device 'abacus'"):
         coachable.train(toy_data(), coachable.Settings(accelerator="abacus"))
 
 

@@ -18,6 +18,7 @@ def ask(
     hide_guesses: Annotated[bool, Option("--hide-guesses", help="Keep the model's guesses at concepts back.")] = False,
     store: Annotated[Path | None, Option(metavar="FOLDER", help="Keep the answers here, as serve does.")] = None,
     reviewer: Annotated[str | None, Option(metavar="NAME", help="By default, your login name.")] = None,
+    device: shared.Device = None,
 ) -> None:
     """Answer the model's questions about one case, in the terminal."""
     import getpass
@@ -30,7 +31,7 @@ def ask(
 
     with (
         TemporaryDirectory() as scratch,
-        closing(ReviewService(folder, store_folder(folder, store or Path(scratch)))) as service,
+        closing(ReviewService(folder, store_folder(folder, store or Path(scratch)), device)) as service,
     ):
         service.trust(shared.parse_reliability(reliability, service.model.schema.names))
         name = (reviewer or "").strip() or (getpass.getuser() if store else "you")

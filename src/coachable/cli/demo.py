@@ -3,12 +3,13 @@ from typing import Annotated
 
 from typer import Option
 
-from coachable.cli.shared import Overwrite, show
+from coachable.cli.shared import Device, Overwrite, show
 
 
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Where the table, model and report go.")] = Path("coachable-demo"),
     overwrite: Overwrite = False,
+    device: Device = None,
 ) -> None:
     """Train on handwritten digits and watch answers raise the accuracy. It needs no network."""
     import shlex
@@ -16,11 +17,14 @@ def demo(
     import coachable
     from coachable._utils.console import log
     from coachable.data.summary import describe
+    from coachable.features.devices import best_device
     from coachable.model import storage
     from coachable.report import write_report
     from coachable.tasks.digits import NAMES, PLACES, write_table
 
     folder, report = out / "model", out / "report.html"
+    settings = coachable.Settings(backbone="small-cnn", image_size=16, epochs=20, accelerator=device or "auto")
+    best_device(settings.accelerator)  # An absent device is refused before anything is written.
     storage.require_free(folder, overwrite)
     if out.is_dir() and any(out.iterdir()) and not (out / "digits.csv").exists():
         raise coachable.InputError(f"{out} holds other files. Choose a new folder with --out.")
@@ -28,7 +32,7 @@ def demo(
     in_order = {place: {"values": NAMES} for place in PLACES}
     data = coachable.read_table(table, input="image", images=out / "images", target="sum", describe=in_order)
     log.info("Wrote %s: is the sum of four digits low, medium or high?\n\n%s\n", table, describe(data))
-    model = coachable.train(data, coachable.Settings(backbone="small-cnn", image_size=16, epochs=20))
+    model = coachable.train(data, settings)
     model.save(folder, overwrite=overwrite)
     evaluation = coachable.evaluate(model)
     show(evaluation)

@@ -21,16 +21,19 @@ def evaluate(
     leakage: Annotated[bool, Option("--leakage", help="Also compute the Oracle Impurity Score.")] = False,
     as_json: shared.AsJson = False,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write a self-contained HTML report.")] = None,
+    device: shared.Device = None,
 ) -> None:
     """Show what each answer gains, and how well each concept is predicted."""
     import coachable
     from coachable._utils.console import log
+    from coachable._utils.files import require_writable
 
     if report:
         from coachable.report.page import check_destination, write_report
 
         check_destination(report)
-    model = coachable.load(folder)
+        require_writable(report)
+    model = coachable.load(folder, device=device)
     evaluation = coachable.evaluate(
         model,
         table,

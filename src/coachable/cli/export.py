@@ -20,7 +20,7 @@ def export_answers(
     """Write what reviewers said as a table for train and evaluate --answers."""
     from contextlib import closing
 
-    from coachable._utils.files import write_text
+    from coachable._utils.files import require_writable, write_text
     from coachable._utils.text import as_csv
     from coachable.errors import InputError
     from coachable.review import export
@@ -32,6 +32,7 @@ def export_answers(
         raise InputError(f"{out} is already there. Choose another name, or replace it with --overwrite.")
     if log and onto:
         raise InputError("Choose either --log or --onto.")
+    require_writable(out)
     with closing(Store(store_folder(folder, store), create=False)) as reviews:
         plain = export.log_rows if log else export.answer_rows
         rows = list(export.training_rows(reviews, onto) if onto else plain(reviews))

@@ -19,9 +19,12 @@ def inspect(
     """Show what is understood of a table, and warn of what looks wrong."""
     from coachable import config as configs
     from coachable._utils.console import log
+    from coachable._utils.files import require_writable
     from coachable.data.checks import warn_of_findings
     from coachable.data.summary import describe_fully, figures
 
+    if write_config:
+        require_writable(write_config)
     configured = configs.read_config(config)
     options = data.merged(source, flags, configured["data"])
 

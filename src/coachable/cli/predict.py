@@ -16,6 +16,7 @@ def predict(
     skip_unreadable: shared.SkipUnreadable = False,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write a table: .csv, .xlsx or .json.")] = None,
     as_json: shared.AsJson = False,
+    device: shared.Device = None,
 ) -> None:
     """Give the label, its probability and the concept values behind it."""
     from dataclasses import asdict
@@ -26,7 +27,7 @@ def predict(
 
     if out:
         check_export(out, inputs=(source, answers))
-    model = coachable.load(folder)
+    model = coachable.load(folder, device=device)
     stated = shared.parse_reliability(reliability, model.schema.names)
     found = model.predict(
         source,

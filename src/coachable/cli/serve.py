@@ -23,6 +23,7 @@ def serve(
     allow_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="A further name of this server. Repeatable.")
     ] = None,
+    device: shared.Device = None,
 ) -> None:
     """Let experts review cases in a browser, and keep their answers."""
     import os
@@ -40,7 +41,10 @@ def serve(
     from coachable.review.web.guard import Access
 
     access = Access.of(host, allow_host or (), os.environ.get("COACHABLE_TOKEN") or None)
-    with server.listen(host, port) as listener, closing(ReviewService(folder, store_folder(folder, store))) as service:
+    with (
+        server.listen(host, port) as listener,
+        closing(ReviewService(folder, store_folder(folder, store), device)) as service,
+    ):
         service.trust(shared.parse_reliability(reliability, service.model.schema.names))
         if source:
             service.fill(source, images)

@@ -15,6 +15,9 @@ Reliability = Annotated[
 NoEvidence = Annotated[bool, Option("--no-evidence", help="Apply answers exactly as the papers do.")]
 SkipUnreadable = Annotated[bool, Option("--skip-unreadable", help="Leave out absent or damaged images.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Device = Annotated[
+    str | None, Option(metavar="NAME", help="cpu, cuda, cuda:1, mps, … By default, a GPU if there is one.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a model that is already there.")]
 
 
@@ -41,4 +44,6 @@ def parse_reliability(given: list[str] | None, names: list[str]) -> float | dict
             raise InputError(f"--reliability takes a share such as 0.9, or NAME=0.9, not {entry!r}.")
         shares[name] = share
     overall = shares.pop("", None)
-    return dict.fromkeys(names if overall is not None else (), overall or 0.0) | shares if shares else overall
+    if not shares:
+        return overall
+    return shares if overall is None else dict.fromkeys(names, overall) | shares

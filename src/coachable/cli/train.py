@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from coachable.cli import data_options as data
-from coachable.cli.shared import Overwrite, show
+from coachable.cli.shared import Device, Overwrite, show
 
 
 @data.takes_data_options
@@ -24,9 +24,11 @@ def train(
     config: data.Config = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
     overwrite: Overwrite = False,
+    device: Device = None,
 ) -> None:
     """Train a model on a table, or on one of the papers' tasks."""
     from coachable._utils.console import log
+    from coachable._utils.files import require_writable
     from coachable.asking.stopping import Guarantee
     from coachable.config import read_config, read_configured
     from coachable.data.checks import warn_of_findings
@@ -36,11 +38,13 @@ def train(
 
     configured = read_config(config)
     chosen = {"model": model, "backbone": backbone, "image_size": image_size, "finetune": finetune}
-    settings = Settings.parse(configured["train"] | data.given(chosen | {"epochs": epochs, "seed": seed}))
+    chosen |= {"epochs": epochs, "seed": seed, "accelerator": device}
+    settings = Settings.parse(configured["train"] | data.given(chosen))
     settings.resolved({})
     wanted = configured["guarantee"] | data.given({"max_error": max_error, "budget": budget, "confidence": confidence})
     guarantee = Guarantee.parse(wanted) if wanted else None
 
+    require_writable(out / "model.json")  # Reading a large table takes a while.
     cases = read_configured(data.merged(source, flags, configured["data"]))
 
     from coachable.model import storage

@@ -109,10 +109,8 @@ class StageModule(pl.LightningModule):
             for buffer in run.weights.buffers():
                 torch.distributed.broadcast(buffer, 0)
         self.eval()
-        rows, with_task = (
-            np.arange(self.global_rank, len(self.val), ranks),
-            not isinstance(self.stage.objective, ConceptsOnly),
-        )
+        rows = np.arange(self.global_rank, len(self.val), ranks)
+        with_task = not isinstance(self.stage.objective, ConceptsOnly)
         validation = summed_validation_loss(self.backbone, self.network, self.losses, self.val, rows, with_task)
         sums = torch.stack([self.summed_loss / (len(self.schedule) * ranks), validation / len(self.val)])
         training_loss, validation_loss = self.trainer.strategy.reduce(sums, reduce_op="sum").tolist()
@@ -136,17 +134,20 @@ class StageModule(pl.LightningModule):
 
         self.status, self.schedule.epoch = f", validation loss {validation_loss:.3f}", len(self.history)
         self.trainer.should_stop = self.finished
-        due = time.monotonic() - self.saved_at >= run.settings.checkpoint_seconds
-        if run.checkpoint and due and self.global_rank == 0:
-            state = self.trainer.optimizers[0].state
-            run.progress.weights = run.weights.state_dict()
-            run.progress.optimizer = {
-                f"{name}.{entry}": tensor
-                for name, parameter in self.named_parameters()
-                for entry, tensor in state.get(parameter, {}).items()
-            }
-            run.checkpoint.write(run.progress)
-            self.saved_at = time.monotonic()
+        is_due = time.monotonic() - self.saved_at >= run.settings.checkpoint_seconds
+        if run.checkpoint and is_due and self.global_rank == 0:
+            self._write(run.checkpoint)
+
+    def _write(self, checkpoint: Checkpoint) -> None:
+        progress, state = self.run.progress, self.trainer.optimizers[0].state
+        progress.weights = self.run.weights.state_dict()
+        progress.optimizer = {
+            f"{name}.{entry}": tensor
+            for name, parameter in self.named_parameters()
+            for entry, tensor in state.get(parameter, {}).items()
+        }
+        checkpoint.write(progress)
+        self.saved_at = time.monotonic()
 
 
 def fit_stage(run: Run, index: int, stage: Stage, backbone: nn.Module, train: Examples, val: Examples) -> None:
@@ -156,8 +157,8 @@ def fit_stage(run: Run, index: int, stage: Stage, backbone: nn.Module, train: Ex
     with quietly():
         trainer = make_trainer(settings, run.epochs - len(module.history), backbone)
         if not module.finished:
-            on_cpu = trainer.strategy.root_device.type == "cpu" or isinstance(backbone, nn.Identity)
-            workers = settings.workers if settings.workers is not None else 0 if on_cpu else _spare_cores()
+            device = trainer.strategy.root_device
+            workers = _default_workers(device, backbone) if settings.workers is None else settings.workers
             if workers and sys.platform == "win32":
                 raise InputError("On Windows, images are loaded by the training process. Set workers to 0.")
             batches = DataLoader(
@@ -168,15 +169,18 @@ def fit_stage(run: Run, index: int, stage: Stage, backbone: nn.Module, train: Ex
                 multiprocessing_context="fork" if workers else None,  # Other ways cannot pass on a closure.
                 generator=torch.Generator(),
                 collate_fn=_unchanged,
-                pin_memory=trainer.strategy.root_device.type == "cuda",
+                pin_memory=device.type == "cuda",
             )
             with progress_bar(stage.title, run.epochs * len(schedule), global_rank(settings) == 0) as module.report:
                 fit(trainer, module, batches)
     run.weights.load_state_dict(run.progress.best)
 
 
-def _spare_cores() -> int:
-    return min(8, (os.cpu_count() or 1) - 1) if sys.platform == "linux" else 0
+def _default_workers(device: torch.device, backbone: nn.Module) -> int:
+    """Loading in other processes pays only where a backbone learns on an accelerator. Forking is safe on Linux."""
+    if device.type == "cpu" or isinstance(backbone, nn.Identity) or sys.platform != "linux":
+        return 0
+    return min(8, (os.cpu_count() or 1) - 1)
 
 
 def _unchanged(batch: Any) -> Any:

@@ -21,6 +21,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from coachable.errors import InputError
+from coachable.features.devices import training_devices
 from coachable.nn.backbones import Backbone
 from coachable.settings import Settings
 from coachable.training.losses import Batch
@@ -56,13 +57,16 @@ def _end_as_terminated() -> NoReturn:
 
 
 def _cluster(settings: Settings) -> ClusterEnvironment:
-    """Who starts the processes. Lightning would take any SLURM job for srun, and train on one rank's share."""
+    """What starts the processes.
+
+    Left to itself, Lightning assumes that srun started them in any SLURM job, and trains on a part of the data.
+    """
     ranks = settings.devices * settings.nodes
     cluster: ClusterEnvironment = LightningEnvironment()
     if ranks > 1 and TorchElasticEnvironment.detect():
         cluster = TorchElasticEnvironment()
     elif ranks > 1 and os.environ.get("SLURM_STEP_NUM_TASKS") == str(ranks):
-        cluster = SLURMEnvironment(auto_requeue=False)  # Requeueing writes a pickle.
+        cluster = SLURMEnvironment(auto_requeue=False)  # Requeueing would write a pickle.
     elif settings.nodes > 1 and "MASTER_ADDR" not in os.environ:
         raise ValueError(f"nodes is {settings.nodes}, so start the command with torchrun on each machine.")
     cluster.validate_settings(settings.devices, settings.nodes)
@@ -78,10 +82,11 @@ def _strategy(settings: Settings, backbone: nn.Module) -> str:
 
 
 def make_trainer(settings: Settings, epochs: int, backbone: nn.Module) -> pl.Trainer:
+    accelerator, devices = training_devices(settings.accelerator, settings.devices)
     try:
         return pl.Trainer(
-            accelerator=settings.accelerator,
-            devices=settings.devices,
+            accelerator=accelerator,
+            devices=devices,
             num_nodes=settings.nodes,
             strategy=_strategy(settings, backbone),
             plugins=_cluster(settings),
@@ -115,7 +120,7 @@ def _logger(settings: Settings) -> loggers.Logger | bool:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without Lightning's banners, and its advice about options that our users never see."""
+    """Hides Lightning's banners, and its advice about options that our users never see."""
     levels = {name: logging.getLogger(name).level for name in ("lightning.pytorch", "lightning.fabric")}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")

@@ -13,7 +13,10 @@ _WARM_UP = 0.15
 _HEAD_BOOST = 10
 _SCORER_BOOST, _BIAS_BOOST = 20, 50
 _TETHER_START, _TETHER_RAMP = 0.4, 0.15
-"""Shares of the run. Any earlier, and the tether starves a backbone that has not found the concepts yet."""
+"""When the tether starts and how long it takes to reach full strength, as shares of the run.
+
+An earlier start shrinks the gradients of a backbone that has not learnt the concepts yet.
+"""
 
 
 class _Rates(NamedTuple):
@@ -48,7 +51,10 @@ def _rates(settings: Settings, name: str) -> _Rates:
 
 
 def _tethered(settings: Settings, name: str) -> _Rates | None:
-    """Embeddings shrink towards their biases, which must move apart, and the scorer must read what little is left."""
+    """A bottleneck parameter's rates under the full tether, or None for any other parameter.
+
+    The tether decays the embeddings' weights. The biases and the scorer learn faster to make up for that.
+    """
     if not (settings.tether and name.startswith("network.bottleneck.")):
         return None
     if ".scorer." in name:
@@ -59,7 +65,7 @@ def _tethered(settings: Settings, name: str) -> _Rates | None:
 
 
 def set_rates(optimizer: torch.optim.Optimizer, factor: float, share_done: float) -> None:
-    """Give each group this factor of its peak rate, and as much of the tether as is due."""
+    """Set each group to this factor of its peak rate, with the tether at its strength for this point of the run."""
     tether_share = min(max((share_done - _TETHER_START) / _TETHER_RAMP, 0.0), 1.0)
     for group in optimizer.param_groups:
         rate, decay = (first + tether_share * (last - first) for first, last in zip(*group["rates"], strict=True))
@@ -67,7 +73,7 @@ def set_rates(optimizer: torch.optim.Optimizer, factor: float, share_done: float
 
 
 def first_epoch_to_keep(settings: Settings, epochs: int) -> int:
-    """Counted from 0. Weights from before the tether is taut are not what was asked for."""
+    """The first epoch, counted from 0, that can be the best one. A tether must have reached full strength by then."""
     return math.ceil((_TETHER_START + _TETHER_RAMP) * epochs) - 1 if settings.tether else 0
 
 

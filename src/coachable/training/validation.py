@@ -21,20 +21,20 @@ def summed_validation_loss(
     with_task: bool,
 ) -> Tensor:
     """The concept loss, and the mean of the task loss without answers and with a fixed random set of them."""
-    summed, size = torch.zeros((), device=network.device), losses.settings.batch_size
+    summed = torch.zeros((), device=network.device)
+    size = losses.settings.batch_size
     for start in range(0, len(rows), size):
         chosen = rows[start : start + size]
         batch = Batch(*(tensor.to(network.device) for tensor in examples.batch(chosen)))
         encoding = network.encode(backbone(batch.inputs))
         loss = losses.concepts(network, encoding, batch)
         if with_task:
+            # Each case draws a rate, and each of its concepts is answered at that rate.
             noise = uniform(reseeded(examples.seeds[chosen], "validation"), network.slots.concepts + 1)
             mask = torch.from_numpy(np.less(noise[:, 1:], noise[:, :1])).to(network.device)
             shift = encoding.shift(batch.labels, batch.known * network.slots.expand(mask))
-            without, with_answers = (
-                losses.task(network.head(encoding.vectors(moved), encoding.latent), batch.target)
-                for moved in (None, shift)
-            )
+            without = losses.task(network.head(encoding.vectors(), encoding.latent), batch.target)
+            with_answers = losses.task(network.head(encoding.vectors(shift), encoding.latent), batch.target)
             loss = losses.combined(network, (without + with_answers) / 2, loss)
         summed += loss.sum()
     return summed
