@@ -1,6 +1,7 @@
 """Concept bottleneck models that explain a prediction, ask an expert, and improve with each answer."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -15,6 +16,13 @@ if TYPE_CHECKING:
     from coachable.settings import Settings
     from coachable.tasks import read_task
     from coachable.training.train import train
+
+# Idle threads of OpenMP and OpenBLAS spin for milliseconds before they sleep. Two processes that share their cores then
+# spend most of the time waiting for each other. Each library reads its variable once, when it is loaded.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")  # GNU's OpenMP, in spins.
+    os.environ.setdefault("KMP_BLOCKTIME", "0")  # LLVM's and Intel's, in milliseconds.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # In cycles, as a power of 2.
 
 # Names load on first use, so that `coachable --help` does not wait for torch.
 _HOMES = {
