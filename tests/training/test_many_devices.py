@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import coachable
-from coachable.features.encoder import best_device
+from coachable.features.devices import best_device
 from coachable.training import lightning_setup
 from tests.builders import QUICK, toy_data, toy_frame
 
