@@ -1,4 +1,4 @@
-"""Where a model, its queue and the reviewers meet. The web app and the terminal are two faces of it."""
+"""Reviewing a queue of cases with one model. The web app and the terminal both call this service."""
 
 import threading
 from collections import OrderedDict
@@ -6,10 +6,10 @@ from pathlib import Path
 
 import torch
 
-from coachable._utils.files import sha256
 from coachable.data.new_cases import InputSource, many_inputs
 from coachable.errors import InputError
 from coachable.inputs.kinds import kind_of
+from coachable.model import storage
 from coachable.model.model import Reliability, load
 from coachable.review import views
 from coachable.review.advice import Adviser
@@ -22,7 +22,7 @@ from coachable.review.store.queue import Queue, claim
 from coachable.review.store.refusals import Conflict
 
 _OPEN_REVIEWS = 64
-"""So many undecided ones stay in memory. Any other is rebuilt from its stored actions."""
+"""So many undecided reviews stay in memory. Any other is rebuilt from its stored actions."""
 
 
 class ReviewService:
@@ -32,12 +32,13 @@ class ReviewService:
     taken by the same action, the request is a repeat and counts once. If by another, it is refused.
     """
 
-    def __init__(self, model_folder: Path, store_folder: Path) -> None:
-        self.model, self.name = load(model_folder), model_folder.resolve().name
+    def __init__(self, model_folder: Path, store_folder: Path, device: str | None = None) -> None:
+        self.model = load(model_folder, device=device)
+        self.name = model_folder.resolve().name
         self.kind = kind_of(self.model.layout)
         if not self.kind.is_reviewable:
             raise InputError("This model takes arrays, which cannot be shown to a reviewer. Use Model.open in Python.")
-        self.fingerprint = sha256(model_folder / "model.json")[:16]  # It holds the checksums of the weights.
+        self.fingerprint = storage.fingerprint(model_folder)
         self.store = Store(store_folder)
         self.store.adopt(self.fingerprint, self.model.schema, self.model.layout)
         self.queue, self.adviser = Queue(self.store), Adviser(self.model)
@@ -50,7 +51,7 @@ class ReviewService:
     def trust(self, reliability: Reliability | None) -> None:
         """How often reviewers are right, as `Model.open` takes it."""
         with self._lock:
-            self._procedure = self.model.procedure(reliability)
+            self._reliability, self._procedure = reliability, self.model.procedure(reliability)
             self._reviews.clear()
 
     def close(self) -> None:
@@ -93,14 +94,18 @@ class ReviewService:
         target = self.model.schema.target
         return self._act(number, reviewer, revision, Action("decision", target.name, journal.spelt_out(target, label)))
 
+    def _error_scale(self, reviewer: str) -> float:
+        scales = self.model.error_scales(self._reliability, [reviewer])
+        return 1.0 if scales is None else float(scales[0])
+
     def _act(self, number: int, reviewer: str, revision: int, action: Action | None) -> views.Review:
         entry = self.queue[number]
         features, stamp = self.ranker.features(entry)
         with self._lock, torch.inference_mode():
-            # It is out of the cache until it is stored, so that memory never runs ahead of the disk.
+            # The review leaves the cache until the action is stored, so a failed write leaves no trace in memory.
             review = self._reviews.pop((number, reviewer), None)
             if review is None or review.stamp != stamp:
-                review = OpenReview(self._procedure.begin(features), stamp)
+                review = OpenReview(self._procedure.begin(features, self._error_scale(reviewer)), stamp)
             with self.store.transaction() as database:
                 for stored in journal.read(self.store, number, reviewer)[len(review.actions) :]:
                     review.apply(stored)
