@@ -40,7 +40,9 @@ class Procedure:
     @torch.no_grad()
     def begin(self, features: NDArray[np.float32], error_scale: float = 1.0) -> "Dialogue":
         batch = torch.tensor(features[None], device=self.belief.network.device)
-        return Dialogue(self, State.start(self.belief, batch, feature_seeds(features[None]), batch.new_tensor([error_scale])))
+        return Dialogue(
+            self, State.start(self.belief, batch, feature_seeds(features[None]), batch.new_tensor([error_scale]))
+        )
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,9 @@ class Dialogue:
         if not replies or not state.network.predicts_concepts:
             return [False] * len(replies)
         without_each = {
-            name: torch.cat([total - r.impact.effects[name][:, 0] if name in r.impact.effects else total for r in replies])
+            name: torch.cat(
+                [total - r.impact.effects[name][:, 0] if name in r.impact.effects else total for r in replies]
+            )
             for name, total in state.sums.items()
         }
         expected = state.posterior.expected(without_each)

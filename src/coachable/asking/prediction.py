@@ -60,7 +60,9 @@ def percent(probability: float) -> str:
 def in_words(value: Shown) -> str:
     if isinstance(value, tuple):
         return ", ".join(value) or "none"
-    return value if isinstance(value, str) else f"{value:.4g}"
+    if isinstance(value, str):
+        return value
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e16 else f"{value:.4g}"  # No digit before the point is dropped.
 
 
 def labels(state: State) -> list[tuple[str | float, float | None]]:

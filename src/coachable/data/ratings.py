@@ -48,7 +48,9 @@ class Ratings:
         slots = np.concatenate([self.slots[ratings], np.full((len(unrated), self.slots.shape[1]), np.float32("nan"))])
         order = np.argsort(rows, kind="stable")
         raters = self.raters and [*(self.raters[rating] for rating in ratings), *[""] * len(unrated)]
-        in_order = Ratings([ids[row] for row in rows[order]], slots[order], self.by_file, raters and [raters[i] for i in order])
+        in_order = Ratings(
+            [ids[row] for row in rows[order]], slots[order], self.by_file, raters and [raters[i] for i in order]
+        )
         return rows[order], in_order
 
 

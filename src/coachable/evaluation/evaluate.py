@@ -106,7 +106,9 @@ def evaluate(
         labelled, encoded, left_out = replayed(model, cases, ratings)
         case_rows, rows = ratings.join(cases.ids)
         if reliability is None:
-            belief = model.belief(None, evidence) if fitted.expert else estimated_belief(model, ratings, cases, evidence)
+            belief = (
+                model.belief(None, evidence) if fitted.expert else estimated_belief(model, ratings, cases, evidence)
+            )
         raters = [ratings.raters[row] if ratings.raters else "" for row in rows]
         encoded = replace(encoded, error_scale=model.error_scales(reliability, raters))
         cases = cases.take(case_rows)

@@ -1,6 +1,5 @@
 """Inputs to features: a backbone together with its preprocessing."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -147,12 +146,3 @@ def _width(backbone: Backbone, preprocessing: Preprocessing, inputs: Inputs) -> 
         return int(backbone.cpu().eval()(example).shape[1])
     except (RuntimeError, AssertionError, ValueError) as error:
         raise InputError(f"The backbone cannot take an input of shape {preprocessing.shape}: {error}") from error
-
-
-def best_device(accelerator: str = "auto") -> torch.device:
-    if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
-        rank = int(os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID") or 0)
-        return torch.device("cuda", rank % torch.cuda.device_count())
-    if accelerator in ("auto", "gpu", "mps") and torch.backends.mps.is_available():
-        return torch.device("mps")
-    return torch.device("cpu")

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from pydantic import Field
 
 from coachable._utils.files import atomically
 from coachable._utils.spelling import folded
@@ -29,7 +30,7 @@ from coachable.tables.table import Rows, Table
 class ImagePreprocessing(Preprocessing):
     kind: Literal["image"] = "image"
     size: int
-    crop: float = 1.0
+    crop: float = Field(1.0, gt=0, le=1)
     """The share of the shorter side that the central crop keeps."""
     interpolation: Literal["bicubic", "bilinear"] = "bicubic"
     mean: tuple[float, float, float] = (0.5, 0.5, 0.5)

@@ -10,8 +10,8 @@ import torch
 
 from coachable.asking.case import Case
 from coachable.errors import InputError
-from coachable.features.preprocessing import MeasurementPreprocessing, TextPreprocessing
-from coachable.inputs.kinds import Texts
+from coachable.inputs.measurements import MeasurementPreprocessing
+from coachable.inputs.text import TextPreprocessing, Texts
 
 if TYPE_CHECKING:
     from coachable.model.model import Model

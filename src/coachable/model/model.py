@@ -26,6 +26,7 @@ from coachable.data.ratings import Ratings, read_ratings
 from coachable.errors import InputError, unknown
 from coachable.features.encoder import Encoder
 from coachable.model import storage
+from coachable.model.consistency import require_consistent
 from coachable.model.provenance import Epoch, Origin
 from coachable.nn import ConceptNetwork
 from coachable.schema import Schema
@@ -141,7 +142,9 @@ class Model:
         """
         ids, inputs = many_inputs(source, self.layout, images, skip_unreadable)
         stated = None if isinstance(reliability, _Unstated) else reliability
-        rows, ratings = self.ratings(answers).for_every_case(ids) if answers is not None else (np.arange(len(ids)), None)
+        rows, ratings = (
+            self.ratings(answers).for_every_case(ids) if answers is not None else (np.arange(len(ids)), None)
+        )
         belief = self.belief(stated, evidence)
         encoded = EncodedCases.unlabelled(ids, self.schema, self.encoder.features(inputs, cache=len(ids) > 1))
         if ratings:
@@ -213,7 +216,9 @@ class Model:
         rule = self.fitted.choices.stopping
         if reliability is None and rule and not self.fitted.expert:
             reliability = rule.guarantee.reliability
-        if rule and (reliability is None or isinstance(reliability, str) or rule.caveat(self.schema, reliability, evidence)):
+        if rule and (
+            reliability is None or isinstance(reliability, str) or rule.caveat(self.schema, reliability, evidence)
+        ):
             rule = None
         belief, certain = self.belief(reliability, evidence), self.belief(1.0, evidence)
         policy = self._askable(rule.policy if rule else self.default_policy(evidence))
@@ -257,4 +262,6 @@ def load(folder: str | PathLike[str], *, backbone: nn.Module | None = None, devi
     If the model was trained with your own backbone, pass a module of the same structure to take its weights.
     """
     manifest, encoder, network, fitted = storage.read(Path(folder), backbone, device)
-    return Model(manifest.settings, manifest.layout, encoder, network, fitted, manifest.history, manifest.origins)
+    model = Model(manifest.settings, manifest.layout, encoder, network, fitted, manifest.history, manifest.origins)
+    require_consistent(model, Path(folder))
+    return model

@@ -37,7 +37,10 @@ class Origin(Record):
         if self.task or sha256(path) != self.sha256:
             raise InputError(f"The {split} split came from {path}, which has changed since training. {remedy}")
         source = path if self.sheet is None else f"{path}#{self.sheet}"
-        return read_cases(load_table(source, layout.missing).take(np.array(self.rows)), layout)
+        table = load_table(source, layout.missing)
+        if not self.rows or min(self.rows) < 0 or max(self.rows) >= len(table):
+            raise InputError(f"model.json names rows for the {split} split that {path} does not have. {remedy}")
+        return read_cases(table.take(np.array(self.rows)), layout)
 
 
 def origins(data: Data) -> dict[str, Origin]:

@@ -205,7 +205,9 @@ def _fit_gaussian(belief: JointBelief, left_out: LeftOut, val: EncodedCases, is_
 
     target_errors, variance = torch.zeros(len(errors), 1), 1.0
     if is_numeric:
-        predicted = torch.cat([_gathered(belief, val, lambda posterior: posterior.start_outputs[:, 0]), left_out.target])
+        predicted = torch.cat(
+            [_gathered(belief, val, lambda posterior: posterior.start_outputs[:, 0]), left_out.target]
+        )
         target_errors = (torch.tensor(np.concatenate([val.target, left_out.cases.target])) - predicted).unsqueeze(1)
         train_cases = train_weight * len(left_out.cases)
         squares = float(target_errors[: len(val)].square().sum()) + train_cases * left_out.target_variance
@@ -247,5 +249,3 @@ def _margins(scores: list[Tensor], slots_per_case: float) -> Tensor:
 
     margins = [quantile(values) for values in scores]
     return torch.tensor(margins if len(margins) > 1 else [margins[0] * (1 + t * slots_per_case) for t in (0, 0.5, 1)])
-
-

@@ -176,7 +176,10 @@ def logistic(inputs: Tensor, target: Tensor, val_inputs: Tensor, val_target: Ten
         weight, bias = torch.zeros(inputs.shape[1], classes), torch.full((classes,), _ABSENT)
         seen = torch.tensor(estimator.classes_)
         bias[seen], rows = 0, seen[-len(estimator.intercept_) :]  # Two classes share one row.
-        weight[:, rows], bias[rows] = torch.tensor(estimator.coef_.T).float(), torch.tensor(estimator.intercept_).float()
+        weight[:, rows], bias[rows] = (
+            torch.tensor(estimator.coef_.T).float(),
+            torch.tensor(estimator.intercept_).float(),
+        )
         fits.append(Linear(weight, bias))
     losses = [F.cross_entropy(fit(val_inputs), val_target, reduction="none") for fit in fits]
     best = min(range(len(fits)), key=lambda index: float(losses[index].sum()))
@@ -190,7 +193,9 @@ def linear_discriminant(inputs: Tensor, target: Tensor, classes: int) -> Linear:
     within = inputs - means[target]
     covariance = (within.T @ within).double() / len(inputs)
     shrinkage = _SHRINKAGE * min(1.0, 2 * inputs.shape[1] / len(inputs))
-    covariance = (1 - shrinkage) * covariance + shrinkage * torch.eye(len(covariance)) * max(covariance.diag().mean(), 1e-3)
+    covariance = (1 - shrinkage) * covariance + shrinkage * torch.eye(len(covariance)) * max(
+        covariance.diag().mean(), 1e-3
+    )
     weight = torch.linalg.solve(covariance, means.T.double()).float()
     bias = (counts.clamp_min(1) / len(inputs)).log() - (means.T * weight).sum(0) / 2
     best, second = (inputs @ weight + bias).topk(2).values.T

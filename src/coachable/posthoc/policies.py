@@ -64,11 +64,15 @@ def best_policy(fitted: Fitted, belief: Belief, val: EncodedCases) -> str:
 
     def gain(name: str) -> float:
         policy = policies.by_name(name, network, fitted)
-        return _gain(schema, trace(network, belief, policy, val, _FIRST_QUESTIONS if belief.uses_evidence else MOST_QUESTIONS))
+        return _gain(
+            schema, trace(network, belief, policy, val, _FIRST_QUESTIONS if belief.uses_evidence else MOST_QUESTIONS)
+        )
 
     gains = {name: gain(name) for name in names}
     if belief.uses_evidence:
-        gains["information"] += abs(gains["information"]) / len(val) ** 0.5 / 10 if schema.target.is_numeric else 1 / len(val)
+        gains["information"] += (
+            abs(gains["information"]) / len(val) ** 0.5 / 10 if schema.target.is_numeric else 1 / len(val)
+        )
     return max(names, key=gains.__getitem__)
 
 

@@ -157,7 +157,9 @@ def _learnt(fitted: Fitted, ratings: Ratings, parts: dict[str, Rated]) -> tuple[
     schema, device, gaussian = fitted.network.schema, fitted.network.device, fitted.joint.gaussian
     outcomes, rows = Outcomes(schema), np.concatenate([part.rows for part in parts.values()])
     offsets = np.cumsum([0, *(len(part.cases) for part in parts.values())])
-    case_of = torch.tensor(np.concatenate([p.case_of + start for p, start in zip(parts.values(), offsets, strict=False)]))
+    case_of = torch.tensor(
+        np.concatenate([p.case_of + start for p, start in zip(parts.values(), offsets, strict=False)])
+    )
     names = [ratings.raters[row] if ratings.raters else "" for row in rows]
     spelling = {folded(name): name for name in reversed(names)}
     keys, rater_of = np.unique([folded(name) for name in names], return_inverse=True)
@@ -171,7 +173,9 @@ def _learnt(fitted: Fitted, ratings: Ratings, parts: dict[str, Rated]) -> tuple[
     correlation_ = None if slots is None else correlation[slots][:, slots]
     expert = Expert(errors.rate, errors.confusion, offset, gain, noise, correlation_).to(device)
     raters = {spelling[key]: scale for key, scale in zip(keys.tolist(), errors.scales.tolist(), strict=True) if key}
-    log.info("Estimated from %s ratings: %.1f%% of answers are right.", f"{len(rows):,}", 100 - 100 * errors.rate.mean())
+    log.info(
+        "Estimated from %s ratings: %.1f%% of answers are right.", f"{len(rows):,}", 100 - 100 * errors.rate.mean()
+    )
 
     if all(name in parts and len(parts[name].rows) >= _ENOUGH_RATINGS for name in ("train", "val")):
         if not schema.target.is_numeric:

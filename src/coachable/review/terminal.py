@@ -74,7 +74,7 @@ class Conversation:
         if command == "/undo":
             return self.service.undo(*turn)
         if command == "/accept":
-            return self.service.decide(*turn, in_words(review.prediction.label))
+            return self.service.decide(*turn, review.prediction.label)
         if command == "/label":
             return self.service.decide(*turn, argument.strip())
         if command in ("/concepts", "/help"):
@@ -137,7 +137,7 @@ def _is_value(concept: Concept, text: str) -> bool:
 
 def _choices(concept: Concept) -> str:
     if concept.kind == "continuous":
-        return f"a number, typically {concept.mean - concept.std:.3g} to {concept.mean + concept.std:.3g}"
+        return f"a number, typically {in_words(concept.mean - concept.std)} to {in_words(concept.mean + concept.std)}"
     numbered = _numbered(concept)
     shown = [f"{key} {value}" for key, value in numbered.items()]
     shown += [value for value in concept.values if value not in numbered.values()]

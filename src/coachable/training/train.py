@@ -15,7 +15,8 @@ from coachable.asking.policies.simple import random
 from coachable.asking.stopping import Guarantee
 from coachable.data.cases import Cases, Data
 from coachable.errors import InputError
-from coachable.features.encoder import best_device, make_encoder
+from coachable.features.devices import best_device
+from coachable.features.encoder import make_encoder
 from coachable.inputs.kinds import require_readable
 from coachable.model.model import Model
 from coachable.model.provenance import origins

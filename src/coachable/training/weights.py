@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from coachable._utils.console import log
+from coachable._utils.files import require_writable
 from coachable.asking.answers import Answers
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.seeds import seeds_of
@@ -25,6 +26,7 @@ from coachable.settings import Settings
 from coachable.training.batches import Examples
 from coachable.training.checkpoints import Checkpoint, Progress
 from coachable.training.losses import Losses
+from coachable.training.renaming import with_current_names
 from coachable.training.stages import stages
 
 _FREE_TO_CHANGE = {"accelerator", "workers", "logger", "logger_options", "checkpoint_seconds"}
@@ -67,8 +69,11 @@ def fit_weights(
 ) -> tuple[tuple[Epoch, ...], int]:
     """Train the network, and the backbone unless it is frozen. Returns the history and this process's rank."""
     encoder = splits.encoder
+    if checkpoint_path is not None:
+        require_writable(checkpoint_path)
     checkpoint = None if checkpoint_path is None else Checkpoint(checkpoint_path, _run_id(splits, settings))
     progress = checkpoint.read() if checkpoint and checkpoint.path.exists() else Progress()
+    progress = with_current_names(progress, encoder.backbone)
 
     examples = splits.encoded() if encoder.frozen else splits.raw(settings.augmentation or "none")
     if encoder.frozen:  # A backbone that learns leaves its first statistics behind within a few steps.

@@ -344,7 +344,9 @@ class JointPosterior(Posterior):
 
 def _components(sums: Sums) -> Tensor:
     """The log-likelihood of the input and the answers under each component, [..., K·C]."""
-    return torch.logaddexp(sums["careful"] + math.log(1 - _CARELESS_CASES), sums["careless"] + math.log(_CARELESS_CASES))
+    return torch.logaddexp(
+        sums["careful"] + math.log(1 - _CARELESS_CASES), sums["careless"] + math.log(_CARELESS_CASES)
+    )
 
 
 def _one_candidate(sums: Sums) -> Sums:

@@ -1,6 +1,6 @@
 """The belief of models in folders of version 1, which keep their results. New models never have it.
 
-    logits = inverse_temperature · head(bottleneck + Σ change_g · trust_g · move_g) + Σ evidence_g · log P(answer_g | y)
+logits = inverse_temperature · head(bottleneck + Σ change_g · trust_g · move_g) + Σ evidence_g · log P(answer_g | y)
 """
 
 from collections.abc import Sequence

@@ -24,7 +24,11 @@ class Coop:
         self.costs = costs / costs.mean()
 
     def __call__(self, state: State) -> Tensor:
-        lookahead, hidden, predicted = state.once(Coop, lambda: _each_slot(state)), state.sums["hidden"], state.predicted
+        lookahead, hidden, predicted = (
+            state.once(Coop, lambda: _each_slot(state)),
+            state.sums["hidden"],
+            state.predicted,
+        )
         confidence, label = state.network.head.tail(hidden).softmax(1).max(1)
         if_no, if_yes = lookahead.log_odds(label, hidden).sigmoid().unflatten(1, (-1, 2)).unbind(2)
         change = (torch.lerp(if_no, if_yes, predicted) - confidence.unsqueeze(1)).abs()

@@ -8,7 +8,7 @@ import { announce, showAnswers, showConcepts, showPrediction, showVerdict } from
 import { showNoQuestion, showQuestion } from "./question.js";
 import { refreshQueue, startQueue } from "./queue.js";
 import { showInput } from "./viewer.js";
-import { amount, caseName, labelName } from "./words.js";
+import { caseName, labelName } from "./words.js";
 
 let model;
 let reviewer = localStorage.getItem("reviewer");
@@ -87,7 +87,7 @@ function update(next) {
   const { label } = review.prediction;
   showPrediction(review, model.target);
   showVerdict(review, model.target, {
-    onAccept: () => decide(typeof label === "number" ? amount(label) : label), // A number counts as it is shown.
+    onAccept: () => decide(label),
     onOverride: () => running || askForLabel(review.prediction, model.target, decide),
     onLater: () => step(() => moveOn(review.decision === null ? review.number : null)),
   });

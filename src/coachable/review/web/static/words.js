@@ -1,7 +1,10 @@
 // Numbers and values as a person reads them.
 
 export const count = (number) => number.toLocaleString("en");
-export const amount = (number) => String(Number(number.toPrecision(Math.abs(number) < 100 ? 3 : 6)));
+export function amount(number) {
+  if (Math.abs(number) >= 1e6) return number.toFixed(0);
+  return String(Number(number.toPrecision(Math.abs(number) < 100 ? 3 : 6)));
+}
 export const spaced = (name) => name.replaceAll("_", " ");
 export const title = (name) => spaced(name).replace(/^has /, "").replace(/^./, (first) => first.toUpperCase());
 
