@@ -15,7 +15,7 @@ from coachable.asking.belief import Belief
 from coachable.asking.belief.expert import Expert
 from coachable.asking.belief.joint import Joint, JointBelief
 from coachable.asking.belief.overwriting import Overwriting
-from coachable.asking.belief.tensors import Linear, Tensors
+from coachable.asking.belief.tensors import Probe, Tensors
 from coachable.asking.belief.version1 import AnswerWeights, Weighted, interpolated
 from coachable.asking.outcomes import Outcomes
 from coachable.asking.stopping import StoppingRule
@@ -69,7 +69,7 @@ class Choices(Record):
 class _Stored(Tensors):
     counts: Tensor
     spread: Tensor
-    linear: Linear | None = None
+    linear: Probe | None = None
     joint: Joint | None = None
     expert: Expert | None = None
 
@@ -84,7 +84,7 @@ class Fitted:
     reference: nn.Module
     """From the true concepts alone to the target."""
     clone: PolicyNetwork | None = None
-    linear: Linear | None = None
+    linear: Probe | None = None
     """From the features to the target: the baseline."""
     joint: Joint | None = None
     """None where answers follow the papers' rule."""

@@ -40,6 +40,15 @@ class Encoder:
     def pretrained(self) -> bool:
         return self.backbone.architecture.family in _PRETRAINED
 
+    @property
+    def stage_widths(self) -> list[int]:
+        """How many of the features come from each stage of the backbone."""
+        architecture = self.backbone.architecture
+        if architecture.family != "timm" or architecture.stages == 1:
+            return [self.width]
+        stages = list(self.backbone.module.feature_info)  # type: ignore[arg-type]
+        return [stage["num_chs"] for stage in stages[-architecture.stages :]]
+
     def features(self, inputs: Inputs, cache: bool = True) -> NDArray[np.float32]:
         """[cases, width + passthrough], memory-mapped."""
         try:

@@ -19,6 +19,7 @@ from coachable.posthoc.linear import Design, LeftOut, fit_probes
 from coachable.posthoc.mixture import fit_exponents, fit_mixture
 from coachable.posthoc.networks import fit_concept_head
 from coachable.posthoc.stacking import Stack, clearly_lower, cross_validated, folds_of, losses
+from coachable.schema import Schema
 
 _ENOUGH_RATED = 40
 """With fewer rated validation cases, the network's guesses at concepts cannot be judged, and go unused."""
@@ -26,8 +27,6 @@ MOST_NORMAL_SLOTS = 128
 _SUBSETS = 8
 _ERROR_RATES = (0.1, 0.3)
 """The weights for a fallible expert are fitted at these."""
-_BAYES = torch.eye(ANSWER_TERMS)[0]
-"""The weights under which answers count by Bayes' rule and nothing else."""
 
 
 @torch.no_grad()
@@ -57,7 +56,7 @@ def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedC
     start_weights, start = _fit_start(opinions, val, design.is_fixed)
     joint = replace(joint, start_weights=start_weights)
     if fitted.network.schema.target.is_numeric or outcomes.is_numeric.any():
-        joint = replace(joint, network_share=_network_share(belief(), rated, design.is_fixed))
+        joint = replace(joint, network_shares=_network_shares(belief(), rated, design.is_fixed))
         joint = replace(joint, gaussian=_fit_gaussian(belief(), left_out, val, design.is_fixed))
 
     # What answers add.
@@ -69,10 +68,10 @@ def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedC
         joint = replace(joint, concept_head=head)
         rows = torch.tensor(np.isfinite(val.answers).any(1))
         stack = answer_stack([(belief(), rated)], start[rows])
-        perfect, answered = fit_stack(stack, _BAYES)
+        perfect, answered = fit_stack(stack, joint.answer_weights[0])
         schema = fitted.network.schema
         drawn = [(belief(rate), rated.drawn(f"weights {rate}", rate, schema, fitted)) for rate in _ERROR_RATES]
-        fallible, _ = fit_stack(answer_stack(drawn, start[rows]), _BAYES)
+        fallible, _ = fit_stack(answer_stack(drawn, start[rows]), joint.answer_weights[1])
         joint = replace(joint, answer_weights=torch.stack([perfect, fallible]))
         ours = torch.cat([start[rows], answered], 1)
         papers = torch.cat([papers[rows], papers[rows] + stack.terms[..., 2]], 1)
@@ -106,11 +105,17 @@ def _counted(fitted: Fitted, outcomes: Outcomes, design: Design, train: EncodedC
         residual_std=fitted.residual_std.to(cpu),
         exponents=torch.zeros(2, outcomes.concepts),
         start_weights=torch.eye(4)[0],
-        network_share=torch.tensor(0.0),
-        answer_weights=_BAYES.repeat(2, 1),
+        network_shares=torch.zeros(2),
+        answer_weights=_bayes(schema).repeat(2, 1),
         margins=torch.ones(3),
     )
     return joint, left_out
+
+
+def _bayes(schema: Schema) -> Tensor:
+    """The weights under which answers count by Bayes' rule alone. A number ends at the normal distribution's mean."""
+    weights = torch.eye(ANSWER_TERMS)
+    return weights[0] + (weights[6] - weights[5]) * schema.target.is_numeric
 
 
 def _classes(cases: EncodedCases) -> Tensor:
@@ -139,7 +144,7 @@ def _fit_start(opinions: Tensor, val: EncodedCases, is_fixed: bool) -> tuple[Ten
         terms = opinions.unsqueeze(1)
         return cross_validated(Stack(torch.zeros_like(terms[..., 0]), terms, target, folds), prior)
     probe, network = opinions[:, None, :, 0], opinions[:, None, :, 2]
-    share, outputs = fit_stack(Stack(probe, (network - probe).unsqueeze(3), target, folds), prior[2:3])
+    share, outputs = fit_stack(Stack(probe, (network - probe).unsqueeze(3), target, folds), (1 + prior[2:3]) / 2)
     return torch.lerp(torch.eye(4)[0], torch.eye(4)[2], share.clamp(0, 1)), outputs
 
 
@@ -182,20 +187,22 @@ def answer_stack(experts: Sequence[tuple[JointBelief, EncodedCases]], start: Ten
     return Stack(start.expand(-1, terms.shape[1], -1), terms, torch.tensor(cases.target), folds_of(cases.seeds))
 
 
-def _network_share(belief: JointBelief, rated: EncodedCases, is_fixed: bool) -> Tensor:
-    """By least squares on the validation cases' slots."""
+def _network_shares(belief: JointBelief, rated: EncodedCases, is_fixed: bool) -> Tensor:
+    """The probes' errors are known on all training cases, so the network is the centre only where it is far better."""
     if not belief.network.predicts_concepts or len(rated) < _ENOUGH_RATED:
-        return torch.tensor(float(belief.network.predicts_concepts and not is_fixed))
+        return torch.tensor([float(belief.network.predicts_concepts and not is_fixed), 0])
     labels, probe = Answers.of(rated.answers), _gathered(belief, rated, lambda posterior: posterior.slot_means)
     difference = labels.known * (torch.tensor(rated.predicted(belief.network)) - probe)
-    return ((difference * (labels.values - probe)).sum() / difference.square().sum().clamp_min(1e-9)).clamp(0, 1)
+    errors = labels.known * (labels.values - probe)
+    share = float(((difference * errors).sum() / difference.square().sum().clamp_min(1e-9)).clamp(0, 1))
+    is_far_better = (errors - share * difference).square().sum() < 0.75 * errors.square().sum()
+    return torch.tensor([share, 0] if is_far_better or not is_fixed else [0, share])
 
 
 def _fit_gaussian(belief: JointBelief, left_out: LeftOut, val: EncodedCases, is_fixed: bool) -> Gaussian:
-    """From the errors on validation cases, and on left-out training cases as far as the probes make the guesses."""
-    joint, is_numeric = belief.joint, belief.network.schema.target.is_numeric
-    network_share = max(float(joint.network_share), float(joint.start_weights[2]) * is_numeric)
-    train_weight = max((1 - network_share) ** 2 * is_fixed, 1e-3)
+    """From the errors on validation cases, and on left-out training cases where the probes make the guesses."""
+    is_numeric = belief.network.schema.target.is_numeric
+    train_weight = 1.0 if is_fixed and not belief.joint.network_shares[0] else 1e-3
     weights = torch.cat([torch.ones(len(val)), torch.full((len(left_out.cases),), train_weight)]).unsqueeze(1)
     labels = Answers.of(np.concatenate([val.answers, left_out.cases.answers]))
     guesses = torch.cat([_gathered(belief, val, lambda posterior: posterior.slot_means), left_out.slots])
@@ -206,7 +213,7 @@ def _fit_gaussian(belief: JointBelief, left_out: LeftOut, val: EncodedCases, is_
     target_errors, variance = torch.zeros(len(errors), 1), 1.0
     if is_numeric:
         predicted = torch.cat(
-            [_gathered(belief, val, lambda posterior: posterior.start_outputs[:, 0]), left_out.target]
+            [_gathered(belief, val, lambda posterior: posterior.start_terms[:, 0, 3]), left_out.target]
         )
         target_errors = (torch.tensor(np.concatenate([val.target, left_out.cases.target])) - predicted).unsqueeze(1)
         train_cases = train_weight * len(left_out.cases)

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from coachable.asking.answers import Answers
 from coachable.asking.belief.joint import Probes
-from coachable.asking.belief.tensors import Linear
+from coachable.asking.belief.tensors import Linear, Probe, powered
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.errors import InputError
 from coachable.features.encoder import Encoder
@@ -33,30 +33,51 @@ _SHRINKAGE = 0.2
 class Design:
     """The standardised features that linear models read. They are on the CPU."""
 
-    columns: slice
+    power: float
     mean: Tensor
-    std: Tensor
-    width: int
+    scale: Tensor
+    """Zero for a feature that is not read."""
     is_fixed: bool
     """Whether the features did not learn from the training cases, so that leaving a case out makes it new."""
 
     @classmethod
     def of(cls, encoder: Encoder, network: ConceptNetwork, train: EncodedCases) -> Self:
-        columns = slice(encoder.width, None) if encoder.passthrough else network.used
-        features = torch.tensor(train.sample(_MOST_CASES).features[:, columns])
-        std = features.std(0)
-        floor = 0.1 * std[std > 0].median() if std.any() and not encoder.passthrough else torch.tensor(0.0)
-        std = torch.where(std > 0, std.maximum(floor), 1.0)
-        return cls(columns, features.mean(0), std, train.features.shape[1], encoder.frozen or bool(encoder.passthrough))
+        """Measurements themselves; else the network's features, or all stages with an equal say, if that is better."""
+        train, is_fixed = train.sample(5000), encoder.frozen or bool(encoder.passthrough)
+        features = torch.tensor(train.features)
+        power = 0.5 if encoder.frozen and encoder.pretrained and features.min() >= 0 else 1.0
+        features = powered(features, power)
+        std, mean = features.std(0), features.mean(0)
+        floor = 0.1 * float(std[std > 0].median()) if std.any() and not encoder.passthrough else 0.0
+        scale = 1 / torch.where(std > 0, std.clamp_min(floor), 1)
+        read = torch.zeros_like(scale)
+        read[slice(encoder.width, None) if encoder.passthrough else network.used] = 1
+        designs, widths = [cls(power, mean, scale * read, is_fixed)], torch.tensor(encoder.stage_widths)
+        if len(widths) == 1:
+            return designs[0]
+        designs.append(
+            cls(power, mean, scale * (widths.float().mean() / widths).sqrt().repeat_interleave(widths), is_fixed)
+        )
+        wanted = _as_columns(torch.tensor(train.target), network.schema.outputs)
+        return min(designs, key=lambda design: float((ridge(design(train), wanted)[1] - wanted).square().sum()))
 
     def __call__(self, cases: EncodedCases) -> Tensor:
-        return (torch.tensor(cases.features[:, self.columns]) - self.mean) / self.std
+        return ((powered(torch.tensor(cases.features), self.power) - self.mean) * self.scale)[:, self.scale > 0]
 
-    def on_features(self, model: Linear) -> Linear:
+    @property
+    def width(self) -> int:
+        return int((self.scale > 0).sum())
+
+    def on_features(self, model: Linear) -> Probe:
         """The same model, reading all of the features as the encoder gives them."""
-        weight = torch.zeros(self.width, len(model.bias))
-        weight[self.columns] = model.weight / self.std.unsqueeze(1)
-        return Linear(weight, model.bias - self.mean @ weight[self.columns])
+        weight = torch.zeros(len(self.scale), len(model.bias))
+        weight[self.scale > 0] = model.weight * self.scale[self.scale > 0].unsqueeze(1)
+        return Probe(weight, model.bias - self.mean @ weight, torch.tensor(self.power))
+
+
+def _as_columns(target: Tensor, outputs: int) -> Tensor:
+    """The number, or the class one-hot, [N, K]."""
+    return target.unsqueeze(1) if target.is_floating_point() else F.one_hot(target, outputs).float()
 
 
 def baseline_outputs(model: Model, cases: EncodedCases) -> Tensor | None:
@@ -73,9 +94,9 @@ def baseline_outputs(model: Model, cases: EncodedCases) -> Tensor | None:
     return linear.to(torch.device("cpu"))(torch.tensor(cases.features))
 
 
-def fit_baseline(design: Design, train: EncodedCases, val: EncodedCases, outputs: int) -> Linear:
+def fit_baseline(design: Design, train: EncodedCases, val: EncodedCases, outputs: int) -> Probe:
     """Ridge regression for a number, else logistic regression."""
-    train = train.sample(min(_MOST_CASES, max(2 * outputs, _MOST_WORK // (len(design.mean) * outputs))))
+    train = train.sample(min(_MOST_CASES, max(2 * outputs, _MOST_WORK // (design.width * outputs))))
     target = torch.tensor(train.target)
     if target.is_floating_point():
         return design.on_features(ridge(design(train), target.unsqueeze(1))[0])
@@ -94,7 +115,7 @@ class LeftOut:
     """Of that prediction's error, over all training cases."""
 
 
-def fit_probes(design: Design, baseline: Linear, train: EncodedCases) -> tuple[Probes, LeftOut]:
+def fit_probes(design: Design, baseline: Probe, train: EncodedCases) -> tuple[Probes, LeftOut]:
     """All labels teach the target. The rated cases tie the slots to the target, and the rest to the features."""
     rated = train.rated().sample(_MOST_CASES)
     labels, outputs = Answers.of(rated.answers), len(baseline.bias)
@@ -102,7 +123,7 @@ def fit_probes(design: Design, baseline: Linear, train: EncodedCases) -> tuple[P
     mean = labels.values.sum(0) / counts.clamp_min(1)
     variance = ((labels.known * (labels.values - mean).square()).sum(0) + 0.25) / (counts + 1)
     target, features = torch.tensor(rated.target), design(rated)
-    given = target.unsqueeze(1) if target.is_floating_point() else F.one_hot(target, outputs).float()
+    given = _as_columns(target, outputs)
 
     # A missing rating takes its class's mean, and the known ones stand for it.
     moments = given.T @ (labels.known * (labels.values - mean))
@@ -111,7 +132,7 @@ def fit_probes(design: Design, baseline: Linear, train: EncodedCases) -> tuple[P
     errors = labels.known * (labels.values - by_target(given))
     scale = len(rated) / counts.clamp_min(1)
     # A large scale on the target's columns spares them the penalty. Their presence makes leaving a case out exact.
-    spared = 3 * len(design.mean) ** 0.5
+    spared = 3 * design.width**0.5
     fit, left_out = ridge(torch.cat([features, spared * given], 1), errors * scale)
     own_share = given.square() @ (1 / (given.square().T @ labels.known + 0.3))
     residuals = left_out + (errors * (own_share / (1 - own_share).clamp_min(0.1)))
@@ -133,7 +154,8 @@ def fit_probes(design: Design, baseline: Linear, train: EncodedCases) -> tuple[P
         target=baseline,
         discriminant=discriminant,
         slot_means=by_target,
-        slot_residuals=Linear(torch.cat([on_features.weight, on_target]), on_features.bias),
+        slot_residuals=on_features,
+        residual_offsets=on_target,
         residual_variance=(errors.square().sum(0) + 0.25) / (counts + 1) + 0.01,
         slot_mean=mean,
         slot_variance=variance,

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from coachable.asking.seeds import Seeds
 
-_PRIOR_CASES = (1000.0, 30.0, 3.0, 0.3)
+_PRIOR_CASES = (100.0, 10.0, 1.0, 0.1)
 """How firmly weights may be held to their prior values. Cross-validation picks one."""
 _FOLDS = 3
 
@@ -73,21 +73,26 @@ def folds_of(seeds: Seeds) -> Tensor:
 
 
 def cross_validated(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
-    """The weights, and each case's outputs under weights that were fitted without it, [N, A, K]."""
+    """The weights, and each case's outputs under weights that were fitted without it, [N, A, K].
+
+    The prior weights stay unless fitted ones clearly beat them on cases that took no part in the fit.
+    """
     folds = stack.folds
     if folds.bincount(minlength=_FOLDS).min() < 2:
         return prior, stack.outputs(prior)
     parts = [(stack[folds != fold], stack[folds == fold]) for fold in range(_FOLDS)]
-    starts, best = [prior] * _FOLDS, (math.inf, _PRIOR_CASES[0], stack.base)
+    starts, fits = [prior] * _FOLDS, []
     for strength in _PRIOR_CASES:
         starts = [seen.fit(prior, strength, start) for (seen, _), start in zip(parts, starts, strict=True)]
         outputs = torch.empty_like(stack.base)
         for fold, ((_, held_out), weights) in enumerate(zip(parts, starts, strict=True)):
             outputs[folds == fold] = held_out.outputs(weights)
-        loss = float(losses(outputs, stack.target).mean(1).sum())
-        if loss < best[0] - 0.5:  # A freer fit has to earn its place.
-            best = loss, strength, outputs
-    return stack.fit(prior, best[1], starts[0]), best[2]
+        fits.append((losses(outputs, stack.target).mean(1), strength, starts[0], outputs))
+    better = [fit for fit in fits if clearly_lower(fit[0], stack.losses(prior))]
+    if not better:
+        return prior, stack.outputs(prior)
+    _, strength, start, outputs = min(better, key=lambda fit: float(fit[0].sum()))
+    return stack.fit(prior, strength, start), outputs
 
 
 def losses(outputs: Tensor, target: Tensor) -> Tensor:

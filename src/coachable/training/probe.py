@@ -17,7 +17,7 @@ _RIDGE = 0.05
 
 def features_to_skip(encoder: Encoder, train: EncodedCases, val: EncodedCases) -> int:
     """The features of those first stages without which a ridge regression does best on the validation cases."""
-    starts = list(accumulate(_stage_widths(encoder)[:-1], initial=0))
+    starts = list(accumulate(encoder.stage_widths[:-1], initial=0))
     if len(starts) == 1:
         return 0
     train, val = train.sample(20_000), val.sample(5000)
@@ -33,10 +33,3 @@ def features_to_skip(encoder: Encoder, train: EncodedCases, val: EncodedCases) -
         return float((outputs.argmax(1) != val.target if is_class else np.square(outputs[:, 0] - val.target)).mean())
 
     return min(reversed(starts), key=error)
-
-
-def _stage_widths(encoder: Encoder) -> list[int]:
-    architecture = encoder.backbone.architecture
-    if architecture.family != "timm" or architecture.stages == 1:
-        return [encoder.width]
-    return [stage["num_chs"] for stage in list(encoder.backbone.module.feature_info)[-architecture.stages :]]  # type: ignore[arg-type]

@@ -29,5 +29,4 @@ def solve_answered(covariance: Tensor, weights: Tensor, right: Tensor) -> Tensor
     roots = weights.sqrt().unsqueeze(-1)
     diagonal = covariance.diagonal(dim1=-2, dim2=-1)
     masked = roots * covariance * roots.mT + torch.diag_embed((1 - weights) * diagonal)
-    solved: Tensor = roots * torch.linalg.solve(masked, roots * right)
-    return solved
+    return roots * torch.cholesky_solve(roots * right, torch.linalg.cholesky_ex(masked).L)

@@ -17,7 +17,7 @@ from coachable.asking.belief.expert import Expert
 from coachable.asking.belief.gaussian import Gaussian
 from coachable.asking.belief.interface import Belief, Guesses, Posterior, Sums, closeness
 from coachable.asking.belief.mixture import Mixture
-from coachable.asking.belief.tensors import Linear, Perceptron, Tensors
+from coachable.asking.belief.tensors import Linear, Perceptron, Probe, Tensors
 from coachable.asking.outcomes import Outcomes
 
 COVERAGE = 0.9
@@ -25,7 +25,7 @@ COVERAGE = 0.9
 _NOISY = 0.1
 """The weights for a fallible expert hold from this error rate on."""
 ANSWER_TERMS = 9
-_LIKELIEST_CLASSES = 16
+_LIKELIEST_CLASSES = 8
 """The choice of a question looks at no more than these."""
 _CARELESS_CASES, _CARELESS_ANSWERS = 0.02, 0.4
 """In this share of cases, any expert is taken to give this share of answers at random.
@@ -38,14 +38,15 @@ So answers that contradict each other and the input count for less, even if the 
 class Probes(Tensors):
     """Linear models on the features."""
 
-    target: Linear
+    target: Probe
     """Logistic or ridge regression. It is also the baseline that `evaluate` reports."""
-    discriminant: Linear
+    discriminant: Probe
     """Linear discriminant analysis; for a number, the same as `target`."""
     slot_means: Linear
     """From the class, one-hot, or the number, to the slots' means."""
-    slot_residuals: Linear
-    """From the features and the target to how far the slots lie from those means."""
+    slot_residuals: Probe
+    residual_offsets: Tensor  # [K, S]
+    """With `slot_residuals`, from the features and the target to how far the slots lie from those means."""
     residual_variance: Tensor  # [S]
     slot_mean: Tensor  # [S] over all training cases
     slot_variance: Tensor  # [S]
@@ -62,7 +63,7 @@ class Joint(Tensors):
     residual_std: Tensor  # [S] of the numbers that the network predicts
     exponents: Tensor  # [2, G] of the network's and the probe's evidence about each concept
     start_weights: Tensor  # [4] see `start_terms`
-    network_share: Tensor  # [] in the guess at a number, against the probe
+    network_shares: Tensor  # [2] against the probes: in the normal distribution's centre, and in guesses at numbers
     answer_weights: Tensor  # [2, ANSWER_TERMS] for a perfect and for a fallible expert; see `answer_terms`
     margins: Tensor  # [3] of the interval in standard deviations, with no answers, with half and with all
     gaussian: Gaussian | None = None
@@ -104,7 +105,8 @@ class JointPosterior(Posterior):
         self.network_outputs: Tensor = self.network.head.tail(self.hidden)
         self.probe_outputs = self.joint.probes.target(features)
         likely = self.probe_outputs if self.is_numeric else self.probe_outputs.softmax(1)
-        self.residuals = self.joint.probes.slot_residuals(torch.cat([features, likely], 1))
+        self.residuals = self.joint.probes.slot_residuals(features) + likely @ self.joint.probes.residual_offsets
+        self._latest: tuple[Sums, Tensor] | None = None
 
     # Before any answer
 
@@ -134,10 +136,13 @@ class JointPosterior(Posterior):
 
     @cached_property
     def start_terms(self) -> Tensor:
-        """Four opinions of the target, [B, K, 4]: the two probes', the network's, and that of the guessed concepts."""
-        by_concepts = (self.class_likelihoods + self.joint.class_logs).log_softmax(1)
-        opinions = [self.probe_outputs, self.joint.probes.discriminant(self.features), self.network_outputs]
-        return torch.stack([*opinions, by_concepts], 2)
+        """Four opinions of the target, [B, K, 4]: the two probes', the network's, and the one that answers update."""
+        if self.is_numeric:
+            updated = self.probe_outputs.lerp(self.network_outputs, self.joint.network_shares[0])
+        else:
+            updated = (self.class_likelihoods + self.joint.class_logs).log_softmax(1)
+        discriminant = self.joint.probes.discriminant(self.features)
+        return torch.stack([self.probe_outputs, discriminant, self.network_outputs, updated], 2)
 
     @cached_property
     def start_outputs(self) -> Tensor:
@@ -146,9 +151,9 @@ class JointPosterior(Posterior):
     @cached_property
     def slot_means(self) -> Tensor:
         """The guess at each slot that the normal distribution is centred on, [B, S]."""
-        outputs = self.start_outputs if self.is_numeric else self.start_outputs.softmax(1)
+        outputs = self.probe_outputs if self.is_numeric else self.start_outputs.softmax(1)
         by_probe = self.joint.probes.slot_means(outputs) + self.residuals
-        return by_probe.lerp(self.encoding.predicted, self.joint.network_share)
+        return by_probe.lerp(self.encoding.predicted, self.joint.network_shares[0])
 
     @cached_property
     def first_guesses(self) -> Guesses:
@@ -258,7 +263,9 @@ class JointPosterior(Posterior):
         return self.start_outputs.unsqueeze(1) + added
 
     def target(self, sums: Sums) -> Tensor:
-        return self.outputs(_one_candidate(sums)).squeeze(1)
+        if self._latest is None or self._latest[0] is not sums:  # The policy and the curve both ask for each step's.
+            self._latest = sums, self.outputs(_one_candidate(sums)).squeeze(1)
+        return self._latest[1]
 
     def merit(self, sums: Sums, effects: Sums, truth: Tensor) -> Tensor:
         after = _one_candidate(sums)
@@ -276,6 +283,7 @@ class JointPosterior(Posterior):
         weights = outputs.softmax(1).unsqueeze(2) * self.mixture.by_class(components).softmax(2)
         marginals = self.outcomes.unpadded(self.mixture.marginals(weights.flatten(1), self.evidence, self.likelihoods))
         numeric = self.network.slots.numeric
+        amounts = amounts + self.joint.network_shares[1] * (self.encoding.predicted - self.slot_means)
         slots = torch.where(numeric, amounts, self.outcomes.slot_means(marginals))
         normal = self.outcomes.probabilities(slots, self._slot_variance.sqrt())
         return Guesses(slots, torch.where(self.outcomes.is_numeric[self.outcomes.factor_of], normal, marginals))

@@ -47,6 +47,20 @@ class Linear(Tensors):
 
 
 @dataclass(frozen=True)
+class Probe(Linear):
+    """A linear model on features, or on their square roots, which tame the long tails of pooled activations."""
+
+    power: Tensor  # [] 1 or ½
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return super().__call__(powered(inputs, self.power))
+
+
+def powered(features: Tensor, power: Tensor | float) -> Tensor:
+    return features.sign() * features.abs() ** power
+
+
+@dataclass(frozen=True)
 class Perceptron(Tensors):
     first: Linear
     second: Linear
