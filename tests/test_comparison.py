@@ -9,6 +9,7 @@ import torch
 import coachable
 from coachable.comparison import runs
 from coachable.comparison.grid import Plan, runs_of
+from coachable.comparison.summary import Comparison, rows_of
 from coachable.config import read_config
 from tests.builders import toy_frame
 
@@ -77,6 +78,34 @@ def test_jobs_share_the_grid_and_the_table_holds_the_validated_choice(cli, confi
     config.write_text(CONFIG.replace("[1, 2]", "[1, 3]"))
     cli("compare", config, "--out", out)
     assert [settings.gamma for settings in trainings[6:]] == [3]
+
+
+def test_folds_are_resumed_and_the_spread_is_over_them(cli, config, trainings):
+    text = CONFIG.partition("[compare.models")[0].replace("epochs = 4", "epochs = 1")
+    config.write_text(text + "folds = 2\n[compare.models.cbm]")
+    out = config.parent / "out"
+    cli("compare", config, "--out", out, "--jobs", 2)
+    result = cli("compare", config, "--out", out)
+    assert len(trainings) == 4 and "standard deviation over folds" in result.out and "Warning" not in result.err
+    curves = {
+        run["run"]: run["curves"]["true"]["cvi"] for run in map(json.loads, map(Path.read_text, out.glob("runs/*")))
+    }
+    by_fold = [np.mean([curves[f"cbm, seed {seed}, fold {fold}"] for seed in (0, 1)], 0) for fold in (1, 2)]
+    table = pd.read_csv(out / "results.csv")
+    np.testing.assert_allclose(table[["mean", "std"]].T, [np.mean(by_fold, 0), np.std(by_fold, 0, ddof=1)], atol=1e-9)
+    assert table.loc[0, ["seeds", "folds", "spread_over"]].tolist() == [2, 2, "folds"]
+
+
+def test_each_fold_makes_its_own_choice_and_tiny_errors_keep_their_digits():
+    plan = Plan(seeds=[0], folds=2, models={"cbm": {"search": {"epochs": [1, 2]}}})
+    finished = []
+    for run in runs_of(plan, {}, "plan"):
+        gain = -1.0 if run.settings.epochs == run.fold + 1 else -2.0 - run.fold
+        curves = {"true": {"cvi": [run.settings.epochs * 1e-9] * 2}}
+        finished.append((run, runs.Result(run=str(run), validation_gain=gain, curves=curves, figures={})))
+    comparison = Comparison("rmse", [0], rows_of(finished), [], [], folds=2)
+    assert comparison.rows[0].chosen == "epochs=1; epochs=2"
+    assert "| cbm | cvi | 1.500e-09 ± 7.071e-10 |" in str(comparison)
 
 
 def test_a_failed_run_spares_the_others_and_is_tried_again(cli, config, trainings):

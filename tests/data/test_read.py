@@ -1,12 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import coachable
 from coachable import InputError
-from coachable.data import splits
 from coachable.data.labels import concept_slots
 from tests.builders import toy_data, toy_frame
 
@@ -71,14 +68,6 @@ def test_made_splits_are_seeded_and_keep_groups_together():
     patients = [set(cases.table.text("patient").texts) for cases in data.splits.values()]
     assert sum(map(len, patients)) == len(set.union(*patients)) == 100
     assert data.test.ids == again.test.ids != other.test.ids
-
-
-@given(st.lists(st.integers(20, 200), min_size=2, max_size=6), st.integers(0, 100))
-def test_every_class_is_divided_in_the_asked_shares(sizes, seed):
-    strata = np.repeat(np.arange(len(sizes)), sizes)
-    parts = splits.carve(strata, np.arange(len(strata)), {"val": 0.15, "test": 0.25}, seed)
-    assert sorted(np.concatenate(list(parts.values()))) == list(range(len(strata)))
-    assert np.abs(np.bincount(strata[parts["test"]]) - 0.25 * np.array(sizes)).max() < 2
 
 
 @pytest.mark.parametrize(

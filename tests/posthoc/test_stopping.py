@@ -71,3 +71,32 @@ def test_calibration_takes_whole_groups_and_counts_each_once():
 def test_an_impossible_guarantee_is_refused_before_training(target, message):
     with pytest.raises(InputError, match=message):
         coachable.train(toy_data(target), guarantee=Guarantee(max_error=0.01))
+
+
+def test_classes_that_training_lacks_count_against_the_guarantee(caplog):
+    frame = toy_frame(2000, noise=0.1)
+    frame.loc[::20, "sick"] = [f"rare {row}" for row in range(100)]
+    data = toy_data("sick", frame).with_calibration()
+    for cases in (data.calibration, data.test):
+        assert 0.025 < np.mean([cell.startswith("rare") for cell in cases.table.text("sick").cells()]) < 0.085
+    assert "drew every training row of 'rare" in caplog.text
+    settings = Settings(**QUICK | {"model": "cbm", "epochs": 10, "cloning_epochs": 0, "evidence": False})
+    model = coachable.train(data, settings, guarantee=Guarantee(max_error=0.03, budget=1))
+    assert coachable.evaluate(model, policies=["cvi"]).stopping.decided == 0  # No input tells the 5% apart.
+
+
+@pytest.mark.parametrize(("shared", "split"), [("inputs", "train"), ("patients", "train"), ("test inputs", "test")])
+def test_a_calibration_table_that_overlaps_another_split_is_refused(shared, split):
+    train, test, calibration = (
+        toy_frame(100, seed).assign(patient=lambda f, s=seed: f.index + 100 * s) for seed in range(3)
+    )
+    copied = {"inputs": (train, "x"), "patients": (train, "patient"), "test inputs": (test, "x")}[shared]
+    calibration.update(copied[0].filter(like=copied[1]).head(9))
+    data = toy_data(frame=train, test=test, calibration=calibration, group="patient")
+    with pytest.raises(InputError, match=f"calibration cases share an input or a group with the {split} split"):
+        coachable.train(data, guarantee=Guarantee(max_error=0.2))
+
+
+def test_a_drawn_calibration_split_avoids_the_cases_of_a_given_test_split():
+    data = toy_data(frame=toy_frame(600), test=toy_frame(600).head(100)).with_calibration()
+    assert min(map(int, calibration_cases(data, Guarantee(max_error=0.2)).ids)) > 100

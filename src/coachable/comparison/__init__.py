@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from coachable.comparison.plots import write_curves
 from coachable.comparison.runs import Runner
 from coachable.comparison.summary import Comparison, rows_of
 from coachable.config import read_config, read_configured
+from coachable.data.checks import warn_of_findings
+from coachable.data.folds import folds
 from coachable.errors import InputError, unknown
 from coachable.scoring.metrics import metric_of
 
@@ -47,10 +50,16 @@ def compare(
     runs, folder = runs_of(plan, configured["train"], str(config)), Path(out)
     for name in {name for run in runs for name in run.measures.policies} - {"all", *NAMES, *(policies or ())}:
         raise unknown("policy", name, NAMES)
-    runner = Runner(read_configured(configured["data"]), folder / "runs", policies or {}, backbones or {})
+    whole = Runner(read_configured(configured["data"]), folder / "runs", policies or {}, backbones or {})
+    if plan.folds:
+        runners = [replace(whole, data=fold) for fold in folds(whole.data, plan.folds)]
+    else:
+        runners = [whole.continuing(runs)]
+    warn_of_findings(runners[0].data)
 
     failed = []
     for number, run in list(enumerate(runs, 1))[job::jobs]:
+        runner = runners[run.fold or 0]
         if runner.finished(run):
             continue
         log.info("Run %d of %d: %s", number, len(runs), run)
@@ -63,14 +72,15 @@ def compare(
             log.warning("It failed, and will be tried again next time: %s (see %s)", error, report)
             failed.append(str(run))
 
-    results = [(run, runner.finished(run)) for run in runs]
-    schema = runner.data.schema
+    results = [(run, runners[run.fold or 0].finished(run)) for run in runs]
+    schema = runners[0].data.schema
     comparison = Comparison(
         metric=metric_of(schema.target),
         questions=sorted({int(share * len(schema.concepts) + 1e-9) for share in plan.budgets}),
         rows=rows_of([(run, result) for run, result in results if result]),
         failed=failed,
         pending=[str(run) for run, result in results if not result and str(run) not in failed],
+        folds=plan.folds,
     )
     comparison.write(folder)
     write_curves(comparison, folder)

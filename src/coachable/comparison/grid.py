@@ -31,6 +31,8 @@ _MEASURES = set(Measures.model_fields)
 
 class Plan(Measures):
     seeds: tuple[int, ...] = Field((0, 1, 2), min_length=1)
+    folds: int | None = Field(None, ge=2)
+    """Cross-validate over all cases, in place of the one test split."""
     budgets: tuple[Share, ...] = (0.0, 0.25, 0.5, 0.75, 1.0)
     """The shares of the concepts, rounded down, at which the table reads each curve."""
     models: dict[str, dict[str, Any]] = Field(min_length=1)
@@ -54,13 +56,15 @@ class Run:
     searched: str
     settings: Settings
     measures: Measures
+    fold: int | None = None
 
     def __str__(self) -> str:
-        return ", ".join(filter(None, (self.row, self.searched, f"seed {self.settings.seed}")))
+        fold = "" if self.fold is None else f"fold {self.fold + 1}"
+        return ", ".join(filter(None, (self.row, self.searched, f"seed {self.settings.seed}", fold)))
 
 
 def runs_of(plan: Plan, shared: Mapping[str, Any], where: str) -> list[Run]:
-    """Seed by seed, so that an unfinished comparison already covers every model."""
+    """Seed by seed and fold by fold, so that an unfinished comparison already covers every model."""
     runs = []
     for name, fields in plan.models.items():
         here = f"{where}, [compare.models.{name}]"
@@ -73,8 +77,10 @@ def runs_of(plan: Plan, shared: Mapping[str, Any], where: str) -> list[Run]:
         for varied, searched, seed in product(_combinations(entry.vary), _combinations(entry.search), entry.seeds):
             settings = Settings.parse({**shared, **own, **varied, **searched, "seed": seed}, here)
             settings.resolved({})
-            runs.append(Run(f"{name} ({_label(varied)})" if varied else name, _label(searched), settings, measures))
-    return sorted(runs, key=lambda run: run.settings.seed)
+            row = f"{name} ({_label(varied)})" if varied else name
+            folds = range(plan.folds) if plan.folds else [None]
+            runs += [Run(row, _label(searched), settings, measures, fold) for fold in folds]
+    return sorted(runs, key=lambda run: (run.settings.seed, run.fold or 0))
 
 
 def _combinations(options: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""A comparison's curves, with bands of one standard deviation over seeds."""
+"""A comparison's curves, with bands of one standard deviation over seeds or folds."""
 
 import io
 from pathlib import Path
@@ -48,7 +48,9 @@ def _figure(comparison: Comparison, expert: str) -> Figure:
             panel.yaxis.set_major_formatter(PercentFormatter(1))
     for panel in panels[len(policies) :]:
         panel.set_axis_off()
-    figure.supxlabel(f"Questions (answers: {expert})")
+    figure.supxlabel(
+        f"Questions (answers: {expert}). Bands: ± one standard deviation over {comparison.spread_over}.", wrap=True
+    )
     figure.supylabel(f"Test {METRIC_NAMES[comparison.metric]}")
     names = [comparison.rows[index].name for index in sorted(lines)]
     figure.legend([lines[index] for index in sorted(lines)], names, loc="outside right center", frameon=False)

@@ -3,12 +3,26 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeAlias
 
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from coachable._utils.console import log
+from coachable._utils.spelling import folded, value_key
 from coachable.data import splits
-from coachable.inputs.kinds import Inputs, Texts
+from coachable.errors import listed
+from coachable.inputs.kinds import Digests, Inputs, Measurements
 from coachable.schema import Schema
-from coachable.tables.options import Layout
-from coachable.tables.table import Column, Rows, Table
+from coachable.tables.options import DataOptions, Layout
+from coachable.tables.table import Rows, Table
+
+Mask: TypeAlias = NDArray[np.bool_]
+
+_MOST_CHANCE_MATCHES = 0.05
+"""Measurements are coarse if a new case is more likely than this to equal a known one by chance."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,25 +42,83 @@ class Cases:
     def __repr__(self) -> str:
         return f"<{len(self):,} cases of {self.table.name}>"
 
-    def take(self, rows: Rows) -> "Cases":
-        return Cases(self.table.take(rows), self.inputs.take(rows), [self.ids[row] for row in rows])
+    @cached_property
+    def digests(self) -> Digests:
+        """A hash of each case's input. Images are read for it, so `take` and `without` pass it on."""
+        return self.inputs.digests()
 
-    def fingerprint(self) -> str:
+    def take(self, rows: Rows) -> "Cases":
+        taken = Cases(self.table.take(rows), self.inputs.take(rows), [self.ids[row] for row in rows])
+        return self._passing_digests(taken, rows)
+
+    def without(self, columns: tuple[str, ...]) -> "Cases":
+        return self._passing_digests(replace(self, table=self.table.without(columns)), slice(None))
+
+    def _passing_digests(self, part: "Cases", rows: Rows | slice) -> "Cases":
+        if "digests" in vars(self):
+            vars(part)["digests"] = self.digests[rows]
+        return part
+
+    def table_fingerprint(self) -> str:
         """Changes with any id or cell."""
         digest = hashlib.sha256(repr(self.ids).encode())
         for name, column in self.table.columns.items():
             digest.update(repr((name, column.texts)).encode() + column.codes.astype("<i8").tobytes())
         return digest.hexdigest()
 
-    def groups(self, column: str | None) -> Rows:
-        """A number per group, or else per text or id."""
-        if column:
-            return splits.group_codes(self.table.present(column))
-        return splits.group_codes(Column.of_texts(self.inputs.texts if isinstance(self.inputs, Texts) else self.ids))
+    def fingerprint(self) -> str:
+        """Changes with any id, cell or input."""
+        return hashlib.sha256(self.table_fingerprint().encode() + self.digests.astype("<u8").tobytes()).hexdigest()
 
-    def carve(self, shares: Mapping[str, float], target: str, group: str | None, seed: int) -> dict[str, "Cases"]:
-        """Stratified splits with these shares. Cases of one group, or else of one id, stay together."""
-        parts = splits.carve(splits.strata(self.table.values(target)), self.groups(group), shares, seed)
+    def is_coarse(self) -> bool:
+        """Whether the inputs are measurements with so few values that different cases are often equal in all."""
+        if not isinstance(self.inputs, Measurements) or len(self) < 2:
+            return False
+        matches = float(len(np.unique(self.digests)))  # Expected for a new case, if the columns are independent.
+        for name in self.inputs.columns:
+            counts = np.bincount(self.inputs.table.values(name).codes)
+            matches *= float((counts * (counts - 1)).sum()) / (len(self) * (len(self) - 1))
+        return matches > _MOST_CHANCE_MATCHES
+
+    def group_hashes(self, group: str | None) -> Digests:
+        """A hash of each case's value in the group column, and 0 where it has none."""
+        if not group or not self.table.has(group):
+            return np.zeros(len(self), dtype=np.uint64)
+        column = self.table.present(group)
+        return np.where(column.is_blank(), np.uint64(0), splits.hashes(map(folded, column.texts))[column.codes])
+
+    def in_groups(self, group: str | None, hashes: Digests) -> Mask:
+        return np.isin(self.group_hashes(group), hashes[hashes != 0])
+
+    def in_rows(self, sha256: str | None, sheet: str | None, positions: Rows) -> Mask:
+        """Which cases are these rows of the file with this hash."""
+        is_that_file = sha256 is not None and (sha256, sheet) == (self.table.sha256, self.table.sheet)
+        return np.isin(self.table.positions, positions) & is_that_file
+
+    def repeats(self, other: "Cases", coarse: bool) -> Mask:
+        """Which cases are also among the others. Coarse inputs identify no case, so only a file's rows do."""
+        if coarse:
+            return self.in_rows(other.table.sha256, other.table.sheet, other.table.positions)
+        return np.isin(self.digests, other.digests)
+
+    def group_keys(self, target: str, group: str | None, coarse: bool) -> Digests:
+        """A key made from content, and shared by cases with the same group, id or input.
+
+        Coarse inputs do not make cases one group. Their keys tell the first such case from the second, and so on.
+        """
+        own = self.digests
+        if coarse:
+            column = self.table.values(target)
+            own = own ^ splits.hashes(map(value_key, column.texts))[column.codes]
+            own = own ^ splits.hashes(map(str, pd.Series(own).groupby(own).cumcount()))
+        groups = self.group_hashes(group)
+        return splits.joined(np.where(groups == 0, own, groups), [own, pd.factorize(np.array(self.ids, object))[0]])
+
+    def carve(
+        self, shares: Mapping[str, float], target: str, group: str | None, seed: int, coarse: bool = False
+    ) -> dict[str, "Cases"]:
+        """Splits of whole groups with about these shares. The rest is "train"."""
+        parts = splits.carve(self.group_keys(target, group, coarse), shares, seed)
         return {name: self.take(rows) for name, rows in parts.items()}
 
 
@@ -60,11 +132,19 @@ class Data:
     val: Cases
     test: Cases
     calibration: Cases | None = None
-    group: str | None = None
+    split_seed: int = 0
+    coarse: bool = False
+    """Whether the inputs are measurements that different cases often share by chance."""
+    source: tuple[Mapping[str, Cases], DataOptions] | None = None
+    """The splits that were given and the options, if further splits were drawn from them."""
     task: tuple[str, str] | None = None
     """The name and data folder of the built-in task that this is."""
     preset: Mapping[str, object] = field(default_factory=dict)
     """The settings that the task's paper used."""
+
+    @property
+    def group(self) -> str | None:
+        return self.layout.group
 
     @property
     def splits(self) -> dict[str, Cases]:
@@ -79,5 +159,25 @@ class Data:
         """The same data with a calibration split, taken out of the training split if there is none."""
         if self.calibration is not None:
             return self
-        parts = self.train.carve({"calibration": share}, self.schema.target.name, self.group, seed=0)
-        return replace(self, train=parts["train"], calibration=parts["calibration"])
+        target = self.schema.target.name
+        parts = self.train.carve({"calibration": share}, target, self.group, self.split_seed, self.coarse)
+        kept = {value_key(text) for text in parts["train"].table.values(target).texts}
+        lost = [text for text in self.train.table.values(target).texts if value_key(text) not in kept]
+        if lost and not self.schema.target.is_numeric:
+            log.warning("The calibration split drew every training row of %s, so that cannot be learnt.", listed(lost))
+        return replace(self, train=parts["train"], calibration=parts["calibration"]).without_calibration_overlap()
+
+    def calibration_overlap(self) -> dict[str, Mask]:
+        """For each other split, which calibration cases share an input or a group with it."""
+        cases = self.splits["calibration"]
+        return {
+            name: cases.repeats(other, self.coarse) | cases.in_groups(self.group, other.group_hashes(self.group))
+            for name, other in self.splits.items()
+            if name != "calibration"
+        }
+
+    def without_calibration_overlap(self) -> "Data":
+        shared = np.any(list(self.calibration_overlap().values()), axis=0)
+        if shared.any():
+            log.warning("Left out %d calibration cases that share an input or group with another split.", shared.sum())
+        return replace(self, calibration=self.splits["calibration"].take(np.flatnonzero(~shared)))

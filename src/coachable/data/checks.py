@@ -1,6 +1,5 @@
 """What looks wrong in a data set that can nonetheless be read."""
 
-import difflib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -8,21 +7,24 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from rapidfuzz.distance import OSA
 
 from coachable._utils.console import log
 from coachable._utils.spelling import folded, number, value_key
-from coachable.data.cases import Cases, Data
+from coachable.data.cases import Cases, Data, Mask
 from coachable.data.labels import concept_slots
 from coachable.errors import InputError, listed
-from coachable.inputs.kinds import SKIP_REMEDY, Images, Inputs, Texts, absent_files, problems
-from coachable.inputs.paths import as_posix
+from coachable.inputs.kinds import SKIP_REMEDY, Images, Inputs, Measurements, Texts, absent_files, problems
 from coachable.schema import Concept
-from coachable.tables.table import Column, Rows
+from coachable.tables.table import Rows, Table, numbered
 
 _FEWEST_ROWS = 20
 """In fewer rows, two columns may well agree by chance."""
 _MOST_COMPARED = 300
 """Comparing all pairs of spellings takes too long for more values than this."""
+_OUTLIER_GAP = 20
+"""An outlier lies this many times further from the other values than those spread. A long tail has no such gap."""
 
 
 def warn_of_findings(data: Data) -> None:
@@ -35,6 +37,7 @@ def findings(data: Data) -> list[str]:
     return [
         *(finding for concept in described for finding in _odd_values(concept)),
         *_constants_and_copies(data),
+        *_outliers(data),
         *_unseen_classes(data),
         *_leaks(data),
         *_lacking_inputs(data),
@@ -60,12 +63,11 @@ def _nearly_the_same(first: str, second: str) -> bool:
     letters = [re.sub(r"[\W_]", "", text) for text in (first, second)]
     if letters[0] == letters[1]:
         return bool(letters[0])
-    if min(map(len, letters)) < 4 or len(set(first) ^ set(second)) > 2:
+    if min(map(len, letters)) < 4:
         return False
     if len(first) == len(second) and min(len(first.split()[-1]), len(second.split()[-1])) == 1:
         return False  # Such as `type a` and `type b`.
-    matched = sum(block.size for block in difflib.SequenceMatcher(None, letters[0], letters[1]).get_matching_blocks())
-    return max(map(len, letters)) - matched == 1
+    return OSA.distance(letters[0], letters[1]) == 1
 
 
 def _constants_and_copies(data: Data) -> Iterator[str]:
@@ -107,36 +109,82 @@ def _row_codes(matrix: np.ndarray) -> Rows:
     return codes
 
 
+def _outliers(data: Data) -> Iterator[str]:
+    splits = data.splits.values()
+    for concept in (*data.schema.concepts, data.schema.target):
+        if concept.kind in ("continuous", "ordinal"):
+            yield from _outliers_in(concept.name, [cases.table for cases in splits if cases.table.has(concept.name)])
+    if measured := [cases.inputs.table for cases in splits if isinstance(cases.inputs, Measurements)]:
+        for name in data.layout.input:
+            if data.layout.kinds.get(name) != "categorical":
+                yield from _outliers_in(name, measured)
+
+
+def _outliers_in(name: str, tables: list[Table]) -> Iterator[str]:
+    columns = [table.values(name) for table in tables]
+    parts = [pd.to_numeric(pd.Series(c.texts), errors="coerce").to_numpy(float)[c.codes] for c in columns]
+    amounts = np.concatenate([np.empty(0), *parts])
+    far = _far_above(amounts) | _far_above(-amounts)
+    if not far.any():
+        return
+    files = np.repeat([table.name for table in tables], [len(table) for table in tables])
+    lines = np.concatenate([table.lines for table in tables])
+    for file in dict.fromkeys(files[far].tolist()):
+        rows = np.flatnonzero(far & (files == file))
+        rows = rows[lines[rows].argsort()]
+        yield (
+            f"{name!r} has an outlier in {file}, row {numbered(lines[rows].tolist())}: {amounts[rows[0]]:.12g}, "
+            f"where the other values run from {np.nanmin(amounts[~far]):.6g} to {np.nanmax(amounts[~far]):.6g}. "
+            "Correct it, or add --missing if it means no value."
+        )
+
+
+def _far_above(amounts: NDArray[np.float64]) -> Mask:
+    """Which amounts lie above a wide gap. At most a twentieth can, and NaN never does."""
+    ordered = np.sort(amounts[np.isfinite(amounts)])
+    tail = max(len(ordered) // 20, 1)
+    if len(ordered) < _FEWEST_ROWS or len(np.unique(ordered[tail:-tail])) < 3:
+        return np.zeros(len(amounts), dtype=bool)
+    below, above = ordered[-tail - 1 : -1], ordered[-tail:]
+    is_wide = above - below > _OUTLIER_GAP * (below - ordered[tail])
+    return np.asarray(amounts >= above[is_wide].min(initial=np.inf))
+
+
 def _unseen_classes(data: Data) -> Iterator[str]:
     for concept in (*data.schema.concepts, data.schema.target):
         if concept.kind in ("categorical", "ordinal") and data.train.table.has(concept.name):
             seen = {concept.position(text) for text in data.train.table.values(concept.name).texts if text}
             if unseen := [value for position, value in enumerate(concept.values) if position not in seen]:
-                yield f"No training row has {listed(unseen)} in {concept.name!r}, so that cannot be learnt."
+                remedy = " Add rows that have it, or try another --split-seed." if data.source else ""
+                yield f"No training row has {listed(unseen)} in {concept.name!r}, so that cannot be learnt.{remedy}"
+    target = data.schema.target
+    for split in ("val", "test") if not target.is_numeric else ():
+        held = {target.position(text) for text in data.splits[split].table.values(target.name).texts}
+        if len(held) == 1:
+            yield f"Every {split} row has {target.values[held.pop()]!r} in {target.name!r}, so its figures say little."
 
 
 def _leaks(data: Data) -> Iterator[str]:
-    splits, layout = data.splits, data.layout
-    if layout.input_kind == "image" and all(c.table.has(layout.input[0]) for c in splits.values()):
-        named = {split: cases.table.text(layout.input[0]).texts for split, cases in splits.items()}
-        if not data.train.table.objects:
-            yield from _shared("files", {split: [as_posix(text) for text in texts] for split, texts in named.items()})
-    texts = {split: list(cases.inputs.texts) for split, cases in splits.items() if isinstance(cases.inputs, Texts)}
-    yield from _shared("texts", texts)
-    for column in filter(None, (data.group, layout.id)):
-        having = {split: cases.table.present(column) for split, cases in splits.items() if cases.table.has(column)}
-        yield from _shared(f"values of {column!r}", {split: _folded(cells) for split, cells in having.items()})
+    if data.coarse and not data.group:
+        yield (
+            "The measurements take so few values that different cases are often equal in all of them, so copies "
+            "cannot be recognised. If the table repeats cases, name the column that identifies them with --group."
+        )
+    inputs = {"image": "files", "text": "texts"}.get(data.layout.input_kind, "inputs")
+    for (first, earlier), (second, cases) in combinations(data.splits.items(), 2):
+        share = f"The {first} and {second} splits share"
+        if len(rows := np.flatnonzero(cases.repeats(earlier, data.coarse))):
+            yield (
+                f"{share} {inputs}, which flatters the results: {len(rows):,} of the {len(cases):,} {second} cases, "
+                f"in {cases.table.name}, row {numbered(cases.table.lines[rows].tolist())}."
+            )
+        for column in filter(None, (data.group, data.layout.id)):
+            if both := sorted(_values(earlier.table, column) & _values(cases.table, column)):
+                yield f"{share} values of {column!r}, which flatters the results: {listed(both, 2)}."
 
 
-def _folded(column: Column) -> list[str]:
-    return [folded(text) for text in column.texts]
-
-
-def _shared(what: str, by_split: Mapping[str, list[str]]) -> Iterator[str]:
-    for first, second in combinations(by_split, 2):
-        if both := sorted(set(by_split[first]).intersection(by_split[second]) - {""}):
-            examples = listed([text if len(text) <= 60 else f"{text[:59]}…" for text in both], 2)
-            yield f"The {first} and {second} splits share {what}, which flatters the results: {examples}."
+def _values(table: Table, column: str) -> set[str]:
+    return {folded(text) for text in table.present(column).texts if text} if table.has(column) else set()
 
 
 def _lacking_inputs(data: Data) -> Iterator[str]:

@@ -57,7 +57,7 @@ def read_table(
         images: The folder of the image files. By default, the table's own.
         concepts: By default, every column that has no other role.
         split: A column that says train, val or test. Splits that neither it nor `val` and `test` give are
-            taken out of the training rows, stratified and seeded.
+            drawn from the training rows by each case's content and `split_seed`, so added rows move no others.
         group: A column, such as the patient, whose rows stay in one split.
         missing: Further texts that mean "no value".
         decimal: The decimal mark, for a file that leaves open what 1,234 is.
@@ -87,7 +87,7 @@ def read_described(table: Table, fields: Mapping[str, Any], check_files: bool = 
 
 
 HELD_OUT = 0.15
-"""The share of the training rows that becomes the validation or test split, where one is not given."""
+"""The chance that a training row is drawn for the validation or test split, where one is not given."""
 
 
 def assemble(table: Table, options: DataOptions, others: Mapping[str, Table], check_files: bool = True) -> Data:
@@ -114,17 +114,29 @@ def complete(parts: dict[str, Cases], layout: Layout, options: DataOptions) -> D
     """Make the splits that are lacking, infer the schema, and check every label against it."""
     if "train" not in parts:
         raise InputError(f"Column {layout.split!r} marks no row as train.")
+    coarse, source = parts["train"].is_coarse(), None
     if lacking := {name: HELD_OUT for name in ("val", "test") if name not in parts}:
-        parts = parts | parts["train"].carve(lacking, options.target, options.group, options.split_seed)
-        log.info("Took a stratified %s split out of the training rows.", " and ".join(lacking))
+        source = (parts, options)
+        parts = parts | parts["train"].carve(lacking, options.target, options.group, options.split_seed, coarse)
+        log.info("Took a %s split out of the training rows.", " and ".join(lacking))
+        _require_two_targets(source[0]["train"], parts["train"], options.target)
     tables = [parts["train"].table, *(cases.table for name, cases in parts.items() if name != "train")]
     schema, unused = _schema(tables, layout, options)
     layout = layout.model_copy(update={"unused": unused})
-    parts = {name: replace(cases, table=cases.table.without(unused)) for name, cases in parts.items()}
+    parts = {name: cases.without(unused) for name, cases in parts.items()}
     for cases in parts.values():
         check_labels(cases.table, schema)
     train, val, test, calibration = parts["train"], parts["val"], parts["test"], parts.get("calibration")
-    return Data(schema, layout, train, val, test, calibration, options.group)
+    return Data(schema, layout, train, val, test, calibration, options.split_seed, coarse, source)
+
+
+def _require_two_targets(given: Cases, train: Cases, target: str) -> None:
+    before, after = (cases.table.values(target).texts for cases in (given, train))
+    if len(after) == 1 < len(before):
+        raise InputError(
+            f"Only rows with {after[0]!r} in {target!r} were drawn for training. "
+            "Add rows with other values, try another --split-seed, or name the splits with --split."
+        )
 
 
 def check_labels(table: Table, schema: Schema) -> None:
@@ -158,7 +170,7 @@ def _require_ids(table: Table, layout: Layout) -> None:
 
 
 def read_cases(table: Table, layout: Layout, skip_unreadable: bool = False) -> Cases:
-    return _checked(_unchecked(as_trained(table, layout), layout), layout, skip_unreadable)
+    return _checked(unchecked_cases(as_trained(table, layout), layout), layout, skip_unreadable)
 
 
 def labelled_cases(table: Table, layout: Layout, target: str) -> Cases:
@@ -183,10 +195,11 @@ def rows_with_target(table: Table, target: str) -> Rows:
 def _labelled(table: Table, layout: Layout, target: str) -> Cases:
     table = as_trained(table, layout)
     rows = rows_with_target(table, target)
-    return _unchecked(table if len(rows) == len(table) else table.take(rows), layout)
+    return unchecked_cases(table if len(rows) == len(table) else table.take(rows), layout)
 
 
-def _unchecked(table: Table, layout: Layout) -> Cases:
+def unchecked_cases(table: Table, layout: Layout) -> Cases:
+    """Whether the files and the ids are there is not checked."""
     return Cases(table.without(layout.unused), read_inputs(table, layout), _ids(table, layout))
 
 
@@ -225,6 +238,7 @@ def _layout(table: Table, options: DataOptions, may_name_splits: bool) -> Layout
         missing=options.missing,
         decimal=options.decimal,
         kinds={name: given for name in inputs if (given := kinds.get(name))},
+        group=options.group,
     )
 
 

@@ -1,11 +1,18 @@
 """Dividing rows into training, validation, test and calibration splits."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
+from coachable._utils.console import log
 from coachable._utils.spelling import folded, number, value_key
 from coachable.errors import InputError
+from coachable.inputs.kinds import Digests
 from coachable.tables.table import Column, Rows, Table
 
 _SPELLINGS = {
@@ -35,14 +42,28 @@ def by_column(table: Table, name: str) -> dict[str, Rows]:
     return {split: np.flatnonzero(splits == split) for split in _SPELLINGS if split in splits}
 
 
-def group_codes(column: Column) -> Rows:
-    """A number per group. A blank belongs to no group, so each gets its own."""
-    codes = Column([folded(text) for text in column.texts], column.codes).merged().codes
-    return np.where(column.is_blank(), len(codes) + np.arange(len(codes)), codes)
+def hashes(texts: Iterable[str]) -> Digests:
+    """Splits follow from these and models store them, so the way they are made never changes."""
+    digests = (hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests), dtype="<u8")
+
+
+def joined(keys: Digests, links: Sequence[NDArray[Any]]) -> Digests:
+    """Rows that agree in their key or in any link, also by way of other rows, all get the least of their keys."""
+    first_alike = []
+    for link in (keys, *links):
+        _, first_rows, codes = np.unique(link, return_index=True, return_inverse=True)
+        first_alike.append(first_rows[codes])
+    rows = np.tile(np.arange(len(keys)), len(first_alike))
+    graph = coo_array((np.ones(len(rows)), (rows, np.concatenate(first_alike))), shape=(len(keys), len(keys)))
+    count, component = connected_components(graph, directed=False)
+    least = np.full(count, keys.max(initial=0))
+    np.minimum.at(least, component, keys)
+    return np.asarray(least[component])
 
 
 def strata(target: Column) -> Rows:
-    """The classes; for a target with many different numbers, its deciles."""
+    """The classes; for a target with many different numbers, its deciles. Legacy splits depend on it."""
     numbers = [number(text) for text in target.texts]
     if len(numbers) <= 20 or None in numbers:
         return Column([value_key(text) for text in target.texts], target.codes).merged().codes
@@ -50,25 +71,36 @@ def strata(target: Column) -> Rows:
     return np.searchsorted(np.quantile(amounts, np.linspace(0.1, 0.9, 9)), amounts)
 
 
-def carve(strata: Rows, groups: Rows, shares: Mapping[str, float], seed: int) -> dict[str, Rows]:
-    """Take these shares out of the rows, evenly from each stratum and by whole groups. The rest is "train"."""
-    wanted = {"train": 1 - sum(shares.values()), **shares}
-    _, first_rows, group_of_row, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
-    # Walk the groups stratum by stratum, and hand each to the split that is furthest below its share.
-    order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), strata[first_rows]))
-    held, split_of_group = [0] * len(wanted), np.zeros(len(sizes), dtype=int)
-    dealt, previous = 0, None
-    for group, size, stratum in zip(
-        order.tolist(), sizes[order].tolist(), strata[first_rows][order].tolist(), strict=True
-    ):
-        dealt += size
-        lacks = [share * dealt - count for share, count in zip(wanted.values(), held, strict=True)]
-        split = lacks.index(max(lacks)) if stratum == previous else 0  # Training sees every stratum.
-        split_of_group[group], previous = split, stratum
-        held[split] += size
-    if not all(held):
+def carve(keys: Digests, shares: Mapping[str, float], seed: int) -> dict[str, Rows]:
+    """Give each key to a split, with these shares as the probabilities. The rest is "train".
+
+    A key's split follows from the key and the seed alone, so other rows have no say in it. That rules out
+    stratifying: each class is divided in these shares on average only.
+    """
+    names = [*shares, "train"]
+    distinct, group_of_row = np.unique(keys, return_inverse=True)
+    if len(distinct) < len(names):
         raise InputError(
-            f"{len(groups):,} rows in {len(sizes):,} groups are too few to divide into "
-            f"{', '.join(wanted)} splits. Add rows, or name the splits with --split, --val and --test."
+            f"{len(keys):,} rows in {len(distinct):,} groups are too few to divide into {', '.join(names)} splits. "
+            "Rows with equal inputs count as one group. Add rows, or name the splits with --split, --val and --test."
         )
-    return {name: np.flatnonzero(split_of_group[group_of_row] == i) for i, name in enumerate(wanted)}
+    draws = _uniform(distinct, f"{seed} {' '.join(shares)}")
+    split_of_group = np.searchsorted(np.cumsum(list(shares.values())), draws)
+    for empty in np.setdiff1d(np.arange(len(names)), split_of_group):
+        in_largest = np.flatnonzero(split_of_group == np.bincount(split_of_group).argmax())
+        split_of_group[in_largest[draws[in_largest].argmin()]] = empty
+        log.warning("The %s split drew no rows, so it was lent some. They may move when rows are added.", names[empty])
+    return {name: np.flatnonzero(split_of_group[group_of_row] == i) for i, name in enumerate(names)}
+
+
+def deal(keys: Digests, strata: Rows, count: int, seed: str) -> Rows:
+    """Each row's part, from 0 to `count` - 1. Groups are sorted by stratum and size, and dealt out in turn."""
+    distinct, group_of_row, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    mean_stratum = np.bincount(group_of_row, strata) / sizes
+    order = np.lexsort((_uniform(distinct, seed), sizes, mean_stratum))
+    return np.argsort(order)[group_of_row] % count
+
+
+def _uniform(keys: Digests, seed: str) -> NDArray[np.float64]:
+    """A number from 0 to 1 for each key."""
+    return hashes(f"{seed} {key}" for key in keys.tolist()) / 2.0**64

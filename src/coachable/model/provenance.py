@@ -1,13 +1,16 @@
-"""Where a model's splits came from, so that they can be found again."""
+"""Where a model's splits came from and which cases they held, so that those are found and recognised again."""
 
+import base64
 from pathlib import Path
 
 import numpy as np
+from pydantic import field_validator
 
 from coachable._utils.files import sha256
-from coachable.data.cases import Cases, Data
+from coachable.data.cases import Cases, Data, Mask
 from coachable.data.read import read_cases
 from coachable.errors import InputError
+from coachable.inputs.kinds import Digests
 from coachable.schema import Record
 from coachable.tables.load import load_table
 from coachable.tables.options import Layout
@@ -20,19 +23,49 @@ class Epoch(Record):
     validation_loss: float
 
 
+def packed(hashes: Digests) -> str:
+    """A set of hashes as base64. Equal sets give equal texts."""
+    return base64.b64encode(np.unique(hashes).astype("<u8").tobytes()).decode()
+
+
+def unpacked(text: str | None) -> Digests:
+    return np.frombuffer(base64.b64decode(text or "", validate=True), dtype="<u8")
+
+
 class Origin(Record):
-    path: str
-    """A table, or a task's data folder."""
-    sha256: str
+    path: str | None = None
+    """A table, or a task's data folder. A table in memory has none."""
+    sha256: str | None = None
     rows: tuple[int, ...] = ()
     task: str | None = None
     sheet: str | None = None
+    digests: str | None = None
+    """The hashes of the inputs, packed. Format version 1 has none."""
+    groups: str = ""
+    """The hashes of the values in the group column, packed."""
+    coarse: bool = False
+    """Whether different cases often have equal inputs by chance."""
+
+    @field_validator("digests", "groups")
+    @classmethod
+    def _can_be_unpacked(cls, text: str | None) -> str | None:
+        unpacked(text)
+        return text
+
+    def holds(self, cases: Cases) -> Mask:
+        """Which of these cases were in the split: by input where that identifies them, else by file and row."""
+        if self.coarse or self.digests is None:
+            return cases.in_rows(self.sha256, self.sheet, np.array(self.rows, dtype=np.intp))
+        return np.isin(cases.digests, unpacked(self.digests))
 
     def read(self, split: str, layout: Layout) -> Cases:
+        if self.path is None:
+            raise InputError(f"This model's {split} split was never in a file. Give a table of cases.")
         path, remedy = Path(self.path), f"Give a table of cases in place of the {split} split."
         if not path.exists():
             raise InputError(f"The {split} split came from {path}, which is no longer there. {remedy}")
-        if self.task and (cases := read_task(self.task, path).splits[split]).fingerprint() == self.sha256:
+        cases = read_task(self.task, path).splits.get(split) if self.task else None
+        if cases and cases.table_fingerprint() == self.sha256:
             return cases
         if self.task or sha256(path) != self.sha256:
             raise InputError(f"The {split} split came from {path}, which has changed since training. {remedy}")
@@ -41,13 +74,20 @@ class Origin(Record):
 
 
 def origins(data: Data) -> dict[str, Origin]:
-    """Of the splits that came from files."""
+    return {split: _origin(cases, data) for split, cases in data.splits.items()}
+
+
+def _origin(cases: Cases, data: Data) -> Origin:
+    table, groups = cases.table, cases.group_hashes(data.group)
+    place: dict[str, object] = {}
     if data.task:
-        name, folder = data.task
-        splits = {"test": data.test, "val": data.val}
-        return {split: Origin(path=folder, sha256=cases.fingerprint(), task=name) for split, cases in splits.items()}
-    return {
-        split: Origin(path=str(path), sha256=sha256(path), rows=cases.table.positions.tolist(), sheet=cases.table.sheet)
-        for split, cases in data.splits.items()
-        if (path := cases.table.path) and path.is_file()
-    }
+        place = {"task": data.task[0], "path": data.task[1], "sha256": cases.table_fingerprint()}
+    elif table.path:
+        place = {
+            "path": str(table.path),
+            "sha256": table.sha256,
+            "rows": table.positions.tolist(),
+            "sheet": table.sheet,
+        }
+    content = {"digests": packed(cases.digests), "groups": packed(groups[groups != 0]), "coarse": data.coarse}
+    return Origin.model_validate(place | content)

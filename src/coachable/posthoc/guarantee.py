@@ -14,6 +14,7 @@ from coachable.errors import InputError
 from coachable.model.model import Model
 from coachable.scoring.stopping import StoppingOutcome, stopping_outcome
 from coachable.scoring.trace import Trace, trace
+from coachable.tables.table import numbered
 
 THRESHOLDS: list[float] = [*(1 / (1 + np.exp(-np.arange(9, -2.01, -0.1)))).tolist(), 0.0]
 """From strict to lax, evenly in log-odds."""
@@ -60,7 +61,14 @@ def calibration_cases(data: Data, guarantee: Guarantee) -> Cases:
         raise InputError("A tolerated error counts wrong labels, so it needs a class target, not a number.")
     cases = data.calibration
     assert cases is not None
-    groups = cases.groups(data.group)
+    for split, shared in data.calibration_overlap().items():
+        if shared.any():
+            raise InputError(
+                f"{shared.sum():,} calibration cases share an input or a group with the {split} split "
+                f"({cases.table.name}, row {numbered(cases.table.lines[shared].tolist())}). "
+                "The guarantee needs cases that nothing else touches, so take them out of one of the two."
+            )
+    groups = cases.group_keys(data.schema.target.name, data.group, data.coarse)
     shuffled = np.argsort(seeds_of(cases.ids), kind="stable")
     cases = cases.take(np.sort(shuffled[np.unique(groups[shuffled], return_index=True)[1]]))
     require_cases(guarantee, len(cases))

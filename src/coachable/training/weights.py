@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.seeds import seeds_of
 from coachable.data.cases import Cases, Data
 from coachable.data.labels import concept_slots, targets
+from coachable.data.legacy_splits import with_legacy_splits
 from coachable.features.encoder import Encoder
 from coachable.features.preprocessing import Loader
 from coachable.model.provenance import Epoch
@@ -23,7 +25,7 @@ from coachable.nn import ConceptNetwork
 from coachable.schema import Schema
 from coachable.settings import Settings
 from coachable.training.batches import Examples
-from coachable.training.checkpoints import Checkpoint, Progress
+from coachable.training.checkpoints import Checkpoint, Progress, version_of
 from coachable.training.losses import Losses
 from coachable.training.stages import stages
 
@@ -67,7 +69,7 @@ def fit_weights(
 ) -> tuple[tuple[Epoch, ...], int]:
     """Train the network, and the backbone unless it is frozen. Returns the history and this process's rank."""
     encoder = splits.encoder
-    checkpoint = None if checkpoint_path is None else Checkpoint(checkpoint_path, _run_id(splits, settings))
+    checkpoint = None if checkpoint_path is None else _checkpoint(checkpoint_path, splits, settings)
     progress = checkpoint.read() if checkpoint and checkpoint.path.exists() else Progress()
 
     examples = splits.encoded() if encoder.frozen else splits.raw(settings.augmentation or "none")
@@ -79,10 +81,8 @@ def fit_weights(
         weights.load_state_dict(progress.weights)
         log.info("Going on after epoch %d.", len(progress.history))
 
-    from coachable.training import (
-        lightning_loop,
-        lightning_setup,  # Importing Lightning takes seconds.
-    )
+    # Imported late, because importing Lightning takes seconds.
+    from coachable.training import lightning_loop, lightning_setup
 
     run = lightning_loop.Run(network, losses, settings, settings.epochs or 1, progress, checkpoint, weights)
     for index, stage in enumerate(stages(network, losses)):
@@ -95,10 +95,20 @@ def fit_weights(
     return tuple(progress.history), lightning_setup.global_rank(settings)
 
 
-def _run_id(splits: EncodedSplits, settings: Settings) -> str:
-    parts = (settings.identity(without=_FREE_TO_CHANGE), splits.schema.identity())
-    cases = (splits.data.train.fingerprint(), splits.data.val.fingerprint())
-    return hashlib.sha256(repr(parts + cases).encode()).hexdigest()
+def data_to_resume(data: Data, checkpoint: str | PathLike[str] | None, calibration: bool) -> Data:
+    """The data in the splits that the checkpoint's run began on. `calibration` says whether it has a guarantee."""
+    if checkpoint is None or version_of(Path(checkpoint)) > 1:
+        return data
+    log.info("%s is of format version 1, so the run goes on with the splits of that version.", checkpoint)
+    return with_legacy_splits(data, calibration)
+
+
+def _checkpoint(path: Path, splits: EncodedSplits, settings: Settings) -> Checkpoint:
+    version = version_of(path)
+    fingerprint = Cases.table_fingerprint if version == 1 else Cases.fingerprint
+    described = (settings.identity(without=_FREE_TO_CHANGE), splits.schema.identity())
+    cases = (fingerprint(splits.data.train), fingerprint(splits.data.val))
+    return Checkpoint(path, hashlib.sha256(repr(described + cases).encode()).hexdigest(), version)
 
 
 def _standardise(network: ConceptNetwork, features: NDArray[np.float32]) -> None:

@@ -1,0 +1,56 @@
+"""Cross-validation: a data set as K data sets, in which every case is tested once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from coachable.data import splits
+from coachable.data.cases import Cases, Data
+from coachable.data.read import unchecked_cases
+from coachable.errors import InputError
+from coachable.tables.table import Column
+
+_PARTS_PER_VALIDATION = 7
+"""A seventh of the cases that a fold does not test are its validation split."""
+
+
+def folds(data: Data, count: int) -> list[Data]:
+    """Pool all splits, and divide them into stratified folds of whole groups. All folds keep the data's schema."""
+    cases = _pooled(data)
+    keys = cases.group_keys(data.schema.target.name, data.group, data.coarse)
+    if (groups := len(np.unique(keys))) < max(count, 4):
+        raise InputError(f"{len(cases):,} rows in {groups:,} groups are too few for {count} folds.")
+    strata = splits.strata(cases.table.values(data.schema.target.name))
+    fold_of_row = splits.deal(keys, strata, count, f"{data.split_seed} folds")
+
+    def fold(number: int) -> Data:
+        rest = np.flatnonzero(fold_of_row != number)
+        is_val = splits.deal(keys[rest], strata[rest], _PARTS_PER_VALIDATION, f"{data.split_seed} {number}") == 0
+        train, val, test = map(cases.take, (rest[~is_val], rest[is_val], np.flatnonzero(fold_of_row == number)))
+        return replace(data, train=train, val=val, test=test, calibration=None, source=None)
+
+    return [fold(number) for number in range(count)]
+
+
+def _pooled(data: Data) -> Cases:
+    if data.task:
+        raise InputError("A task has its paper's splits, so it cannot be divided into folds.")
+    first, tables = data.train.table, [cases.table for cases in data.splits.values()]
+    names = [name for name in first.columns if all(table.has(name) for table in tables)]
+    pooled = replace(
+        first,
+        columns={name: Column.concatenate([table.text(name) for table in tables]) for name in names},
+        lines=np.concatenate([table.lines for table in tables]),
+        positions=np.concatenate([table.positions for table in tables]),
+    )
+    if all(table.objects is first.objects for table in tables):  # Only the parts of one table share this mapping.
+        return unchecked_cases(pooled, data.layout)
+
+    def reads_alike(name: str) -> bool:
+        return pooled.values(name).cells() == [cell for table in tables for cell in table.values(name).cells()]
+
+    lacks_columns = set(first.columns) - {*names, data.layout.split}
+    if first.objects or lacks_columns or not all(map(reads_alike, names)):
+        raise InputError("The splits' tables differ in their columns or notation. For folds, put all cases in one.")
+    pooled = replace(pooled, name="the pooled tables", positions=np.arange(len(pooled)), path=None, sha256=None)
+    return unchecked_cases(pooled, data.layout)
