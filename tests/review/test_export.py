@@ -55,7 +55,9 @@ def test_images_and_uploads_are_found_again(serve, cli, tmp_path):
     Reviewer(client, "bob").answer(1, "bright", "no")
     out.write_bytes(client.get("answers.csv").content)
     assert out.read_text().splitlines()[:3] == ["image,hue,bright,label", "000.png,red,,apple", "000.png,,no,"]
-    assert json.loads(cli("evaluate", model, tmp_path / "table.csv", "--answers", out, "--json").out)["cases"] == 31
+    tested = coachable.load(model).origins["test"].rows
+    found = json.loads(cli("evaluate", model, tmp_path / "table.csv", "--answers", out, "--json").out)
+    assert found["cases"] == sum(row < 30 for row in tested) + (0 in tested)  # The first was rated twice.
     data = coachable.read_table(out, input="image", images=tmp_path / "images", target="label")
     assert sum(map(len, data.splits.values())) == 31
 

@@ -238,7 +238,6 @@ def _layout(table: Table, options: DataOptions, may_name_splits: bool) -> Layout
         missing=options.missing,
         decimal=options.decimal,
         kinds={name: given for name in inputs if (given := kinds.get(name))},
-        group=options.group,
     )
 
 

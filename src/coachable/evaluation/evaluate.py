@@ -14,12 +14,10 @@ from coachable.asking.policies.simple import random
 from coachable.asking.rollout import Oracle, Policy
 from coachable.asking.simulated_experts import adversary
 from coachable.asking.stopping import Expert, StoppingRule
-from coachable.data import splits
 from coachable.data.cases import Cases
-from coachable.data.new_cases import layout_for
-from coachable.data.read import check_labels, labelled_cases
 from coachable.errors import InputError
 from coachable.evaluation.experiment import Experiment
+from coachable.evaluation.held_out import held_out_cases
 from coachable.evaluation.leakage import reliance
 from coachable.evaluation.results import ClassCount, Evaluation
 from coachable.model.model import Model, Reliability
@@ -34,7 +32,7 @@ from coachable.scoring.metrics import metric_of, task_metric
 from coachable.scoring.numbers import counted
 from coachable.scoring.stopping import StoppingOutcome, stopping_outcome
 from coachable.scoring.trace import Trace, decision_function, trace
-from coachable.tables.load import TableSource, load_table
+from coachable.tables.load import TableSource
 
 _SHOWN_BY_DEFAULT = ("learned", "information", "ucp", "random", "skyline")
 _FEWEST_OF_A_CLASS = 10
@@ -94,7 +92,8 @@ def evaluate(
         raise InputError("Choose one kind of expert: --wrong, --adversarial or --answers.")
     network, fitted, schema = model.network, model.fitted, model.schema
     chosen = _policies(model, policies, evidence)
-    cases, left_out = _cases(model, cases, images), 0
+    cases, about_cases = held_out_cases(model, cases, images)
+    left_out = 0
     belief = model.belief(1 - wrong if reliability is None else reliability, evidence)
 
     if answers is None:
@@ -146,6 +145,7 @@ def evaluate(
     true_concepts, rated_cases = _true_concepts(model, labelled)
     rarest = _rarest_class(schema.target, experiment)
     warnings = [
+        *about_cases,
         *_sample_warnings(experiment, rarest),
         *baseline_warnings(estimates[lead], baselines),
         *answer_warnings(_with_true_answers(experiment, estimates[lead])),
@@ -182,22 +182,6 @@ def evaluate(
         estimates=estimates,
         experiment=experiment,
     )
-
-
-def _cases(model: Model, source: Cases | TableSource | None, images: str | PathLike[str] | None) -> Cases:
-    if source is None and images is not None:
-        model = replace(model, layout=model.layout.model_copy(update={"images": str(images)}))
-    if source is None or isinstance(source, Cases):
-        cases = model.split("test") if source is None else source
-    else:
-        table, column = load_table(source, model.layout.missing), model.layout.split
-        parts = splits.by_column(table, column) if column and table.has(column) else {}
-        if "test" in parts and len(parts) > 1:
-            log.warning("Using the %s test rows of %s.", f"{len(parts['test']):,}", table.name)
-            table = table.take(parts["test"])
-        cases = labelled_cases(table, layout_for(table, model.layout, images), model.schema.target.name)
-    check_labels(cases.table, model.schema)
-    return cases
 
 
 def _policies(

@@ -16,7 +16,7 @@ from coachable.model.model import Model
 from coachable.model.provenance import Origin, packed, unpacked
 from coachable.tables.load import TableSource, load_table
 
-_SEEN = "that the model was trained, validated or calibrated on"
+_SEEN = "that the model was trained, validated, calibrated or updated on"
 
 
 def held_out_cases(
@@ -29,6 +29,7 @@ def held_out_cases(
     cases, is_test_split = _requested(model, source, images)
     check_labels(cases.table, model.schema)
     used = ["train", "val", *(["calibration"] if model.fitted.choices.stopping else [])]
+    used += ["update"] if "update" in model.origins else []
     origins = {name: _recovered(model, name) for name in used}
     warnings = []
     if unknown := [name for name, origin in origins.items() if origin.digests is None]:

@@ -6,12 +6,13 @@ import numpy as np
 from scipy.stats import binom
 
 from coachable._utils.console import log
+from coachable.asking import policies
 from coachable.asking.encoded_cases import EncodedCases
+from coachable.asking.fitted import Fitted
 from coachable.asking.seeds import seeds_of
 from coachable.asking.stopping import Guarantee, StoppingRule
 from coachable.data.cases import Cases, Data
 from coachable.errors import InputError
-from coachable.model.model import Model
 from coachable.scoring.stopping import StoppingOutcome, stopping_outcome
 from coachable.scoring.trace import Trace, trace
 from coachable.tables.table import numbered
@@ -75,23 +76,19 @@ def calibration_cases(data: Data, guarantee: Guarantee) -> Cases:
     return cases
 
 
-def set_stopping_rule(model: Model, val: EncodedCases, calibration: Cases, guarantee: Guarantee) -> None:
+def fit_stopping_rule(
+    fitted: Fitted, val: EncodedCases, calibration: EncodedCases, guarantee: Guarantee
+) -> StoppingRule:
     """Run the whole asking procedure on the calibration cases, and keep the threshold that passes."""
-    network, fitted, name = model.network, model.fitted, model.default_policy()
-    concepts = len(model.schema.concepts)
+    network, name, error = fitted.network, fitted.choices.default_policy, 1 - guarantee.reliability
+    concepts = len(network.schema.concepts)
     budget = concepts if guarantee.budget is None else min(guarantee.budget, concepts)
-    policy, belief = model.policy(name), model.belief(guarantee.reliability)
-    traces = (
-        trace(
-            network,
-            belief,
-            policy,
-            encoded.drawn("stopping", 1 - guarantee.reliability, model.schema, fitted),
-            budget,
-        )
-        for encoded in (val, model.encode(calibration))
-    )
-    threshold = certified_threshold(next(traces), next(traces), guarantee, budget)
+
+    def traced(cases: EncodedCases) -> Trace:
+        answered = cases.drawn("stopping", error, network.schema, fitted)
+        return trace(network, fitted.belief(error), policies.by_name(name, network, fitted), answered, budget)
+
+    threshold = certified_threshold(traced(val), traced(calibration), guarantee, budget)
     if threshold is None:
         threshold = 2.0  # No probability reaches it.
         log.warning(
@@ -99,11 +96,10 @@ def set_stopping_rule(model: Model, val: EncodedCases, calibration: Cases, guara
             "Allow more questions or a larger error, or give more calibration cases.",
             100 * guarantee.max_error,
         )
-    rule = StoppingRule(
+    return StoppingRule(
         guarantee=guarantee,
         threshold=threshold,
         budget=budget,
         policy=name,
         calibration_cases=len(calibration),
     )
-    fitted.choose(stopping=rule)

@@ -19,7 +19,9 @@ from coachable.data.cases import Cases
 from coachable.data.new_cases import many_inputs
 from coachable.data.ratings import Ratings
 from coachable.errors import InputError
+from coachable.inputs.base import Digests
 from coachable.model.model import Model
+from coachable.model.provenance import Origin, packed
 from coachable.posthoc import version1
 from coachable.posthoc.belief import MOST_NORMAL_SLOTS, fit_expert_weights, fit_joint
 from coachable.posthoc.linear import Design, fit_baseline
@@ -40,6 +42,7 @@ class Rated:
     cases: EncodedCases
     case_of: Rows  # [N] for each of those ratings
     rows: Rows  # [N] its position among all ratings
+    digests: Digests
 
     def answered(self, ratings: Ratings, scales: np.ndarray | None = None) -> EncodedCases:
         """A case per rating, with that rating as its answers."""
@@ -89,7 +92,10 @@ def update(model: Model, answers: TableSource, *, rater: str | None = None) -> M
         fitted = fitted.with_choices(default_policy=policy)
     if fitted.choices.stopping:
         log.warning("The stopping rule was calibrated for other experts. It now holds only with their --reliability.")
-    return replace(model, fitted=fitted)
+    origins = dict(model.origins)
+    if "new" in parts:  # So that `evaluate` never takes them for cases that the model has not met.
+        origins["update"] = Origin(digests=packed(parts["new"].digests))
+    return replace(model, fitted=fitted, origins=origins)
 
 
 def _with_joint(model: Model) -> Fitted:
@@ -118,7 +124,8 @@ def _splits(model: Model, names: tuple[str, ...]) -> Iterator[tuple[str, Cases]]
 
 def _rated(model: Model, cases: Cases, case_rows: Rows, rows: Rows) -> Rated:
     distinct, case_of = np.unique(case_rows, return_inverse=True)
-    return Rated(model.encode(cases.take(distinct)), case_of, rows)
+    rated = cases.take(distinct)
+    return Rated(model.encode(rated), case_of, rows, rated.digests)
 
 
 def _by_id(model: Model, ratings: Ratings, without: frozenset[str] = frozenset()) -> Iterator[tuple[str, Rated]]:
@@ -137,7 +144,7 @@ def _by_content(model: Model, answers: TableSource, ratings: Ratings) -> list[tu
     digests, parts = inputs.digests(), []
     is_new = np.ones(len(digests), dtype=bool)
     for name, cases in _splits(model, ("test", "calibration", "val", "train")):
-        position = {digest: row for row, digest in enumerate(cases.inputs.digests().tolist())}
+        position = {digest: row for row, digest in enumerate(cases.digests.tolist())}
         found = np.array([position.get(digest, -1) for digest in digests.tolist()])
         rows, is_new = np.flatnonzero(is_new & (found >= 0)), is_new & (found < 0)
         if name in ("train", "val") and len(rows):
@@ -146,7 +153,7 @@ def _by_content(model: Model, answers: TableSource, ratings: Ratings) -> list[tu
         _, first, case_of = np.unique(digests[rows], return_index=True, return_inverse=True)
         features = model.encoder.features(inputs.take(rows[first]))
         cases_ = EncodedCases.unlabelled([ratings.ids[row] for row in rows[first]], model.schema, features)
-        parts.append(("new", Rated(cases_, case_of, rows)))
+        parts.append(("new", Rated(cases_, case_of, rows, digests[rows[first]])))
     return parts
 
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeAlias
 import pandas as pd
 
 from coachable._utils import limits
+from coachable._utils.files import sha256
 from coachable.errors import InputError, suggestion
 from coachable.tables.csv import decoded, read_delimited
 from coachable.tables.excel import read_workbook
@@ -82,7 +83,7 @@ def _read_file(path: Path, sheet: str | None) -> Table:
         text = read_text(path)
         is_json = path.suffix.lower() in _JSON_SUFFIXES or text.startswith('{"')
         table = read_json(text, str(path)) if is_json else read_delimited(text, str(path))
-    return replace(table, path=path.resolve())
+    return replace(table, path=path.resolve(), sha256=sha256(path))
 
 
 def _read_parquet(path: Path) -> Table:

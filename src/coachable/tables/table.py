@@ -115,6 +115,8 @@ class Table:
     sheet: str | None = None
     decimal: Mark | None = None
     """The user's word on numbers that the file leaves open."""
+    sha256: str | None = None
+    """Of the file, when it was read."""
     # What follows is known of the whole file, so that any part of it reads the same.
     notation: Notation = field(default_factory=Notation)
     ticked: frozenset[str] = frozenset()

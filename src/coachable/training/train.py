@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from coachable.model.model import Model
 from coachable.model.provenance import origins
 from coachable.nn import ConceptNetwork
 from coachable.nn.bottlenecks import LogitBottleneck, bottleneck_named
-from coachable.posthoc.guarantee import calibration_cases, set_stopping_rule
+from coachable.posthoc.guarantee import calibration_cases, fit_stopping_rule
 from coachable.posthoc.linear import baseline_outputs
 from coachable.posthoc.pipeline import fit_posthoc
 from coachable.scoring.baselines import validation_warnings
@@ -30,7 +31,7 @@ from coachable.scoring.intervals import independent_groups
 from coachable.scoring.trace import trace
 from coachable.settings import Settings
 from coachable.training.probe import features_to_skip
-from coachable.training.weights import EncodedSplits, fit_weights
+from coachable.training.weights import EncodedSplits, data_to_resume, fit_weights
 
 _DEFAULT_STEPS = 800
 
@@ -46,16 +47,30 @@ def train(
     """Train a model, then fit its policies and how answers count. The same seed gives the same model.
 
     Args:
+        data: From `read_table` or `read_task`.
         settings: By default, an IntCEM on a backbone that suits the inputs.
         backbone: Your own module from a batch of inputs to features. A copy of it is trained, unless none
             of its parameters requires a gradient.
         guarantee: Also set a stopping rule, on a calibration split that training never sees.
         checkpoint: A file that keeps the run's progress. If it exists, the run goes on from it.
+
+    Returns:
+        The model. If it does no better than its baselines on the validation cases, a warning is logged.
+
+    Raises:
+        InputError: If the settings do not fit the data, an input cannot be read, the calibration cases are too few
+            for the guarantee, the checkpoint is another run's, or training diverges.
+
+    Example:
+        >>> import coachable
+        >>> coachable.train(data, coachable.Settings(model="cbm", epochs=2)).settings.bottleneck
+        'probability'
     """
     given = settings or Settings()
     preset = {key: value for key, value in data.preset.items() if backbone is None or key != "backbone"}
     settings = given.resolved(preset)
     bottleneck_named(settings.bottleneck)  # A wrong name is refused before any slow work.
+    data = data_to_resume(data, checkpoint, calibration=guarantee is not None)
     schema = data.schema.with_ordinals_as_numbers() if settings.ordinal == "number" else data.schema
     if guarantee:
         data = data.with_calibration()
@@ -83,7 +98,9 @@ def train(
         fitted = fit_posthoc(encoder, network, settings, *splits.encoded_splits)
     model = Model(settings, data.layout, encoder, network, fitted, history, origins(data), data.splits, rank > 0)
     if guarantee:
-        set_stopping_rule(model, splits.encoded_splits[1], calibration_cases(data, guarantee), guarantee)
+        calibration = model.encode(calibration_cases(data, guarantee))
+        rule = fit_stopping_rule(fitted, splits.encoded_splits[1], calibration, guarantee)
+        model = replace(model, fitted=fitted.with_choices(stopping=rule))
     if not model.is_replica:
         _warn_if_weak(model, data.val, splits.encoded_splits[1])
     return model
