@@ -50,7 +50,7 @@ class Lookahead:
         if not self.head.is_linear:
             before = self._logits(self.head.tail(hidden), evidence).log_softmax(1).unsqueeze(1)
             after = self.outputs(hidden, evidence).log_softmax(2)
-            return (after.exp() * (after - before)).sum(2)  # type: ignore[no-any-return]
+            return (after.exp() * (after - before)).sum(2)
         # For any shift of u, KL = E_after[u] − log E_before[exp(u)].
         weights, _ = _exponentials(self._logits(hidden, evidence))
         mass = _dot(weights, self._exponentials[0])

@@ -98,7 +98,7 @@ class Outcomes(nn.Module):
     def padded(self, per_outcome: Tensor, fill: float = 0.0) -> Tensor:
         """[N, O] → [N, R, W]"""
         padded = per_outcome.new_full((len(per_outcome), len(self.sizes) * self.widest), fill)
-        return padded.index_copy(1, self.place, per_outcome).unflatten(1, (-1, self.widest))
+        return padded.index_copy(1, self.place, per_outcome).view(len(padded), len(self.sizes), self.widest)
 
     def unpadded(self, padded: Tensor) -> Tensor:
         """[..., R, W] → [..., O]"""

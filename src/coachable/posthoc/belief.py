@@ -63,8 +63,8 @@ def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedC
     ours, papers = start, opinions[:, None, :, 2]
     scores = [_standard_scores(belief(), val, start, None)] if start.shape[2] == 1 else []
     if len(rated) >= _ENOUGH_RATED // 2:
-        guesses = [_gathered(belief(), c, lambda p: p.first_guesses.slots) for c in (left_out.cases, rated)]
-        head = fit_concept_head(left_out.cases, rated, *guesses, outcomes.slot_mask, start.shape[2])
+        seen, held_out = (cases.guesses(belief()).slots for cases in (left_out.cases, rated))
+        head = fit_concept_head(left_out.cases, rated, seen, held_out, outcomes.slot_mask, start.shape[2])
         joint = replace(joint, concept_head=head)
         rows = torch.tensor(np.isfinite(val.answers).any(1))
         stack = answer_stack([(belief(), rated)], start[rows])
@@ -244,7 +244,7 @@ def _standard_scores(belief: JointBelief, cases: EncodedCases, outputs: Tensor, 
     for state, answers, _ in cases.batches(belief):
         posterior = _joint(state.posterior)
         deviations.append(posterior.deviation(_subsets(posterior, answers, state.seeds, sizes))[:, column].cpu())
-    return (outputs[:, column, 0] - torch.tensor(cases.target)).abs() / torch.cat(deviations)
+    return torch.div((outputs[:, column, 0] - torch.tensor(cases.target)).abs(), torch.cat(deviations))
 
 
 def _margins(scores: list[Tensor], slots_per_case: float) -> Tensor:

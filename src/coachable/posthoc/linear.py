@@ -179,7 +179,7 @@ def ridge(inputs: Tensor, targets: Tensor) -> tuple[Linear, Tensor]:
         inverse = 1 / (variances + penalty)
         leverage = squares @ inverse + 1 / len(centred)
         fitted: Tensor = scores @ (inverse.unsqueeze(1) * moments)
-        return (wanted - fitted) / (1 - leverage).clamp_min(1e-9).unsqueeze(1)
+        return torch.div(wanted - fitted, (1 - leverage).clamp_min(1e-9).unsqueeze(1))
 
     best = min(reversed(_RIDGE_PENALTIES), key=lambda penalty: float(errors(penalty).square().sum()))
     weight = (axes @ (moments / (variances + best).unsqueeze(1))).float()

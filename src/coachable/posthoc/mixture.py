@@ -102,7 +102,7 @@ def fit_exponents(outcomes: Outcomes, mixture: Mixture, terms: Tensor, possible:
 
     def log_likelihood(evidence: Tensor) -> Tensor:
         if tables.shape[3] == 1:
-            return (evidence * tables[..., 0].movedim(2, 0)[classes]).sum(2).clamp_min(1e-30).log().sum()
+            return torch.mul(evidence, tables[..., 0].movedim(2, 0)[classes]).sum(2).clamp_min(1e-30).log().sum()
         total = evidence.new_zeros(())
         for own, rows in by_class:
             components = torch.einsum("nrw,rwc->nrc", evidence[rows], tables[:, :, own]).clamp_min(1e-30).log().sum(1)

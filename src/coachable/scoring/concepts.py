@@ -48,8 +48,8 @@ def concept_scores(fitted: Fitted, guesses: Guesses, labels: NDArray[np.float32]
         if concept.kind != "continuous":
             width = 2 if concept.kind == "multilabel" else len(concept.values)
             actual = true[:, among].reshape(len(true), -1, width)
-            for name, guesses in (("accuracy", chances), ("majority", frequent)):
-                hits = guesses[:, among].reshape(len(guesses), -1, width).argmax(2) == actual.argmax(2)
+            for name, ranked in (("accuracy", chances), ("majority", frequent)):
+                hits = ranked[:, among].reshape(len(ranked), -1, width).argmax(2) == actual.argmax(2)
                 measures[name] = _mean(np.where(actual.any(2), hits, np.nan))
         labelled = int(np.isfinite(labels[:, span]).any(1).sum())
         scores.append(ConceptScore(concept.name, concept.kind, labelled, **measures))

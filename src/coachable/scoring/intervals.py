@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from coachable.data import splits
 from coachable.data.cases import Cases
 from coachable.schema import Concept
 from coachable.scoring.metrics import Metric, metric_of, task_metric
@@ -21,10 +22,11 @@ _TAILS = np.array([0.025, 0.975])
 
 
 def independent_groups(cases: Cases, column: str | None) -> NDArray[np.intp]:
-    """A number per row: of its group if the table has that column, else of its case. Rows of one id share it."""
-    groups = cases.groups(column if column and cases.table.has(column) else None)
-    _, first_rows, case_of_row = np.unique(cases.ids, return_index=True, return_inverse=True)
-    return np.asarray(groups[first_rows][case_of_row])
+    """A number per row, shared by the rows of one group, of one case, or of one input."""
+    groups = cases.group_hashes(column)
+    own = splits.hashes(cases.ids) if cases.is_coarse() else cases.digests
+    keys = splits.joined(np.where(groups == 0, own, groups), [own, splits.hashes(cases.ids)])
+    return np.unique(keys, return_inverse=True)[1]
 
 
 @dataclass(frozen=True, eq=False)

@@ -259,7 +259,7 @@ class JointPosterior(Posterior):
             weights = perfect.lerp(fallible, (errors / answers.clamp_min(1e-6) / _NOISY).clamp(max=1))
         else:
             weights = torch.where(errors > 1e-6, self.expert.weights, perfect)
-        added = (self.answer_terms(sums, self.start_outputs) * weights.unsqueeze(2)).sum(3)
+        added: Tensor = (self.answer_terms(sums, self.start_outputs) * weights.unsqueeze(2)).sum(3)
         return self.start_outputs.unsqueeze(1) + added
 
     def target(self, sums: Sums) -> Tensor:
@@ -298,7 +298,7 @@ class JointPosterior(Posterior):
     def margin(self, sums: Sums) -> Tensor | None:
         if not self.is_numeric:
             return None
-        distances = (2 * sums["progress"][:, :1].clamp(0, 1) - self.hidden.new_tensor([0, 1, 2])).abs()
+        distances: Tensor = (2 * sums["progress"][:, :1].clamp(0, 1) - self.hidden.new_tensor([0, 1, 2])).abs()
         return self.deviation(sums) * ((1 - distances).relu() @ self.joint.margins)
 
     def _conditioned(self, sums: Sums) -> tuple[Tensor, Tensor]:

@@ -24,7 +24,7 @@ class Mixture(Tensors):
 
     def by_class(self, log_likelihoods: Tensor) -> Tensor:
         """The components' joint log-probabilities within their classes: [..., K·C] → [..., K, C]."""
-        return log_likelihoods.unflatten(-1, self.log_weights.shape) + self.log_weights
+        return torch.unflatten(log_likelihoods, -1, self.log_weights.shape) + self.log_weights
 
     def marginals(self, weights: Tensor, evidence: Tensor, likelihoods: Tensor) -> Tensor:
         """Each outcome's probability, [B, R, W], when the components have these weights, [B, K·C]."""

@@ -13,7 +13,7 @@ class Tensors:
     """Each field is a tensor or another such record, which may be optional."""
 
     def named(self, prefix: str = "") -> dict[str, Tensor]:
-        named = {}
+        named: dict[str, Tensor] = {}
         for field in fields(self):
             value = getattr(self, field.name)
             if isinstance(value, Tensors):
@@ -26,7 +26,8 @@ class Tensors:
     def from_named(cls, named: Mapping[str, Tensor], prefix: str = "") -> Self:
         values: dict[str, Any] = {}
         for field in fields(cls):
-            name, kind = prefix + field.name, (*get_args(field.type), field.type)[0]
+            name = prefix + field.name
+            kind: Any = (*get_args(field.type), field.type)[0]  # Of an optional field, the record.
             if name in named:
                 values[field.name] = named[name]
             elif any(key.startswith(f"{name}.") for key in named):
