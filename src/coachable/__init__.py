@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from coachable.errors import InputError
     from coachable.evaluation.evaluate import evaluate
     from coachable.model.model import Model, load
-    from coachable.posthoc.reliability import update
+    from coachable.posthoc.update import update
     from coachable.settings import Settings
     from coachable.tasks import read_task
     from coachable.training.train import train
@@ -39,7 +39,7 @@ _HOMES = {
     "read_table": "data.read",
     "read_task": "tasks",
     "train": "training.train",
-    "update": "posthoc.reliability",
+    "update": "posthoc.update",
 }
 
 __all__ = [

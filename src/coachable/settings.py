@@ -87,6 +87,11 @@ class Settings(Record):
     cloning_epochs: NonNegativeInt = 20
     evidence: bool = True
 
+    # Unequal mistakes
+    positive: str | None = Field(None, coerce_numbers_to_str=True)
+    min_sensitivity: float | None = Field(None, gt=0, lt=1)
+    error_costs: dict[str, dict[str, NonNegativeFloat]] = {}
+
     # Hardware
     accelerator: str = "auto"
     devices: PositiveInt = 1

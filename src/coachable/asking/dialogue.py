@@ -87,20 +87,30 @@ class Dialogue:
         return len(self.replies) == len(self.state.schema.concepts)
 
     @property
+    def certainty(self) -> float:
+        """Of a class label, as `State.decision` gives it."""
+        return float(self.state.decision[1])
+
+    @property
     def status(self) -> Status:
         if self.procedure.rule is None or self.prediction.probability is None:
             return "open"
-        return self.procedure.rule.status(self.prediction.probability, len(self.replies))
+        return self.procedure.rule.status(self.certainty, len(self.replies))
 
     @property
     def followed_rule(self) -> bool:
         """Whether the guarantee covers this dialogue.
 
-        It does if each question that the policy chose got a plain answer, and none came after the rule had stopped.
+        It does if the input is familiar, each question that the policy chose got a plain answer, and none came
+        after the rule had stopped.
         """
-        return self.procedure.rule is not None and all(
-            reply.is_plain and before.status == "open" and before.question == reply.concept
-            for before, reply in zip(self.earlier, self.replies, strict=True)
+        return (
+            self.procedure.rule is not None
+            and not self.prediction.unfamiliar
+            and all(
+                reply.is_plain and before.status == "open" and before.question == reply.concept
+                for before, reply in zip(self.earlier, self.replies, strict=True)
+            )
         )
 
     @torch.no_grad()

@@ -31,6 +31,7 @@ class EncodedCases:
     answers: NDArray[np.float32]  # [N, S] what the expert says when asked; NaN is "can't tell"
     target: NDArray[np.float32] | NDArray[np.int64]
     error_scale: NDArray[np.float32] | None = None  # [N] each rater's multiple of the group's error rate
+    groups: NDArray[np.intp] | None = None  # [N] rows with one number are not independent
 
     @classmethod
     def of(cls, cases: Cases, schema: Schema, features: NDArray[np.float32]) -> "EncodedCases":
@@ -47,8 +48,7 @@ class EncodedCases:
         return len(self.seeds)
 
     def take(self, rows: Rows | slice) -> "EncodedCases":
-        scale = None if self.error_scale is None else self.error_scale[rows]
-        return EncodedCases(self.features[rows], self.seeds[rows], self.answers[rows], self.target[rows], scale)
+        return EncodedCases(*(None if column is None else column[rows] for column in vars(self).values()))  # type: ignore[arg-type]
 
     def rated(self) -> "EncodedCases":
         """Those with any answer."""

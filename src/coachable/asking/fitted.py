@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,11 +12,14 @@ from torch import Tensor, nn
 
 from coachable._utils.spelling import folded
 from coachable.asking.belief import Belief
-from coachable.asking.belief.expert import Expert
-from coachable.asking.belief.joint import Joint, JointBelief
+from coachable.asking.belief.joint.expert import Expert
+from coachable.asking.belief.joint.parameters import Joint
+from coachable.asking.belief.joint.posterior import JointBelief
 from coachable.asking.belief.overwriting import Overwriting
 from coachable.asking.belief.tensors import Probe, Tensors
 from coachable.asking.belief.version1 import AnswerWeights, Weighted, interpolated
+from coachable.asking.decision import Costs
+from coachable.asking.novelty import Novelty
 from coachable.asking.outcomes import Outcomes
 from coachable.asking.stopping import StoppingRule
 from coachable.nn import ConceptNetwork
@@ -72,6 +75,8 @@ class _Stored(Tensors):
     linear: Probe | None = None
     joint: Joint | None = None
     expert: Expert | None = None
+    novelty: Novelty | None = None
+    costs: Costs | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,6 +95,9 @@ class Fitted:
     """None where answers follow the papers' rule."""
     expert: Expert | None = None
     """Real raters, once `update` has learnt them."""
+    novelty: Novelty | None = None
+    costs: Costs | None = None
+    """None where every mistake costs the same."""
 
     def with_choices(self, **choices: object) -> Self:
         return replace(self, choices=self.choices.model_copy(update=choices))
@@ -99,9 +107,14 @@ class Fitted:
         """Whether an expert's reliability changes how answers count."""
         return bool(self.joint or self.choices.answer_weights)
 
+    @property
+    def positive(self) -> int | None:
+        """The class that must not be missed."""
+        return self.costs.positive if self.costs else None
+
     def plain(self, error: Tensor | float = 0.0) -> Belief:
         """The papers' rule."""
-        return Overwriting(self.network, self.outcomes, self._rates(error), self.residual_std)
+        return Overwriting(self.network, self.outcomes, self._rates(error), self.residual_std, **self._shared)
 
     def belief(self, error: Tensor | float = 0.0) -> Belief:
         """For an expert who errs at random at this rate, or at a rate per concept."""
@@ -113,7 +126,12 @@ class Fitted:
 
     def belief_for(self, expert: Expert) -> JointBelief:
         assert self.joint
-        return JointBelief(self.network, self.outcomes, expert.error, self.joint, expert)
+        return JointBelief(self.network, self.outcomes, expert.error, self.joint, expert, **self._shared)
+
+    @property
+    def _shared(self) -> dict[str, Any]:
+        """What every belief is given."""
+        return {"novelty": self.novelty, "costs": self.costs}
 
     def _rates(self, error: Tensor | float) -> Tensor:
         return torch.as_tensor(error).to(self.residual_std).expand(self.outcomes.concepts)
@@ -135,10 +153,11 @@ class Fitted:
             change=change,
             evidence=evidence,
             scepticism=scepticism,
+            **self._shared,
         )
 
     def state_dict(self) -> dict[str, Tensor]:
-        stored = _Stored(self.counts, self.residual_std, self.linear, self.joint, self.expert)
+        stored = _Stored(self.counts, self.residual_std, self.linear, self.joint, self.expert, self.novelty, self.costs)
         return stored.named() | _networks(self.reference, self.clone).state_dict()
 
     @classmethod
@@ -151,7 +170,7 @@ class Fitted:
         stored, outcomes = _Stored.from_named(tensors).to(network.device), Outcomes(network.schema).to(network.device)
         if stored.counts.shape != (network.schema.outputs, len(outcomes)):
             raise RuntimeError("the counts are those of other concepts or classes")
-        beliefs = (stored.linear, stored.joint, stored.expert)
+        beliefs = (stored.linear, stored.joint, stored.expert, stored.novelty, stored.costs)
         return cls(network, outcomes, choices, stored.counts, stored.spread, reference, clone, *beliefs)
 
 

@@ -148,7 +148,7 @@ class Outcomes(nn.Module):
     def probabilities(self, predicted: Tensor, residual_std: Tensor) -> Tensor:
         """[B, S] → [B, O]. A predicted number is taken to err normally, with this deviation, [S]."""
         predicted = predicted[:, self.slot]
-        above = torch.special.ndtr((predicted - self.edge) / residual_std[self.slot])
+        above = torch.special.ndtr((predicted - self.edge) / residual_std[..., self.slot])
         exceeds = _padded(torch.where(self.numeric, above, predicted))
         return self.normalised((exceeds[:, self.holds] - exceeds[:, self.fails]).clamp_min(1e-6))
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import TypeAlias
 
-from coachable.asking.belief.joint import COVERAGE
+from coachable.asking.belief.joint.parameters import COVERAGE
 from coachable.asking.state import State
 from coachable.schema import Concept
 
 Shown: TypeAlias = str | float | tuple[str, ...]
+
+UNFAMILIAR = "This input is unlike the training data, so the model's own opinion of it counts for little."
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,28 @@ class ConceptValue:
 
 @dataclass(frozen=True)
 class Prediction:
+    """What the model holds about one case.
+
+    Attributes:
+        label: The class, or the number. Where mistakes have costs, it is the class of least expected cost.
+        probability: Of `label`. None for a number.
+        probabilities: Of each class, the likeliest first.
+        concepts: By name, each concept's answer or else its guess.
+        id: The case's id, where it has one.
+        interval: For a number, the range that holds it in 90% of cases. None under the papers' rule.
+        unfamiliar: Whether the input is unlike the training data.
+        novelty: The score behind that: about 0 for a typical input, and above 1 for an unfamiliar one. None in a
+            model folder of version 1.
+    """
+
     label: str | float
     probability: float | None
-    """Of `label`. None for a numeric target."""
     probabilities: dict[str, float]
-    """Of each class, the likeliest first."""
     concepts: dict[str, ConceptValue]
     id: str = ""
-    """The case's id, where it has one."""
     interval: tuple[float, float] | None = None
-    """For a numeric target, the range that holds it in 90% of cases. None under the papers' rule."""
+    unfamiliar: bool = False
+    novelty: float | None = None
 
     @property
     def headline(self) -> str:
@@ -49,8 +63,11 @@ class Prediction:
         return in_words(self.label) + ("" if self.probability is None else f" ({percent(self.probability)})")
 
     def __str__(self) -> str:
+        warning = [UNFAMILIAR] * self.unfamiliar
         width = max(map(len, self.concepts), default=0)
-        return "\n".join([self.headline, *(f"  {name:<{width}}  {held}" for name, held in self.concepts.items())])
+        return "\n".join(
+            [self.headline, *warning, *(f"  {name:<{width}}  {held}" for name, held in self.concepts.items())]
+        )
 
 
 def percent(probability: float) -> str:
@@ -70,7 +87,8 @@ def labels(state: State) -> list[tuple[str | float, float | None]]:
     target = state.schema.target
     if target.is_numeric:
         return [(output * target.std + target.mean, None) for output in state.outputs[:, 0].tolist()]
-    probabilities, classes = state.outputs.softmax(1).max(1)
+    classes = state.decision[0]
+    probabilities = state.outputs.softmax(1).gather(1, classes.unsqueeze(1)).squeeze(1)
     return [(target.values[c], p) for c, p in zip(classes.tolist(), probabilities.tolist(), strict=True)]
 
 
@@ -79,27 +97,27 @@ def predictions(state: State) -> Iterator[Prediction]:
     schema, outcomes, target = state.schema, state.belief.outcomes, state.schema.target
     held = state.predicted.lerp(state.answers.values, state.answers.known)
     chances = outcomes.normalised(state.guesses.outcomes.clamp_min(1e-9) * outcomes.possible(state.answers))
-    margin = state.posterior.margin(state.sums)
-    margins = [None] * len(held) if margin is None else (margin * target.std).tolist()
-    answered = state.network.slots.sum(state.answers.known) > 0
-    outputs = state.outputs if target.is_numeric else state.outputs.softmax(1)
-    rows = (tensor.cpu().numpy() for tensor in (outputs, held, chances, answered))
-    for *row, half_width in zip(*rows, margins, strict=True):
-        output, slots, chance, is_answered = (array.tolist() for array in row)  # Short lists are faster than arrays.
+    margins, scores = (
+        [None] * len(held) if values is None else values.tolist()
+        for values in (state.posterior.margin(state.sums), state.posterior.novelty)
+    )
+    rows = (tensor.cpu().numpy() for tensor in (state.outputs.softmax(1), held, chances, state.answered))
+    for *row, (label, probability), margin, novelty in zip(*rows, labels(state), margins, scores, strict=True):
+        by_class, slots, chance, answered = (array.tolist() for array in row)  # Short lists are faster than arrays.
         concepts = {
             concept.name: _concept_value(concept, slots[span], chance[among], was_answered)
             for concept, span, among, was_answered in zip(
-                schema.concepts, schema.spans, outcomes.spans, is_answered, strict=True
+                schema.concepts, schema.spans, outcomes.spans, answered, strict=True
             )
             if state.network.predicts_concepts
         }
-        if target.is_numeric:
-            label = output[0] * target.std + target.mean
-            interval = None if half_width is None else (label - half_width, label + half_width)
-            yield Prediction(label, None, {}, concepts, interval=interval)
-        else:
-            ranked = dict(sorted(zip(target.values, output, strict=True), key=itemgetter(1), reverse=True))
-            yield Prediction(*next(iter(ranked.items())), ranked, concepts)
+        ranked = (
+            {}
+            if target.is_numeric
+            else dict(sorted(zip(target.values, by_class, strict=True), key=itemgetter(1), reverse=True))
+        )
+        interval = None if margin is None else (label - margin * target.std, label + margin * target.std)
+        yield Prediction(label, probability, ranked, concepts, "", interval, (novelty or 0) > 1, novelty)
 
 
 def _concept_value(concept: Concept, slots: list[float], chances: list[float], answered: bool) -> ConceptValue:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from coachable.asking.answers import Answers
 from coachable.asking.belief import Belief, Guesses, Posterior, Sums
+from coachable.asking.decision import CONFIDENT, decide
 from coachable.asking.seeds import Seeds
 from coachable.nn import ConceptNetwork, Encoding
 from coachable.schema import Schema
@@ -75,6 +76,27 @@ class State:
     @cached_property
     def outputs(self) -> Tensor:
         return self.posterior.target(self.sums)
+
+    @property
+    def answered(self) -> Tensor:
+        """Which concepts have an answer other than "can't tell", [B, G]."""
+        return self.network.slots.sum(self.answers.known) > 0
+
+    @property
+    def unfamiliar(self) -> Tensor:
+        """Which inputs are unlike the training data, [B]."""
+        novelty = self.posterior.novelty
+        return torch.zeros_like(self.asked[:, 0]) if novelty is None else novelty > 1
+
+    @cached_property
+    def decision(self) -> tuple[Tensor, Tensor]:
+        """Each case's label, and the certainty by which to stop asking, both [B].
+
+        An unfamiliar case has a certainty of −1, which no threshold accepts, until answers have made it confident.
+        """
+        answers = self.answered.sum(1)
+        labels, certainty = decide(self.outputs, answers, self.belief.costs)
+        return labels, certainty.masked_fill(self.unfamiliar & ((answers == 0) | (certainty < CONFIDENT)), -1)
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Something that no answer changes, computed once for all later states of these cases."""

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, model_validator
 
 from coachable.schema import Record, Schema
 
@@ -14,18 +14,41 @@ Expert: TypeAlias = float | Literal["adversary", "table"]
 
 
 class Guarantee(Record):
-    """A request: at most `max_error` wrong among the decided cases, with probability `confidence`."""
+    """A request for a stopping rule whose bounds hold with probability `confidence`. State at least one of them.
 
-    max_error: float = Field(gt=0, lt=1)
+    Args:
+        max_error: The most wrong labels, as a share of the decided cases.
+        max_missed: The most cases of `Settings.positive` that are decided as another class, as a share of all of them.
+        budget: The most questions for one case. By default, every concept.
+        confidence: The probability, over the calibration cases, that the bounds hold.
+        reliability: How often the experts who will answer are right.
+
+    Raises:
+        pydantic.ValidationError: If a value is out of range, or no bound is stated.
+    """
+
+    max_error: float | None = Field(None, gt=0, lt=1)
+    max_missed: float | None = Field(None, gt=0, lt=1)
     budget: NonNegativeInt | None = None
-    """The most questions for one case. By default, every concept."""
     confidence: float = Field(0.9, gt=0, lt=1)
     reliability: float = Field(1.0, ge=0, le=1)
-    """Of the experts who will answer."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.max_error is None and self.max_missed is None:
+            raise ValueError("a stopping rule needs max_error or max_missed")
+        return self
+
+    @property
+    def bounds(self) -> str:
+        """In words."""
+        wordings = {"of the decided cases are wrong": self.max_error}
+        wordings |= {"of the positive cases are decided as negative": self.max_missed}
+        return " and ".join(f"at most {100 * bound:.3g}% {words}" for words, bound in wordings.items() if bound)
 
 
 class StoppingRule(Record):
-    """Ask until the label's probability reaches the threshold. Refer the case if the budget ends first."""
+    """Ask until the label's certainty reaches the threshold. Refer the case if the budget ends first."""
 
     guarantee: Guarantee
     threshold: float
@@ -33,13 +56,18 @@ class StoppingRule(Record):
     policy: str
     calibration_cases: int
 
-    def status(self, probability: float, questions: int) -> Status:
-        if probability >= self.threshold:
+    def status(self, certainty: float, questions: int) -> Status:
+        if certainty >= self.threshold:
             return "decided"
         return "referred" if questions >= self.budget else "open"
 
     def caveat(
-        self, schema: Schema, told: float | Mapping[str, float], evidence: bool, expert: Expert | None = None
+        self,
+        schema: Schema,
+        told: float | Mapping[str, float],
+        evidence: bool,
+        expert: Expert | None = None,
+        has_drifted: bool = False,
     ) -> str | None:
         """Why the guarantee does not apply, in plain words, or None where it does.
 
@@ -50,6 +78,7 @@ class StoppingRule(Record):
             told: The reliability that the model is told. Concepts that a mapping does not name get 1.
             evidence: False where answers are applied as in the papers.
             expert: Who really answers. None where that is unknown, as in a live dialogue.
+            has_drifted: Whether the cases differ from the training data as a whole.
         """
         calibrated = self.guarantee.reliability
         shares = [1.0 if isinstance(told, Mapping) else told] * len(schema.concepts)
@@ -63,6 +92,8 @@ class StoppingRule(Record):
         setting = f"simulated answers that are right {100 * calibrated:.6g}% of the time"
         if not evidence:
             setting, found = "answers that count as evidence", "--no-evidence turns that off"
+        elif has_drifted:
+            setting, found = "cases like the training data", "these have drifted"
         elif isinstance(expert, str):
             found = "these come from a table" if expert == "table" else "these are all flipped"
         elif expert is not None and differs(expert):

@@ -19,6 +19,7 @@ def evaluate(
     no_evidence: shared.NoEvidence = False,
     draws: Annotated[int, Option(metavar="N", help="Repetitions where order or answers are random.")] = 5,
     leakage: Annotated[bool, Option("--leakage", help="Also compute the Oracle Impurity Score.")] = False,
+    robustness: Annotated[bool, Option("--robustness", help="Also try mild blur, tint and noise.")] = False,
     as_json: shared.AsJson = False,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write a self-contained HTML report.")] = None,
     device: shared.Device = None,
@@ -48,6 +49,7 @@ def evaluate(
         draws=draws,
         leakage=leakage,
     )
+    evaluation = evaluation.with_robustness() if robustness else evaluation
     if as_json:
         shared.show_json(evaluation.to_dict())
     else:

@@ -15,6 +15,9 @@ def predict(
     no_evidence: shared.NoEvidence = False,
     skip_unreadable: shared.SkipUnreadable = False,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write a table: .csv, .xlsx or .json.")] = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add a column for every class's probability.")
+    ] = False,
     as_json: shared.AsJson = False,
     device: shared.Device = None,
 ) -> None:
@@ -23,6 +26,7 @@ def predict(
 
     import coachable
     from coachable._utils.text import as_csv
+    from coachable.model.model import UNSTATED
     from coachable.model.write_predictions import check_export, prediction_rows, write_predictions
 
     if out:
@@ -33,16 +37,18 @@ def predict(
         source,
         images=images,
         answers=answers,
-        reliability=1.0 if stated is None else stated,
+        reliability=UNSTATED if stated is None else stated,
         evidence=not no_evidence,
         skip_unreadable=skip_unreadable,
     )
     if out:
-        write_predictions(out, model.schema, found)
+        write_predictions(out, model.schema, found, probabilities)
         shared.show(f"Wrote {len(found):,} predictions to {out}.")
     elif as_json:
         shared.show_json([asdict(prediction) for prediction in found])
-    elif len(found) == 1:
+    elif len(found) == 1 and not probabilities:
         shared.show(f"{found[0].id}: {found[0]}")
     else:
-        shared.show(as_csv(prediction_rows(model.schema, found)).replace("\r\n", "\n").removesuffix("\n"))
+        shared.show(
+            as_csv(prediction_rows(model.schema, found, probabilities)).replace("\r\n", "\n").removesuffix("\n")
+        )

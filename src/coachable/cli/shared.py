@@ -12,7 +12,8 @@ Reliability = Annotated[
     list[str] | None,
     Option(metavar="[NAME=]R", help="How often the expert is right, for all concepts or for one. Repeatable."),
 ]
-Rater = Annotated[str | None, Option(metavar="COL", help="The column of --answers that names who answered.")]
+Positive = Annotated[str | None, Option(metavar="VALUE", help="The class that must not be missed.")]
+MinSensitivity = Annotated[float | None, Option(metavar="RATE", help="The share of that class to find.")]
 NoEvidence = Annotated[bool, Option("--no-evidence", help="Apply answers exactly as the papers do.")]
 SkipUnreadable = Annotated[bool, Option("--skip-unreadable", help="Leave out absent or damaged images.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

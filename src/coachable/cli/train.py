@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from coachable.cli import data_options as data
-from coachable.cli.shared import Device, Overwrite, show
+from coachable.cli.shared import Device, MinSensitivity, Overwrite, Positive, show
 
 
 @data.takes_data_options
@@ -18,7 +18,12 @@ def train(
     finetune: Annotated[bool | None, Option(help="Train a pretrained backbone too.", show_default=False)] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="By default, set by the amount of data.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="The same seed gives the same model.")] = None,
+    positive: Positive = None,
+    min_sensitivity: MinSensitivity = None,
     max_error: Annotated[float | None, Option(metavar="RATE", help="Set a stopping rule for this error.")] = None,
+    max_missed: Annotated[
+        float | None, Option(metavar="RATE", help="The same for positives decided as negative.")
+    ] = None,
     budget: Annotated[int | None, Option(metavar="N", help="The rule's most questions for one case.")] = None,
     confidence: Annotated[float | None, Option(metavar="P", help="Of the rule's guarantee; 0.9 by default.")] = None,
     config: data.Config = None,
@@ -37,11 +42,13 @@ def train(
     from coachable.settings import Settings
 
     configured = read_config(config)
-    chosen = {"model": model, "backbone": backbone, "image_size": image_size, "finetune": finetune}
+    chosen: dict[str, Any] = {"model": model, "backbone": backbone, "image_size": image_size, "finetune": finetune}
     chosen |= {"epochs": epochs, "seed": seed, "accelerator": device}
+    chosen |= {"positive": positive, "min_sensitivity": min_sensitivity}
     settings = Settings.parse(configured["train"] | data.given(chosen))
     settings.resolved({})
-    wanted = configured["guarantee"] | data.given({"max_error": max_error, "budget": budget, "confidence": confidence})
+    bounds = {"max_error": max_error, "max_missed": max_missed, "budget": budget, "confidence": confidence}
+    wanted = configured["guarantee"] | data.given(bounds)
     guarantee = Guarantee.parse(wanted) if wanted else None
 
     require_writable(out / "model.json")  # Reading a large table takes a while.

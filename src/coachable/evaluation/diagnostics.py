@@ -35,9 +35,8 @@ def leading_trace(evaluation: Evaluation) -> Trace:
     trace = evaluation.traces[leading_policy(evaluation)]
     if evaluation.experiment.takes_answers:
         return trace
-    return Trace(
-        trace.order[:, :0], trace.decision_values[:, :1], trace.labels[:, :1], trace.confidence[:, :1], trace.truth
-    )
+    first = {name: getattr(trace, name)[:, :1] for name in ("decision_values", "labels", "confidence", "certainty")}
+    return replace(trace, order=trace.order[:, :0], **first)
 
 
 def distinct_cases(evaluation: Evaluation) -> int:

@@ -26,6 +26,7 @@ from coachable.posthoc.networks import reference_outputs
 from coachable.posthoc.reliability import estimated_belief, replayed
 from coachable.schema import Concept
 from coachable.scoring.baselines import Baselines, answer_warnings, baseline_warnings
+from coachable.scoring.classes import class_scores, detection
 from coachable.scoring.concepts import concept_scores
 from coachable.scoring.intervals import Estimate, independent_groups
 from coachable.scoring.metrics import metric_of, task_metric
@@ -144,8 +145,10 @@ def evaluate(
     baselines = Baselines.of(schema.target, traces[lead], experiment.groups, fitted.choices.baseline, linear)
     true_concepts, rated_cases = _true_concepts(model, labelled)
     rarest = _rarest_class(schema.target, experiment)
+    drift, positive = model.drift(labelled), 1 if fitted.positive is None and schema.outputs == 2 else fitted.positive
     warnings = [
         *about_cases,
+        *filter(None, [drift]),
         *_sample_warnings(experiment, rarest),
         *baseline_warnings(estimates[lead], baselines),
         *answer_warnings(_with_true_answers(experiment, estimates[lead])),
@@ -177,7 +180,11 @@ def evaluate(
         impurity=experiment.impurity if leakage else None,
         stopping_rule=rule,
         stopping=_stopping(experiment, rule, traces) if rule and evidence else None,
-        caveat=rule.caveat(schema, experiment.told, evidence, expert) if rule else None,
+        caveat=rule.caveat(schema, experiment.told, evidence, expert, has_drifted=bool(drift)) if rule else None,
+        classes=[] if schema.target.is_numeric else class_scores(schema.target, traces[lead]),
+        detection=None if positive is None else detection(schema.target, positive, traces[lead], experiment.groups),
+        unfamiliar=float(traces[lead].unfamiliar.mean()) if fitted.novelty else None,
+        drifted=bool(drift),
         traces=traces,
         estimates=estimates,
         experiment=experiment,
@@ -200,7 +207,7 @@ def _stopping(experiment: Experiment, rule: StoppingRule, traces: Mapping[str, T
     policy, traced = experiment.model.policy(rule.policy), traces.get(rule.policy)
     if traced is None or experiment.policies[rule.policy] is not policy or traced.order.shape[1] < rule.budget:
         traced = trace(experiment.network, experiment.belief, policy, experiment.drawn(), rule.budget)
-    return stopping_outcome(traced, rule.threshold, rule.budget)
+    return stopping_outcome(traced, rule.threshold, rule.budget, experiment.model.fitted.positive)
 
 
 def _with_true_answers(experiment: Experiment, evaluated: Estimate) -> Estimate:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from coachable._utils.text import aligned
@@ -10,13 +10,17 @@ from coachable.asking.stopping import StoppingRule
 from coachable.evaluation.experiment import Experiment
 from coachable.evaluation.leakage import Reliance
 from coachable.evaluation.notebook import Block, as_html
+from coachable.evaluation.robustness import Robustness, robustness
 from coachable.schema import Schema
+from coachable.scoring.classes import ClassScore, Detection
 from coachable.scoring.concepts import ConceptScore, mean_over_slots
 from coachable.scoring.intervals import Estimate
 from coachable.scoring.metrics import METRIC_NAMES, Metric, area
 from coachable.scoring.numbers import counted, format_interval, format_metric
 from coachable.scoring.stopping import StoppingOutcome
 from coachable.scoring.trace import Trace
+
+_MOST_CLASSES = 15
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,26 @@ class Evaluation:
     """Why the stopping rule's guarantee does not apply to this evaluation."""
     traces: dict[str, Trace] = field(default_factory=dict)
     """Case by case, from the first draw."""
+    classes: list[ClassScore] = field(default_factory=list)
+    """Under the leading policy, in its first draw, as is `detection`."""
+    detection: Detection | None = None
+    """Of the positive class; or of the second of two, where none is named."""
+    unfamiliar: float | None = None
+    """The share of the cases that are flagged. None for a model without a detector."""
+    drifted: bool = False
+    robustness: list[Robustness] = field(default_factory=list)
+
+    def with_robustness(self) -> "Evaluation":
+        """Also measure an image model under mild blur, tint and noise. The backbone runs again for each.
+
+        Returns:
+            The same evaluation, whose text, data and report then have a section on it.
+
+        Raises:
+            InputError: If the model does not take images.
+        """
+        policy = self.experiment.leading_policy(self.default_policy)
+        return replace(self, robustness=robustness(self.experiment, policy))
 
     @property
     def areas(self) -> dict[str, float]:
@@ -101,12 +125,14 @@ class Evaluation:
         """
         names = ["metric", "cases", "left_out", "expert", "reliability", "default_policy", "curves", "deviations"]
         names += ["areas", "baseline", "true_concepts", "concept_means", "impurity", "asked"]
-        names += ["intervals", "groups", "rated_cases", "warnings"]
+        names += ["intervals", "groups", "rated_cases", "warnings", "unfamiliar", "drifted"]
         figures = {name: getattr(self, name) for name in names}
         figures |= {"concepts": [asdict(score) for score in self.concepts], "reliance": asdict(self.reliance)}
         figures["baselines"] = {"constant": self.baseline, "linear": self.linear, "true_concepts": self.true_concepts}
         figures["rarest_class"] = asdict(self.rarest_class) if self.rarest_class else None
         figures["guarantee"] = {"applies": not self.caveat, "caveat": self.caveat} if self.stopping_rule else None
+        figures |= {name: [asdict(entry) for entry in getattr(self, name)] for name in ("classes", "robustness")}
+        figures["detection"] = asdict(self.detection) if self.detection else None
         figures["stopping"] = None
         if self.stopping and self.stopping_rule:
             shares = {"share_decided": self.stopping.share_decided, "error": self.stopping.error}
@@ -149,7 +175,10 @@ class Evaluation:
             [f"95% intervals, over {self.sample}:", [header, *intervals]],
             [f"The rarest class, {rarest.name}, has {counted(rarest.cases, 'case')}."] if rarest else [],
             [self._baselines_text()],
+            self._detection_table(steps),
+            self._classes_table(),
             [self._concepts_table()],
+            self._robustness_table(),
             [self._notes_text()],
         ]
 
@@ -160,6 +189,40 @@ class Evaluation:
         found = f"{self.figure(self.true_concepts)}, on {counted(self.rated_cases, 'rated case')}"
         lines.append(f"True concepts alone: {found if self.rated_cases else 'undefined, since no case is rated'}.")
         return "\n".join(lines)
+
+    def _detection_table(self, steps: list[int]) -> list[Block]:
+        if (found := self.detection) is None:
+            return []
+        columns = ((found.sensitivity, found.sensitivity_intervals), (found.specificity, found.specificity_intervals))
+        rows = [
+            [str(n), *(f"{share(values[n])} ({format_interval('accuracy', ends[n])})" for values, ends in columns)]
+            for n in steps
+        ]
+        return [f"Finding {found.positive}:", [["Questions", "Sensitivity", "Specificity"], *rows]]
+
+    @property
+    def shown_classes(self) -> list[ClassScore]:
+        """All that have cases; or where there are many, those with the lowest recall."""
+        present = [score for score in self.classes if score.cases]
+        return present if len(present) <= _MOST_CLASSES else sorted(present, key=lambda s: s.recall[0])[:_MOST_CLASSES]
+
+    def _classes_table(self) -> list[Block]:
+        if not (shown := self.shown_classes):
+            return []
+        rows = [
+            [s.name, f"{s.cases:,}", *(f"{share(v[0])} → {share(v[-1])}" for v in (s.recall, s.precision))]
+            for s in shown
+        ]
+        which = "By class" if len(shown) < _MOST_CLASSES else f"The {len(shown)} classes with the lowest recall"
+        title = f"{which}, before asking → after {counted(len(shown[0].recall) - 1, 'question')}:"
+        return [title, [["Class", "Cases", "Recall", "Precision"], *rows]]
+
+    def _robustness_table(self) -> list[Block]:
+        if not self.robustness:
+            return []
+        header = ["Change", "Unfamiliar", *(f"After {step}" for step in range(len(self.robustness[0].curve)))]
+        rows = [[row.change, share(row.unfamiliar), *map(self.figure, row.curve)] for row in self.robustness]
+        return [f"With the pictures changed, on {counted(self.robustness[0].cases, 'case')}:", [header, *rows]]
 
     def _concepts_table(self) -> Block:
         titles = {"accuracy": "Accuracy", "majority": "Majority", "auc": "AUC"}
@@ -175,21 +238,26 @@ class Evaluation:
         return [["Concept", *(titles[m] for m in shown)], *rows, means] if shown else ""
 
     def _notes_text(self) -> str:
-        notes = []
+        notes = [f"Unlike the training data: {self.unfamiliar:.1%} of the cases."] if self.unfamiliar else []
         if self.concepts and self.reliance.share:
             notes.append(f"Reliance on embeddings and latent units, against concepts: {self.reliance.share:.0%}.")
         if self.impurity is not None:
             notes.append(f"Oracle Impurity Score: {self.impurity:.1%}.")
         if self.stopping and self.stopping_rule:
             outcome, error = self.stopping, self.stopping.error
+            missed = f" It misses {outcome.missed:,} of {outcome.positives:,} positives." if outcome.positives else ""
             notes.append(
-                f"Stopping at {self.stopping_rule.guarantee.max_error:.1%} error: {outcome.share_decided:.1%} of "
+                f"Stopping so that {self.stopping_rule.guarantee.bounds}: {outcome.share_decided:.1%} of "
                 f"cases decided, {'none' if error is None else f'{error:.1%}'} of them wrongly, "
-                f"with {outcome.mean_questions:.2f} questions a case."
+                f"with {outcome.mean_questions:.2f} questions a case.{missed}"
             )
         if self.caveat:
             notes.append(self.caveat)
         return "\n".join(notes)
+
+
+def share(value: float) -> str:
+    return format_metric("accuracy", value)
 
 
 def shown_steps(questions: int) -> list[int]:

@@ -1,7 +1,9 @@
 """Inputs to features: a backbone together with its preprocessing."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,8 @@ from torch import nn
 
 from coachable.errors import InputError, unknown
 from coachable.features.cache import cached_features, scratch_array
-from coachable.inputs.base import Inputs, Preprocessing
+from coachable.features.watching import early_layers, watching
+from coachable.inputs.base import Inputs, Load, Preprocessing
 from coachable.inputs.kinds import require_readable
 from coachable.nn import transformer
 from coachable.nn.backbones import Architecture, Backbone, build, timm_config
@@ -35,6 +38,8 @@ class Encoder:
     device: torch.device
     passthrough: int = 0
     """So many input values follow the backbone's features unchanged, for linear models to read."""
+    watched: Mapping[int, int] = field(default_factory=dict)
+    """Early layers by position, with their widths. Their pooled outputs come last, to tell unfamiliar images by."""
 
     @property
     def pretrained(self) -> bool:
@@ -49,8 +54,22 @@ class Encoder:
         stages = list(self.backbone.module.feature_info)  # type: ignore[arg-type]
         return [stage["num_chs"] for stage in stages[-architecture.stages :]]
 
+    @property
+    def total_width(self) -> int:
+        return self.width + self.passthrough + sum(self.watched.values())
+
+    @property
+    def stages(self) -> list[range]:
+        """The groups of columns in which to look for unfamiliar inputs."""
+        if self.passthrough:
+            return [range(self.width, self.total_width)]
+        widths, layers = self.stage_widths, self.backbone.architecture.stages
+        if self.backbone.architecture.family == "transformers" and self.width % layers == 0:
+            widths = [self.width // layers] * layers
+        return [range(*ends) for ends in pairwise(accumulate([*widths, *self.watched.values()], initial=0))]
+
     def features(self, inputs: Inputs, cache: bool = True) -> NDArray[np.float32]:
-        """[cases, width + passthrough], memory-mapped."""
+        """[cases, total_width], memory-mapped."""
         try:
             return self._features(inputs, cache)
         except InputError:
@@ -59,25 +78,25 @@ class Encoder:
             raise
 
     def _features(self, inputs: Inputs, cache: bool) -> NDArray[np.float32]:
-        load = self.preprocessing.loader(inputs)
-        self.backbone.to(self.device).eval()
-
-        @torch.inference_mode()
-        def encode(rows: Rows) -> NDArray[np.float32]:
-            features = scratch_array(len(rows), self.width + self.passthrough)
-            for batch in self._batches(inputs, rows):
-                loaded = load(rows[batch], None)
-                encoded = self.backbone(torch.from_numpy(loaded).to(self.device))
-                if not encoded.isfinite().all():
-                    raise InputError("The backbone gives NaN or infinity. Look for extreme values in the inputs.")
-                features[batch, : self.width] = encoded.float().cpu().numpy()
-                features[batch, self.width :] = loaded.reshape(len(batch), -1)[:, : self.passthrough]
-            return features
-
+        encode = partial(self.encoded, inputs, self.preprocessing.loader(inputs))
         if not (cache and self.frozen and inputs.is_costly):
             return encode(np.arange(len(inputs)))
-        name = self.backbone.fingerprint() + self.preprocessing.model_dump_json()
-        return cached_features(name, inputs.contents(), self.width, encode)
+        name = self.backbone.fingerprint() + self.preprocessing.model_dump_json() + str(self.watched or "")
+        return cached_features(name, inputs.contents(), self.total_width, encode)
+
+    def encoded(self, inputs: Inputs, load: Load, rows: Rows) -> NDArray[np.float32]:
+        """The features of these rows as `load` gives them, without the cache."""
+        self.backbone.to(self.device).eval()
+        features = scratch_array(len(rows), self.total_width)
+        for batch in self._batches(inputs, rows):
+            loaded = torch.from_numpy(load(rows[batch], None)).to(self.device)
+            with torch.inference_mode(), watching(self.backbone, list(self.watched)) as early:
+                parts = [self.backbone(loaded), loaded.flatten(1)[:, : self.passthrough]]
+                encoded = torch.cat([part.float() for part in (*parts, *map(early.__getitem__, self.watched))], 1)
+            if not encoded.isfinite().all():
+                raise InputError("The backbone gives NaN or infinity. Look for extreme values in the inputs.")
+            features[batch] = encoded.cpu().numpy()
+        return features
 
     def _batches(self, inputs: Inputs, rows: Rows) -> Iterator[Rows]:
         """Positions in `rows`."""
@@ -129,7 +148,11 @@ def make_encoder(inputs: Inputs, settings: Settings, own: nn.Module | None, devi
     if learns:
         _choose_layers(backbone.module, settings.frozen_layers)
     passthrough = preprocessing.shape[0] if family == "mlp" and len(preprocessing.shape) == 1 else 0
-    return Encoder(backbone, preprocessing, _width(backbone, preprocessing, inputs), not learns, device, passthrough)
+    example = torch.from_numpy(preprocessing.loader(inputs.take(np.arange(1)))(np.arange(1), None))
+    has_early_stages = family == "timm" and architecture.stages > 2
+    width = _width(backbone.cpu().eval(), example)
+    watched = early_layers(backbone, example) if example.ndim == 4 and not has_early_stages else {}
+    return Encoder(backbone, preprocessing, width, not learns, device, passthrough, watched)
 
 
 def _family(name: str) -> str:
@@ -149,9 +172,8 @@ def _choose_layers(module: nn.Module, frozen: tuple[str, ...]) -> None:
 
 
 @torch.no_grad()
-def _width(backbone: Backbone, preprocessing: Preprocessing, inputs: Inputs) -> int:
-    example = torch.from_numpy(preprocessing.loader(inputs.take(np.arange(1)))(np.arange(1), None))
+def _width(backbone: Backbone, example: torch.Tensor) -> int:
     try:
-        return int(backbone.cpu().eval()(example).shape[1])
+        return int(backbone(example).shape[1])
     except (RuntimeError, AssertionError, ValueError) as error:
-        raise InputError(f"The backbone cannot take an input of shape {preprocessing.shape}: {error}") from error
+        raise InputError(f"The backbone cannot take an input of shape {tuple(example.shape[1:])}: {error}") from error

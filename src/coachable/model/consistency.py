@@ -10,6 +10,7 @@ import torch
 
 from coachable.asking.case import Case
 from coachable.errors import InputError
+from coachable.features.watching import watching
 from coachable.inputs.measurements import MeasurementPreprocessing
 from coachable.inputs.text import TextPreprocessing, Texts
 
@@ -77,12 +78,14 @@ def _try_backbone(model: "Model") -> None:
         example = torch.from_numpy(preprocessing.loader(Texts(["a"]))(np.arange(1), None))
     else:
         example = torch.zeros(1, *preprocessing.shape)
-    width = encoder.backbone(example.to(encoder.device)).shape[1]
+    with watching(encoder.backbone, list(encoder.watched)) as early:
+        width = encoder.backbone(example.to(encoder.device)).shape[1]
+    _require({at: pooled.shape[1] for at, pooled in early.items()} == encoder.watched, "the watched layers are others")
     _require(width == encoder.width, f"the backbone gives {width} features, not {encoder.width}")
 
 
 def _try_dialogue(model: "Model") -> None:
-    features = np.zeros(model.encoder.width + model.encoder.passthrough, dtype=np.float32)
+    features = np.zeros(model.encoder.total_width, dtype=np.float32)
     concept = model.schema.concepts[0]
     for evidence in (False, True):
         case = Case(model.procedure(0.9, evidence).begin(features))

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable.asking import policies
 from coachable.asking.belief import Belief
@@ -42,7 +43,7 @@ class _Unstated(float):
     """The default reliability of `predict`, which is 1 unless the model has learnt its raters."""
 
 
-_UNSTATED = _Unstated(1.0)
+UNSTATED = _Unstated(1.0)
 
 
 @dataclass(frozen=True, repr=False, eq=False, slots=True)
@@ -115,7 +116,7 @@ class Model:
         *,
         images: str | PathLike[str] | None = None,
         answers: TableSource | None = None,
-        reliability: Reliability = _UNSTATED,
+        reliability: Reliability = UNSTATED,
         evidence: bool = True,
         skip_unreadable: bool = False,
     ) -> list[Prediction]:
@@ -130,7 +131,7 @@ class Model:
             skip_unreadable: Leave out the cases whose image is absent or damaged, and list them.
 
         Returns:
-            A prediction per case, in the order of the source.
+            A prediction per case, in the order of the source. Drift of the whole batch is logged as a warning.
 
         Raises:
             InputError: If the cases or the answers cannot be read, or do not fit the model.
@@ -147,6 +148,8 @@ class Model:
         )
         belief = self.belief(stated, evidence)
         encoded = EncodedCases.unlabelled(ids, self.schema, self.encoder.features(inputs, cache=len(ids) > 1))
+        if drift := self.drift(encoded):
+            log.warning("Warning: %s", drift)
         if ratings:
             scales = self.error_scales(stated, ratings.raters or [""] * len(rows))
             encoded = replace(encoded.take(rows), answers=ratings.slots, error_scale=scales)
@@ -175,6 +178,7 @@ class Model:
             preprocessing=self.encoder.preprocessing,
             features=self.encoder.width,
             passthrough=self.encoder.passthrough,
+            watched=dict(self.encoder.watched),
             frozen=self.encoder.frozen,
             choices=self.fitted.choices,
             history=self.history,
@@ -236,6 +240,14 @@ class Model:
         """By default, the raters are named in the column that `update` was given."""
         table = load_table(answers, self.layout.missing)
         return read_ratings(table, self.schema, self.layout, rater or self.fitted.choices.raters.column)
+
+    @torch.no_grad()
+    def drift(self, cases: EncodedCases) -> str | None:
+        """A warning if these cases differ from the training data as a whole. A case that repeats counts once."""
+        if self.fitted.novelty is None:
+            return None
+        distinct = cases.take(np.unique(cases.seeds, return_index=True)[1]).sample(5000)
+        return self.fitted.novelty.drift(torch.tensor(distinct.features, device=self.network.device))
 
     def encode(self, cases: Cases) -> EncodedCases:
         """The cases encoded, with their labels as the answers."""

@@ -42,6 +42,7 @@ class Manifest(Record):
     preprocessing: Preprocessing
     features: int
     passthrough: int = 0
+    watched: dict[int, int] = {}
     frozen: bool
     choices: Choices
     history: tuple[Epoch, ...]
@@ -110,7 +111,15 @@ def read(folder: Path, backbone: nn.Module | None = None, device: str | None = N
         filled.to(place).eval()
     with torch.random.fork_rng(devices=[]), blaming_manifest(folder):
         fitted = Fitted.restored(network, manifest.choices, tensors["tuning"])
-    encoder = Encoder(wrapped, manifest.preprocessing, manifest.features, manifest.frozen, place, manifest.passthrough)
+    encoder = Encoder(
+        wrapped,
+        manifest.preprocessing,
+        manifest.features,
+        manifest.frozen,
+        place,
+        manifest.passthrough,
+        manifest.watched,
+    )
     return Parts(manifest, encoder, network, fitted)
 
 

@@ -26,17 +26,32 @@ def check_export(path: Path, inputs: Iterable[Path | None]) -> None:
     require_writable(path)
 
 
-def prediction_rows(schema: Schema, predictions: Sequence[Prediction]) -> Iterator[list[object]]:
-    """A header, then per case: id, label, each concept's value, all with probabilities, and what was answered."""
-    yield _header(schema.target.name, list(predictions[0].concepts))
+def prediction_rows(
+    schema: Schema, predictions: Sequence[Prediction], every_class: bool = False
+) -> Iterator[list[object]]:
+    """A header, then per case: id, label, each concept's value, all with probabilities, and what was answered.
+
+    After them come a number's interval and the flag for unfamiliar inputs, where the model has those, and on request
+    every class's probability.
+    """
+
+    def further(prediction: Prediction) -> dict[str, object]:
+        columns: dict[str, object] = dict(zip(("low", "high"), prediction.interval or (), strict=False))
+        if prediction.novelty is not None:
+            columns |= {"unfamiliar": "yes" if prediction.unfamiliar else "no", "novelty": prediction.novelty}
+        classes = schema.target.values if every_class and not schema.target.is_numeric else ()
+        return columns | {f"probability of {name}": prediction.probabilities[name] for name in classes}
+
+    yield _header(schema.target.name, list(predictions[0].concepts), further(predictions[0]))
     for prediction in predictions:
         row = [prediction.id, _cell(prediction.label), prediction.probability]
         for held in prediction.concepts.values():
             row += [_cell(held.value), held.probability]
-        yield [*row, "; ".join(name for name, held in prediction.concepts.items() if held.answered)]
+        answered = "; ".join(name for name, held in prediction.concepts.items() if held.answered)
+        yield [*row, answered, *further(prediction).values()]
 
 
-def _header(target: str, concepts: Sequence[str]) -> list[object]:
+def _header(target: str, concepts: Sequence[str], further: Iterable[str]) -> list[object]:
     """The concepts keep their names, then the target. Any other column whose name is taken gets a number."""
     taken = {folded(name) for name in concepts}
 
@@ -50,18 +65,18 @@ def _header(target: str, concepts: Sequence[str]) -> list[object]:
     header: list[object] = [unique("id"), target, unique("probability")]
     for name in concepts:
         header += [name, unique(f"{name} probability")]
-    return [*header, unique("answered")]
+    return [*header, unique("answered"), *map(unique, further)]
 
 
-def write_predictions(path: Path, schema: Schema, predictions: Sequence[Prediction]) -> None:
+def write_predictions(path: Path, schema: Schema, predictions: Sequence[Prediction], every_class: bool = False) -> None:
     if path.suffix.lower() == ".json":
         write_text(path, json.dumps([asdict(prediction) for prediction in predictions], ensure_ascii=False))
     elif path.suffix.lower() == ".xlsx":
-        workbook = as_xlsx(prediction_rows(schema, predictions))
+        workbook = as_xlsx(prediction_rows(schema, predictions, every_class))
         with atomically(path) as scratch:
             scratch.write_bytes(workbook)
     else:
-        write_text(path, as_csv(prediction_rows(schema, predictions)))
+        write_text(path, as_csv(prediction_rows(schema, predictions, every_class)))
 
 
 def _cell(value: Shown) -> str | float:

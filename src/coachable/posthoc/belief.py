@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from coachable.asking.answers import Answers
-from coachable.asking.belief.gaussian import Gaussian
-from coachable.asking.belief.joint import ANSWER_TERMS, COVERAGE, Joint, JointBelief, JointPosterior
+from coachable.asking.belief.joint.gaussian import Gaussian
+from coachable.asking.belief.joint.opinion import Opinion
+from coachable.asking.belief.joint.parameters import ANSWER_TERMS, COVERAGE, Joint
+from coachable.asking.belief.joint.posterior import JointBelief, JointPosterior
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted
 from coachable.asking.outcomes import Outcomes
@@ -18,7 +20,7 @@ from coachable.asking.seeds import reseeded, uniform
 from coachable.posthoc.linear import Design, LeftOut, fit_probes
 from coachable.posthoc.mixture import fit_exponents, fit_mixture
 from coachable.posthoc.networks import fit_concept_head
-from coachable.posthoc.stacking import Stack, clearly_lower, cross_validated, folds_of, losses
+from coachable.posthoc.stacking import Stack, clearly_lower, cross_validated, groups_of, losses
 from coachable.schema import Schema
 
 _ENOUGH_RATED = 40
@@ -39,20 +41,20 @@ def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedC
     joint, left_out = _counted(fitted, outcomes, design, train)
 
     def belief(error: float = 0.0) -> JointBelief:
-        found = replace(fitted, joint=joint.to(fitted.network.device)).belief(error)
+        found = replace(fitted, joint=joint.to(fitted.network.device), novelty=None).belief(error)
         assert isinstance(found, JointBelief)
         return found
 
     # What the input says of the concepts, and of the target.
     if len(rated) >= _ENOUGH_RATED or not design.is_fixed:
-        cases, terms = rated, _gathered(belief(), rated, JointPosterior.input_terms)
+        cases, terms = rated, _gathered(belief(), rated, Opinion.input_terms)
     else:
         cases, tilts = left_out.cases, outcomes.tilts(left_out.residuals / joint.probes.residual_variance)
         terms = torch.stack([torch.zeros_like(tilts), tilts], 1)
     if len(cases) > 1:
         possible = outcomes.possible(Answers.of(cases.answers))
         joint = replace(joint, exponents=fit_exponents(outcomes, joint.mixture, terms, possible, _classes(cases)))
-    opinions = _gathered(belief(), val, lambda posterior: posterior.start_terms)
+    opinions = _gathered(belief(), val, lambda opinion: opinion.terms)
     start_weights, start = _fit_start(opinions, val, design.is_fixed)
     joint = replace(joint, start_weights=start_weights)
     if fitted.network.schema.target.is_numeric or outcomes.is_numeric.any():
@@ -80,13 +82,13 @@ def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedC
     if scores:
         joint = replace(joint, margins=_margins(scores, outcomes.schema.slots / len(left_out.cases)))
     truth = torch.tensor(val.target)
-    is_beaten = clearly_lower(losses(papers, truth).mean(1), losses(ours, truth).mean(1))
+    is_beaten = clearly_lower(losses(papers, truth).mean(1), losses(ours, truth).mean(1), groups_of(val))
     return joint.to(fitted.network.device), is_beaten
 
 
 def fit_expert_weights(belief: JointBelief, val: EncodedCases) -> Tensor:
     """For real raters, from their answers about validation cases. A simulated fallible expert's are the prior."""
-    start = _gathered(belief, val, lambda posterior: posterior.start_outputs).unsqueeze(1)
+    start = _gathered(belief, val, lambda opinion: opinion.outputs).unsqueeze(1)
     return fit_stack(answer_stack([(belief, val)], start), belief.joint.answer_weights[1].cpu())[0]
 
 
@@ -113,9 +115,9 @@ def _counted(fitted: Fitted, outcomes: Outcomes, design: Design, train: EncodedC
 
 
 def _bayes(schema: Schema) -> Tensor:
-    """The weights under which answers count by Bayes' rule alone. A number ends at the normal distribution's mean."""
+    """The weights under which answers count by Bayes' rule alone."""
     weights = torch.eye(ANSWER_TERMS)
-    return weights[0] + (weights[6] - weights[5]) * schema.target.is_numeric
+    return weights[0] + weights[6] * schema.target.is_numeric
 
 
 def _classes(cases: EncodedCases) -> Tensor:
@@ -123,9 +125,9 @@ def _classes(cases: EncodedCases) -> Tensor:
     return torch.zeros_like(target, dtype=torch.long) if target.is_floating_point() else target
 
 
-def _gathered(belief: JointBelief, cases: EncodedCases, read: Callable[[JointPosterior], Tensor]) -> Tensor:
-    """Something of each case's posterior, on the CPU."""
-    parts = [read(_joint(state.posterior)).cpu() for state, _, _ in cases.batches(belief)]
+def _gathered(belief: JointBelief, cases: EncodedCases, read: Callable[[Opinion], Tensor]) -> Tensor:
+    """Something of each case's opinion, on the CPU."""
+    parts = [read(_joint(state.posterior).opinion).cpu() for state, _, _ in cases.batches(belief)]
     return torch.cat(parts) if parts else torch.zeros(0)
 
 
@@ -139,12 +141,12 @@ def _fit_start(opinions: Tensor, val: EncodedCases, is_fixed: bool) -> tuple[Ten
 
     Where validation cases say little, fixed features are left to the probe and learnt ones to the network.
     """
-    prior, target, folds = torch.eye(4)[0 if is_fixed else 2], torch.tensor(val.target), folds_of(val.seeds)
+    prior, target, groups = torch.eye(4)[0 if is_fixed else 2], torch.tensor(val.target), groups_of(val)
     if not target.is_floating_point():
         terms = opinions.unsqueeze(1)
-        return cross_validated(Stack(torch.zeros_like(terms[..., 0]), terms, target, folds), prior)
+        return cross_validated(Stack(torch.zeros_like(terms[..., 0]), terms, target, groups), prior)
     probe, network = opinions[:, None, :, 0], opinions[:, None, :, 2]
-    share, outputs = fit_stack(Stack(probe, (network - probe).unsqueeze(3), target, folds), (1 + prior[2:3]) / 2)
+    share, outputs = fit_stack(Stack(probe, (network - probe).unsqueeze(3), target, groups), (1 + prior[2:3]) / 2)
     return torch.lerp(torch.eye(4)[0], torch.eye(4)[2], share.clamp(0, 1)), outputs
 
 
@@ -184,14 +186,14 @@ def answer_stack(experts: Sequence[tuple[JointBelief, EncodedCases]], start: Ten
             parts.append(posterior.answer_terms(sums, start[done : done + len(state.seeds), 0].to(state.outputs)).cpu())
         by_expert.append(torch.cat(parts))
     terms = torch.cat(by_expert, 1)
-    return Stack(start.expand(-1, terms.shape[1], -1), terms, torch.tensor(cases.target), folds_of(cases.seeds))
+    return Stack(start.expand(-1, terms.shape[1], -1), terms, torch.tensor(cases.target), groups_of(cases))
 
 
 def _network_shares(belief: JointBelief, rated: EncodedCases, is_fixed: bool) -> Tensor:
     """The probes' errors are known on all training cases, so the network is the centre only where it is far better."""
     if not belief.network.predicts_concepts or len(rated) < _ENOUGH_RATED:
         return torch.tensor([float(belief.network.predicts_concepts and not is_fixed), 0])
-    labels, probe = Answers.of(rated.answers), _gathered(belief, rated, lambda posterior: posterior.slot_means)
+    labels, probe = Answers.of(rated.answers), _gathered(belief, rated, lambda opinion: opinion.slot_means)
     difference = labels.known * (torch.tensor(rated.predicted(belief.network)) - probe)
     errors = labels.known * (labels.values - probe)
     share = float(((difference * errors).sum() / difference.square().sum().clamp_min(1e-9)).clamp(0, 1))
@@ -205,21 +207,22 @@ def _fit_gaussian(belief: JointBelief, left_out: LeftOut, val: EncodedCases, is_
     train_weight = 1.0 if is_fixed and not belief.joint.network_shares[0] else 1e-3
     weights = torch.cat([torch.ones(len(val)), torch.full((len(left_out.cases),), train_weight)]).unsqueeze(1)
     labels = Answers.of(np.concatenate([val.answers, left_out.cases.answers]))
-    guesses = torch.cat([_gathered(belief, val, lambda posterior: posterior.slot_means), left_out.slots])
+    guesses = torch.cat([_gathered(belief, val, lambda opinion: opinion.slot_means), left_out.slots])
     numeric_first = (~belief.network.slots.numeric).cpu().int().argsort(stable=True)
     slots = numeric_first[:MOST_NORMAL_SLOTS].sort().values
     errors, weights = (labels.values - guesses)[:, slots], weights * labels.known[:, slots]
 
     target_errors, variance = torch.zeros(len(errors), 1), 1.0
     if is_numeric:
-        predicted = torch.cat(
-            [_gathered(belief, val, lambda posterior: posterior.start_terms[:, 0, 3]), left_out.target]
-        )
+        predicted = torch.cat([_gathered(belief, val, lambda opinion: opinion.terms[:, 0, 3]), left_out.target])
         target_errors = (torch.tensor(np.concatenate([val.target, left_out.cases.target])) - predicted).unsqueeze(1)
         train_cases = train_weight * len(left_out.cases)
         squares = float(target_errors[: len(val)].square().sum()) + train_cases * left_out.target_variance
         variance = max(squares / (len(val) + train_cases), 1e-8)
-    return Gaussian(slots, error_covariance(errors, target_errors, weights, variance))
+    truth = torch.tensor(np.concatenate([val.target, left_out.cases.target])).unsqueeze(1) * float(is_numeric)
+    centred = (labels.values - belief.joint.probes.slot_mean.cpu())[:, slots]
+    without_input = error_covariance(centred, truth.float(), labels.known[:, slots], 1.0)
+    return Gaussian(slots, error_covariance(errors, target_errors, weights, variance), without_input)
 
 
 def error_covariance(errors: Tensor, target_errors: Tensor, weights: Tensor, variance: float) -> Tensor:
@@ -233,7 +236,7 @@ def error_covariance(errors: Tensor, target_errors: Tensor, weights: Tensor, var
     within = rest.T @ rest
     within += torch.diag(within.diagonal() * len(slopes) / max(cases, 1) + 1e-4)
     loadings = torch.cat([slopes, torch.ones(1)])
-    return torch.block_diag(within, torch.zeros(1, 1)) + variance * loadings.outer(loadings)
+    return torch.add(torch.block_diag(within, torch.zeros(1, 1)), loadings.outer(loadings), alpha=variance)
 
 
 def _standard_scores(belief: JointBelief, cases: EncodedCases, outputs: Tensor, share: float | None) -> Tensor:
@@ -243,7 +246,7 @@ def _standard_scores(belief: JointBelief, cases: EncodedCases, outputs: Tensor, 
     deviations = []
     for state, answers, _ in cases.batches(belief):
         posterior = _joint(state.posterior)
-        deviations.append(posterior.deviation(_subsets(posterior, answers, state.seeds, sizes))[:, column].cpu())
+        deviations.append(posterior.deviations(_subsets(posterior, answers, state.seeds, sizes))[:, column].cpu())
     return torch.div((outputs[:, column, 0] - torch.tensor(cases.target)).abs(), torch.cat(deviations))
 
 

@@ -12,8 +12,9 @@ from coachable.asking.fitted import Fitted
 from coachable.asking.seeds import seeds_of
 from coachable.asking.stopping import Guarantee, StoppingRule
 from coachable.data.cases import Cases, Data
+from coachable.data.labels import targets
 from coachable.errors import InputError
-from coachable.scoring.stopping import StoppingOutcome, stopping_outcome
+from coachable.scoring.stopping import stopping_outcome
 from coachable.scoring.trace import Trace, trace
 from coachable.tables.table import numbered
 
@@ -21,42 +22,52 @@ THRESHOLDS: list[float] = [*(1 / (1 + np.exp(-np.arange(9, -2.01, -0.1)))).tolis
 """From strict to lax, evenly in log-odds."""
 
 
-def fewest_cases(guarantee: Guarantee) -> int:
-    """With fewer, not even a run without any error would prove the guarantee."""
-    return math.ceil(math.log(1 - guarantee.confidence) / math.log(1 - guarantee.max_error))
+def require_cases(guarantee: Guarantee, cases: int, positives: int) -> None:
+    """Refuse so few that not even a run without any error would prove the guarantee."""
+    for bound, count, noun, aim in (
+        (guarantee.max_error, cases, "cases", "an error"),
+        (guarantee.max_missed, positives, "cases of the positive class", "a share of missed ones"),
+    ):
+        if bound and count < (fewest := math.ceil(math.log(1 - guarantee.confidence) / math.log(1 - bound))):
+            raise InputError(
+                f"{count:,} independent calibration {noun} cannot guarantee {aim} of {bound:.2%} with "
+                f"{guarantee.confidence:.0%} confidence. That takes at least {fewest:,}. "
+                "Give more with --calibration, or tolerate a larger error."
+            )
 
 
-def require_cases(guarantee: Guarantee, cases: int) -> None:
-    if cases < fewest_cases(guarantee):
-        raise InputError(
-            f"{cases:,} independent calibration cases cannot guarantee an error of {guarantee.max_error:.2%} with "
-            f"{guarantee.confidence:.0%} confidence. That takes at least {fewest_cases(guarantee):,}. "
-            "Give more with --calibration, or tolerate a larger error."
-        )
-
-
-def certified_threshold(val: Trace, calibration: Trace, guarantee: Guarantee, budget: int) -> float | None:
+def certified_threshold(
+    val: Trace, calibration: Trace, guarantee: Guarantee, budget: int, positive: int | None = None
+) -> float | None:
     """The laxest threshold that passes, or None when none does.
 
     Each threshold is a hypothesis, "its error exceeds the tolerated one", with an exact binomial test on the
     calibration cases. Testing them in an order that was fixed beforehand, until one fails, needs no correction
     for their number. The order starts where the validation cases give the test its best chance.
+
+    A threshold passes only if every bound does, among all cases and among the familiar ones, for which it is claimed.
     """
-    require_cases(guarantee, len(calibration.truth))
 
-    def p_value(outcome: StoppingOutcome) -> float:
-        return float(binom.cdf(outcome.wrong, outcome.decided, guarantee.max_error))
+    def p_value(traced: Trace, threshold: float) -> float:
+        values = []
+        for cases in (traced, traced.take(~traced.unfamiliar)):
+            outcome = stopping_outcome(cases, threshold, budget, positive)
+            if guarantee.max_error:
+                values.append(binom.cdf(outcome.wrong, outcome.decided, guarantee.max_error))
+            if guarantee.max_missed:
+                values.append(binom.cdf(outcome.missed, outcome.positives, guarantee.max_missed))
+        return float(max(values))
 
-    start = int(np.argmin([p_value(stopping_outcome(val, threshold, budget)) for threshold in THRESHOLDS]))
+    start = int(np.argmin([p_value(val, threshold) for threshold in THRESHOLDS]))
     passed = None
     for threshold in THRESHOLDS[start:]:
-        if p_value(stopping_outcome(calibration, threshold, budget)) > 1 - guarantee.confidence:
+        if p_value(calibration, threshold) > 1 - guarantee.confidence:
             break
         passed = threshold
     return passed
 
 
-def calibration_cases(data: Data, guarantee: Guarantee) -> Cases:
+def calibration_cases(data: Data, guarantee: Guarantee, positive: str | None = None) -> Cases:
     """One case of each group in the calibration split, because the bound counts independent cases."""
     if data.schema.target.is_numeric:
         raise InputError("A tolerated error counts wrong labels, so it needs a class target, not a number.")
@@ -69,11 +80,18 @@ def calibration_cases(data: Data, guarantee: Guarantee) -> Cases:
                 f"({cases.table.name}, row {numbered(cases.table.lines[shared].tolist())}). "
                 "The guarantee needs cases that nothing else touches, so take them out of one of the two."
             )
-    groups = cases.group_keys(data.schema.target.name, data.group, data.coarse)
-    shuffled = np.argsort(seeds_of(cases.ids), kind="stable")
-    cases = cases.take(np.sort(shuffled[np.unique(groups[shuffled], return_index=True)[1]]))
-    require_cases(guarantee, len(cases))
+    cases, target = one_per_group(cases, data.schema.target.name, data.group, data.coarse), data.schema.target
+    if guarantee.max_missed and positive is None:
+        raise InputError("A bound on missed cases needs the class that must not be missed. Name it with --positive.")
+    positives = 0 if positive is None else int((targets(cases.table, target) == target.position(positive)).sum())
+    require_cases(guarantee, len(cases), positives)
     return cases
+
+
+def one_per_group(cases: Cases, target: str, group: str | None, coarse: bool) -> Cases:
+    shuffled = np.argsort(seeds_of(cases.ids), kind="stable")
+    _, first = np.unique(cases.group_keys(target, group, coarse)[shuffled], return_index=True)
+    return cases.take(np.sort(shuffled[first]))
 
 
 def fit_stopping_rule(
@@ -88,13 +106,13 @@ def fit_stopping_rule(
         answered = cases.drawn("stopping", error, network.schema, fitted)
         return trace(network, fitted.belief(error), policies.by_name(name, network, fitted), answered, budget)
 
-    threshold = certified_threshold(traced(val), traced(calibration), guarantee, budget)
+    threshold = certified_threshold(traced(val), traced(calibration), guarantee, budget, fitted.positive)
     if threshold is None:
         threshold = 2.0  # No probability reaches it.
         log.warning(
-            "No threshold keeps the error under %.1f%% on the calibration cases, so every case will be referred. "
+            "No threshold shows on the calibration cases that %s, so every case will be referred. "
             "Allow more questions or a larger error, or give more calibration cases.",
-            100 * guarantee.max_error,
+            guarantee.bounds,
         )
     return StoppingRule(
         guarantee=guarantee,

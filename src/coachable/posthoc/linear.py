@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from coachable.asking.answers import Answers
-from coachable.asking.belief.joint import Probes
-from coachable.asking.belief.tensors import Linear, Probe, powered
+from coachable.asking.belief.joint.parameters import Probes
+from coachable.asking.belief.tensors import Linear, Probe, Roots
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.errors import InputError
 from coachable.features.encoder import Encoder
@@ -22,6 +22,9 @@ from coachable.posthoc.stacking import clearly_lower
 _MOST_CASES = 20_000
 _MOST_WORK = 2**32
 """Cases × features × classes. A logistic regression on more takes a sample of the cases."""
+_MOST_DISCRIMINANT_FEATURES = 4096
+_FARTHEST = 2.5
+"""In standard deviations, of a pooled activation."""
 _ABSENT = -15.0
 """The logit of a class that no training case has."""
 _RIDGE_PENALTIES = np.logspace(-3, 6, 19).tolist()
@@ -33,7 +36,7 @@ _SHRINKAGE = 0.2
 class Design:
     """The standardised features that linear models read. They are on the CPU."""
 
-    power: float
+    roots: Roots | None
     mean: Tensor
     scale: Tensor
     """Zero for a feature that is not read."""
@@ -45,24 +48,28 @@ class Design:
         """Measurements themselves; else the network's features, or all stages with an equal say, if that is better."""
         train, is_fixed = train.sample(5000), encoder.frozen or bool(encoder.passthrough)
         features = torch.tensor(train.features)
-        power = 0.5 if encoder.frozen and encoder.pretrained and features.min() >= 0 else 1.0
-        features = powered(features, power)
+        roots = None
+        if encoder.frozen and encoder.pretrained and features.min() >= 0:
+            std, mean = torch.std_mean(features.sqrt(), 0)
+            roots = Roots(mean - _FARTHEST * std, mean + _FARTHEST * std)
+            features = roots(features)
         std, mean = features.std(0), features.mean(0)
         floor = 0.1 * float(std[std > 0].median()) if std.any() and not encoder.passthrough else 0.0
         scale = 1 / torch.where(std > 0, std.clamp_min(floor), 1)
         read = torch.zeros_like(scale)
         read[slice(encoder.width, None) if encoder.passthrough else network.used] = 1
-        designs, widths = [cls(power, mean, scale * read, is_fixed)], torch.tensor(encoder.stage_widths)
-        if len(widths) == 1:
+        designs, widths = [cls(roots, mean, scale * read, is_fixed)], torch.tensor(encoder.stage_widths)
+        if len(widths) == 1 or encoder.watched:
             return designs[0]
         designs.append(
-            cls(power, mean, scale * (widths.float().mean() / widths).sqrt().repeat_interleave(widths), is_fixed)
+            cls(roots, mean, scale * (widths.float().mean() / widths).sqrt().repeat_interleave(widths), is_fixed)
         )
         wanted = _as_columns(torch.tensor(train.target), network.schema.outputs)
         return min(designs, key=lambda design: float((ridge(design(train), wanted)[1] - wanted).square().sum()))
 
     def __call__(self, cases: EncodedCases) -> Tensor:
-        return ((powered(torch.tensor(cases.features), self.power) - self.mean) * self.scale)[:, self.scale > 0]
+        features = torch.tensor(cases.features)
+        return (((self.roots(features) if self.roots else features) - self.mean) * self.scale)[:, self.scale > 0]
 
     @property
     def width(self) -> int:
@@ -72,7 +79,7 @@ class Design:
         """The same model, reading all of the features as the encoder gives them."""
         weight = torch.zeros(len(self.scale), len(model.bias))
         weight[self.scale > 0] = model.weight * self.scale[self.scale > 0].unsqueeze(1)
-        return Probe(weight, model.bias - self.mean @ weight, torch.tensor(self.power))
+        return Probe(weight, model.bias - self.mean @ weight, self.roots)
 
 
 def _as_columns(target: Tensor, outputs: int) -> Tensor:
@@ -148,7 +155,8 @@ def fit_probes(design: Design, baseline: Probe, train: EncodedCases) -> tuple[Pr
         predicted, target_variance = everyone[: len(rated)], float((everyone - truth).square().mean())
         slots = by_target(given) + left_out + (predicted - target).unsqueeze(1) * (slopes + on_target)
     else:
-        discriminant = design.on_features(linear_discriminant(design(sample), torch.tensor(sample.target), outputs))
+        if design.width <= _MOST_DISCRIMINANT_FEATURES:
+            discriminant = design.on_features(linear_discriminant(design(sample), torch.tensor(sample.target), outputs))
         slots = by_target(given) + left_out
     probes = Probes(
         target=baseline,
@@ -215,9 +223,9 @@ def linear_discriminant(inputs: Tensor, target: Tensor, classes: int) -> Linear:
     within = inputs - means[target]
     covariance = (within.T @ within).double() / len(inputs)
     shrinkage = _SHRINKAGE * min(1.0, 2 * inputs.shape[1] / len(inputs))
-    covariance = (1 - shrinkage) * covariance + shrinkage * torch.eye(len(covariance)) * max(
-        covariance.diag().mean(), 1e-3
-    )
+    covariance = (1 - shrinkage) * covariance + shrinkage * torch.eye(
+        len(covariance)
+    ) * covariance.diag().mean().clamp_min(1e-3)
     weight = torch.linalg.solve(covariance, means.T.double()).float()
     bias = (counts.clamp_min(1) / len(inputs)).log() - (means.T * weight).sum(0) / 2
     best, second = (inputs @ weight + bias).topk(2).values.T

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from coachable.asking.belief.joint import input_evidence
-from coachable.asking.belief.mixture import Mixture
+from coachable.asking.belief.joint.mixture import Mixture
+from coachable.asking.belief.joint.opinion import input_evidence
 from coachable.asking.outcomes import Outcomes
 
 _MOST_COMPONENTS = 1024

@@ -10,13 +10,16 @@ from coachable.asking import policies
 from coachable.asking.answers import Answers
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Choices, Fitted
+from coachable.asking.novelty import Novelty
 from coachable.asking.outcomes import Outcomes
 from coachable.asking.simulated_experts import sample_amounts
 from coachable.features.encoder import Encoder
 from coachable.nn import ConceptNetwork
 from coachable.posthoc.belief import fit_joint
+from coachable.posthoc.costs import with_costs
 from coachable.posthoc.linear import Design, fit_baseline
 from coachable.posthoc.networks import clone_skyline, fit_reference
+from coachable.posthoc.novelty import fit_novelty
 from coachable.posthoc.policies import best_policy, search_coop, static_orders
 from coachable.settings import Settings
 
@@ -37,23 +40,30 @@ def fit_posthoc(
         residual_std=((errors.values.square().sum(0) + 1) / (errors.known.sum(0) + 1)).sqrt().to(device),
         reference=fit_reference(schema, train, val).to(device),
         linear=fit_baseline(design, train, val, schema.outputs).to(device),
+        novelty=fit_detector(encoder, train, val),
     )
     if settings.cloning_epochs and network.predicts_concepts:
         clone = clone_skyline(fitted.plain(), train, settings.cloning_epochs)
         fitted = replace(fitted, clone=clone).with_choices(has_clone=True)
 
-    val = val.sample(affordable_cases(network))
+    all_val, val = val, val.sample(affordable_cases(network))
     if settings.evidence:
         joint, is_beaten = fit_joint(fitted, design, train, val)
         fitted = fitted if is_beaten else replace(fitted, joint=joint)
     if not network.predicts_concepts:
-        return fitted
+        return with_costs(fitted, settings, all_val)
     fitted = fitted.with_choices(orders=static_orders(fitted, val))
     if policies.obstacle("coop", network, fitted) is None:
         fitted = fitted.with_choices(coop=search_coop(fitted, val))
     plain = best_policy(fitted, fitted.plain(), val)
     default = best_policy(fitted, fitted.belief(), val) if fitted.joint else plain
-    return fitted.with_choices(plain_policy=plain, default_policy=default)
+    return with_costs(fitted.with_choices(plain_policy=plain, default_policy=default), settings, all_val)
+
+
+def fit_detector(encoder: Encoder, train: EncodedCases, val: EncodedCases) -> Novelty:
+    seen, held_out = (torch.tensor(cases.sample(20_000).features) for cases in (train, val))
+    is_fixed, is_pooled = encoder.frozen or bool(encoder.passthrough), encoder.pretrained or bool(encoder.watched)
+    return fit_novelty(encoder.stages, seen, held_out, is_fixed, is_pooled).to(encoder.device)
 
 
 def count_outcomes(network: ConceptNetwork, outcomes: Outcomes, cases: EncodedCases) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from coachable.asking.answers import Answers
-from coachable.asking.belief.expert import ClassAnswers
+from coachable.asking.belief.joint.expert import ClassAnswers
 from coachable.asking.outcomes import Outcomes
 from coachable.posthoc.mixture import class_frequencies
 

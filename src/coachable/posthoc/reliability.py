@@ -1,4 +1,4 @@
-"""Learning a real expert from a table of answers: `update`, and the same within one evaluation."""
+"""Learning a real expert from a table of answers, to keep in a model or to use in one evaluation."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable.asking.answers import Answers
 from coachable.asking.belief import Belief
-from coachable.asking.belief.expert import Expert
+from coachable.asking.belief.joint.expert import Expert
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted, Raters
 from coachable.asking.outcomes import Outcomes
@@ -23,8 +23,7 @@ from coachable.inputs.base import Digests
 from coachable.model.model import Model
 from coachable.model.provenance import Origin, packed
 from coachable.posthoc import version1
-from coachable.posthoc.belief import MOST_NORMAL_SLOTS, fit_expert_weights, fit_joint
-from coachable.posthoc.linear import Design, fit_baseline
+from coachable.posthoc.belief import MOST_NORMAL_SLOTS, fit_expert_weights
 from coachable.posthoc.pipeline import affordable_cases
 from coachable.posthoc.policies import best_policy
 from coachable.posthoc.raters import class_answers, dawid_skene, linear_errors
@@ -50,27 +49,8 @@ class Rated:
         return replace(self.cases.take(self.case_of), answers=ratings.slots[self.rows], error_scale=scale)
 
 
-def update(model: Model, answers: TableSource, *, rater: str | None = None) -> Model:
-    """Learn how real raters err, without training again. `predict`, `open` and the app then allow for it.
-
-    Args:
-        model: From `train` or `load`. It is not changed.
-        answers: A table with a row per rating. A row finds its case by its input, or else by its id. Ratings of
-            test and calibration cases are left out. Cases need no true concept labels.
-        rater: The column that names who answered. Each person then gets a reliability, in `Model.raters`.
-
-    Returns:
-        A model with the same network, and with what these answers show in place of any earlier update.
-
-    Raises:
-        InputError: If the table cannot be read, or none of its answers can be used.
-
-    Example:
-        >>> import coachable
-        >>> updated = coachable.update(model, frame.assign(who="first"), rater="who")
-        >>> updated.raters["first"] > 0.99
-        True
-    """
+def with_raters(model: Model, answers: TableSource, rater: str | None) -> Model:
+    """With what these answers show of the people who gave them. The model must have a joint belief."""
     ratings = model.ratings(answers, rater)
     if rater and not ratings.raters:
         raise InputError(f"The table of answers has no column {rater!r} to name the raters.")
@@ -83,34 +63,22 @@ def update(model: Model, answers: TableSource, *, rater: str | None = None) -> M
         )
     if left_out := len(ratings.ids) - sum(len(part.rows) for part in parts.values()):
         log.info("Left out %s ratings of test, calibration or unknown cases.", f"{left_out:,}")
-    fitted = model.fitted if model.fitted.joint else _with_joint(model)
-    expert, raters = _learnt(fitted, ratings, parts)
-    fitted = replace(fitted, expert=expert).with_choices(raters=Raters(column=rater, error_scales=raters))
-    if "val" in parts and len(parts["val"].rows) >= _ENOUGH_RATINGS and model.network.predicts_concepts:
+    expert, raters = _learnt(model.fitted, ratings, parts)
+    column = rater or model.fitted.choices.raters.column
+    fitted = replace(model.fitted, expert=expert).with_choices(raters=Raters(column=column, error_scales=raters))
+    if (
+        "val" in parts
+        and len(parts["val"].rows) >= _ENOUGH_RATINGS
+        and model.network.predicts_concepts
+        and not fitted.costs
+    ):
         val = parts["val"].answered(ratings, fitted.choices.raters.scales(ratings.raters))
         policy = best_policy(fitted, fitted.belief_for(expert), val.sample(affordable_cases(model.network)))
         fitted = fitted.with_choices(default_policy=policy)
-    if fitted.choices.stopping:
-        log.warning("The stopping rule was calibrated for other experts. It now holds only with their --reliability.")
     origins = dict(model.origins)
     if "new" in parts:  # So that `evaluate` never takes them for cases that the model has not met.
         origins["update"] = Origin(digests=packed(parts["new"].digests))
     return replace(model, fitted=fitted, origins=origins)
-
-
-def _with_joint(model: Model) -> Fitted:
-    """For a model that applies answers as the papers do, or as a folder of version 1 did."""
-    train, val = (model.encode(model.split(name)) for name in ("train", "val"))
-    design, fitted = Design.of(model.encoder, model.network, train), model.fitted
-    if fitted.choices.stopping:
-        log.warning("The stopping rule is left out, since answers now count differently. Train again to set one.")
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(model.settings.seed)
-        fitted = replace(fitted, linear=fit_baseline(design, train, val, model.schema.outputs).to(model.network.device))
-        joint, _ = fit_joint(fitted, design, train, val.sample(affordable_cases(model.network)))
-    if joint is None:
-        raise InputError("No training case of this model is rated, so answers cannot be tied to its target.")
-    return replace(fitted, joint=joint).with_choices(stopping=None, answer_weights=())
 
 
 def _splits(model: Model, names: tuple[str, ...]) -> Iterator[tuple[str, Cases]]:

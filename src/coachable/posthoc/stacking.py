@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from coachable.asking.seeds import Seeds
+from coachable.asking.encoded_cases import EncodedCases
 
 _PRIOR_CASES = (100.0, 10.0, 1.0, 0.1)
 """How firmly weights may be held to their prior values. Cross-validation picks one."""
@@ -22,10 +22,10 @@ class Stack:
     base: Tensor  # [N, A, K]
     terms: Tensor  # [N, A, K, J]
     target: Tensor  # [N] classes, or numbers on a scale where errors have a variance of about 1
-    folds: Tensor  # [N] from `folds_of`
+    groups: Tensor  # [N] from `groups_of`
 
     def __getitem__(self, rows: Tensor) -> Self:
-        return type(self)(self.base[rows], self.terms[rows], self.target[rows], self.folds[rows])
+        return type(self)(self.base[rows], self.terms[rows], self.target[rows], self.groups[rows])
 
     def outputs(self, weights: Tensor) -> Tensor:
         return self.base + self.terms @ weights
@@ -67,9 +67,9 @@ class Stack:
         return errors.flatten() @ self.terms.flatten(0, 2) / sets, weighted.T @ weighted / sets
 
 
-def folds_of(seeds: Seeds) -> Tensor:
-    """Rows with one seed are one case, and share a fold."""
-    return torch.tensor(np.unique(seeds, return_inverse=True)[1] % _FOLDS)
+def groups_of(cases: EncodedCases) -> Tensor:
+    """A number per row, counted from 0, and shared by the rows of one case or group."""
+    return torch.tensor(np.unique(cases.seeds if cases.groups is None else cases.groups, return_inverse=True)[1])
 
 
 def cross_validated(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
@@ -77,7 +77,7 @@ def cross_validated(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
 
     The prior weights stay unless fitted ones clearly beat them on cases that took no part in the fit.
     """
-    folds = stack.folds
+    folds = stack.groups % _FOLDS
     if folds.bincount(minlength=_FOLDS).min() < 2:
         return prior, stack.outputs(prior)
     parts = [(stack[folds != fold], stack[folds == fold]) for fold in range(_FOLDS)]
@@ -88,7 +88,7 @@ def cross_validated(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
         for fold, ((_, held_out), weights) in enumerate(zip(parts, starts, strict=True)):
             outputs[folds == fold] = held_out.outputs(weights)
         fits.append((losses(outputs, stack.target).mean(1), strength, starts[0], outputs))
-    better = [fit for fit in fits if clearly_lower(fit[0], stack.losses(prior))]
+    better = [fit for fit in fits if clearly_lower(fit[0], stack.losses(prior), stack.groups)]
     if not better:
         return prior, stack.outputs(prior)
     _, strength, start, outputs = min(better, key=lambda fit: float(fit[0].sum()))
@@ -102,7 +102,7 @@ def losses(outputs: Tensor, target: Tensor) -> Tensor:
     return -outputs.log_softmax(2)[torch.arange(len(target)), :, target]
 
 
-def clearly_lower(ours: Tensor, theirs: Tensor, errors: float = 2) -> bool:
+def clearly_lower(ours: Tensor, theirs: Tensor, groups: Tensor | None = None, errors: float = 2) -> bool:
     """Whether these losses, case by case, are lower by so many standard errors of the mean difference."""
-    saved = theirs - ours
+    saved = theirs - ours if groups is None else groups.bincount(theirs - ours)
     return len(saved) > 1 and bool(saved.mean() > errors * saved.std() / math.sqrt(len(saved)))

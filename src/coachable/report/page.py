@@ -12,13 +12,13 @@ from coachable.asking.prediction import percent
 from coachable.errors import InputError
 from coachable.evaluation import diagnostics
 from coachable.evaluation.examples import examples, outcomes, value_in_words
-from coachable.evaluation.results import Evaluation, shown_steps
+from coachable.evaluation.results import Evaluation, share, shown_steps
 from coachable.evaluation.summary import metric_in_words, summarise
 from coachable.report import plots
 from coachable.report.drawing import as_svg
 from coachable.report.previews import embedded, preview
 from coachable.scoring.metrics import METRIC_NAMES
-from coachable.scoring.numbers import counted
+from coachable.scoring.numbers import counted, format_interval
 
 
 def write_report(evaluation: Evaluation, file: str | PathLike[str]) -> None:
@@ -53,7 +53,8 @@ def _environment() -> Environment:
     environment.filters |= {
         "counted": counted,
         "probability": percent,
-        "share": lambda share: "–" if share is None else f"{share:.1%}",
+        "share": lambda value: "–" if value is None else share(value),
+        "shares": lambda interval: format_interval("accuracy", interval),
         "rate": lambda rate: f"{100 * rate:.4g}%",
         "thousands": "{:,}".format,
         "embedded": _embedded_plot,

@@ -6,14 +6,14 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from coachable.asking.decision import CONFIDENT
 from coachable.asking.dialogue import Dialogue
+from coachable.asking.prediction import UNFAMILIAR
 from coachable.asking.state import State
 from coachable.model.model import Model
 
-CONFIDENT = 0.95
-"""Without a stopping rule, a label at least this probable needs no more questions."""
 SETTLED = 0.1
-"""Nor does a number whose leeway is below this share of the target's standard deviation."""
+"""A number needs no more questions once its leeway is below this share of the target's standard deviation."""
 
 _NO_GUARANTEE = "This is the model's own estimate, not a guarantee."
 
@@ -32,22 +32,33 @@ class Adviser:
         self._target = model.schema.target
 
     def certainty(self, state: State) -> Tensor:
-        """The lower, the more a case needs a person, [B]."""
-        return -self._leeway(state) if self._target.is_numeric else state.outputs.log_softmax(1).amax(1)
+        """The lower, the more a case needs a person, [B]. Unfamiliar cases come first."""
+        if self._target.is_numeric:
+            return -self._leeway(state) - 1000 * state.unfamiliar
+        if state.belief.costs:
+            return state.decision[1]
+        return state.outputs.log_softmax(1).amax(1) - 1000 * state.unfamiliar  # Logs tell apart what rounds to 1.
 
     def __call__(self, dialogue: Dialogue) -> Advice:
-        probability, rule = dialogue.prediction.probability, dialogue.procedure.rule
-        if probability is None:
-            return self._on_a_number(dialogue)
-        if rule is None and probability >= CONFIDENT:
-            return Advice("enough", False, f"The model is at least {CONFIDENT:.0%} sure. {_NO_GUARANTEE}")
+        advice = self._on_a_number(dialogue) if self._target.is_numeric else self._on_a_class(dialogue)
+        if not dialogue.prediction.unfamiliar:
+            return advice
+        if advice.status == "enough" and dialogue.state.answered.any():
+            return Advice("enough", False, f"{UNFAMILIAR} This rests on your answers, and has no guarantee.")
+        if advice.status == "refer" or dialogue.exhausted:
+            return Advice("refer", False, f"{UNFAMILIAR} The answers have not settled it.")
+        return Advice("ask", False, f"{UNFAMILIAR} It needs your answers.")
+
+    def _on_a_class(self, dialogue: Dialogue) -> Advice:
+        rule = dialogue.procedure.rule
+        if rule is None and dialogue.certainty >= CONFIDENT:
+            weighed = ", with each mistake weighed by its cost" if dialogue.state.belief.costs else ""
+            return Advice("enough", False, f"The model is at least {CONFIDENT:.0%} sure{weighed}. {_NO_GUARANTEE}")
         if rule and dialogue.status == "decided":
             if not dialogue.followed_rule:
                 text = "The model is sure enough, but its guarantee holds only for plain answers to what it needed."
                 return Advice("enough", False, text)
-            promise = rule.guarantee
-            share, confidence = f"{100 * promise.max_error:.3g}%", f"{100 * promise.confidence:.3g}%"
-            text = f"Of all cases that the model settles, at most {share} are wrong, with {confidence} confidence."
+            text = f"With {100 * rule.guarantee.confidence:.3g}% confidence, {rule.guarantee.bounds}."
             return Advice("enough", True, text)
         if dialogue.exhausted:
             return Advice("refer", False, "Every question has been asked, and the model is still not sure.")

@@ -22,12 +22,16 @@ from coachable.review.store.queue import Entry, Queue
 
 _FIRST_BATCH, _BATCH = 16, 128
 _RETRY_SECONDS = 30.0
+_DRIFT_CASES = 1000
 
 
 class Ranker:
     def __init__(self, model: Model, fingerprint: str, adviser: Adviser, queue: Queue) -> None:
         self.model, self.fingerprint, self.adviser, self.queue = model, fingerprint, adviser, queue
         self.store = queue.store
+        self.drift: str | None = None
+        """A warning, if the ranked cases differ from the training data as a whole."""
+        self._batches = 0
 
     def features(self, entry: Entry) -> tuple[NDArray[np.float32], str]:
         """A case's features, and a stamp that changes with its input or the model. Only then are they recomputed."""
@@ -50,7 +54,20 @@ class Ranker:
         entries = self.queue.page("unranked", 0, most)
         if entries:
             self._rank_or_set_aside(entries)
+        self._batches += 1
+        if not entries or self._batches.bit_count() == 1:  # Ever more seldom, and at the end.
+            self._check_drift()
         return bool(entries)
+
+    def _check_drift(self) -> None:
+        """On the latest cases, since a change of source would show there."""
+        ranked = "SELECT vector FROM cases JOIN features USING (number) WHERE queued AND priority IS NOT NULL"
+        vectors = self.store.rows(f"{ranked} ORDER BY number DESC LIMIT {_DRIFT_CASES}")
+        features = np.array([np.frombuffer(vector, dtype="<f4") for (vector,) in vectors], dtype=np.float32)
+        ids = [str(row) for row in range(len(vectors))]
+        earlier, self.drift = self.drift, self.model.drift(EncodedCases.unlabelled(ids, self.model.schema, features))
+        if self.drift and not earlier:
+            log.warning("Warning: %s", self.drift)
 
     @contextmanager
     def in_background(self) -> Iterator[None]:

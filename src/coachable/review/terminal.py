@@ -56,6 +56,8 @@ class Conversation:
         advice, question = self.review.advice, self.review.question
         if advice.status != "ask":
             _say(f"{HEADINGS[advice.status]} {advice.text}\nType /accept, or /label LABEL.")
+        elif self.review.prediction.unfamiliar:
+            _say(advice.text)
         if question:
             guess = f"  The model's guess: {question.guess}" if self.guesses and question.guess else ""
             lead = "" if advice.status == "ask" else "Optional: "
@@ -106,7 +108,8 @@ class Conversation:
 
     def _prediction(self) -> str:
         prediction = self.review.prediction
-        rivals = ", ".join(f"{name} {p:.0%}" for name, p in list(prediction.probabilities.items())[1:3] if p >= 0.01)
+        others = [(name, p) for name, p in prediction.probabilities.items() if name != prediction.label]
+        rivals = ", ".join(f"{name} {p:.0%}" for name, p in others[:2] if p >= 0.01)
         return f"{self.schema.target.name}: {prediction.headline}" + (f", or {rivals}" if rivals else "")
 
     def _report(self) -> None:

@@ -77,6 +77,8 @@ class QueuedCase:
 class QueuePage:
     progress: Progress
     cases: list[QueuedCase]
+    drift: str | None
+    """A warning, if the queue differs from the training data as a whole."""
 
 
 @dataclass(frozen=True)

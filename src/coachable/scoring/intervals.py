@@ -54,6 +54,12 @@ class Estimate:
         return cls(metric, values, influence, min(map(_effective_number, counted)))
 
     @classmethod
+    def of_share(cls, is_right: NDArray[np.bool_], groups: NDArray[np.intp]) -> "Estimate":
+        """The share of true entries in each column, [N, C]."""
+        classes = Concept(name="right", kind="categorical", values=("no", "yes", "never"))  # Three give an accuracy.
+        return cls.of(classes, is_right.astype(int), np.ones(len(groups), dtype=int), groups)
+
+    @classmethod
     def mean(cls, draws: Sequence["Estimate"]) -> "Estimate":
         """Over several draws of chance on the same cases."""
         values = np.mean([draw.values for draw in draws], 0)

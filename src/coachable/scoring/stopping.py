@@ -16,6 +16,9 @@ class StoppingOutcome:
     cases: int
     mean_questions: float
     """Over all cases, the referred ones too."""
+    positives: int = 0
+    missed: int = 0
+    """The positive cases that are decided as another class."""
 
     @property
     def share_decided(self) -> float:
@@ -26,10 +29,19 @@ class StoppingOutcome:
         return self.wrong / self.decided if self.decided else None
 
 
-def stopping_outcome(trace: Trace, threshold: float, budget: int) -> StoppingOutcome:
+def stopping_outcome(trace: Trace, threshold: float, budget: int, positive: int | None = None) -> StoppingOutcome:
     """Each case stops at the first step that reaches the threshold, or is referred when the budget ends."""
-    sure = trace.confidence[:, : budget + 1] >= threshold
+    sure = trace.certainty[:, : budget + 1] >= threshold
     decided = sure.any(1)
     steps = np.where(decided, sure.argmax(1), sure.shape[1] - 1)
     wrong = decided & (trace.labels[np.arange(len(steps)), steps] != trace.truth)
-    return StoppingOutcome(threshold, int(decided.sum()), int(wrong.sum()), len(steps), float(steps.mean()))
+    is_positive = trace.truth == positive
+    of_positives = int(is_positive.sum()), int((wrong & is_positive).sum())
+    return StoppingOutcome(
+        threshold,
+        int(decided.sum()),
+        int(wrong.sum()),
+        len(steps),
+        float(steps.sum() / max(len(steps), 1)),
+        *of_positives,
+    )

@@ -25,6 +25,11 @@ class Trace:
     labels: NDArray[np.int64]  # [N, T + 1]
     confidence: NDArray[np.float32]  # [N, T + 1] the probability of the label
     truth: NDArray[Any]  # [N]
+    certainty: NDArray[np.float32]  # [N, T + 1] see `State.decision`
+    unfamiliar: NDArray[np.bool_]  # [N]
+
+    def take(self, rows: NDArray[Any]) -> "Trace":
+        return Trace(*(column[rows] for column in vars(self).values()))
 
     def curve(self, target: Concept) -> NDArray[np.float64]:
         return task_metric(target, self.decision_values, self.truth)
@@ -48,15 +53,14 @@ def trace(
     questions = network.slots.concepts if questions is None else min(questions, network.slots.concepts)
     parts = []
     for start, answers, target in encoded.batches(belief, policy):
-        order, outputs = [start.asked[:, :0].long()], [start.outputs]
+        order, steps = [start.asked[:, :0].long()], [(start.outputs, *start.decision)]
         for concepts, state in rollout(start, policy, answers, target, questions):
             order.append(concepts.unsqueeze(1))
-            outputs.append(state.outputs)
-        stacked = torch.stack(outputs, 1)
-        confidence, labels = stacked.softmax(2).max(2)
-        decision_values = (
-            labels.to(stacked.dtype) if stacked.shape[2] > 2 else decision_function(stacked)
-        )  # One argmax is enough.
-        parts.append([tensor.cpu().numpy() for tensor in (torch.cat(order, 1), decision_values, labels, confidence)])
-    asked, values, labels_, confidences = (np.concatenate(column) for column in zip(*parts, strict=True))
-    return Trace(asked, values, labels_, confidences, encoded.target)
+            steps.append((state.outputs, *state.decision))
+        outputs, labels, certainty = (torch.stack(column, 1) for column in zip(*steps, strict=True))
+        confidence = outputs.softmax(2).gather(2, labels.unsqueeze(2)).squeeze(2)
+        values = labels.to(outputs.dtype) if outputs.shape[2] > 2 else decision_function(outputs)
+        columns = (torch.cat(order, 1), values, labels, confidence, certainty, start.unfamiliar)
+        parts.append([tensor.cpu().numpy() for tensor in columns])
+    joined = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    return Trace(*joined[:4], encoded.target, *joined[4:])  # type: ignore[call-arg]

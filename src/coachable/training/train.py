@@ -15,6 +15,7 @@ from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.policies.simple import random
 from coachable.asking.stopping import Guarantee
 from coachable.data.cases import Cases, Data
+from coachable.data.labels import targets
 from coachable.errors import InputError
 from coachable.features.devices import best_device
 from coachable.features.encoder import make_encoder
@@ -23,6 +24,7 @@ from coachable.model.model import Model
 from coachable.model.provenance import origins
 from coachable.nn import ConceptNetwork
 from coachable.nn.bottlenecks import LogitBottleneck, bottleneck_named
+from coachable.posthoc.costs import stated_costs
 from coachable.posthoc.guarantee import calibration_cases, fit_stopping_rule
 from coachable.posthoc.linear import baseline_outputs
 from coachable.posthoc.pipeline import fit_posthoc
@@ -74,9 +76,10 @@ def train(
     schema = data.schema.with_ordinals_as_numbers() if settings.ordinal == "number" else data.schema
     if guarantee:
         data = data.with_calibration()
-        calibration_cases(data, guarantee)
+        calibration_cases(data, guarantee, settings.positive)
     elif data.calibration is not None:
         log.warning("The calibration split is not used, because no --max-error is given.")
+    stated_costs(schema, settings, targets(data.val.table, schema.target))  # Mistakes show before any slow work.
     if len(data.train) < 2 * settings.devices * settings.nodes:
         raise InputError(f"{len(data.train)} training cases are too few: each device needs at least two.")
 
@@ -95,11 +98,13 @@ def train(
             chunks = splits.encoded_splits[0].chunks(network)
             network.bottleneck.set_anchors(torch.cat([chunk.encoding(network).scores for chunk in chunks]))
         torch.manual_seed(settings.seed)
-        fitted = fit_posthoc(encoder, network, settings, *splits.encoded_splits)
+        seen, val = splits.encoded_splits
+        val = replace(val, groups=independent_groups(data.val, data.group))
+        fitted = fit_posthoc(encoder, network, settings, seen, val)
     model = Model(settings, data.layout, encoder, network, fitted, history, origins(data), data.splits, rank > 0)
     if guarantee:
-        calibration = model.encode(calibration_cases(data, guarantee))
-        rule = fit_stopping_rule(fitted, splits.encoded_splits[1], calibration, guarantee)
+        calibration = model.encode(calibration_cases(data, guarantee, settings.positive))
+        rule = fit_stopping_rule(fitted, val, calibration, guarantee)
         model = replace(model, fitted=fitted.with_choices(stopping=rule))
     if not model.is_replica:
         _warn_if_weak(model, data.val, splits.encoded_splits[1])

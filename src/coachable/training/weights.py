@@ -32,6 +32,7 @@ from coachable.training.renaming import with_current_names
 from coachable.training.stages import stages
 
 _FREE_TO_CHANGE = {"accelerator", "workers", "logger", "logger_options", "checkpoint_seconds"}
+_FREE_TO_CHANGE |= {"positive", "min_sensitivity", "error_costs"}
 """Settings in which a resumed run may differ."""
 
 

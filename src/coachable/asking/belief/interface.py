@@ -6,7 +6,7 @@ taken back without the others being applied again.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 
 from coachable.asking.answers import Answers
+from coachable.asking.decision import Costs
+from coachable.asking.novelty import Novelty
 from coachable.asking.outcomes import Outcomes
 from coachable.nn import ConceptNetwork
 
@@ -33,6 +35,8 @@ class Belief(ABC):
     network: ConceptNetwork
     outcomes: Outcomes
     error: Tensor  # [G] how often the expert is taken to be wrong
+    novelty: Novelty | None = field(default=None, kw_only=True)
+    costs: Costs | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def open(self, features: Tensor, error_scale: Tensor) -> "Posterior":
@@ -52,8 +56,10 @@ class Belief(ABC):
 class Posterior(ABC):
     """A belief about one batch of cases. Where the batch is one case, `sums` may have any number of rows."""
 
-    def __init__(self, network: ConceptNetwork, features: Tensor) -> None:
-        self.network, self.features = network, features
+    def __init__(self, belief: Belief, features: Tensor) -> None:
+        network = belief.network
+        self.network, self.outcomes, self.features, self.costs = network, belief.outcomes, features, belief.costs
+        self.novelty = belief.novelty.scores(features) if belief.novelty else None
         self.encoding = network.encode(features)
         self.hidden = network.head.first(self.encoding.vectors(), self.encoding.latent)
 

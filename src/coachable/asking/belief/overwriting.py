@@ -21,8 +21,8 @@ class Overwriting(Belief):
 
 class OverwritingPosterior(Posterior):
     def __init__(self, belief: Overwriting, features: Tensor) -> None:
-        super().__init__(belief.network, features)
-        self.outcomes, self.error, self.residual_std = belief.outcomes, belief.error, belief.residual_std
+        super().__init__(belief, features)
+        self.error, self.residual_std = belief.error, belief.residual_std
         self._skyline: tuple[Sums, Lookahead] | None = None
 
     def start(self) -> Sums:

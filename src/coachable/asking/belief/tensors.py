@@ -48,17 +48,24 @@ class Linear(Tensors):
 
 
 @dataclass(frozen=True)
-class Probe(Linear):
-    """A linear model on features, or on their square roots, which tame the long tails of pooled activations."""
+class Roots(Tensors):
+    """The square roots of pooled activations, kept within a range. Both steps tame their long tails."""
 
-    power: Tensor  # [] 1 or ½
+    low: Tensor  # [F]
+    high: Tensor  # [F]
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return features.clamp_min(0).sqrt().clamp(self.low, self.high)
+
+
+@dataclass(frozen=True)
+class Probe(Linear):
+    """A linear model on the features, or on their roots."""
+
+    roots: Roots | None = None
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return super().__call__(powered(inputs, self.power))
-
-
-def powered(features: Tensor, power: Tensor | float) -> Tensor:
-    return features.sign() * features.abs() ** power
+        return super().__call__(self.roots(inputs) if self.roots else inputs)
 
 
 @dataclass(frozen=True)

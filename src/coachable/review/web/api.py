@@ -147,7 +147,7 @@ def _queue_routes(service: ReviewService) -> APIRouter:
         """The progress, and the cases in one state, the least certain first."""
         entries = service.queue.page(state, offset, limit)
         cases = [views.queued_case(entry, layout, journal.decisions(service.store, entry.number)) for entry in entries]
-        return views.QueuePage(views.Progress(**service.queue.tally()), cases)
+        return views.QueuePage(views.Progress(**service.queue.tally()), cases, service.ranker.drift)
 
     @routes.post("/cases", openapi_extra={"requestBody": any_bytes})
     async def upload(request: Request, name: Annotated[str, Query(max_length=255)] = "") -> CaseNumber:

@@ -15,8 +15,10 @@ export function showPrediction({ prediction, before }, target) {
   const heading = h("h2.overline.clipped", {}, `Predicted ${title(target.name).toLowerCase()}`);
   fill(
     $("prediction"),
-    h("div.row.spread", {}, heading, was && h("span.chip.clipped", {}, was)),
+    h("div.row.spread", {}, heading, prediction.unfamiliar && h("span.chip.unfamiliar", {}, "unfamiliar"), was && h("span.chip.clipped", {}, was)),
     h("p.headline", {}, inWords(prediction.label)),
+    prediction.interval && h("p.muted", {}, `90% from ${prediction.interval.map(amount).join(" to ")}`),
+    isClass && prediction.label !== ranked(prediction)[0][0] && h("p.muted", {}, "Not the likeliest, but the least costly if wrong."),
     isClass ? bars(prediction, before) : scale(prediction.label, before?.label, target),
   );
 }
@@ -54,6 +56,7 @@ export function showVerdict({ advice, prediction, decision }, target, { onAccept
   const isDecided = decision !== null;
   const stress = (status) => (advice.status === status ? "button.primary" : "button");
   $("verdict").dataset.status = isDecided ? "decided" : advice.status;
+  $("verdict").classList.toggle("unfamiliar", prediction.unfamiliar);
   fill(
     $("verdict"),
     h(

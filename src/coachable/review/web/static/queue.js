@@ -39,7 +39,8 @@ function turnTo(...place) {
   refreshQueue();
 }
 
-function show({ progress, cases }) {
+function show({ progress, cases, drift }) {
+  Object.assign($("drift"), { textContent: drift ?? "", hidden: !drift });
   const waiting = progress.open + progress.unranked;
   $("progress-text").textContent = `${count(progress.done)} of ${count(progress.done + waiting)} done`;
   Object.assign($("progress"), { max: progress.done + waiting || 1, value: progress.done });

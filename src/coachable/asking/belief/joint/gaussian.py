@@ -14,11 +14,7 @@ class Gaussian(Tensors):
 
     slots: Tensor  # [n] those that take part
     covariance: Tensor  # [n + 1, n + 1] with a numeric target's error last
-
-    def gains(self, weights: Tensor, noise: Tensor) -> Tensor:
-        """The Kalman gain, [..., n, n + 1], of answers with these weights, [..., n], and noise covariances."""
-        cross = self.covariance[:-1]
-        return solve_answered(cross[:, :-1] + noise, weights, cross)
+    marginal: Tensor  # [n + 1, n + 1] the same of guessing the training means, whatever the input
 
 
 def solve_answered(covariance: Tensor, weights: Tensor, right: Tensor) -> Tensor:
@@ -30,3 +26,16 @@ def solve_answered(covariance: Tensor, weights: Tensor, right: Tensor) -> Tensor
     diagonal = covariance.diagonal(dim1=-2, dim2=-1)
     masked = roots * covariance * roots.mT + torch.diag_embed((1 - weights) * diagonal)
     return roots * torch.cholesky_solve(roots * right, torch.linalg.cholesky_ex(masked).L)
+
+
+def kalman_gains(covariance: Tensor, weights: Tensor, noise: Tensor) -> Tensor:
+    """[..., n, n + 1], of answers with these weights, [..., n], and this noise covariance, [..., n, n]."""
+    return solve_answered(covariance[..., :-1, :-1] + noise, weights, covariance[..., :-1, :])
+
+
+def variance_removed(covariance: Tensor, gains: Tensor, noise: Tensor, concept_of: Tensor) -> Tensor:
+    """Each slot's part, [B, n], in the target's variance that its concept's answer would remove next."""
+    remaining = covariance[:, :-1] - covariance[:, :-1, :-1] @ gains
+    within_concepts = remaining[..., :-1] * (concept_of == concept_of.unsqueeze(1)) + torch.diag_embed(noise)
+    slopes: Tensor = torch.linalg.solve_ex(within_concepts, remaining[..., -1:]).result
+    return remaining[..., -1] * slopes.squeeze(2)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from coachable.asking.belief.tensors import Tensors
+from coachable.asking.candidates import Candidates
 
 
 @dataclass(frozen=True)
@@ -42,3 +43,16 @@ class Mixture(Tensors):
             shares = weights[cases, classes].unsqueeze(2) / likelihoods[cases, classes]
             within = (shares.unsqueeze(3) * tables[classes]).sum(4)
         return evidence.unsqueeze(1) * within
+
+
+def mutual_information(candidates: Candidates, classes: Tensor, said: Tensor, similarity: Tensor | None) -> Tensor:
+    """Of the class and each concept's answer, [B, G], from P(class), [B, k], and P(outcome | class), [B, k, O].
+
+    Telling two classes apart is worth less the more similar they are, [B, k, k] (Leinster and Cobbold, 2012).
+    """
+    logs = (said.clamp_min(1e-9).log() @ candidates.members).clamp_min(-60)
+    joint = classes.unsqueeze(2) * logs.exp()  # [B, k, A]
+    if similarity is not None:
+        before = similarity @ classes.unsqueeze(2)
+        logs = (similarity @ joint).clamp_min(1e-35).log() - before.clamp_min(1e-35).log()
+    return candidates.per_concept((joint * (logs - joint.sum(1, keepdim=True).log())).sum(1))

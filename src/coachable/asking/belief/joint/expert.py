@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from coachable.asking.belief.gaussian import solve_answered
+from coachable.asking.belief.joint.gaussian import solve_answered
 from coachable.asking.belief.tensors import Tensors
 from coachable.asking.outcomes import Outcomes
 
@@ -48,3 +48,10 @@ class Expert(Tensors):
         chance = torch.where(outcomes.is_continuous, rate, rate * sizes / (sizes - 1))[outcomes.factor_of_slot]
         gain = (1 - chance).clamp_min(1e-3)
         return cls(error, outcomes.confusion(error), (1 - gain) * mean, gain, (1 - gain.square()) * variance)
+
+    def noise_covariance(self, variances: Tensor) -> Tensor:
+        """[..., n] → [..., n, n]"""
+        if self.noise_correlation is None:
+            return torch.diag_embed(variances.clamp_min(0))
+        deviations = variances.clamp_min(0).sqrt().unsqueeze(-1)
+        return deviations * self.noise_correlation * deviations.mT

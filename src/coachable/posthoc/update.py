@@ -1,0 +1,99 @@
+"""`update`: changing how a trained model hears answers and weighs mistakes, without training it again."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import torch
+
+from coachable._utils.console import log
+from coachable.errors import InputError
+from coachable.model.model import Model
+from coachable.posthoc.belief import fit_joint
+from coachable.posthoc.costs import with_costs
+from coachable.posthoc.guarantee import fit_stopping_rule, one_per_group
+from coachable.posthoc.linear import Design, fit_baseline
+from coachable.posthoc.pipeline import affordable_cases, fit_detector
+from coachable.posthoc.reliability import with_raters
+from coachable.settings import Settings
+from coachable.tables.load import TableSource
+
+
+def update(
+    model: Model,
+    answers: TableSource | None = None,
+    *,
+    rater: str | None = None,
+    positive: str | None = None,
+    min_sensitivity: float | None = None,
+    error_costs: Mapping[str, Mapping[str, float]] | None = None,
+) -> Model:
+    """Learn how real raters err, or change what mistakes cost. The network stays as it is.
+
+    A model that has no joint belief, such as one from a folder of version 1, is given one first. A stopping rule is
+    calibrated again wherever the change affects it.
+
+    Args:
+        model: From `train` or `load`. It is not changed.
+        answers: A table with a row per rating, which replaces what earlier ones taught. A row finds its case by its
+            input, or else by its id. Cases need no true concept labels. Test and calibration cases are left out.
+        rater: The column that names who answered. Each person then gets a reliability, in `Model.raters`.
+        positive: The class that must not be missed.
+        min_sensitivity: The share of that class to find.
+        error_costs: By true class, then by the label that it is given, what that mistake costs. Others cost 1.
+
+    Returns:
+        The updated model. `predict`, `open` and the app use what it has learnt.
+
+    Raises:
+        InputError: If nothing is to be changed, the table cannot be read or none of its answers can be used, a class
+            is unknown, or a split that the change needs is no longer where it was.
+
+    Example:
+        >>> import coachable
+        >>> updated = coachable.update(model, frame.assign(who="first"), rater="who")
+        >>> updated.raters["first"] > 0.99
+        True
+    """
+    given = {"positive": positive, "min_sensitivity": min_sensitivity, "error_costs": error_costs}
+    changes = {name: value for name, value in given.items() if value is not None}
+    if answers is None and not changes:
+        raise InputError("There is nothing to update. Give answers, a positive class, a sensitivity or costs.")
+    if answers is None and rater:
+        raise InputError("A column of raters needs a table of answers.")
+    settings = Settings.parse(model.settings.model_dump(exclude_unset=True) | changes)
+    updated = (
+        replace(model, settings=settings) if model.fitted.joint else _with_joint(replace(model, settings=settings))
+    )
+    if changes or (updated.fitted.costs and not model.fitted.joint):
+        updated = replace(updated, fitted=with_costs(updated.fitted, settings, updated.encode(model.split("val"))))
+    if model.fitted.choices.stopping and (changes or not model.fitted.joint):
+        updated = _recalibrated(updated)
+    if answers is not None:
+        updated = with_raters(updated, answers, rater)
+        if updated.fitted.choices.stopping:
+            log.warning(
+                "The stopping rule was calibrated for other experts. It now holds only with their --reliability."
+            )
+    return updated
+
+
+def _with_joint(model: Model) -> Model:
+    train, val = (model.encode(model.split(name)) for name in ("train", "val"))
+    design = Design.of(model.encoder, model.network, train)
+    linear = fit_baseline(design, train, val, model.schema.outputs).to(model.network.device)
+    fitted = replace(model.fitted, linear=linear, novelty=fit_detector(model.encoder, train, val))
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(model.settings.seed)
+        joint, _ = fit_joint(fitted, design, train, val.sample(affordable_cases(model.network)))
+    if joint is None:
+        raise InputError("No training case of this model is rated, so answers cannot be tied to its target.")
+    policy = "information" if model.network.predicts_concepts else "random"
+    return replace(model, fitted=replace(fitted, joint=joint).with_choices(answer_weights=(), default_policy=policy))
+
+
+def _recalibrated(model: Model) -> Model:
+    rule, cases = model.fitted.choices.stopping, model.split("calibration")
+    assert rule
+    cases = one_per_group(cases, model.schema.target.name, model.layout.group, model.origins["calibration"].coarse)
+    rule = fit_stopping_rule(model.fitted, model.encode(model.split("val")), model.encode(cases), rule.guarantee)
+    return replace(model, fitted=model.fitted.with_choices(stopping=rule))
