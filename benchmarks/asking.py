@@ -1,150 +1,386 @@
-"""Evidence, imperfect experts and stopping on real data: `python -m benchmarks.asking DATA OUT [STUDY]...`
+"""The figures of docs/results.md: `python -m benchmarks.asking DATA OUT [STUDY]...`
 
-DATA holds the folders that docs/results.md describes. Finished seeds are kept in OUT and not run again.
+DATA holds the folders that the page describes. Finished seeds are kept in OUT and not run again.
 """
 
+import io
 import json
 import sys
+import tempfile
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image, ImageEnhance, ImageFilter
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 import coachable
+from benchmarks import generated
 from coachable import Guarantee, Settings
 from coachable._utils.files import write_text
 from coachable._utils.text import markdown_table
 from coachable.config import read_config
-from coachable.posthoc.reliability import estimated_belief, rated
+from coachable.data.folds import folds
+from coachable.inputs.images import Images
+from coachable.posthoc.reliability import replayed
 from coachable.scoring.trace import trace
+from coachable.tasks import digits
 
 SEEDS = (0, 1, 2)
-RESNET = "resnet18.a1_in1k"
+STUDIES = {}
+
+
+def study(columns, scale=100, decimals=2):
+    """Registers a function of (data folder, seed) that yields rows. `columns` gives the entry that each one shows."""
+
+    def register(function):
+        STUDIES[function.__name__] = function, columns, scale, decimals
+        return function
+
+    return register
+
+
+def steps(*counts):
+    return {"No answers": 0} | {str(count): count for count in counts[:-1]} | {f"All {counts[-1]}": counts[-1]}
+
+
+def in_order(*titles):
+    return {title: position for position, title in enumerate(titles)}
 
 
 def curve(model, policy=None, cases=None, **options):
     policy = policy or model.default_policy()
-    return coachable.evaluate(model, cases, policies=[policy], draws=options.pop("draws", 1), **options).curves[policy]
+    return coachable.evaluate(model, cases, policies=[policy], draws=1, **options).curves[policy]
 
 
-def ingredients(model, wrong, title):
-    """From the papers' IntCEM to the default, one ingredient at a time."""
+def traced(model, encoded, belief=None, questions=None):
+    return trace(model.network, belief or model.belief(), model.policy(model.default_policy()), encoded, questions)
+
+
+def papers_and_default(model, wrong, title):
     yield f"{title}: the papers' IntCEM", curve(model, "learned", wrong=wrong, evidence=False)
-    yield f"{title}: with `information` alone", curve(model, "information", wrong=wrong, evidence=False)
-    yield f"{title}: with evidence alone", curve(model, "learned", wrong=wrong)
     yield f"{title}: **default**", curve(model, wrong=wrong)
 
 
-def read_cells(folder):
-    tables = {split: folder / "wbcatt" / f"{split}.csv" for split in ("train", "val", "test")}
-    return coachable.read_table(tables.pop("train"), **tables, input="img_name", images="images", target="label")
+def reopened(model):
+    """As a user would deploy it."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(folder)
+        return coachable.load(folder)
 
 
+def read_cells(folder, **tables):
+    tables = {split: folder / "wbcatt" / f"{split}.csv" for split in ("train", "val", "test")} | tables
+    options = {"input": "img_name", "images": folder / "wbcatt/images", "target": "label", "ignore": "path"}
+    return coachable.read_table(tables.pop("train"), **tables, **options)
+
+
+@cache
+def cells_model(folder, seed):
+    return coachable.train(read_cells(folder), Settings(image_size=160, seed=seed))
+
+
+@cache
+def birds_model(folder, seed):
+    options = {"input": "image", "images": "images", "target": "species", "split": "split"}
+    return coachable.train(coachable.read_table(folder / "cub100/birds.csv", **options), Settings(seed=seed))
+
+
+@cache
+def demo_model(folder, seed):
+    table = digits.write_table(Path(tempfile.mkdtemp()))
+    data = coachable.read_table(table, input="image", target="sum")
+    return coachable.train(data, Settings(backbone="small-cnn", image_size=16, epochs=20, seed=seed))
+
+
+@study(steps(1, 2, 3, 11))
 def cells(folder, seed):
-    data = read_cells(folder)
-    model = coachable.train(data, Settings(backbone=RESNET, image_size=160, seed=seed))
-    yield from ingredients(model, 0.0, "True")
-    yield from ingredients(model, 0.3, "30% wrong")
+    model = cells_model(folder, seed)
+    yield "Logistic regression", [coachable.evaluate(model, policies=["cvi"], questions=0).linear]
+    yield from papers_and_default(model, 0.0, "True")
+    yield from papers_and_default(model, 0.3, "30% wrong")
     yield "30% wrong, told 10%", curve(model, wrong=0.3, reliability=0.9)
     yield "30% wrong, told none", curve(model, wrong=0.3, reliability=1.0)
     yield "True, told 30% wrong", curve(model, reliability=0.7)
-    second = folder / "wbcatt" / "second_rating.csv"
-    rated_twice = data.test.take(np.flatnonzero(np.isin(data.test.ids, pd.read_csv(second).img_name)))
+    second, test = folder / "wbcatt" / "second_rating.csv", model.split("test")
+    rated_twice = test.take(np.flatnonzero(np.isin(test.ids, pd.read_csv(second).img_name)))
     yield "Rated twice: first rating", curve(model, cases=rated_twice)
     yield "Rated twice: second rating, the papers' IntCEM", curve(model, "learned", answers=second, evidence=False)
     yield "Rated twice: second rating, **default**", curve(model, answers=second)
 
 
+def guesses(model, evidence=True):
+    """The accuracy after one question; and of guesses at unasked concepts, before that question and after it."""
+    outcomes, policy, counts = model.fitted.outcomes, model.policy(model.default_policy(evidence)), np.zeros((2, 2))
+    for state, answers, _ in model.encode(model.split("test")).batches(model.belief(1.0, evidence)):
+        true = outcomes.padded(outcomes.certain(answers)).argmax(2)
+        for row, now in zip(counts, (state, state.after(policy(state).argmax(1), state.impact(answers))), strict=True):
+            unasked = ~now.asked[:, outcomes.concept_of]
+            row += int((outcomes.padded(now.guesses.outcomes).argmax(2) == true)[unasked].sum()), int(unasked.sum())
+    label = curve(model, model.default_policy(evidence), questions=1, evidence=evidence)
+    return [*label, *(counts[:, 0] / counts[:, 1]).tolist()]
+
+
+@study(in_order("Label", "Label after 1", "Concepts", "Unasked concepts after 1"))
+def few_ratings(folder, seed):
+    yield "All rated: the papers' rule", guesses(cells_model(folder, seed), evidence=False)
+    yield "All rated: **default**", guesses(cells_model(folder, seed))
+    train, val = (pd.read_csv(folder / f"wbcatt/{split}.csv").astype(object) for split in ("train", "val"))
+    concepts = train.columns.difference(["img_name", "label", "path"])
+    train.loc[~train.index.isin(train.sample(50, random_state=seed).index), concepts] = None
+    val[concepts] = None
+    model = coachable.train(read_cells(folder, train=train, val=val), Settings(image_size=160, seed=seed))
+    yield "50 rated: the papers' rule", guesses(model, evidence=False)
+    yield "50 rated: **default**", guesses(model)
+
+
+def as_jpeg(picture, _):
+    picture.save(file := io.BytesIO(), "jpeg", quality=15)
+    return Image.open(file)
+
+
+def from_pixels(pixels):
+    return Image.fromarray(pixels.clip(0, 255).round().astype(np.uint8))
+
+
+CHANGES = {
+    "Unchanged": lambda picture, _: picture,
+    "Blur of radius 1.5": lambda picture, _: picture.filter(ImageFilter.GaussianBlur(1.5)),
+    "Tint": lambda picture, _: from_pixels(np.asarray(picture) * [0.85, 1.05, 1.15]),
+    "Noise of 12 in 255": lambda picture, rng: from_pixels(picture + rng.normal(0, 12, np.shape(picture))),
+    "JPEG of quality 15": as_jpeg,
+    "Contrast × 0.7": lambda picture, _: ImageEnhance.Contrast(picture).enhance(0.7),
+    "Zoom by 1.25": lambda picture, _: picture.crop((16, 16, 144, 144)),
+}
+
+
+@study(in_order("Flagged", "Sure and wrong", "No answers", "1", "2"), decimals=1)
+def unfamiliar(folder, seed):
+    model, rng = cells_model(folder, seed), np.random.default_rng(0)
+    test = model.split("test")
+    sample = test.take(np.sort(rng.choice(len(test), 600, replace=False)))
+    pictures, encoded = [Image.open(path).convert("RGB") for path in sample.inputs.sources], model.encode(sample)
+    for name, change in CHANGES.items():
+        features = model.encoder.features(Images([change(picture, rng) for picture in pictures]))
+        found = traced(model, replace(encoded, features=features), questions=2)
+        sure_and_wrong = (found.confidence[:, 0] >= 0.95) & (found.labels[:, 0] != found.truth)
+        yield name, [found.unfamiliar.mean(), sure_and_wrong.mean(), *found.curve(model.schema.target)]
+    blanks = [Image.new("RGB", (160, 160), shade) for shade in ("black", "grey", "white", "pink")]
+    others = [*blanks, *sorted((folder / "cub100/images").rglob("*.jpg"))[::60]]
+    yield "Birds and blank pictures", [np.mean([model.open(other).prediction.unfamiliar for other in others])]
+    everyone = model.encode(test)
+    found = traced(model, everyone, questions=2)
+    yield "All test cells", [found.unfamiliar.mean(), None, *found.curve(model.schema.target)]
+    found = traced(model, everyone, replace(model.belief(), novelty=None), questions=2)
+    yield "The same without the detector", [None, None, *found.curve(model.schema.target)]
+
+
+@study(in_order("Decided", "Wrong among them", "Questions a case"))
 def stopping(folder, seed):
-    settings = Settings(backbone=RESNET, image_size=160, seed=seed)
-    model = coachable.train(read_cells(folder), settings, guarantee=Guarantee(max_error=0.03))
+    model = coachable.train(
+        read_cells(folder), Settings(image_size=160, seed=seed), guarantee=Guarantee(max_error=0.03)
+    )
     outcome = coachable.evaluate(model, policies=["ucp"], questions=0).stopping
     yield "Cells at 3% error", [outcome.share_decided, outcome.error, outcome.mean_questions / 100]
 
 
+@study(steps(1, 2, 7, 28))
 def birds(folder, seed):
-    data = coachable.read_table(
-        folder / "cub100/birds.csv", input="image", images="images", target="species", split="split"
-    )
-    model = coachable.train(data, Settings(backbone=RESNET, seed=seed))
-    yield from ingredients(model, 0.0, "True")
-    yield from ingredients(model, 0.1, "10% wrong")
-    inner, crowd = model, folder / "cub100/crowd_answers.csv"
+    model, crowd = birds_model(folder, seed), folder / "cub100/crowd_answers.csv"
+    yield "Logistic regression", [coachable.evaluate(model, policies=["cvi"], questions=0).linear]
+    yield from papers_and_default(model, 0.0, "True")
+    yield from papers_and_default(model, 0.1, "10% wrong")
     yield "Crowd: the papers' IntCEM", curve(model, "learned", answers=crowd, evidence=False, reliability=1.0)
-    ratings, policy = inner.ratings(crowd), inner.policy(inner.default_policy())
-    belief = estimated_belief(inner, ratings, data.test, evidence=True)
-    val, test = (trace(model.network, belief, policy, rated(inner, c, ratings)[1]) for c in (data.val, data.test))
-    on_test, budget = test.curve(model.schema.target), val.curve(model.schema.target).argmax()
-    yield "Crowd: **default**", on_test.tolist()
-    yield "Crowd: lowest point against the start", [on_test.min() - on_test[0]]
-    yield "Crowd: gain at the budget chosen on validation rows", [on_test[budget] - on_test[0]]
+    updated = reopened(coachable.update(model, crowd))
+    ratings = updated.ratings(crowd)
+    val, test = (
+        traced(updated, replayed(updated, updated.split(split), ratings)[1], updated.belief(None)).curve(
+            model.schema.target
+        )
+        for split in ("val", "test")
+    )
+    yield "Crowd: **after `update`**", test.tolist()
+    yield "Crowd: at the budget chosen on validation rows", [test[val.argmax()]]
 
 
+@study(in_order("No answers", "All true", "5% wrong", "10% wrong", "20% wrong", "30% wrong"))
+def better_experts(folder, seed):
+    """With every question asked and the error rate told, as the mean of three draws."""
+    for name, trained in (("Demo", demo_model), ("Cells", cells_model), ("Birds", birds_model)):
+        model = trained(folder, seed)
+        test, ends = model.encode(model.split("test")), []
+        for wrong in (0.0, 0.05, 0.1, 0.2, 0.3):
+            right = [
+                state.after_all(state.impact(answers)).decision[0] == target
+                for draw in range(3 if wrong else 1)
+                for state, answers, target in test.drawn(str(draw), wrong, model.schema, model.fitted).batches(
+                    model.belief(1 - wrong)
+                )
+            ]
+            ends.append(np.concatenate(right).mean())
+        yield name, [traced(model, test, questions=0).curve(model.schema.target)[0], *ends]
+
+
+def nodule_folds(folder, table, seed, size=64, **settings):
+    options = {"input": "image", "images": folder / "lidc/images", "target": "malignancy", "group": "patient"}
+    for data in folds(coachable.read_table(table, **options, split_seed=seed), 5):
+        yield coachable.train(data, Settings(image_size=size, seed=seed, **settings)), data.test
+
+
+def pooled_rmse(curves):
+    sizes, values = zip(*curves, strict=True)
+    return np.sqrt(np.average(np.square(values), 0, sizes)).tolist()
+
+
+@study(steps(1, 3, 6), scale=1, decimals=3)
 def nodules(folder, seed):
-    """One radiologist answers, and the target is the mean of the others' malignancy."""
-    options = {"input": "image", "images": "images", "target": "malignancy", "group": "patient"}
-    data = coachable.read_table(folder / "lidc/nodules.csv", **options)
-    model = coachable.train(data, Settings(backbone=RESNET, image_size=64, seed=seed))
-    inner, readers = model, pd.read_csv(folder / "lidc/readers.csv")
+    """Five folds by patient. Where one radiologist answers, the target is the mean of the others."""
+    readers = pd.read_csv(folder / "lidc/readers.csv").drop(columns="reading")
     by_nodule = readers.groupby("image").malignancy
     others = ((by_nodule.transform("sum") - readers.malignancy) / (by_nodule.transform("count") - 1)).to_numpy()
-    ratings, target = inner.ratings(readers[np.isfinite(others)]), model.schema.target
-    standardised = ((others[np.isfinite(others)] - target.mean) / target.std).astype(np.float32)
-    encoded = replace(rated(inner, data.test, ratings)[1], target=standardised[ratings.join(data.test.ids)[1]])
-    rules = {"the papers' IntCEM": ("learned", inner.belief(evidence=False))}
-    rules["**default**"] = inner.default_policy(), estimated_belief(inner, ratings, data.test, evidence=True)
-    for name, (policy, belief) in rules.items():
-        traced = trace(model.network, belief, inner.policy(policy), encoded)
-        yield f"One radiologist: {name}", traced.curve(target).tolist()
+    readers, others, rows, covered = readers[np.isfinite(others)], others[np.isfinite(others)], {}, []
+    for model, test in nodule_folds(folder, folder / "lidc/nodules.csv", seed):
+        target, updated = model.schema.target, coachable.update(model, readers)
+        ratings = updated.ratings(readers)
+        standardised = ((others[ratings.join(test.ids)[1]] - target.mean) / target.std).astype(np.float32)
+        single = replace(replayed(updated, test, ratings)[1], target=standardised)
+        papers = trace(model.network, model.belief(evidence=False), model.policy("learned"), single)
+        for name, values in {
+            "Ridge regression": [coachable.evaluate(model, test, policies=["cvi"], questions=0).linear],
+            "Mean ratings: the papers' IntCEM": curve(model, "learned", test, evidence=False),
+            "Mean ratings: **default**": curve(model, cases=test),
+            "One radiologist: the papers' IntCEM": papers.curve(target),
+            "One radiologist: **after `update`**": traced(updated, single, updated.belief(None)).curve(target),
+        }.items():
+            rows.setdefault(name, []).append((len(test), values))
+        covered.append(intervals(model, test))
+    yield from ((name, pooled_rmse(curves)) for name, curves in rows.items())
+    yield from zip(("Share within the 90% interval", "Half its width"), np.concatenate(covered, 1).mean(1), strict=True)
+    large = nodule_folds(folder, folder / "lidc/nodules.csv", seed, size=224)
+    yield "Mean ratings: **default**, at 224 px", pooled_rmse((len(t), curve(model, cases=t)) for model, t in large)
 
 
+def intervals(model, cases):
+    """Whether each case lies within its interval after each question, and half that interval's width, [2, N, T + 1]."""
+    state, answers, truth = model.encode(cases).opened(model.belief())
+    impact, policy, found = state.impact(answers), model.policy(model.default_policy()), []
+    for _ in range(len(model.schema.concepts) + 1):
+        margin = state.posterior.margin(state.sums)
+        found.append([(state.outputs[:, 0] - truth).abs() < margin, margin * model.schema.target.std])
+        state = state.after((policy(state) - 1e9 * state.asked).argmax(1), impact)
+    return np.moveaxis(np.array([[part.numpy() for part in step] for step in found], dtype=float), 0, 2)
+
+
+@study(steps(1, 3, 6), decimals=1)
+def sensitivity(folder, seed):
+    """Malignancy above 3 is the positive class. The five folds' test cases are pooled."""
+    table = pd.read_csv(folder / "lidc/nodules.csv").dropna(subset="malignancy")
+    table["malignancy"], rows = np.where(table.malignancy > 3, "high", "low"), {}
+    for model, test in nodule_folds(folder, table, seed, positive="high"):
+        for title, each in (("Equal costs", model), ("95% asked", coachable.update(model, min_sensitivity=0.95))):
+            found, positive = traced(each, each.encode(test)), each.fitted.positive
+            rows.setdefault(f"{title}: sensitivity", []).append(found.labels[found.truth == positive] == positive)
+            rows.setdefault(f"{title}: specificity", []).append(found.labels[found.truth != positive] != positive)
+    yield from ((name, np.concatenate(hits).mean(0)) for name, hits in rows.items())
+
+
+@study(in_order("Figure"), scale=1, decimals=3)
+def reviews(folder, seed):
+    options = {"input": "review", "target": "rating", "ignore": "source_review", "missing": "no majority"}
+    data = coachable.read_table(folder / "cebab/reviews.csv", split="split", **options)
+    model, votes = coachable.train(data, Settings(seed=seed)), pd.read_csv(folder / "cebab/votes.csv")
+    yield from zip(
+        ("Accuracy, no answers", "Accuracy, the majority's four answers"), np.c_[curve(model)[::4]], strict=True
+    )
+    mash = ["".join(np.random.default_rng(size).choice(list("asdfghjkl;qwerty  "), size)) for size in range(8, 108)]
+    yield "Keyboard mash that is flagged", [np.mean([found.unfamiliar for found in model.predict(mash)])]
+
+    # Held out: how often a worker agrees with the others' majority, on reviews that `update` did not see.
+    single = votes.melt(["row", "rater"]).dropna()
+    counts = single.groupby(["row", "variable", "value"]).rater.transform("count") - 1
+    single["agrees"] = 2 * counts > single.groupby(["row", "variable"]).rater.transform("count") - 1
+    is_seen = single.row.astype(str).isin(data.train.ids)
+    agreement = single[~is_seen].groupby("rater").agrees.agg(["mean", "count"])
+    often = agreement[
+        (agreement["count"] >= 100) & (single[is_seen].rater.value_counts().reindex(agreement.index) >= 100)
+    ]
+    seen = votes[votes.row.astype(str).isin(data.train.ids)]
+    learnt = reopened(coachable.update(model, seen, rater="rater"))
+    yield "Correlation of estimated and held-out reliability", [often["mean"].corr(pd.Series(learnt.raters))]
+
+    worst = votes[
+        votes.rater.isin(agreement[agreement["count"] >= 20]["mean"].pipe(lambda m: m[m <= m.quantile(0.1)]).index)
+    ]
+    for name, options in (("told they are right", {"reliability": 1.0}), ("after `update`", {})):
+        values = curve(learnt, answers=worst, **options)
+        yield f"The worst tenth's answers, {name}: change of accuracy", [values[-1] - values[0]]
+
+
+@study(in_order("No answers", "All answered", "scikit-learn"), scale=1, decimals=3)
+def known_answers(folder, seed):
+    def results(frame):
+        data = coachable.read_table(frame, input="x*", target="y", split="split")
+        model = coachable.train(data, Settings(seed=seed))
+        return (
+            model,
+            traced(model, model.encode(data.test)),
+            frame[frame.split == "train"],
+            frame[frame.split == "test"],
+        )
+
+    model, found, train, test = results(generated.mean_of_ratings(seed))
+    errors = LinearRegression().fit(train.filter(like="c"), train.y).predict(test.filter(like="c")) - test.y
+    yield "A mean of six ratings (RMSE)", [*found.curve(model.schema.target)[[0, -1]], np.sqrt((errors**2).mean())]
+    for rule in generated.RULES:
+        _, found, _, _ = results(generated.joint_rule(rule, seed))
+        yield f"The rule “{rule}” (accuracy)", (found.truth == found.labels.T).mean(1)[[0, -1]]
+    model, found, train, test = results(generated.rare_class(seed))
+    scores = LogisticRegression().fit(train.filter(like="x"), train.y).decision_function(test.filter(like="x"))
+    yield "1% positives (AUC)", [*found.curve(model.schema.target)[[0, -1]], roc_auc_score(test.y, scores)]
+
+
+@study(steps(1, 3, 6, 12))
 def mnist(folder, seed):
     shared = read_config(Path(__file__).parent / "configs/mnist-add.toml", ["compare"])["train"]
-    untethered = {"tether": 0, "epochs": 16}
-    model = coachable.train(
-        coachable.read_task("mnist-add", folder / "mnist"), Settings(**shared | untethered, seed=seed)
-    )
-    inner = model
-    encoded, target = inner.encode(inner.split("test")), model.schema.target
-
-    def auc(policy, evidence):
-        chosen = inner.policy(policy)
-        return trace(model.network, inner.belief(evidence=evidence), chosen, encoded).curve(target)
-
-    default, plain = (auc(inner.default_policy(evidence), evidence) for evidence in (True, False))
-    yield "The papers' IntCEM", auc("learned", False).tolist()
-    yield "`--no-evidence`", plain.tolist()
-    yield "**default**", default.tolist()
-    yield "Lowest point against `--no-evidence`", [(default - plain).min()]
-
-
-STUDIES = {
-    cells: {"No answers": 0, "1": 1, "2": 2, "3": 3, "All 11": 11},
-    stopping: {"Decided": 0, "Wrong among them": 1, "Questions a case": 2},
-    birds: {"No answers": 0, "1": 1, "2": 2, "7": 7, "All 28": 28},
-    nodules: {"No answers": 0, "1": 1, "3": 3, "All 6": 6},
-    mnist: {"No answers": 0, "1": 1, "3": 3, "6": 6, "All 12": 12},
-}
-
-
-def table(study, by_seed):
-    scale, decimals = (1, 3) if study is nodules else (100, 2)
-    rows = [[study.__name__.capitalize(), *STUDIES[study]]]
-    for name in by_seed[0]:
-        values = scale * np.array([figures[name] for figures in by_seed]).T
-        shown = [values[step] if step < len(values) else None for step in STUDIES[study].values()]
-        rows.append(
-            [name, *("" if v is None else f"{v.mean():.{decimals}f} ± {v.std(ddof=1):.{decimals}f}" for v in shown)]
+    settings = Settings(**shared | {"tether": 0, "epochs": 16, "evidence": True}, seed=seed)
+    model = coachable.train(coachable.read_task("mnist-add", folder / "mnist"), settings)
+    test = model.encode(model.split("test"))
+    for name, policy, evidence in (
+        ("The papers' IntCEM", "learned", False),
+        ("`--no-evidence`", model.default_policy(False), False),
+        ("**default**", model.default_policy(), True),
+    ):
+        yield (
+            name,
+            trace(model.network, model.belief(1.0, evidence), model.policy(policy), test).curve(model.schema.target),
         )
-    return markdown_table(rows).replace("\\", "")
+
+
+def table(name, by_seed):
+    _, columns, scale, decimals = STUDIES[name]
+
+    def cell(row, position):
+        values = [figures[row][position] for figures in by_seed if position < len(figures[row])]
+        if not values or None in values:
+            return ""
+        return f"{scale * np.mean(values):.{decimals}f} ± {scale * np.std(values, ddof=1):.{decimals}f}"
+
+    rows = [[row, *(cell(row, position) for position in columns.values())] for row in by_seed[0]]
+    return markdown_table([[name.replace("_", " ").capitalize(), *columns], *rows]).replace("\\", "")
 
 
 if __name__ == "__main__":
     data_folder, out, *names = sys.argv[1:]
-    for study in (study for study in STUDIES if study.__name__ in names or not names):
-        paths = [Path(out, f"{study.__name__}-{seed}.json") for seed in SEEDS]
-        for seed, path in zip(SEEDS, paths, strict=True):
-            if not path.exists():
-                write_text(path, json.dumps(dict(study(Path(data_folder), seed))))
-        print(table(study, [json.loads(path.read_text()) for path in paths]), end="\n\n", flush=True)
+    paths = {name: [Path(out, f"{name}-{seed}.json") for seed in SEEDS] for name in names or STUDIES}
+    for seed in SEEDS:
+        for name in (name for name in paths if not paths[name][seed].exists()):
+            rows = STUDIES[name][0](Path(data_folder), seed)
+            write_text(
+                paths[name][seed],
+                json.dumps({row: [v if v is None else float(v) for v in values] for row, values in rows}),
+            )
+    for name, by_seed in paths.items():
+        print(table(name, [json.loads(path.read_text()) for path in by_seed]), end="\n\n")

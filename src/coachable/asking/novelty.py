@@ -11,7 +11,7 @@ from torch import Tensor
 
 from coachable.asking.belief.tensors import Tensors
 
-FALSE_ALARMS = 0.0125
+FALSE_ALARMS = 0.005
 """The share of familiar cases that are flagged."""
 FEWEST_IN_A_BATCH = 20
 _DOUBT_STARTS = 0.8
@@ -51,7 +51,7 @@ class Novelty(Tensors):
     def drift(self, features: Tensor) -> str | None:
         """A warning if these cases differ from the training data as a whole, [N, F].
 
-        They do if far too many are unfamiliar, or if their mean in some stage is further from the training mean
+        They do if clearly more than 5% are unfamiliar, or if their mean in some stage is further from the training mean
         than chance explains, by a margin that grows with the stage's width.
         """
         from scipy.stats import binom
@@ -59,7 +59,7 @@ class Novelty(Tensors):
         if (count := len(features)) < FEWEST_IN_A_BATCH:
             return None
         flagged = int((self.scores(features) > 1).sum())
-        is_shifted = binom.sf(flagged - 1, count, 4 * FALSE_ALARMS) < 1e-3
+        is_shifted = binom.sf(flagged - 1, count, 0.05) < 1e-3
         for stage in self.whitened(features):
             variances, share = stage.var(0), 1 / count + 1 / float(self.cases)
             shift = stage.mean(0).square().sum() - share * variances.sum()

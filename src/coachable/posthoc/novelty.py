@@ -11,7 +11,7 @@ from coachable.asking.novelty import FALSE_ALARMS, Novelty
 
 _MOST_COLUMNS = 1024
 """Of one stage. A wider one is watched at evenly spaced columns."""
-_ENOUGH_HELD_OUT = 500
+_FEWEST_HELD_OUT = 50
 
 
 def fit_novelty(stages: Sequence[range], train: Tensor, val: Tensor, is_fixed: bool, is_pooled: bool) -> Novelty:
@@ -35,7 +35,7 @@ def fit_novelty(stages: Sequence[range], train: Tensor, val: Tensor, is_fixed: b
         cases=torch.tensor(float(len(train))),
     )
     held_out = novelty.log_distances(val)
-    if len(val) < _ENOUGH_HELD_OUT and (is_fixed or len(val) < 1 / FALSE_ALARMS):
+    if is_fixed or len(val) < _FEWEST_HELD_OUT:
         own = novelty.log_distances(train)
         left_out = own - (1 - (2 * own).exp() / len(train)).clamp_min(1e-3).log() / 2  # Sherman and Morrison
         held_out = torch.cat([held_out, left_out])
