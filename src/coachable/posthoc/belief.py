@@ -26,6 +26,8 @@ from coachable.schema import Schema
 _ENOUGH_RATED = 40
 """With fewer rated validation cases, the network's guesses at concepts cannot be judged, and go unused."""
 MOST_NORMAL_SLOTS = 128
+_NETWORK, _CONCEPT_HEAD, _HANDOVER = 2, 4, 6
+"""Positions among the answer terms."""
 _SUBSETS = 8
 _ERROR_RATES = (0.1, 0.3)
 """The weights for a fallible expert are fitted at these."""
@@ -74,9 +76,10 @@ def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedC
         schema = fitted.network.schema
         drawn = [(belief(rate), rated.drawn(f"weights {rate}", rate, schema, fitted)) for rate in _ERROR_RATES]
         fallible, _ = fit_stack(answer_stack(drawn, start[rows]), joint.answer_weights[1])
-        joint = replace(joint, answer_weights=torch.stack([perfect, fallible]))
+        weights = torch.stack([perfect, fallible])
+        joint = replace(joint, answer_weights=weights, concept_head=head if weights[:, _CONCEPT_HEAD].any() else None)
         ours = torch.cat([start[rows], answered], 1)
-        papers = torch.cat([papers[rows], papers[rows] + stack.terms[..., 2]], 1)
+        papers = torch.cat([papers[rows], papers[rows] + stack.terms[..., _NETWORK]], 1)
         val = rated
         scores += [_standard_scores(belief(), rated, answered, size) for size in (0.5, 1.0) if scores]
     if scores:
@@ -117,7 +120,7 @@ def _counted(fitted: Fitted, outcomes: Outcomes, design: Design, train: EncodedC
 def _bayes(schema: Schema) -> Tensor:
     """The weights under which answers count by Bayes' rule alone."""
     weights = torch.eye(ANSWER_TERMS)
-    return weights[0] + weights[6] * schema.target.is_numeric
+    return weights[0] + weights[_HANDOVER] * schema.target.is_numeric
 
 
 def _classes(cases: EncodedCases) -> Tensor:

@@ -27,7 +27,7 @@ _FARTHEST = 2.5
 """In standard deviations, of a pooled activation."""
 _ABSENT = -15.0
 """The logit of a class that no training case has."""
-_RIDGE_PENALTIES = np.logspace(-3, 6, 19).tolist()
+_RIDGE_PENALTIES = np.logspace(-2, 6, 17).tolist()
 _SHRINKAGE = 0.2
 """Of the discriminant's covariance towards the identity, with as many features as half the cases or more."""
 

@@ -27,6 +27,10 @@ class Mixture(Tensors):
         """The components' joint log-probabilities within their classes: [..., K·C] → [..., K, C]."""
         return torch.unflatten(log_likelihoods, -1, self.log_weights.shape) + self.log_weights
 
+    def class_likelihoods(self, log_likelihoods: Tensor) -> Tensor:
+        """The components' log-likelihoods summed within each class: [..., K·C] → [..., K]."""
+        return log_likelihoods if self.log_weights.shape[1] == 1 else self.by_class(log_likelihoods).logsumexp(-1)
+
     def marginals(self, weights: Tensor, evidence: Tensor, likelihoods: Tensor) -> Tensor:
         """Each outcome's probability, [B, R, W], when the components have these weights, [B, K·C]."""
         shares = (weights.unsqueeze(1) / likelihoods).transpose(0, 1)

@@ -58,7 +58,7 @@ class Opinion:
     @cached_property
     def class_likelihoods(self) -> Tensor:
         """The same under each class, [B, K]."""
-        return self.joint.mixture.by_class(self.components).logsumexp(2)
+        return self.joint.mixture.class_likelihoods(self.components)
 
     @cached_property
     def terms(self) -> Tensor:

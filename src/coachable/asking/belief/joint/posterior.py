@@ -132,24 +132,31 @@ class JointPosterior(Posterior):
 
     def answer_terms(self, sums: Sums, start: Tensor) -> Tensor:
         """What answers may add to these outputs, [B, A, K, ANSWER_TERMS]. Without answers, every term is 0."""
-        opinion, progress, nothing = self.opinion, sums["progress"][..., :1], start.new_zeros(())
+        terms = [factor * term for factor, term in self._terms(sums, start)]
+        terms += [start.new_zeros(())] * (ANSWER_TERMS - len(terms))
+        return torch.stack(torch.broadcast_tensors(*terms), 3)
+
+    def _terms(self, sums: Sums, start: Tensor) -> list[tuple[Tensor | float, Tensor]]:
+        """Each as a factor per set of answers and a vector of outputs."""
+        opinion, progress = self.opinion, sums["progress"][..., :1]
         start, updated = start.unsqueeze(1), opinion.terms[:, None, :, 3]
         if opinion.is_numeric:
             bayes = self._conditioned(sums)[0][..., -1:]
             explained = 1 - self.deviations(sums).square() / opinion.covariance[:, -1:, -1]
-            handover = explained.unsqueeze(2) * (updated - start)
+            handover = explained.unsqueeze(2), updated - start
         else:
-            bayes = self.joint.mixture.by_class(_components(sums)).logsumexp(3) - opinion.class_likelihoods.unsqueeze(1)
-            handover = progress * updated
+            bayes = self.joint.mixture.class_likelihoods(_components(sums)) - opinion.class_likelihoods.unsqueeze(1)
+            handover = progress, updated
         network = self.network.head.tail(sums["hidden"]) - opinion.by_network.unsqueeze(1)
-        network = opinion.familiarity.unsqueeze(2) * network
-        concepts = self.joint.concept_head(sums["slots"]) if self.joint.concept_head else nothing
-        terms = [bayes, progress * bayes, network, progress * network, progress * concepts, progress * start, handover]
+        trust = opinion.familiarity.unsqueeze(2)
+        concepts = self.joint.concept_head(sums["slots"]) if self.joint.concept_head else start.new_zeros(())
+        terms: list[tuple[Tensor | float, Tensor]] = [(1, bayes), (progress, bayes)]
+        terms += [(trust, network), (trust * progress, network), (progress, concepts), (progress, start), handover]
         if by_class := self.expert.by_class:
             weights = sums["heard"][..., by_class.slots].clamp_min(0)
             said = sums["said"][..., by_class.slots] / weights.clamp_min(1e-6)
-            terms += [sums["counted"], by_class.log_likelihood(weights, said)]
-        return torch.stack(torch.broadcast_tensors(*terms, *[nothing] * (ANSWER_TERMS - len(terms))), 3)
+            terms += [(1, sums["counted"]), (1, by_class.log_likelihood(weights, said))]
+        return terms
 
     def deviations(self, sums: Sums) -> Tensor:
         """Of a numeric target under the normal distribution, [B, A]."""
@@ -165,8 +172,10 @@ class JointPosterior(Posterior):
             weights = perfect.lerp(fallible, (errors / answers.clamp_min(1e-6) / _FALLIBLE).clamp(0, 1))
         else:
             weights = torch.where(errors > 1e-6, self.expert.weights, perfect)
-        added: Tensor = (self.answer_terms(sums, self.opinion.outputs) * weights.unsqueeze(2)).sum(3)
-        return self.opinion.outputs.unsqueeze(1) + added
+        outputs = self.opinion.outputs.unsqueeze(1).expand(*weights.shape[:2], -1).clone()
+        for weight, (factor, term) in zip(weights.split(1, 2), self._terms(sums, self.opinion.outputs), strict=False):
+            outputs.addcmul_(weight * factor, term)
+        return outputs
 
     def _conditioned(self, sums: Sums) -> tuple[Tensor, Tensor]:
         """How far answers move the normal distribution's mean, [B, A, n + 1], and the gains that do so."""
