@@ -108,6 +108,11 @@ class Fitted:
         return bool(self.joint or self.choices.answer_weights)
 
     @property
+    def bypasses_concepts(self) -> bool:
+        """Whether linear probes on the features have a say in the label."""
+        return bool(self.joint and self.joint.start_weights[:2].any())
+
+    @property
     def positive(self) -> int | None:
         """The class that must not be missed."""
         return self.costs.positive if self.costs else None

@@ -240,7 +240,9 @@ class Evaluation:
     def _notes_text(self) -> str:
         notes = [f"Unlike the training data: {self.unfamiliar:.1%} of the cases."] if self.unfamiliar else []
         if self.concepts and self.reliance.share:
-            notes.append(f"Reliance on embeddings and latent units, against concepts: {self.reliance.share:.0%}.")
+            notes.append(f"The network's reliance on embeddings and latent units: {self.reliance.share:.0%}.")
+        if self.concepts and self.experiment.evidence and self.experiment.model.fitted.bypasses_concepts:
+            notes.append("Linear probes on the features also have a say in the label. --no-evidence leaves them out.")
         if self.impurity is not None:
             notes.append(f"Oracle Impurity Score: {self.impurity:.1%}.")
         if self.stopping and self.stopping_rule:

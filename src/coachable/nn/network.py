@@ -50,6 +50,11 @@ class ConceptNetwork(nn.Module):
         self.policy = PolicyNetwork(*shape, settings.policy_layers) if has_policy else None
 
     @property
+    def has_side_channel(self) -> bool:
+        """Whether more than one number per slot reaches the head."""
+        return self.bottleneck.size > 1 or self.latent_width > 0
+
+    @property
     def device(self) -> torch.device:
         """Where the weights are."""
         return self.feature_mean.device

@@ -38,54 +38,47 @@ def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedC
     """The belief, unless no training case is rated; and whether the papers' rule clearly beats it when held out."""
     if len(train.rated()) < 2:
         return None, True
-    assert fitted.linear
-    outcomes, rated = Outcomes(fitted.network.schema), val.rated()
+    schema, rated = fitted.network.schema, val.rated()
+    outcomes = Outcomes(schema)
     joint, left_out = _counted(fitted, outcomes, design, train)
 
     def belief(error: float = 0.0) -> JointBelief:
+        """As far as it has been fitted."""
         found = replace(fitted, joint=joint.to(fitted.network.device), novelty=None).belief(error)
         assert isinstance(found, JointBelief)
         return found
 
     # What the input says of the concepts, and of the target.
-    if len(rated) >= _ENOUGH_RATED or not design.is_fixed:
-        cases, terms = rated, _gathered(belief(), rated, Opinion.input_terms)
-    else:
-        cases, tilts = left_out.cases, outcomes.tilts(left_out.residuals / joint.probes.residual_variance)
-        terms = torch.stack([torch.zeros_like(tilts), tilts], 1)
-    if len(cases) > 1:
-        possible = outcomes.possible(Answers.of(cases.answers))
-        joint = replace(joint, exponents=fit_exponents(outcomes, joint.mixture, terms, possible, _classes(cases)))
+    joint = replace(joint, exponents=_fit_exponents(belief(), outcomes, left_out, rated, design.is_fixed))
+    # A model that was chosen for having no way around its concepts is not given one.
+    leans_on_probes = design.is_fixed and fitted.network.has_side_channel
     opinions = _gathered(belief(), val, lambda opinion: opinion.terms)
-    start_weights, start = _fit_start(opinions, val, design.is_fixed)
+    start_weights, start = _fit_start(opinions, val, leans_on_probes, fitted.network.has_side_channel)
     joint = replace(joint, start_weights=start_weights)
-    if fitted.network.schema.target.is_numeric or outcomes.is_numeric.any():
+    if schema.target.is_numeric or outcomes.is_numeric.any():
         joint = replace(joint, network_shares=_network_shares(belief(), rated, design.is_fixed))
         joint = replace(joint, gaussian=_fit_gaussian(belief(), left_out, val, design.is_fixed))
+    scores = [_standard_scores(belief(), val, start, None)] if schema.target.is_numeric else []
+    judged, ours, papers = val, start, opinions[:, None, :, 2]
 
     # What answers add.
-    ours, papers = start, opinions[:, None, :, 2]
-    scores = [_standard_scores(belief(), val, start, None)] if start.shape[2] == 1 else []
     if len(rated) >= _ENOUGH_RATED // 2:
         seen, held_out = (cases.guesses(belief()).slots for cases in (left_out.cases, rated))
-        head = fit_concept_head(left_out.cases, rated, seen, held_out, outcomes.slot_mask, start.shape[2])
+        head = fit_concept_head(left_out.cases, rated, seen, held_out, outcomes.slot_mask, schema.outputs)
         joint = replace(joint, concept_head=head)
         rows = torch.tensor(np.isfinite(val.answers).any(1))
         stack = answer_stack([(belief(), rated)], start[rows])
         perfect, answered = fit_stack(stack, joint.answer_weights[0])
-        schema = fitted.network.schema
         drawn = [(belief(rate), rated.drawn(f"weights {rate}", rate, schema, fitted)) for rate in _ERROR_RATES]
-        fallible, _ = fit_stack(answer_stack(drawn, start[rows]), joint.answer_weights[1])
-        weights = torch.stack([perfect, fallible])
+        weights = torch.stack([perfect, fit_stack(answer_stack(drawn, start[rows]), joint.answer_weights[1])[0]])
         joint = replace(joint, answer_weights=weights, concept_head=head if weights[:, _CONCEPT_HEAD].any() else None)
-        ours = torch.cat([start[rows], answered], 1)
+        scores += [_standard_scores(belief(), rated, answered, share) for share in (0.5, 1.0) if scores]
+        judged, ours = rated, torch.cat([start[rows], answered], 1)
         papers = torch.cat([papers[rows], papers[rows] + stack.terms[..., _NETWORK]], 1)
-        val = rated
-        scores += [_standard_scores(belief(), rated, answered, size) for size in (0.5, 1.0) if scores]
     if scores:
-        joint = replace(joint, margins=_margins(scores, outcomes.schema.slots / len(left_out.cases)))
-    truth = torch.tensor(val.target)
-    is_beaten = clearly_lower(losses(papers, truth).mean(1), losses(ours, truth).mean(1), groups_of(val))
+        joint = replace(joint, margins=_margins(scores, schema.slots / len(left_out.cases)))
+    truth = torch.tensor(judged.target)
+    is_beaten = clearly_lower(losses(papers, truth).mean(1), losses(ours, truth).mean(1), groups_of(judged))
     return joint.to(fitted.network.device), is_beaten
 
 
@@ -139,18 +132,36 @@ def _joint(posterior: object) -> JointPosterior:
     return posterior
 
 
-def _fit_start(opinions: Tensor, val: EncodedCases, is_fixed: bool) -> tuple[Tensor, Tensor]:
+def _fit_exponents(
+    belief: JointBelief, outcomes: Outcomes, left_out: LeftOut, rated: EncodedCases, is_fixed: bool
+) -> Tensor:
+    """On the rated validation cases; or where those are few, on left-out training cases and for the probe alone."""
+    joint = belief.joint.to(torch.device("cpu"))
+    if len(rated) >= _ENOUGH_RATED:
+        cases, terms = rated, _gathered(belief, rated, Opinion.input_terms)
+    elif is_fixed:
+        cases, tilts = left_out.cases, outcomes.tilts(left_out.residuals / joint.probes.residual_variance)
+        terms = torch.stack([torch.zeros_like(tilts), tilts], 1)
+    else:  # Nothing is held out. The network gets half a say, if it had enough ratings to learn from.
+        return torch.tensor([[0.5 * (len(left_out.cases) >= 5 * _ENOUGH_RATED)], [0]]).repeat(1, outcomes.concepts)
+    return fit_exponents(outcomes, joint.mixture, terms, outcomes.possible(Answers.of(cases.answers)), _classes(cases))
+
+
+def _fit_start(opinions: Tensor, val: EncodedCases, leans_on_probes: bool, uses_probes: bool) -> tuple[Tensor, Tensor]:
     """The weights of the opinions, [N, K, 4], and the held-out outputs that they give, [N, 1, K].
 
-    Where validation cases say little, fixed features are left to the probe and learnt ones to the network.
+    Where validation cases say little, a class is left to the probe if the features are fixed, and else to the
+    network. A number is then the mean of the two, or the network's.
     """
-    prior, target, groups = torch.eye(4)[0 if is_fixed else 2], torch.tensor(val.target), groups_of(val)
+    one_hot, target, groups = torch.eye(4), torch.tensor(val.target), groups_of(val)
+    prior, probe, network = one_hot[0 if leans_on_probes else 2], opinions[:, None, :, 0], opinions[:, None, :, 2]
     if not target.is_floating_point():
-        terms = opinions.unsqueeze(1)
-        return cross_validated(Stack(torch.zeros_like(terms[..., 0]), terms, target, groups), prior)
-    probe, network = opinions[:, None, :, 0], opinions[:, None, :, 2]
+        terms = opinions.unsqueeze(1) * torch.tensor([uses_probes, uses_probes, True, True])
+        return cross_validated(Stack(torch.zeros_like(probe), terms, target, groups), prior)
+    if not uses_probes:
+        return prior, network
     share, outputs = fit_stack(Stack(probe, (network - probe).unsqueeze(3), target, groups), (1 + prior[2:3]) / 2)
-    return torch.lerp(torch.eye(4)[0], torch.eye(4)[2], share.clamp(0, 1)), outputs
+    return torch.lerp(one_hot[0], one_hot[2], share.clamp(0, 1)), outputs
 
 
 def fit_stack(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
@@ -194,6 +205,8 @@ def answer_stack(experts: Sequence[tuple[JointBelief, EncodedCases]], start: Ten
 
 def _network_shares(belief: JointBelief, rated: EncodedCases, is_fixed: bool) -> Tensor:
     """The probes' errors are known on all training cases, so the network is the centre only where it is far better."""
+    if belief.network.schema.target.is_numeric and not belief.network.has_side_channel:
+        return torch.tensor([1.0, 0.0])
     if not belief.network.predicts_concepts or len(rated) < _ENOUGH_RATED:
         return torch.tensor([float(belief.network.predicts_concepts and not is_fixed), 0])
     labels, probe = Answers.of(rated.answers), _gathered(belief, rated, lambda opinion: opinion.slot_means)
