@@ -10,7 +10,8 @@ from PIL import Image
 import coachable
 from coachable.asking.answers import Answers
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.asking.fitted import Choices, Fitted
+from coachable.asking.fitted import Choices, Fitted, reference_network
+from coachable.asking.outcomes import Outcomes
 from coachable.asking.seeds import seeds_of
 from coachable.nn import ConceptNetwork
 from coachable.schema import Concept, Schema
@@ -57,7 +58,11 @@ def encoded_of(batch):
 
 
 def blank_fitted(network):
-    return Fitted(network, Choices())
+    """Nothing is fitted, so answers follow the papers' rule."""
+    schema = network.schema
+    outcomes = Outcomes(schema)
+    counts, residual_std = torch.zeros(schema.outputs, len(outcomes)), torch.ones(schema.slots)
+    return Fitted(network, outcomes, Choices(), counts, residual_std, reference_network(schema))
 
 
 def toy_frame(rows=300, seed=0, noise=1.0):
