@@ -11,7 +11,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 	@$(HAS_BROWSER) || echo "The browser tests were skipped. Put Chromium on PATH: on Debian, apt-get install chromium"
 
 $(BIN)/pip:

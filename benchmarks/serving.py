@@ -29,7 +29,7 @@ TARGET_MS = 50
 
 # Servers are forked from a process that has done the imports, so that twenty restarts take seconds.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["coachable.cli", "coachable.review.server"])
+processes.set_forkserver_preload(["coachable.cli", "coachable.review.web.server"])
 
 
 class Client:

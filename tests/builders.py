@@ -1,6 +1,7 @@
 """Small schemas, networks, tables and models for the tests."""
 
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from coachable.asking.fitted import Choices, Fitted, reference_network
 from coachable.asking.outcomes import Outcomes
 from coachable.asking.seeds import seeds_of
 from coachable.nn import ConceptNetwork
+from coachable.posthoc import networks
 from coachable.schema import Concept, Schema
 from coachable.training.losses import Batch, Losses
 
@@ -28,6 +30,17 @@ MIXED = Schema(
     target=Concept(name="label", kind="categorical", values=("a", "b", "c")),
 )
 QUICK = {"epochs": 2, "cloning_epochs": 1, "embedding_size": 4, "policy_layers": (16, 8), "batch_size": 64}
+
+_FULL_FITTING = {"_trained": networks._trained, "_DEMONSTRATIONS": networks._DEMONSTRATIONS}
+
+
+def brief_fitting():
+    """A context in which the small networks that are fitted after training take 20 steps, not hundreds."""
+
+    def trained(module, inputs, target, held_out, steps):
+        return _FULL_FITTING["_trained"](module, inputs, target, held_out, 20)
+
+    return mock.patch.multiple(networks, _trained=trained, _DEMONSTRATIONS=200)
 
 
 def ticks_schema(widths, classes):
@@ -95,9 +108,14 @@ def toy_data(target="label", frame=None, **options):
     )
 
 
-@cache
 def toy_model(target="label"):
-    """An IntCEM that has learnt the toy task. Tests must not change it."""
+    """An IntCEM that has learnt the toy task, and its data. Tests must not change them."""
+    return _trained_once(target)
+
+
+@cache
+@mock.patch.multiple(networks, **_FULL_FITTING)  # Whichever test asks first, it is the same model.
+def _trained_once(target):
     data = toy_data(target, toy_frame(900))
     return coachable.train(data, coachable.Settings(**QUICK | {"epochs": 40, "learning_rate": 5e-3})), data
 

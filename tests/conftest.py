@@ -1,3 +1,5 @@
+import gc
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import hypothesis
@@ -5,6 +7,7 @@ import pytest
 import torch
 
 from coachable.cli import main
+from tests.builders import brief_fitting
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -16,6 +19,17 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COACHABLE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("OMP_NUM_THREADS", "1")
+        yield
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The garbage collector then skips the million objects that the imports have made.
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _fitting(request):
+    """Brief in a module that is marked `brief_fitting`, whose tests do not judge how good the fitted parts are."""
+    with brief_fitting() if request.node.get_closest_marker("brief_fitting") else nullcontext():
         yield
 
 

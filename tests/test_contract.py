@@ -1,4 +1,6 @@
-"""What must hold for every model × concept kinds × target kind × policy."""
+"""What must hold for every policy, on models that cover each pair of variant, concept kinds and target kind."""
+
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -11,14 +13,21 @@ from coachable.scoring.trace import trace
 from coachable.settings import MODELS
 from tests.builders import QUICK, TARGETS, toy_data, toy_frame
 
+pytestmark = pytest.mark.brief_fitting
+
 VARIANTS = {name: {"model": name} for name in MODELS} | {
     "intcem-mlp-latent": {"head_layers": (8,), "latent_units": 3, "start_mask": "growing", "wrong_answers": 0.2},
     "intervention-aware-latent": {"model": "latent-cbm", "objective": "intervention-aware", "answer_rate": 0.25},
 }
 KINDS = {"discrete": ["weight"], "all five": []}
+DESIGN = [
+    (variant, list(KINDS)[(i + j) % 2], target)
+    for i, variant in enumerate(VARIANTS)
+    for j, target in enumerate(TARGETS)
+]
 
 
-@pytest.fixture(scope="module", params=[(v, k, t) for v in VARIANTS for k in KINDS for t in TARGETS], ids="-".join)
+@pytest.fixture(scope="module", params=DESIGN, ids="-".join)
 def trained(request):
     variant, kinds, target = request.param
     frame = toy_frame(160).astype(object)
@@ -32,6 +41,12 @@ def trained(request):
 def traces(model, encoded, evidence=True):
     found = {name: policies.by_name(name, model.network, model.fitted) for name in model.policies}
     return {name: trace(model.network, model.belief(0.9, evidence), p, encoded) for name, p in found.items()}
+
+
+def test_the_design_covers_every_pair():
+    factors = VARIANTS, KINDS, TARGETS
+    for i, j in combinations(range(len(factors)), 2):
+        assert {(row[i], row[j]) for row in DESIGN} == set(product(factors[i], factors[j]))
 
 
 def test_a_rows_result_does_not_depend_on_its_batch(trained):
@@ -94,20 +109,21 @@ def test_a_case_follows_the_same_course_as_a_curve(trained):
     row = int(np.isfinite(encoded.answers).all(1).argmax())
     cells = {name: column.cells()[row] for name, column in data.test.table.columns.items()}
     cells["marks"] = [mark for mark in ("dots", "stripes") if cells[f"marks::{mark}"] == "1"]
-    case = model.open({name: cells[name] for name in model.layout.input}, reliability=0.9)
-    traced = traces(model, encoded.take(np.array([row])))[model.default_policy()]
-    for concept in traced.order[0]:
-        name = model.schema.names[concept]
-        assert case.next_question().concept == name or model.default_policy() == "random"
-        case.answer(name, cells[name])
-    assert case.next_question() is None
-    if model.schema.target.is_numeric:
-        target = model.schema.target
-        assert case.prediction.label == pytest.approx(
-            traced.decision_values[0, -1] * target.std + target.mean, abs=1e-4
-        )
-    else:
-        assert case.prediction.probability == pytest.approx(traced.confidence[0, -1], abs=1e-4)
+    target, default = model.schema.target, model.default_policy()
+    evaluation = coachable.evaluate(model, data.test, policies=list({default, "random"}), reliability=0.9, draws=1)
+    for policy, name in ((None, default), ("random", "random")):
+        case = model.open({column: cells[column] for column in model.layout.input}, reliability=0.9)
+        traced = evaluation.traces[name]
+        for step, position in enumerate(traced.order[row], 1):
+            concept = case.next_question(policy).concept
+            assert concept == model.schema.names[position], name
+            prediction = case.answer(concept, cells[concept])
+            if target.is_numeric:
+                amount = traced.decision_values[row, step] * target.std + target.mean
+                assert prediction.label == pytest.approx(amount, abs=1e-4)
+            else:
+                assert prediction.probability == pytest.approx(traced.confidence[row, step], abs=1e-4)
+        assert case.next_question(policy) is None
 
 
 def test_a_policy_without_meaning_is_refused_with_the_reason(trained):

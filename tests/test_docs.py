@@ -18,10 +18,24 @@ from coachable.review.web import server
 from coachable.tasks import digits
 from coachable.training import train as training
 from tests.builders import write_pictures
+from tests.tiny_bert import WORDS, write_bert
+
+pytestmark = pytest.mark.brief_fitting
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-NEEDS_REAL_DATA = re.compile(r"benchmarks/configs|reviews")
+NOT_RUN = {
+    "make demo": "installs the package, and then runs `coachable demo` as the tutorial does",
+    "make test": "runs this suite",
+    "python3 -m venv ": "makes an environment",
+    'pip install ".[review]"': "needs the network",
+    "coachable compare benchmarks/configs/": "needs a real data set; tests/test_comparison.py reads the configs",
+    "python benchmarks/": "measures for minutes; only its script and flags are checked",
+    "python -m benchmarks.": "measures for minutes; only its script and flags are checked",
+    "torchrun --nnodes 2 ": "needs two machines; tests/training/test_many_devices.py runs two processes",
+    "curl localhost:8000/api/v1/": "needs a running server; tests/review/test_api.py sends such requests",
+}
+"""How each command that is not run begins, and why it is not run."""
 CONCEPTS = {
     "cell_size": ["small", "medium", "big"],
     "nucleus_shape": ["irregular", "segmented-bilobed", "round"],
@@ -32,7 +46,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 
 @pytest.fixture(autouse=True, scope="module")
-def _small_and_offline():
+def _small_and_offline(tmp_path_factory):
     def review(service, *_):
         """In place of the server and a person, the last case is reviewed."""
         number = sum(service.queue.tally().values())
@@ -42,8 +56,8 @@ def _small_and_offline():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("coachable.inputs.images.Images.default_backbone", "none")
+        patch.setattr("coachable.inputs.text.Texts.default_backbone", str(write_bert(tmp_path_factory.mktemp("bert"))))
         patch.setattr(training, "_DEFAULT_STEPS", 1)
-        patch.setattr("coachable.posthoc.networks._DEMONSTRATIONS", 10)
         patch.setattr(digits, "SIZES", {"train": 60, "val": 30, "test": 30})
         patch.setattr(server, "listen", lambda *_: io.BytesIO())
         patch.setattr(server, "run", review)
@@ -57,6 +71,14 @@ def stand_ins(tmp_path_factory):
     table.assign(**{name: rng.choice(values, len(table)) for name, values in CONCEPTS.items()}).to_csv(
         home / "cells.csv", index=False
     )
+    reviews = {
+        "review": [f"{' '.join(rng.choice(WORDS[1:], 8))} {row}" for row in range(90)],
+        "rating": rng.choice(["good", "bad"], 90),
+        "food": rng.choice(["positive", "negative", "no majority"], 90),
+        "split": ["train", "val", "test"] * 30,
+        "source_review": range(90),
+    }
+    pd.DataFrame(reviews).to_csv(home / "reviews.csv", index=False)
     (home / "new-cells").mkdir()
     for name in ("new-cell.jpg", "new-cells/new.png"):
         shutil.copy(home / "images/000.png", home / name)
@@ -70,7 +92,11 @@ def blocks(page):
 
 
 def commands(code):
-    return [shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines() if line.strip()]
+    return [line for line in code.replace("\\\n", "").splitlines() if line.strip()]
+
+
+def shell_commands(page):
+    return [line for _, language, code in blocks(page) if language == "sh" for line in commands(code)]
 
 
 @each_page
@@ -87,12 +113,29 @@ def test_the_examples_run(page, stand_ins, tmp_path, monkeypatch, cli):
         if language == "toml":
             Path(file or "example.toml").write_text(code, encoding="utf-8")
             assert any(read_config(Path(file or "example.toml"), ["compare"]).values())
-        for program, *arguments in commands(code) if language == "sh" else ():
-            if program == "cd":
-                monkeypatch.chdir(*arguments)
-            if program == "coachable" and not NEEDS_REAL_DATA.search(" ".join(arguments)):
-                result = cli(*arguments)
-                assert result.status == 0, f"{arguments}: {result.err}"
+        for line in commands(code) if language == "sh" else ():
+            match shlex.split(line, comments=True):
+                case _ if line.startswith(tuple(NOT_RUN)):
+                    pass
+                case ["cd", folder]:
+                    monkeypatch.chdir(folder)
+                case ["coachable", *arguments]:
+                    result = cli(*arguments)
+                    assert result.status == 0, f"{line}: {result.err}"
+                case _:
+                    pytest.fail(f"This test cannot run {line!r}. Make it run, or give the reason in NOT_RUN.")
+
+
+def test_every_reason_not_to_run_a_command_is_in_use():
+    lines = [line for page in PAGES for line in shell_commands(page)]
+    assert [start for start in NOT_RUN if not any(line.startswith(start) for line in lines)] == []
+
+
+def test_the_benchmarks_commands_name_their_scripts_and_flags():
+    for line in (line for page in PAGES for line in shell_commands(page)):
+        if found := re.match(r"python (?:-m )?benchmarks[./](\w+)", line):
+            source = (ROOT / "benchmarks" / f"{found[1]}.py").read_text(encoding="utf-8")
+            assert [flag for flag in re.findall(r" (--[\w-]+)", line) if f'"{flag}"' not in source] == [], line
 
 
 @each_page

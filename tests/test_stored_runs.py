@@ -14,6 +14,8 @@ from coachable.comparison.runs import Runner
 from coachable.config import read_config, read_configured
 from tests.builders import write_pictures
 
+pytestmark = pytest.mark.brief_fitting
+
 
 @pytest.fixture
 def copy(tmp_path, monkeypatch):

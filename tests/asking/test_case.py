@@ -65,10 +65,18 @@ def test_a_partial_answer_rules_values_out():
     assert 0 < held.probabilities["red"] == pytest.approx(1 - held.probabilities["blue"], abs=1e-6)
 
 
-def test_an_unsure_answer_counts_half_and_an_override_counts_fully():
+@pytest.mark.parametrize(("evidence", "within"), [(True, 0.1), (False, 1e-4)])
+def test_an_unsure_answer_counts_half(evidence, within):
+    case = opened("amount", evidence=evidence)
+    start, sure = case.prediction.label, case.answer("round", "no").label
+    unsure = case.answer("round", "no", unsure=True).label
+    assert abs(sure - start) > 0.3
+    assert (unsure - start) / (sure - start) == pytest.approx(0.5, abs=within)
+
+
+def test_an_override_counts_fully():
     start = opened("amount").prediction.label
     sure = opened("amount").answer("round", "no").label - start
-    assert opened("amount").answer("round", "no", unsure=True).label - start == pytest.approx(sure / 2, abs=1e-4)
     doubted = opened("amount", reliability=0.6)
     assert abs(doubted.answer("round", "no").label - start) < 0.8 * abs(sure)
     assert doubted.answer("round", "no", override=True).label - start == pytest.approx(sure, abs=1e-4)

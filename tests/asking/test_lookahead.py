@@ -13,7 +13,7 @@ def test_the_shortcut_equals_a_softmax_per_candidate(head_layers, seed, effect, 
     head = untrained(ticks_schema([1], 6), seed=seed, head_layers=head_layers)[0].head.requires_grad_(False)
     hidden, effects = start * torch.randn(5, 6), effect * torch.randn(5, 4, 6)
     evidence, more, classes = torch.randn(5, 6), torch.randn(4, 6), torch.randint(6, (5,))
-    lookahead = Lookahead(head, effects, more, sharpness=0.8)
+    lookahead = Lookahead(head, effects, more, scale=0.8)
     log_odds, surprise = lookahead.log_odds(classes, hidden, evidence), lookahead.surprise(hidden, evidence)
 
     tail = head.tail.double()

@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -44,9 +45,23 @@ def test_evaluate_finds_the_test_split(cli, home):
     figures = json.loads(cli("evaluate", home / "model", "--json").out)
     assert (figures["metric"], figures["cases"]) == ("accuracy", len(coachable.load(home / "model").split("test")))
     assert {"learned", "random", "ucp", "skyline", figures["default_policy"]} <= set(figures["curves"])
-    assert figures["curves"]["learned"] == [1, 1, 1]
+    assert figures["curves"]["learned"][0] == 1  # The pictures show the class.
     text = cli("evaluate", home / "model", "--policy", "ucp").out
     assert all(part in text for part in ("Questions", "ucp", "majority class", "True concepts alone: 100.0%", "hue"))
+
+
+def test_answers_supply_what_the_pictures_hide(cli, tmp_path):
+    """The pictures show the hue. The class is the hue and a taste, which only an answer can tell."""
+    table = pd.read_csv(path := write_pictures(tmp_path, rows=240, size=8)).drop(columns="bright")
+    table["taste"] = np.where(table.index // 4 % 2, "sweet", "sour")
+    table.assign(label=table.hue + " " + table.taste).to_csv(path, index=False)
+    assert cli("train", path, *OPTIONS, "--epochs", "40", "--out", tmp_path / "model").status == 0
+    figures = json.loads(cli("evaluate", tmp_path / "model", "--json").out)
+    unaided, after_one, after_both = figures["curves"][figures["default_policy"]]
+    assert 0.25 < unaided < 0.75 and after_one == after_both == 1
+    assert unaided < figures["curves"]["random"][1] < 1
+    flipped = json.loads(cli("evaluate", tmp_path / "model", "--json", "--wrong", "1", "--reliability", "1").out)
+    assert flipped["curves"]["random"][-1] < 0.25
 
 
 def test_predict_takes_a_file_a_folder_or_a_table(cli, copy):

@@ -19,9 +19,9 @@ def ratings(**columns):
 
 def test_repeats_are_separate_ratings_and_the_target_is_ignored():
     read = ratings(image=["b.png", "a.png", "b.png", "z.png"], round=["yes", "", "no", "no"], label="nonsense")
-    rows, slots = read.for_every_case(["a.png", "b.png", "c.png"])
+    rows, found = read.for_every_case(["a.png", "b.png", "c.png"])
     assert rows.tolist() == [0, 1, 1, 2]
-    np.testing.assert_array_equal(slots[:, 0], [np.nan, 1, 0, np.nan])
+    np.testing.assert_array_equal(found.slots[:, 0], [np.nan, 1, 0, np.nan])
 
 
 def test_either_side_may_spell_out_more_of_a_path():

@@ -22,6 +22,8 @@ from coachable.scoring.trace import Trace
 from tests.builders import MIXED, QUICK, toy_data, toy_frame, toy_model
 from tests.report.pages import Page, page_of
 
+pytestmark = pytest.mark.brief_fitting
+
 FRAME = toy_frame(200, seed=2)
 CONCEPTS = ["round", "colour", "marks::dots", "marks::stripes", "grade", "weight"]
 

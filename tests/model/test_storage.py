@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -127,12 +128,20 @@ RULE = {"guarantee": {"max_error": 0.1}, "threshold": 0.9, "budget": 2, "policy"
         ("choices.plain_policy", "skyline"),
         ("choices.amounts", {}),
         ("choices.baseline", 3),
-        ("choices.answer_weights.0.change", [1.0]),
         ("choices.stopping", RULE | {"policy": "oracle"}),
         ("choices.stopping", RULE | {"budget": -1}),
     ],
 )
 def test_a_description_that_contradicts_itself_is_refused(folder, path, value):
+    assert_refused_after_setting(folder, path, value)
+
+
+def test_answer_weights_of_version_1_that_miss_a_concept_are_refused(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "stored/model-v1", tmp_path / "model")
+    assert_refused_after_setting(folder, "choices.answer_weights.0.change", [1.0])
+
+
+def assert_refused_after_setting(folder, path, value):
     part = document = json.loads((folder / "model.json").read_text())
     *parents, last = (int(key) if key.isdigit() else key for key in path.split("."))
     for key in parents:

@@ -10,7 +10,6 @@ import torch
 import transformers
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 import coachable
 from coachable import InputError
@@ -19,20 +18,14 @@ from coachable.inputs.kinds import Texts
 from coachable.nn import transformer
 from coachable.training.checkpoints import Checkpoint
 from tests.builders import QUICK, write_pictures
+from tests.tiny_bert import SMALL, WORDS, write_bert
 
-SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
-WORDS = ["[UNK]", "the", "food", "was", "good", "bad", "very"]
+pytestmark = pytest.mark.brief_fitting
 
 
 @pytest.fixture
 def hub(tmp_path):
-    torch.manual_seed(0)
-    config = transformers.BertConfig(vocab_size=len(WORDS), intermediate_size=16, **SMALL)
-    transformers.BertModel(config).save_pretrained(tmp_path / "bert")
-    tokenizer = Tokenizer(models.WordPiece({word: i for i, word in enumerate(WORDS)}, unk_token="[UNK]"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(tmp_path / "bert")
-    return tmp_path / "bert"
+    return write_bert(tmp_path / "bert")
 
 
 def reviews():

@@ -9,6 +9,8 @@ from coachable.scoring.stopping import stopping_outcome
 from coachable.scoring.trace import Trace
 from tests.builders import QUICK, toy_data, toy_frame
 
+pytestmark = pytest.mark.brief_fitting
+
 
 def overconfident(cases, rng, questions=3):
     """A model that hears one noisy clue a step, and takes each for twice what it is worth."""

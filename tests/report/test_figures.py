@@ -19,6 +19,8 @@ from coachable.evaluation.summary import summarise
 from tests.builders import MIXED, TARGETS, toy_frame, toy_model
 from tests.report.pages import page_of
 
+pytestmark = pytest.mark.brief_fitting
+
 FRAME = toy_frame(400, seed=5).assign(id=range(1, 401))
 ANSWERS = FRAME[["id", "round", "colour", "marks::dots", "marks::stripes", "grade", "weight"]]
 CASES = FRAME.drop(columns="id")

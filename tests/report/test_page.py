@@ -18,6 +18,8 @@ from coachable.settings import MODELS
 from tests.builders import QUICK, TARGETS, toy_data, toy_frame, toy_model, write_pictures
 from tests.report.pages import Page, page_of
 
+pytestmark = pytest.mark.brief_fitting
+
 SECTIONS = "summary policies wrong-answers stopping concepts confusions calibration leakage questions cases".split()  # noqa: SIM905
 PLOTS = [getattr(report, name) for name in report.__all__ if name.startswith("plot_")]
 NAMES = {"colour": "<script>x()</script>", "label": r"$\oops{$ <i>", "x0": "x<u>"}

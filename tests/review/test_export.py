@@ -12,6 +12,8 @@ from coachable.data.labels import concept_slots
 from tests.builders import toy_frame
 from tests.review.setups import ANSWERS, Reviewer, picture_folder, rewrite, toy_folder
 
+pytestmark = pytest.mark.brief_fitting
+
 
 def answer_truly(reviewer, frame):
     """From the last case to the first, leaving that out, so that no row keeps its place."""

@@ -17,6 +17,8 @@ from coachable.data.labels import concept_slots
 from coachable.tasks import celeba, cub, mnist, oai
 from tests.builders import QUICK
 
+pytestmark = pytest.mark.brief_fitting
+
 
 def cells(cases, column):
     return cases.table.text(column).cells()

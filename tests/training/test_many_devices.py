@@ -17,6 +17,8 @@ from coachable.features.devices import best_device
 from coachable.training import lightning_setup
 from tests.builders import QUICK, toy_data, toy_frame
 
+pytestmark = pytest.mark.brief_fitting
+
 PROBE = str(Path(__file__).with_name("rank_probe.py"))
 COMMAND = ["train", "toy.csv", "--input", "x*", "--target", "label", "--ignore", "sick,amount"]
 COMMAND += ["--config", "run.toml", "--out", "model"]
@@ -26,8 +28,9 @@ WITH_AN_IDLE_WEIGHT = """
 import sys
 import torch
 import coachable
-from tests.builders import QUICK, toy_data
+from tests.builders import QUICK, brief_fitting, toy_data
 
+brief_fitting().start()
 backbone = torch.nn.Linear(8, 8)
 backbone.idle = torch.nn.Parameter(torch.zeros(1))
 coachable.train(toy_data(), coachable.Settings(**QUICK, accelerator="cpu", devices=2), backbone=backbone)
@@ -50,7 +53,6 @@ def two_nodes():
 @pytest.mark.parametrize(
     ("launch", "settings"),
     [
-        (two_devices, "devices = 2"),
         (two_nodes, "nodes = 2\nmodel = 'intcbm-logit'"),
         (two_devices, "devices = 2\nmodel = 'latent-cbm-sequential'"),
     ],

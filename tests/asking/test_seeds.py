@@ -1,0 +1,59 @@
+"""A case's chance follows from its input. In a model folder of version 1 it follows from its id."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import coachable
+from coachable.asking.seeds import content_seeds
+from coachable.review.service import ReviewService
+from tests.builders import toy_frame, toy_model
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+def course(model, cases):
+    """The random orders, and the confidence that sometimes wrong answers lead to."""
+    traced = coachable.evaluate(model, cases, policies=["random"], wrong=0.3, draws=1).traces["random"]
+    return traced.order, traced.confidence
+
+
+def test_ids_and_row_numbers_play_no_part():
+    model, frame = toy_model()[0], toy_frame(40, seed=7)
+    order, confidence = course(model, frame)
+    reversed_order, reversed_confidence = course(model, frame[:4:-1].reset_index(drop=True))
+    assert len(np.unique(order, axis=0)) > 20
+    np.testing.assert_array_equal(reversed_order, order[:4:-1])
+    np.testing.assert_allclose(reversed_confidence, confidence[:4:-1], atol=1e-4)
+
+
+def test_copies_of_an_input_err_independently():
+    digests = np.array([9, 4, 9, 9, 2**64 - 1], dtype=np.uint64)
+    seeds = content_seeds(digests)
+    assert len(set(seeds)) == 5
+    assert [content_seeds(digests[[row]])[0] for row in (0, 1, 4)] == seeds[[0, 1, 4]].tolist()
+
+
+def test_the_review_app_asks_what_a_case_asks(tmp_path):
+    model, frame = toy_model()[0], toy_frame(12, seed=7)
+    model = replace(model, fitted=model.fitted.with_choices(default_policy="random"))
+    model.save(tmp_path / "model")
+    frame.to_csv(tmp_path / "cases.csv", index=False)
+    with closing(ReviewService(tmp_path / "model", tmp_path / "store")) as service:
+        service.fill(tmp_path / "cases.csv")
+        asked = [service.look(number, "expert").question.concept for number in range(1, 13)]
+    assert asked == [model.open(row).next_question().concept for _, row in frame.iterrows()]
+    assert len(set(asked)) > 2
+
+
+def test_a_model_of_version_1_keeps_its_random_orders_and_wrong_answers():
+    """The figures are those of the first release."""
+    model = coachable.load(STORED / "model-v1")
+    order, confidence = course(model, STORED / "cases.csv")
+    assert order[:3].tolist() == [[0, 1, 4, 3, 2], [3, 1, 4, 2, 0], [2, 3, 0, 1, 4]]
+    np.testing.assert_allclose(confidence.mean(0), [0.5148, 0.57546, 0.58207, 0.59692, 0.59997, 0.60764], atol=1e-4)
+    rows = pd.read_csv(STORED / "cases.csv").head(4).iterrows()
+    assert [model.open(row).next_question("random").concept for _, row in rows] == ["marks", "grade", "colour", "round"]
