@@ -90,9 +90,13 @@ def test_test_cases_teach_nothing():
 def test_mistakes_that_come_together_are_not_counted_several_times():
     frame = cases()
     slips = np.random.default_rng(2).random((len(frame), 1)) < 0.3
-    answers = frame[CONCEPTS].assign(**{name: frame[name] ^ slips[:, 0] for name in CONCEPTS[:4]}, id=frame.index + 1)
-    independent = dict.fromkeys(CONCEPTS[:4], 0.7)
-    assert end(coachable.update(trained(), answers), answers) > end(trained(), answers, reliability=independent) + 0.02
+    answers, test = (frame[CONCEPTS] ^ slips).assign(id=frame.index + 1), trained().split("test")
+
+    def sure_and_wrong(found):
+        return np.mean([p.probability > 0.9 and p.label != str(y) for p, y in zip(found, frame.y[700:], strict=True)])
+
+    assert sure_and_wrong(coachable.update(trained(), answers).predict(test, answers=answers)) < 0.02
+    assert sure_and_wrong(trained().predict(test, answers=answers, reliability=0.7)) > 0.05
 
 
 def test_predict_open_and_the_app_use_each_persons_reliability(tmp_path):

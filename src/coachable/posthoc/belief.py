@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.optimize import isotonic_regression
 from torch import Tensor
 
 from coachable.asking.answers import Answers
@@ -225,7 +226,8 @@ def _fit_gaussian(belief: JointBelief, left_out: LeftOut, val: EncodedCases, is_
     labels = Answers.of(np.concatenate([val.answers, left_out.cases.answers]))
     guesses = torch.cat([_gathered(belief, val, lambda opinion: opinion.slot_means), left_out.slots])
     numeric_first = (~belief.network.slots.numeric).cpu().int().argsort(stable=True)
-    slots = numeric_first[:MOST_NORMAL_SLOTS].sort().values
+    count = len(numeric_first) if is_numeric else int(belief.network.slots.numeric.sum())
+    slots = numeric_first[: min(count, MOST_NORMAL_SLOTS)].sort().values
     errors, weights = (labels.values - guesses)[:, slots], weights * labels.known[:, slots]
 
     target_errors, variance = torch.zeros(len(errors), 1), 1.0
@@ -235,6 +237,10 @@ def _fit_gaussian(belief: JointBelief, left_out: LeftOut, val: EncodedCases, is_
         train_cases = train_weight * len(left_out.cases)
         squares = float(target_errors[: len(val)].square().sum()) + train_cases * left_out.target_variance
         variance = max(squares / (len(val) + train_cases), 1e-8)
+    else:  # The errors within the true class. Those of the left-out cases are such already.
+        probes, likely = belief.joint.probes.to(errors.device), _gathered(belief, val, lambda o: o.outputs.softmax(1))
+        means = (probes.slot_means.weight + probes.residual_offsets)[:, slots]
+        errors[: len(val)] -= means[val.target] - likely @ means
     truth = torch.tensor(np.concatenate([val.target, left_out.cases.target])).unsqueeze(1) * float(is_numeric)
     centred = (labels.values - belief.joint.probes.slot_mean.cpu())[:, slots]
     without_input = error_covariance(centred, truth.float(), labels.known[:, slots], 1.0)
@@ -267,11 +273,16 @@ def _standard_scores(belief: JointBelief, cases: EncodedCases, outputs: Tensor, 
 
 
 def _margins(scores: list[Tensor], slots_per_case: float) -> Tensor:
-    """Split conformal quantiles. Without rated validation cases, they widen with the uncertainty of the covariance."""
+    """Split conformal quantiles, pooled where they would rise, so that no answer ever widens an interval.
+
+    Without rated validation cases, they are widened for the uncertainty of the covariance.
+    """
 
     def quantile(values: Tensor) -> float:
         rank = math.ceil((len(values) + 1) * COVERAGE)
         return float(values.kthvalue(rank).values) if rank <= len(values) else 1.5 * max(float(values.max()), 1.645)
 
     margins = [quantile(values) for values in scores]
-    return torch.tensor(margins if len(margins) > 1 else [margins[0] * (1 + t * slots_per_case) for t in (0, 0.5, 1)])
+    if len(margins) == 1:
+        return torch.full((3,), margins[0] * (1 + slots_per_case / 2))
+    return torch.tensor(isotonic_regression(margins, increasing=False).x).float()

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.optimize import isotonic_regression
 from scipy.stats import t as student
 from torch import Tensor
 
@@ -70,12 +69,13 @@ def with_costs(fitted: Fitted, settings: Settings, val: EncodedCases) -> Fitted:
             *(len(positives), settings.positive, 100 * settings.min_sensitivity),
             math.ceil(1 / (1 - settings.min_sensitivity) - 1 - 1e-9),
         )
-    for _ in range(2):  # The weights steer the questions, and the questions change the weights that are needed.
+    for _ in range(2):  # The weights steer the questions, which in turn change the weights that are needed.
         needed = _needed_weights(fitted, costs, positives).numpy()
         weights = [sensitive_threshold(column, settings.min_sensitivity) for column in needed.T]
-        # Answers only add to what is known, so the weight that is needed can only fall.
-        smoothed = isotonic_regression(weights, increasing=False).x.clip(0, _MOST_LOG_WEIGHT)
-        fitted = replace(fitted, costs=replace(costs, log_weights=torch.tensor(smoothed).float()).to(device))
+        fitted = replace(
+            fitted,
+            costs=replace(costs, log_weights=torch.tensor(weights).float().clamp(0, _MOST_LOG_WEIGHT)).to(device),
+        )
     return fitted
 
 

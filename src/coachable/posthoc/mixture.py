@@ -25,10 +25,10 @@ def fit_mixture(outcomes: Outcomes, settled: Tensor, classes: Tensor, count: int
     """From the rated cases' one-hot outcomes, [N, O], and their classes. Leaving cases out sets the smoothing.
 
     Each class has a component of independent factors, and one for each of its commonest patterns. A factor that a
-    pattern leaves open, and a continuous one, follows the class.
+    pattern leaves open, and a numeric one, follows the class.
     """
     frequencies, left_out = class_frequencies(outcomes, settled, classes, count)
-    discrete = settled * ~outcomes.is_continuous[outcomes.factor_of]
+    discrete = settled * ~outcomes.is_numeric[outcomes.factor_of]
     patterns, sizes = _commonest_patterns(discrete, classes, count)
 
     def tables(smoothing: float) -> Tensor:

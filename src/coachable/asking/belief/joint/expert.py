@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from coachable.asking.belief.joint.gaussian import solve_answered
+from coachable.asking.belief.joint.gaussian import class_log_likelihoods
 from coachable.asking.belief.tensors import Tensors
 from coachable.asking.outcomes import Outcomes
 
@@ -22,8 +22,7 @@ class ClassAnswers(Tensors):
 
     def log_likelihood(self, weights: Tensor, said: Tensor) -> Tensor:
         """Of the answered slots together, up to a constant: [..., n] → [..., K]."""
-        solved = solve_answered(self.covariance, weights, self.means.T)
-        return ((said.unsqueeze(-1) - self.means.T / 2) * solved).sum(-2)
+        return class_log_likelihoods(self.means, self.covariance, weights, said)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from coachable.asking.belief.tensors import Tensors
 class Gaussian(Tensors):
     """The errors that the guesses make before any answer."""
 
-    slots: Tensor  # [n] those that take part
+    slots: Tensor  # [n] those that take part: the numbers, and for a numeric target the other slots too
     covariance: Tensor  # [n + 1, n + 1] with a numeric target's error last
     marginal: Tensor  # [n + 1, n + 1] the same of guessing the training means, whatever the input
 
@@ -26,6 +26,11 @@ def solve_answered(covariance: Tensor, weights: Tensor, right: Tensor) -> Tensor
     diagonal = covariance.diagonal(dim1=-2, dim2=-1)
     masked = roots * covariance * roots.mT + torch.diag_embed((1 - weights) * diagonal)
     return roots * torch.cholesky_solve(roots * right, torch.linalg.cholesky_ex(masked).L)
+
+
+def class_log_likelihoods(means: Tensor, covariance: Tensor, weights: Tensor, values: Tensor) -> Tensor:
+    """Of the answered values, [..., n], under each class's means, [..., K, n], up to a constant, [..., K]."""
+    return ((values.unsqueeze(-1) - means.mT / 2) * solve_answered(covariance, weights, means.mT)).sum(-2)
 
 
 def kalman_gains(covariance: Tensor, weights: Tensor, noise: Tensor) -> Tensor:

@@ -87,8 +87,16 @@ class Opinion:
         return probes.slot_mean.lerp(by_probe.lerp(self.predicted, self.joint.network_shares[0]), self.nearness)
 
     @cached_property
+    def class_shifts(self) -> Tensor:
+        """How far from those guesses the normal distribution's slots lie in each class, [B, K, n]."""
+        assert self.joint.gaussian
+        probes, slots = self.joint.probes, self.joint.gaussian.slots
+        means = probes.slot_means.weight[:, slots] + self.familiarity.unsqueeze(2) * probes.residual_offsets[:, slots]
+        return means - self.outputs.softmax(1).unsqueeze(1) @ means
+
+    @cached_property
     def covariance(self) -> Tensor:
-        """Of the errors of those guesses and of a numeric target's, [B, n + 1, n + 1]."""
+        """Of the errors of those guesses within a class, or together with a numeric target's, [B, n + 1, n + 1]."""
         assert self.joint.gaussian
         return self.joint.gaussian.marginal.lerp(self.joint.gaussian.covariance, self.familiarity.unsqueeze(2))
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from coachable.asking.answers import Answers
 from coachable.asking.belief.interface import Belief, Guesses, Posterior, Sums, closeness
 from coachable.asking.belief.joint.expert import Expert
-from coachable.asking.belief.joint.gaussian import kalman_gains, variance_removed
+from coachable.asking.belief.joint.gaussian import class_log_likelihoods, kalman_gains, variance_removed
 from coachable.asking.belief.joint.mixture import mutual_information
 from coachable.asking.belief.joint.opinion import Opinion
 from coachable.asking.belief.joint.parameters import ANSWER_TERMS, Joint
@@ -79,7 +79,10 @@ class JointPosterior(Posterior):
         by_group = torch.einsum("rts,brs->brt", self.expert.confusion, padded)
         heard = padded.lerp(by_group, self._factor_scale).clamp_min(1e-6)  # P(answer | true outcome), [B, R, W]
         careful = self.joint.mixture.likelihoods(opinion.evidence * heard) / opinion.likelihoods
+        # The normal distribution takes the numbers, since it allows for their correlation.
+        careful = careful.masked_fill(outcomes.is_numeric.unsqueeze(1), 1)
         careless = careful.lerp((outcomes.per_factor(possible) / outcomes.sizes).unsqueeze(2), _CARELESS_ANSWERS)
+        careless = careless.masked_fill(outcomes.is_numeric.unsqueeze(1), 1)
         effects = {"careful": outcomes.per_concept(careful.log()), "careless": outcomes.per_concept(careless.log())}
 
         gain, noise = self._gain_and_noise
@@ -114,10 +117,14 @@ class JointPosterior(Posterior):
         return closeness(self._outputs(after), truth)
 
     def guesses(self, sums: Sums) -> Guesses:
-        amounts = self.opinion.slot_means.expand_as(sums["slots"])
+        amounts, outputs = self.opinion.slot_means.expand_as(sums["slots"]), self.target(sums)
         if gaussian := self.joint.gaussian:
-            amounts = amounts.index_add(1, gaussian.slots, self._conditioned(_one_candidate(sums))[0][:, 0, :-1])
-        return self.opinion.guesses(_components(sums), self.target(sums), amounts)
+            moves, gains = (part[:, 0, ..., :-1] for part in self._conditioned(_one_candidate(sums)))
+            if not self.opinion.is_numeric:  # What the likely classes add, less the part that answers already show.
+                shifts = outputs.softmax(1).unsqueeze(1) @ self.opinion.class_shifts
+                moves = moves + (shifts - shifts @ gains).squeeze(1)
+            amounts = amounts.index_add(1, gaussian.slots, moves)
+        return self.opinion.guesses(_components(sums), outputs, amounts)
 
     def margin(self, sums: Sums) -> Tensor | None:
         if not self.opinion.is_numeric:
@@ -146,6 +153,7 @@ class JointPosterior(Posterior):
             handover = explained.unsqueeze(2), updated - start
         else:
             bayes = self.joint.mixture.class_likelihoods(_components(sums)) - opinion.class_likelihoods.unsqueeze(1)
+            bayes = bayes + self._by_numbers(sums) if self.joint.gaussian else bayes
             handover = progress, updated
         network = self.network.head.tail(sums["hidden"]) - opinion.by_network.unsqueeze(1)
         trust = opinion.familiarity.unsqueeze(2)
@@ -179,12 +187,23 @@ class JointPosterior(Posterior):
 
     def _conditioned(self, sums: Sums) -> tuple[Tensor, Tensor]:
         """How far answers move the normal distribution's mean, [B, A, n + 1], and the gains that do so."""
+        weights, surprise, noise = self._numbers(sums)
+        gains = kalman_gains(self.opinion.covariance.unsqueeze(1), weights, noise)
+        return (surprise.unsqueeze(3) * gains).sum(2), gains
+
+    def _by_numbers(self, sums: Sums) -> Tensor:
+        """The log-likelihood of the answered numbers in each class, up to a constant, [B, A, K]."""
+        weights, surprise, noise = self._numbers(sums)
+        covariance, shifts = self.opinion.covariance[:, None, :-1, :-1], self.opinion.class_shifts.unsqueeze(1)
+        return class_log_likelihoods(shifts, covariance + noise, weights, surprise)
+
+    def _numbers(self, sums: Sums) -> tuple[Tensor, Tensor, Tensor]:
+        """The weights and surprises of the normal distribution's slots, [B, A, n], and their noise, [B, A, n, n]."""
         assert self.joint.gaussian
         slots = self.joint.gaussian.slots
         weights = sums["weight"][..., slots].clamp_min(0)
         surprise, noise = (sums[name][..., slots] / weights.clamp_min(1e-6) for name in ("surprise", "noise"))
-        gains = kalman_gains(self.opinion.covariance.unsqueeze(1), weights, self.expert.noise_covariance(noise))
-        return (surprise.unsqueeze(3) * gains).sum(2), gains
+        return weights, surprise, self.expert.noise_covariance(noise)
 
     def _about_a_class(self, sums: Sums) -> Tensor:
         """From sums without candidates."""
