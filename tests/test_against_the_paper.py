@@ -80,3 +80,38 @@ def test_curves(policy, head_layers):
     np.testing.assert_array_equal(traced.order, order)
     np.testing.assert_allclose(traced.curve(network.schema.target), accuracy)
     assert len(set(accuracy.tolist())) > 1
+
+
+def test_the_first_task_loss_is_taken_under_its_own_answers():
+    """At γ = 0 it is the whole task loss, so the start of the trajectory plays no part."""
+    fields = {"rollout_weight": 0.0, "concept_weight": 2.0}
+    network, losses, batch = untrained(ticks_schema(WIDTHS, 4), gamma=1e-12, **fields)
+    network, batch = in_double(network, batch)
+    draws = draws_for(len(batch.target), len(WIDTHS), 1)
+    first = draws.start & (torch.rand(draws.start.shape) < 0.5)
+    ours = InterventionAware(losses).given(network, batch.inputs, batch, Draws(first, draws.start, draws.gumbel))
+    torch.testing.assert_close(
+        ours, Paper(network).cem_loss(batch.inputs, batch.labels, batch.target, first.double(), 2)
+    )
+
+
+def test_without_a_policy_the_trajectory_follows_the_noise():
+    network, losses, batch = untrained(ticks_schema(WIDTHS, 4), learn_policy=False, concept_weight=2.0, gamma=1.3)
+    network, batch = in_double(network, batch)
+    draws = draws_for(len(batch.target), len(WIDTHS), 2)
+    masks = [draws.start.double()]
+    for noise in draws.gumbel:
+        masks.append(masks[-1].scatter(1, noise.masked_fill(masks[-1] > 0, -torch.inf).argmax(1, keepdim=True), 1))
+    first, _, last = (Paper(network).cem_loss(batch.inputs, batch.labels, batch.target, mask, 2) for mask in masks)
+    ours = InterventionAware(losses).given(network, batch.inputs, batch, draws)
+    torch.testing.assert_close(ours, (first + 1.3**2 * last) / (1 + 1.3**2))
+
+
+def test_a_case_with_no_question_left_adds_no_rollout_loss():
+    found = []
+    for weight in (0.0, 5.0):
+        network, losses, batch = untrained(ticks_schema(WIDTHS, 4), rollout_weight=weight)
+        everything = torch.ones(len(batch.target), len(WIDTHS), dtype=torch.bool)
+        draws = Draws(everything, everything, torch.zeros(1, *everything.shape))
+        found.append(InterventionAware(losses).given(network, batch.inputs, batch, draws))
+    assert found[0] == found[1]

@@ -68,9 +68,9 @@ def _small_and_offline(tmp_path_factory):
 def stand_ins(tmp_path_factory):
     home, rng = tmp_path_factory.mktemp("docs"), np.random.default_rng(0)
     table = pd.read_csv(write_pictures(home, rows=600, size=8))[["image", "label"]]
-    table.assign(**{name: rng.choice(values, len(table)) for name, values in CONCEPTS.items()}).to_csv(
-        home / "cells.csv", index=False
-    )
+    table = table.assign(**{name: rng.choice(values, len(table)) for name, values in CONCEPTS.items()})
+    table.to_csv(home / "many-cells.csv", index=False)
+    table.head(100).to_csv(home / "cells.csv", index=False)
     reviews = {
         "review": [f"{' '.join(rng.choice(WORDS[1:], 8))} {row}" for row in range(90)],
         "rating": rng.choice(["good", "bad"], 90),
@@ -105,6 +105,8 @@ def test_the_examples_run(page, stand_ins, tmp_path, monkeypatch, cli):
     if "--out model" in page.read_text(encoding="utf-8"):
         shutil.rmtree(tmp_path / "model")
     monkeypatch.chdir(tmp_path)
+    if re.search("max[-_](error|missed)", "".join(code for *_, code in blocks(page))):
+        shutil.copy("many-cells.csv", "cells.csv")  # Only a guarantee needs many cases.
     names = {}
     for file, language, code in blocks(page):
         assert language in ("python", "sh", "toml", "math")

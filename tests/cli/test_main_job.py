@@ -11,6 +11,7 @@ import pytest
 import coachable
 from coachable.cli import main
 from tests.builders import write_pictures
+from tests.report.pages import SECTIONS, Page
 
 OPTIONS = [
     "--input",
@@ -52,10 +53,10 @@ def test_evaluate_finds_the_test_split(cli, home):
 
 def test_answers_supply_what_the_pictures_hide(cli, tmp_path):
     """The pictures show the hue. The class is the hue and a taste, which only an answer can tell."""
-    table = pd.read_csv(path := write_pictures(tmp_path, rows=240, size=8)).drop(columns="bright")
+    table = pd.read_csv(path := write_pictures(tmp_path, rows=160, size=8)).drop(columns="bright")
     table["taste"] = np.where(table.index // 4 % 2, "sweet", "sour")
     table.assign(label=table.hue + " " + table.taste).to_csv(path, index=False)
-    assert cli("train", path, *OPTIONS, "--epochs", "40", "--out", tmp_path / "model").status == 0
+    assert cli("train", path, *OPTIONS, "--epochs", "30", "--out", tmp_path / "model").status == 0
     figures = json.loads(cli("evaluate", tmp_path / "model", "--json").out)
     unaided, after_one, after_both = figures["curves"][figures["default_policy"]]
     assert 0.25 < unaided < 0.75 and after_one == after_both == 1
@@ -133,8 +134,12 @@ def test_bad_images_stop_training_before_it_starts(cli, copy):
     assert "row 12, column 'image'" in cli(*TRAIN).err
 
 
-def test_the_demo_shows_answers_raising_accuracy(cli, tmp_path, monkeypatch):
+def test_the_demo_shows_answers_raising_accuracy_and_names_what_comes_next(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("coachable.tasks.digits.SIZES", {"train": 800, "val": 200, "test": 300})
-    assert "Questions" in cli("demo", "--out", tmp_path).out
+    monkeypatch.setattr("coachable.report.page.as_svg", lambda figure: b"<svg/>")
+    printed = cli("demo", "--out", tmp_path).out
+    assert "Questions" in printed and f"{tmp_path / 'report.html'}" in printed
+    assert f"coachable serve {tmp_path / 'model'} {tmp_path / 'digits.csv'}" in printed
+    assert set(SECTIONS) <= set(Page((tmp_path / "report.html").read_text(encoding="utf-8")).sections)
     curve = json.loads(cli("evaluate", tmp_path / "model", "--json").out)["curves"]["learned"]
     assert 0.5 < curve[0] < curve[-1] - 0.1

@@ -106,3 +106,13 @@ def test_folds_test_every_case_once_and_keep_groups_and_shares(tables):
         tested = frame.set_index("serial").loc[list(map(int, fold.test.ids))]
         assert (tested.label.value_counts() - frame.label.value_counts() / 5).abs().max() <= 3
         assert list(map(float, fold.test.inputs.table.text("x0").cells())) == tested.x0.tolist()
+
+
+def test_another_seed_draws_other_splits():
+    first, second = (set(toy_data(split_seed=seed).test.ids) for seed in (0, 1))
+    assert len(first & second) < len(first) / 2
+
+
+def test_rows_with_one_id_stay_together():
+    data = toy_data(frame=toy_frame(300).assign(serial=lambda f: "s" + (f.index % 100).astype(str)), id="serial")
+    assert sum(len(set(cases.ids)) for cases in data.splits.values()) == 100

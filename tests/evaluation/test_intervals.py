@@ -69,3 +69,16 @@ def test_intervals_cover_the_truth_and_are_not_needlessly_wide(metric, groups, s
         low, high = np.transpose(intervals)
         assert ((low <= expected) & (expected <= high)).mean() > 0.91
         assert (high - low).mean() < 1.7 * 2 * 1.96 * found.std()
+
+
+def test_a_group_that_holds_most_rows_leaves_few_effective_groups():
+    groups = np.concatenate([np.zeros(90, dtype=int), np.arange(1, 11)])
+    assert estimate("accuracy", np.zeros(100), np.zeros(100), groups).units == pytest.approx(100**2 / (90**2 + 10))
+
+
+@pytest.mark.parametrize("metric", TARGETS)
+def test_only_a_gain_beyond_doubt_clearly_beats(metric):
+    found, _ = simulated(metric, np.random.default_rng(0), 1000, 1)
+    better, worse = (found.at(0), found.at(1)) if metric == "rmse" else (found.at(1), found.at(0))
+    assert better.clearly_beats(worse)
+    assert not worse.clearly_beats(better) and not better.clearly_beats(better)

@@ -12,16 +12,22 @@ from tests.builders import QUICK, toy_data, toy_frame
 pytestmark = pytest.mark.brief_fitting
 
 
+def trace_of(labels, confidence):
+    """Of familiar cases whose true label is 1."""
+    ones = np.ones(len(labels))
+    return Trace(np.zeros_like(labels[:, 1:]), labels, labels, confidence, ones, confidence, ones == 0)
+
+
 def overconfident(cases, rng, questions=3):
     """A model that hears one noisy clue a step, and takes each for twice what it is worth."""
     log_odds = 2 * rng.normal(1, 2**0.5, (cases, questions + 1)).cumsum(1)
     labels, confidence = (log_odds > 0).astype(int), 1 / (1 + np.exp(-np.abs(log_odds)))
-    return Trace(np.zeros((cases, questions)), log_odds, labels, confidence, np.ones(cases))
+    return trace_of(labels, confidence)
 
 
 def test_an_outcome_by_hand():
     confidence = np.array([[0.9, 0.5, 0.5], [0.5, 0.8, 0.9], [0.5, 0.5, 0.9]])
-    traced = Trace(None, None, np.array([[1, 0, 0], [1, 0, 1], [1, 1, 1]]), confidence, np.ones(3))
+    traced = trace_of(np.array([[1, 0, 0], [1, 0, 1], [1, 1, 1]]), confidence)
     outcome = stopping_outcome(traced, threshold=0.8, budget=1)
     assert (outcome.decided, outcome.error, outcome.mean_questions) == (2, 0.5, pytest.approx(2 / 3))
 
@@ -102,3 +108,16 @@ def test_a_calibration_table_that_overlaps_another_split_is_refused(shared, spli
 def test_a_drawn_calibration_split_avoids_the_cases_of_a_given_test_split():
     data = toy_data(frame=toy_frame(600), test=toy_frame(600).head(100)).with_calibration()
     assert min(map(int, calibration_cases(data, Guarantee(max_error=0.2)).ids)) > 100
+
+
+def test_thresholds_after_the_first_failure_are_not_tried():
+    """The laxest threshold would pass. But trying it after a failure would be a second chance."""
+
+    def cases(*kinds):
+        confidence, labels = np.repeat([kind[1:] for kind in kinds], [kind[0] for kind in kinds], 0).T
+        return trace_of(labels[:, None], confidence[:, None])
+
+    val, guarantee = cases((100, 0.99, 1), (100, 0.9, 0)), Guarantee(max_error=0.1)
+    calibration = cases((100, 0.99, 1), (20, 0.9, 0), (1000, 0.7, 1))
+    assert stopping_outcome(calibration, 0.6, 0).error < 0.02
+    assert 0.9 < certified_threshold(val, calibration, guarantee, 0) < 0.91

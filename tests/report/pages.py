@@ -9,6 +9,8 @@ from PIL import Image
 
 from coachable.report import write_report
 
+SECTIONS = "summary policies wrong-answers stopping concepts confusions calibration leakage questions cases".split()  # noqa: SIM905
+
 
 class Page(HTMLParser):
     def __init__(self, html):

@@ -16,11 +16,10 @@ from coachable.inputs.kinds import Arrays, Images, Texts
 from coachable.report.previews import preview
 from coachable.settings import MODELS
 from tests.builders import QUICK, TARGETS, toy_data, toy_frame, toy_model, write_pictures
-from tests.report.pages import Page, page_of
+from tests.report.pages import SECTIONS, Page, page_of
 
 pytestmark = pytest.mark.brief_fitting
 
-SECTIONS = "summary policies wrong-answers stopping concepts confusions calibration leakage questions cases".split()  # noqa: SIM905
 PLOTS = [getattr(report, name) for name in report.__all__ if name.startswith("plot_")]
 NAMES = {"colour": "<script>x()</script>", "label": r"$\oops{$ <i>", "x0": "x<u>"}
 VALUES = {"a": r"$\nope$", "b": '"><img src=x>', "c": "猫 & {{ 7*7 }}", "red": "</td><em>"}
@@ -177,11 +176,3 @@ def test_the_command_writes_a_report_with_the_cases_own_pictures(cli, tmp_path, 
         refused = cli("evaluate", model, "--report", destination)
         assert (refused.status, refused.out) == (2, "") and message in refused.err
     assert table.read_bytes() == content
-
-
-def test_the_demo_writes_a_report_and_names_what_comes_next(cli, tmp_path, monkeypatch, blank_plots):
-    monkeypatch.setattr("coachable.tasks.digits.SIZES", {"train": 100, "val": 40, "test": 40})
-    hints = cli("demo", "--out", tmp_path).out
-    assert Page((tmp_path / "report.html").read_text(encoding="utf-8")).sections == SECTIONS
-    assert f"{tmp_path / 'report.html'}" in hints
-    assert f"coachable serve {tmp_path / 'model'} {tmp_path / 'digits.csv'}" in hints

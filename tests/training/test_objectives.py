@@ -7,7 +7,7 @@ from coachable import Settings
 from coachable.asking.answers import Answers
 from coachable.settings import MODELS
 from coachable.training.losses import Losses
-from coachable.training.objectives import InterventionAware, Joint, draw
+from coachable.training.objectives import InterventionAware, Joint, draw, gumbel_noise
 from coachable.training.optimisation import make_optimizer, rate_factor, set_rates
 from coachable.training.stages import stages
 from tests.builders import MIXED, ticks_schema, untrained
@@ -130,3 +130,10 @@ def test_the_tether_tightens_midway_and_only_on_the_bottleneck():
     np.testing.assert_allclose(rates(0.4), [[0.005, 1]] * 4)
     np.testing.assert_allclose(rates(0.9), [[0.005, 9], [0.25, 0], [0.1, 0], [0.005, 1]])
     np.testing.assert_allclose(rates(0.475), (rates(0) + rates(1)) / 2)
+
+
+def test_gumbel_noise_samples_from_the_softmax():
+    torch.manual_seed(0)
+    shares = torch.tensor([0.7, 0.2, 0.08, 0.02])
+    picks = (shares.log() + gumbel_noise((100_000, 4), CPU)).argmax(1)
+    torch.testing.assert_close(picks.bincount() / len(picks), shares, atol=0.005, rtol=0)
