@@ -118,7 +118,7 @@ def test_a_model_that_learnt_nothing_is_warned_of_by_train_and_evaluate(caplog, 
 )
 def test_a_lower_rmse_is_the_better_one(errors, expected):
     truth, noise = np.random.default_rng(0).normal(size=(2, 300))
-    traced = Trace(None, truth[:, None] + noise[:, None] * errors, None, None, truth)
+    traced = Trace(None, truth[:, None] + noise[:, None] * errors, None, None, truth, None, None)
     linear = torch.tensor(truth + 0.5 * noise[::-1])[:, None]
     found = validation_warnings(MIXED.concepts[4], traced, np.arange(300), 0.0, linear)
     assert all(words in warning for words, warning in zip(expected, found, strict=True))
@@ -132,6 +132,10 @@ def test_a_mapping_counts_as_the_reliabilities_that_it_gives():
 
     assert applies(1, {}) and applies(1, {"round": 1}) and applies(0.9, dict.fromkeys(MIXED.names, 0.9))
     assert not applies(0.9, {"round": 0.9}) and not applies(1, {"round": 0.9}) and not applies(0.9, 1.0)
+
+
+CLEAR = toy_frame(25, seed=5, noise=0.3)
+"""New cases like those that `guaranteed` is trained on. Drifted ones would void the guarantee too."""
 
 
 @cache
@@ -150,11 +154,11 @@ def guaranteed():
         ({"wrong": 0.1, "reliability": 1.0}, "told another reliability"),
         ({"wrong": 0.1, "evidence": False}, "--no-evidence"),
         ({"adversarial": True, "reliability": 0.9}, "all flipped"),
-        ({"answers": FRAME[:25], "reliability": 0.9}, "come from a table"),
+        ({"answers": CLEAR, "reliability": 0.9}, "come from a table"),
     ],
 )
 def test_every_output_says_when_the_guarantee_does_not_apply(options, reason, tmp_path):
-    evaluation = evaluated(FRAME[:25], model=guaranteed(), questions=1, **options)
+    evaluation = evaluated(CLEAR, model=guaranteed(), questions=1, **options)
     stated = evaluation.to_dict()["guarantee"]
     assert stated["applies"] == (reason is None)
     for text in (stated["caveat"] or "", *texts(evaluation, tmp_path, "stopping")):

@@ -9,7 +9,8 @@ from PIL import Image
 
 from coachable.report import write_report
 
-SECTIONS = "summary policies wrong-answers stopping concepts confusions calibration leakage questions cases".split()  # noqa: SIM905
+SECTIONS = ["summary", "policies", "wrong-answers", "stopping", "concepts", "confusions", "classes", "calibration"]
+SECTIONS += ["leakage", "questions", "cases"]
 
 
 class Page(HTMLParser):

@@ -113,7 +113,8 @@ def test_many_classes_give_way_to_the_commonest_confusions(monkeypatch):
     (panel,) = report.plot_confusions(evaluated()).axes
     errors = Counter(f"{t} → {p}" for t, p in zip(FRAME.label, labels(predicted()[0]), strict=True) if t != p)
     drawn = zip(panel.get_yticklabels(), panel.containers[0], strict=True)
-    assert {tick.get_text(): bar.get_width() for tick, bar in drawn} == dict(errors.most_common(2))
+    bars = {tick.get_text(): bar.get_width() for tick, bar in drawn}
+    assert bars.items() <= errors.items() and sorted(bars.values()) == sorted(errors.values())[-2:]
 
 
 def test_a_numbers_dots_are_in_its_own_units():

@@ -85,7 +85,8 @@ def test_every_model_gets_every_section_or_the_reason(model, target, tmp_path, b
     data = toy_data(target, frame)
     page = page_of(coachable.evaluate(quickly(data, model=model), data.val, draws=1), tmp_path)
     on_asking = {"policies", "wrong-answers", "questions", "cases"} if model == "blackbox" else set()
-    assert page.sections == [section for section in SECTIONS if section not in on_asking]
+    on_classes = {"classes"} if target == "amount" else set()
+    assert page.sections == [section for section in SECTIONS if section not in on_asking | on_classes]
     assert not re.search(r"\b(nan|None)\b", " ".join(map(page.text, page.sections)))
     for section in ("summary", "concepts", "leakage"):
         assert ("A black box" in page.text(section)) == (model == "blackbox")
@@ -112,7 +113,8 @@ def test_only_the_models_own_rule_is_called_a_guarantee(tmp_path, blank_plots):
     ruled, noisy, plain = stopping(model), stopping(model, wrong=0.3), stopping(model, evidence=False)
     unruled = stopping(toy_model()[0])
     assert all("A threshold picked from them carries no guarantee" in text for text in (ruled, noisy, plain, unruled))
-    assert "guarantees with 90% confidence an error of at most 20%" in ruled and "does not apply" not in ruled
+    assert "guarantees with 90% confidence that at most 20% of the decided cases are wrong" in ruled
+    assert "does not apply" not in ruled
     assert f"it decides {coachable.evaluate(model, data.test).stopping.share_decided:.1%}" in ruled
     assert "The guarantee does not apply" in noisy
     assert "The guarantee does not apply" in plain and "guarantees" not in plain
