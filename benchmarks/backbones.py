@@ -46,7 +46,10 @@ def main():
             settings = coachable.Settings(backbone=backbone, image_size=given.image_size, seed=seed, cloning_epochs=0)
             model = coachable.train(data, settings)
             curve = coachable.evaluate(model, val, policies=["ucp"], questions=3).to_dict()["curves"]["ucp"]
-            print(f"{backbone}, seed {seed}: accuracy {curve[0]:.3f}, after 3 answers {curve[3]:.3f}", flush=True)
+            print(
+                f"{backbone}, seed {seed}: accuracy {curve[0]:.3f}, after {len(curve) - 1} answers {curve[-1]:.3f}",
+                flush=True,
+            )
         print(f"{backbone}: {1000 * seconds_per_image(model, val):.0f} ms of one core per image")
 
 
