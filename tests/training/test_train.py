@@ -107,7 +107,7 @@ def test_frozen_features_are_cached_by_weights_and_preprocessing(pictures):
         encoded.clear()
         model = coachable.train(pictures, Settings(**QUICK, image_size=size), backbone=backbone)
         assert same_weights(model.encoder.backbone.module, backbone)
-        return sum(encoded) - 1  # One input measures the backbone's width.
+        return sum(encoded) - 2  # One input measures the backbone's width, and one finds its early layers.
 
     first, second = (Counting(3, 4, 3).requires_grad_(False) for _ in range(2))
     cases = len(pictures.train) + len(pictures.val)
