@@ -9,6 +9,9 @@ from PIL import Image
 
 from coachable.report import write_report
 
+SECTIONS = ["summary", "policies", "wrong-answers", "stopping", "concepts", "confusions", "classes", "calibration"]
+SECTIONS += ["leakage", "questions", "cases"]
+
 
 class Page(HTMLParser):
     def __init__(self, html):

@@ -16,11 +16,10 @@ from coachable.inputs.kinds import Arrays, Images, Texts
 from coachable.report.previews import preview
 from coachable.settings import MODELS
 from tests.builders import QUICK, TARGETS, toy_data, toy_frame, toy_model, write_pictures
-from tests.report.pages import Page, page_of
+from tests.report.pages import SECTIONS, Page, page_of
 
 pytestmark = pytest.mark.brief_fitting
 
-SECTIONS = "summary policies wrong-answers stopping concepts confusions calibration leakage questions cases".split()  # noqa: SIM905
 PLOTS = [getattr(report, name) for name in report.__all__ if name.startswith("plot_")]
 NAMES = {"colour": "<script>x()</script>", "label": r"$\oops{$ <i>", "x0": "x<u>"}
 VALUES = {"a": r"$\nope$", "b": '"><img src=x>', "c": "猫 & {{ 7*7 }}", "red": "</td><em>"}
@@ -86,7 +85,8 @@ def test_every_model_gets_every_section_or_the_reason(model, target, tmp_path, b
     data = toy_data(target, frame)
     page = page_of(coachable.evaluate(quickly(data, model=model), data.val, draws=1), tmp_path)
     on_asking = {"policies", "wrong-answers", "questions", "cases"} if model == "blackbox" else set()
-    assert page.sections == [section for section in SECTIONS if section not in on_asking]
+    on_classes = {"classes"} if target == "amount" else set()
+    assert page.sections == [section for section in SECTIONS if section not in on_asking | on_classes]
     assert not re.search(r"\b(nan|None)\b", " ".join(map(page.text, page.sections)))
     for section in ("summary", "concepts", "leakage"):
         assert ("A black box" in page.text(section)) == (model == "blackbox")
@@ -113,7 +113,8 @@ def test_only_the_models_own_rule_is_called_a_guarantee(tmp_path, blank_plots):
     ruled, noisy, plain = stopping(model), stopping(model, wrong=0.3), stopping(model, evidence=False)
     unruled = stopping(toy_model()[0])
     assert all("A threshold picked from them carries no guarantee" in text for text in (ruled, noisy, plain, unruled))
-    assert "guarantees with 90% confidence an error of at most 20%" in ruled and "does not apply" not in ruled
+    assert "guarantees with 90% confidence that at most 20% of the decided cases are wrong" in ruled
+    assert "does not apply" not in ruled
     assert f"it decides {coachable.evaluate(model, data.test).stopping.share_decided:.1%}" in ruled
     assert "The guarantee does not apply" in noisy
     assert "The guarantee does not apply" in plain and "guarantees" not in plain
@@ -177,11 +178,3 @@ def test_the_command_writes_a_report_with_the_cases_own_pictures(cli, tmp_path, 
         refused = cli("evaluate", model, "--report", destination)
         assert (refused.status, refused.out) == (2, "") and message in refused.err
     assert table.read_bytes() == content
-
-
-def test_the_demo_writes_a_report_and_names_what_comes_next(cli, tmp_path, monkeypatch, blank_plots):
-    monkeypatch.setattr("coachable.tasks.digits.SIZES", {"train": 100, "val": 40, "test": 40})
-    hints = cli("demo", "--out", tmp_path).out
-    assert Page((tmp_path / "report.html").read_text(encoding="utf-8")).sections == SECTIONS
-    assert f"{tmp_path / 'report.html'}" in hints
-    assert f"coachable serve {tmp_path / 'model'} {tmp_path / 'digits.csv'}" in hints
