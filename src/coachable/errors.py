@@ -9,7 +9,10 @@ from pydantic import ValidationError
 
 
 class InputError(ValueError):
-    """Something the user gave cannot be used. The message names the cause and the remedy."""
+    """Something the user gave cannot be used. The message names the cause and the remedy.
+
+    It is a `ValueError`. The command prints its message and ends with exit status 2.
+    """
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:

@@ -31,6 +31,14 @@ class Settings(Record):
     """How to build and train a model. A field that is set wins over the preset that `model` names.
 
     docs/reference.md explains each field.
+
+    Raises:
+        pydantic.ValidationError: If a field is unknown or its value is out of range.
+
+    Example:
+        >>> import coachable
+        >>> coachable.Settings(model="cbm", head_layers=[32]).head_layers
+        (32,)
     """
 
     model: str = "intcem"

@@ -10,6 +10,8 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Answers:
+    """What is said of each slot, for a batch of cases."""
+
     values: Tensor  # [B, S], 0 where not known
     known: Tensor  # [B, S], 1 or 0
 

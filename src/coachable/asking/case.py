@@ -15,12 +15,21 @@ from coachable.schema import Kind, Value
 
 @dataclass(frozen=True)
 class Question:
+    """What to ask the expert next. It prints as a prompt.
+
+    Attributes:
+        concept: The name to give to `Case.answer`.
+        text: The question in words.
+        kind: The concept's kind, such as "binary" or "continuous".
+        values: The possible answers. A continuous concept has none.
+        guess: The model's own answer. A black box has none.
+    """
+
     concept: str
     text: str
     kind: Kind
     values: tuple[str, ...]
     guess: ConceptValue | None
-    """The model's own answer. A black box has none."""
 
     def __str__(self) -> str:
         return f"{self.text} [{' / '.join(self.values)}]" if self.values else self.text
@@ -28,7 +37,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Step:
-    """One answer, and what it did."""
+    """One answer, and what it did. `Case.steps` gives them."""
 
     concept: str
     value: Value | None
@@ -47,6 +56,13 @@ class Case:
     """A dialogue about one input. Get one from `Model.open`.
 
     The backbone has already run, so every method here takes milliseconds.
+
+    Example:
+        >>> case = model.open(frame.iloc[0])
+        >>> while question := case.next_question():
+        ...     prediction = case.skip(question.concept)
+        >>> len(case.steps)
+        5
     """
 
     def __init__(self, start: Dialogue) -> None:
@@ -54,6 +70,7 @@ class Case:
 
     @property
     def prediction(self) -> Prediction:
+        """The prediction after the answers so far."""
         return self._history[-1].prediction
 
     @property
@@ -75,7 +92,21 @@ class Case:
 
     @torch.no_grad()
     def next_question(self, policy: str | Policy | None = None) -> Question | None:
-        """The most useful question that is left, or None when all have been asked."""
+        """Find the most useful question that is left. The case does not change.
+
+        Args:
+            policy: One of `Model.policies`, or your own function of a `State`. By default, the model's own choice.
+
+        Returns:
+            The question, or None when all have been asked.
+
+        Raises:
+            InputError: If the policy is unknown, does not apply, needs the true label, or gives a wrong shape.
+
+        Example:
+            >>> model.open(frame.iloc[0]).next_question("information").concept in model.schema.names
+            True
+        """
         now = self._history[-1]
         chosen = now.procedure.find_policy(policy) if isinstance(policy, str) else policy
         if now.exhausted:
@@ -87,18 +118,50 @@ class Case:
     def answer(self, concept: str, value: Value, *, unsure: bool = False, override: bool = False) -> Prediction:
         """Say what a concept is, in place of any earlier answer to it.
 
-        An `unsure` answer counts half. An `override` is taken as certain, whatever the expert's reliability.
+        Args:
+            concept: Its name.
+            value: One of its values, a number, or a list: the ticks that apply, or the values that are still possible.
+            unsure: The answer counts about half.
+            override: The answer is taken as certain, whatever the expert's reliability.
+
+        Returns:
+            The new prediction.
+
+        Raises:
+            InputError: If the concept or the value is unknown, or the answer is both unsure and an override.
+
+        Example:
+            >>> case = model.open(frame.iloc[0])
+            >>> case.answer("marks", ["dots"]).concepts["marks"].value
+            ('dots',)
         """
         if unsure and override:
             raise InputError("An answer cannot be both unsure and an override.")
         return self._record(concept, value, unsure, override)
 
     def skip(self, concept: str) -> Prediction:
-        """Say "can't tell". It uses up the question and changes nothing else."""
+        """Say "can't tell". It uses up the question and changes nothing else.
+
+        Args:
+            concept: Its name. An earlier answer to it is taken back.
+
+        Returns:
+            The new prediction.
+
+        Raises:
+            InputError: If the concept is unknown.
+        """
         return self._record(concept, None, False, False)
 
     def undo(self) -> Prediction:
-        """Take back the latest answer, correction or skip."""
+        """Take back the latest answer, correction or skip.
+
+        Returns:
+            The prediction as it was before.
+
+        Raises:
+            InputError: If there is nothing to take back.
+        """
         if len(self._history) == 1:
             raise InputError("There is no answer to undo.")
         self._history.pop()

@@ -12,7 +12,7 @@ from coachable.asking.answers import Answers
 from coachable.asking.belief import Belief, Posterior
 from coachable.asking.prediction import Prediction, predictions
 from coachable.asking.rollout import Policy, choose
-from coachable.asking.seeds import feature_seeds
+from coachable.asking.seeds import Seeds, feature_seeds
 from coachable.asking.state import Impact, State
 from coachable.asking.stopping import Status, StoppingRule
 from coachable.errors import InputError
@@ -38,11 +38,10 @@ class Procedure:
     rule: StoppingRule | None
 
     @torch.no_grad()
-    def begin(self, features: NDArray[np.float32], error_scale: float = 1.0) -> "Dialogue":
+    def begin(self, features: NDArray[np.float32], error_scale: float = 1.0, seeds: Seeds | None = None) -> "Dialogue":
         batch = torch.tensor(features[None], device=self.belief.network.device)
-        return Dialogue(
-            self, State.start(self.belief, batch, feature_seeds(features[None]), batch.new_tensor([error_scale]))
-        )
+        seeds = feature_seeds(features[None]) if seeds is None else seeds
+        return Dialogue(self, State.start(self.belief, batch, seeds, batch.new_tensor([error_scale])))
 
 
 @dataclass(frozen=True)

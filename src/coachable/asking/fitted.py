@@ -62,6 +62,8 @@ class Choices(Record):
     """The default under the papers' rule."""
     stopping: StoppingRule | None = None
     raters: Raters = Field(default_factory=Raters)
+    seeds_by_content: bool = False
+    """Whether a case's chance follows from its input. In version 1 it follows from its id, or its features."""
     # Only in model folders of version 1.
     sharpness: float = 1.0
     class_share: float = 0.0

@@ -15,9 +15,17 @@ def seeds_of(texts: Iterable[str]) -> Seeds:
     return np.frombuffer(digests, dtype="<u8")
 
 
+def content_seeds(digests: NDArray[np.uint64]) -> Seeds:
+    """From the inputs' digests. Further copies of an input get other seeds, so that their errors are independent."""
+    order = np.argsort(digests, kind="stable")
+    earlier_copies = np.empty_like(digests)
+    earlier_copies[order] = np.arange(len(digests)) - np.searchsorted(digests[order], digests[order])
+    return _mixed(digests + earlier_copies)
+
+
 def feature_seeds(features: NDArray[np.float32]) -> Seeds:
-    """From the signs and sizes of the features, coarsely, since a backbone's last digits vary with the batch."""
-    return seeds_of(row.round(2).tobytes().hex() for row in features + np.float32(0))
+    """For the dialogues of a model of version 1, which keep their random orders."""
+    return seeds_of(row.round(3).tobytes().hex() for row in features)
 
 
 def reseeded(seeds: Seeds, purpose: str) -> Seeds:

@@ -25,6 +25,11 @@ class Guarantee(Record):
 
     Raises:
         pydantic.ValidationError: If a value is out of range, or no bound is stated.
+
+    Example:
+        >>> import coachable
+        >>> coachable.Guarantee(max_error=0.03, budget=5).confidence
+        0.9
     """
 
     max_error: float | None = Field(None, gt=0, lt=1)

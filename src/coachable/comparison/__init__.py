@@ -36,10 +36,19 @@ def compare(
     """Do the config's runs that `out` does not hold yet, then write tables and curves of all that it holds.
 
     Args:
+        config: A TOML file with `[data]`, `[train]` and `[compare]` tables.
+        out: The folder of the runs, tables and curves.
         data: The folder that the config's data paths start from. By default, the config's own.
         job: With `jobs`, which share of the runs to do. Gather the jobs' `runs` folders and compare once more.
+        jobs: Into how many shares the runs are divided.
         policies: Your own policies by name, evaluated beside the built-in ones.
         backbones: Functions that build your own backbones, by the names that the config gives as `backbone`.
+
+    Returns:
+        The figures of the finished runs, and the names of those that failed or are still to do.
+
+    Raises:
+        InputError: If the config or its data cannot be used, or `job` is out of range. A run that fails raises nothing.
     """
     if not 0 <= job < jobs:
         raise InputError(f"The job is counted from 0, so with {jobs} jobs it cannot be {job}.")

@@ -82,6 +82,8 @@ def mean_and_std(values: np.ndarray | list[float]) -> tuple[Any, Any]:
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
+    """What `compare` found. It prints as tables. `failed` and `pending` name the runs that have no result."""
+
     metric: Metric
     questions: list[int]
     """Where the Markdown table reads each curve."""
@@ -105,6 +107,12 @@ class Comparison:
         write_text(folder / "results.json", json.dumps(self.to_dict()))
 
     def to_dict(self) -> dict[str, Any]:
+        """The figures as results.json holds them.
+
+        Returns:
+            Plain data, ready for JSON.
+        """
+
         def described(row: Row) -> dict[str, Any]:
             curves = {
                 expert: {

@@ -52,17 +52,36 @@ def read_table(
     Args:
         table: A file (`book.xlsx#Sheet` names a sheet), a frame, a mapping from column names to lists or arrays,
             or a torch dataset whose items are such mappings or (input, concepts, target) tuples.
+        target: The column to predict: a class or a number.
         input: The column of image files, texts or arrays, or the columns of measurements. Column lists take globs.
         input_kind: By default, inferred from the cells.
         images: The folder of the image files. By default, the table's own.
         concepts: By default, every column that has no other role.
+        ignore: Columns that are not concepts.
         split: A column that says train, val or test. Splits that neither it nor `val` and `test` give are
             drawn from the training rows by each case's content and `split_seed`, so added rows move no others.
+        val: A table of the validation cases.
+        test: A table of the test cases.
+        calibration: A table of the cases that set a stopping rule. By default, drawn when one is asked for.
+        split_seed: Another seed draws other splits.
         group: A column, such as the patient, whose rows stay in one split.
+        id: A column that names each case. By default, the image's name or the row's number.
         missing: Further texts that mean "no value".
         decimal: The decimal mark, for a file that leaves open what 1,234 is.
         skip_unreadable: Leave out the rows whose image is absent or damaged, and list them.
         describe: For a concept or the target: its kind, or any of `kind`, `values`, `question` and `cost`.
+
+    Returns:
+        The schema, and the cases of each split.
+
+    Raises:
+        InputError: If a table cannot be read, a column is unknown, a cell does not fit its column, or an image
+            is absent.
+
+    Example:
+        >>> import coachable
+        >>> coachable.read_table(frame, input="x*", target="label", ignore=["sick", "amount"]).schema.names
+        ['round', 'colour', 'marks', 'grade', 'weight']
     """
     roles = {"target": target, "input": input, "concepts": concepts, "ignore": ignore, "group": group, "id": id}
     splits = {"split": split, "split_seed": split_seed, "val": val, "test": test, "calibration": calibration}

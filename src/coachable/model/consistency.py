@@ -62,6 +62,9 @@ def _check_choices(model: "Model") -> None:
     for name, order in choices.orders.items():
         is_permutation = sorted(order) == list(range(len(schema.concepts)))
         _require(is_permutation, f"the order {name!r} does not name each concept once")
+    for weights in choices.answer_weights:
+        is_complete = len(weights.change) == len(weights.evidence) == len(schema.concepts)
+        _require(is_complete, "the answer weights are not one per concept")
     for concept in schema.concepts:
         _require(concept.kind != "continuous" or choices.amounts.get(concept.name), f"{concept.name!r} has no amounts")
     _require(schema.target.is_numeric or choices.baseline in range(schema.outputs), "the baseline is not a class")

@@ -21,11 +21,13 @@ from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted
 from coachable.asking.prediction import Prediction, predictions
 from coachable.asking.rollout import Oracle, Policy
+from coachable.asking.seeds import Seeds, content_seeds, reseeded
 from coachable.data.cases import Cases
 from coachable.data.new_cases import Input, InputSource, many_inputs, one_input
 from coachable.data.ratings import Ratings, read_ratings
 from coachable.errors import InputError, unknown
 from coachable.features.encoder import Encoder
+from coachable.inputs.base import Inputs
 from coachable.model import storage
 from coachable.model.consistency import require_consistent
 from coachable.model.provenance import Epoch, Origin
@@ -64,6 +66,7 @@ class Model:
 
     @property
     def schema(self) -> Schema:
+        """The concepts and the target."""
         return self.network.schema
 
     @property
@@ -72,6 +75,7 @@ class Model:
 
     @property
     def policies(self) -> list[str]:
+        """The names of the policies that apply to this model."""
         return policies.available(self.network, self.fitted)
 
     @property
@@ -106,8 +110,9 @@ class Model:
             >>> case.answer("colour", "red").concepts["colour"].answered
             True
         """
-        features = self.encoder.features(one_input(input, self.layout), cache=False)
-        return Case(self.procedure(reliability, evidence).begin(features[0], self._error_scale(reliability)))
+        inputs = one_input(input, self.layout)
+        features, seeds = self.encoder.features(inputs, cache=False)[0], self.dialogue_seeds(inputs)
+        return Case(self.procedure(reliability, evidence).begin(features, self._error_scale(reliability), seeds))
 
     @torch.no_grad()
     def predict(
@@ -251,7 +256,12 @@ class Model:
 
     def encode(self, cases: Cases) -> EncodedCases:
         """The cases encoded, with their labels as the answers."""
-        return EncodedCases.of(cases, self.schema, self.encoder.features(cases.inputs))
+        encoded = EncodedCases.of(cases, self.schema, self.encoder.features(cases.inputs))
+        return replace(encoded, seeds=content_seeds(cases.digests)) if self.fitted.choices.seeds_by_content else encoded
+
+    def dialogue_seeds(self, inputs: Inputs) -> Seeds | None:
+        """Those of an evaluation's first draw, so that a dialogue takes the course of the curves."""
+        return reseeded(content_seeds(inputs.digests()), "draw 0") if self.fitted.choices.seeds_by_content else None
 
     def _error_scale(self, reliability: Reliability | None) -> float:
         if not isinstance(reliability, str):
@@ -271,7 +281,22 @@ class Model:
 def load(folder: str | PathLike[str], *, backbone: nn.Module | None = None, device: str | None = None) -> Model:
     """Open a model folder. It needs no network, training data or Lightning.
 
-    If the model was trained with your own backbone, pass a module of the same structure to take its weights.
+    Args:
+        folder: As `Model.save` or `coachable train` wrote it.
+        backbone: If the model was trained with your own backbone, a module of the same structure to take its weights.
+        device: Such as "cpu" or "cuda". By default, the best one that is there.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: If the folder holds no model, is damaged, or comes from a newer release.
+
+    Example:
+        >>> import coachable
+        >>> model.save("my-model")
+        >>> coachable.load("my-model").schema == model.schema
+        True
     """
     manifest, encoder, network, fitted = storage.read(Path(folder), backbone, device)
     model = Model(manifest.settings, manifest.layout, encoder, network, fitted, manifest.history, manifest.origins)

@@ -54,7 +54,14 @@ class Slots(nn.Module):
         return peaks.scatter_reduce(1, self.concept_of.expand_as(per_slot), per_slot, "amax", include_self=False)
 
     def predict(self, scores: Tensor) -> Tensor:
-        """The probability of each slot, or its standardised number."""
+        """Turn scores into predicted answers.
+
+        Args:
+            scores: [B, S] Logits, or standardised numbers.
+
+        Returns:
+            [B, S] The probability of each slot, or its standardised number.
+        """
         predicted = torch.where(self.numeric, scores, scores.sigmoid())
         if not self.any_exclusive:
             return predicted

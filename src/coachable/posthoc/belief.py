@@ -138,13 +138,14 @@ def _fit_exponents(
 ) -> Tensor:
     """On the rated validation cases; or where those are few, on left-out training cases and for the probe alone."""
     joint = belief.joint.to(torch.device("cpu"))
-    if len(rated) >= _ENOUGH_RATED:
+    is_well_taught = len(left_out.cases) >= 5 * _ENOUGH_RATED
+    if len(rated) >= (_ENOUGH_RATED if is_fixed or is_well_taught else 2):
         cases, terms = rated, _gathered(belief, rated, Opinion.input_terms)
     elif is_fixed:
         cases, tilts = left_out.cases, outcomes.tilts(left_out.residuals / joint.probes.residual_variance)
         terms = torch.stack([torch.zeros_like(tilts), tilts], 1)
     else:  # Nothing is held out. The network gets half a say, if it had enough ratings to learn from.
-        return torch.tensor([[0.5 * (len(left_out.cases) >= 5 * _ENOUGH_RATED)], [0]]).repeat(1, outcomes.concepts)
+        return torch.tensor([[0.5 * is_well_taught], [0]]).repeat(1, outcomes.concepts)
     return fit_exponents(outcomes, joint.mixture, terms, outcomes.possible(Answers.of(cases.answers)), _classes(cases))
 
 
@@ -240,7 +241,7 @@ def _fit_gaussian(belief: JointBelief, left_out: LeftOut, val: EncodedCases, is_
     else:  # The errors within the true class. Those of the left-out cases are such already.
         probes, likely = belief.joint.probes.to(errors.device), _gathered(belief, val, lambda o: o.outputs.softmax(1))
         means = (probes.slot_means.weight + probes.residual_offsets)[:, slots]
-        errors[: len(val)] -= means[val.target] - likely @ means
+        errors[: len(val)] -= means[torch.tensor(val.target)] - likely @ means
     truth = torch.tensor(np.concatenate([val.target, left_out.cases.target])).unsqueeze(1) * float(is_numeric)
     centred = (labels.values - belief.joint.probes.slot_mean.cpu())[:, slots]
     without_input = error_covariance(centred, truth.float(), labels.known[:, slots], 1.0)

@@ -35,7 +35,7 @@ def fit_posthoc(
     fitted = Fitted(
         network,
         outcomes,
-        Choices(baseline=float(baseline), amounts=sample_amounts(schema, train.answers)),
+        Choices(baseline=float(baseline), amounts=sample_amounts(schema, train.answers), seeds_by_content=True),
         counts=count_outcomes(network, outcomes, train),
         residual_std=((errors.values.square().sum(0) + 1) / (errors.known.sum(0) + 1)).sqrt().to(device),
         reference=fit_reference(schema, train, val).to(device),

@@ -14,6 +14,7 @@ from coachable._utils.console import log
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.prediction import labels
 from coachable.errors import InputError
+from coachable.inputs.base import Inputs
 from coachable.inputs.kinds import kind_of
 from coachable.model.model import Model
 from coachable.review.advice import Adviser
@@ -44,6 +45,10 @@ class Ranker:
         except InputError as problem:
             self._set_aside(entry, problem)
             raise
+
+    def inputs(self, entries: Sequence[Entry]) -> Inputs:
+        layout = self.model.layout
+        return kind_of(layout).restored([entry.input for entry in entries], layout, self.store.folder)
 
     def _stamp(self, entry: Entry) -> str:
         version = kind_of(self.model.layout).stored_version(entry.input, self.store.folder)
@@ -117,8 +122,7 @@ class Ranker:
     def _rank(self, entries: Sequence[Entry]) -> NDArray[np.float32]:
         model, count = self.model, len(entries)
         stamps = [self._stamp(entry) for entry in entries]
-        inputs = kind_of(model.layout).restored([entry.input for entry in entries], model.layout, self.store.folder)
-        features = np.array(model.encoder.features(inputs, cache=count > 1), dtype="<f4")
+        features = np.array(model.encoder.features(self.inputs(entries), cache=count > 1), dtype="<f4")
         encoded = EncodedCases.unlabelled([entry.id for entry in entries], model.schema, features)
         state, _, _ = encoded.opened(model.belief())
         ranks = zip(self.adviser.certainty(state).tolist(), labels(state), entries, strict=True)

@@ -105,7 +105,8 @@ class ReviewService:
             # The review leaves the cache until the action is stored, so a failed write leaves no trace in memory.
             review = self._reviews.pop((number, reviewer), None)
             if review is None or review.stamp != stamp:
-                review = OpenReview(self._procedure.begin(features, self._error_scale(reviewer)), stamp)
+                seeds = self.model.dialogue_seeds(self.ranker.inputs([entry]))
+                review = OpenReview(self._procedure.begin(features, self._error_scale(reviewer), seeds), stamp)
             with self.store.transaction() as database:
                 for stored in journal.read(self.store, number, reviewer)[len(review.actions) :]:
                     review.apply(stored)
