@@ -67,10 +67,12 @@ def _small_and_offline(tmp_path_factory):
 @pytest.fixture(scope="module")
 def stand_ins(tmp_path_factory):
     home, rng = tmp_path_factory.mktemp("docs"), np.random.default_rng(0)
-    table = pd.read_csv(write_pictures(home, rows=600, size=8))[["image", "label"]]
+    table = pd.read_csv(write_pictures(home, rows=600, size=8))[["image", "label"]].replace("leaf", "basophil")
     table = table.assign(**{name: rng.choice(values, len(table)) for name, values in CONCEPTS.items()})
     table.to_csv(home / "many-cells.csv", index=False)
     table.head(100).to_csv(home / "cells.csv", index=False)
+    cells = pd.read_csv(home / "cells.csv")
+    cells.assign(who=rng.choice(["first", "second"], len(cells))).to_csv(home / "ratings.csv", index=False)
     reviews = {
         "review": [f"{' '.join(rng.choice(WORDS[1:], 8))} {row}" for row in range(90)],
         "rating": rng.choice(["good", "bad"], 90),

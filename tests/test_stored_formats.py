@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from safetensors import safe_open
 
@@ -42,6 +43,22 @@ def model_results():
     }
 
 
+def updated_model_results(name):
+    """Of a model with the joint belief and learnt raters: without answers, and with each kind of expert's."""
+    model, cases = coachable.load(STORED / name), pd.read_csv(STORED / "cases.csv")
+    found = [*model.predict(cases), *model.predict(cases.assign(x0=50))]
+    for expert in (None, 1.0, 0.8, "second"):
+        found += model.predict(cases, answers=cases, reliability=expert)
+    case = model.open(cases.iloc[0], reliability=1.0)
+    return {
+        "labels": [prediction.label for prediction in found],
+        "certainty": [value for p in found for value in p.interval or [p.probability]],
+        "novelty": [prediction.novelty for prediction in found],
+        "raters": model.raters,
+        "dialogue": [case.next_question().concept, case.answer("round", "yes").concepts["weight"].value, case.status],
+    }
+
+
 def image_model_results():
     case = coachable.load(STORED / "image-model-v1").open(STORED / "picture.png", evidence=False)
     question = case.next_question()
@@ -67,6 +84,11 @@ def test_a_model_folder_of_version_1():
 
 def test_a_model_folder_of_version_1_for_images_and_a_number():
     assert image_model_results() == expected("image-model-v1")
+
+
+@pytest.mark.parametrize("name", ["model-v2", "number-model-v2"])
+def test_a_model_folder_of_version_2(name):
+    assert updated_model_results(name) == expected(name, 1e-3)
 
 
 def test_an_answer_database_of_version_1(copy, cli):

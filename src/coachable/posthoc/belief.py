@@ -286,4 +286,4 @@ def _margins(scores: list[Tensor], slots_per_case: float) -> Tensor:
     margins = [quantile(values) for values in scores]
     if len(margins) == 1:
         return torch.full((3,), margins[0] * (1 + slots_per_case / 2))
-    return torch.tensor(isotonic_regression(margins, increasing=False).x).float()
+    return torch.tensor(isotonic_regression(margins, increasing=False).x.tolist())
