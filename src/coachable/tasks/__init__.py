@@ -9,11 +9,13 @@ from pathlib import Path
 from coachable.data.cases import Data
 from coachable.errors import InputError, unknown
 from coachable.tables.load import existing
-from coachable.tasks import celeba, cub, mnist, oai
+from coachable.tasks import celeba, cub, mnist, mnist_score, oai
 
 _READERS: dict[str, Callable[[Path], Data]] = {
     "mnist-add": partial(mnist.read, operands=mnist.ALL_OPERANDS),
     "mnist-add-incomplete": partial(mnist.read, operands=mnist.INCOMPLETE_OPERANDS),
+    "mnist-score": partial(mnist_score.read, grades=mnist_score.ALL_GRADES),
+    "mnist-score-incomplete": partial(mnist_score.read, grades=mnist_score.INCOMPLETE_GRADES),
     "cub": partial(cub.read, groups=cub.ALL_GROUPS),
     "cub-incomplete": partial(cub.read, groups=cub.INCOMPLETE_GROUPS),
     "celeba": celeba.read,
@@ -28,7 +30,7 @@ def read_task(name: str, folder: str | PathLike[str] | None = None) -> Data:
     """Read one of the papers' tasks.
 
     Args:
-        name: `mnist-add`, `mnist-add-incomplete`, `cub`, `cub-incomplete`, `celeba`, `oai`, or a subset of OAI's
+        name: `mnist-add`, `mnist-score` or `cub`, each also with `-incomplete`; `celeba`; `oai`, or a subset of its
             concepts such as `oai-no-tibia`.
         folder: The data set in its publisher's layout. Only MNIST may go without: it is downloaded to the cache.
 

@@ -1,4 +1,4 @@
-"""What the tasks share: labels in memory become a data set, and IntCEM's optimiser."""
+"""What the tasks share: labels in memory become a data set, and each paper's way of training."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,6 +18,20 @@ INTCEM_PRESET: Mapping[str, object] = {
     "categorical": "sigmoid",
     "start_mask": "bernoulli",
     "cloning_epochs": 100,
+}
+LATENT_UNITS_PRESET: Mapping[str, object] = {
+    "augmentation": "shift",
+    "dropout": 0.0,
+    "ordinal": "number",
+    "head_layers": (50, 50),
+    "activation": "relu",
+    "average_terms": True,
+    "optimizer": "adam",
+    "schedule": "halving",
+    "learning_rate": 5e-4,
+    "weight_decay": 0.0,
+    "epochs": 30,
+    "patience": 30,
 }
 
 

@@ -48,17 +48,20 @@ PRESET = {
 
 def read(folder: Path, operands: Sequence[int]) -> Data:
     rng = np.random.default_rng(42)
+    splits = {split: _sums(split, *pool, operands, rng) for split, pool in pools(folder, rng).items()}
+    describe = {f"digit_{operand + 1}": ConceptOptions(kind="categorical") for operand in operands}
+    return replace(data_of(splits, "sum_at_least_30", describe), preset=PRESET)
+
+
+def pools(folder: Path, rng: np.random.Generator) -> dict[str, tuple[NDArray[np.uint8], NDArray[np.uint8]]]:
+    """The images and digits that each split draws from. They are divided first, so no handwriting is in two splits."""
     images, digits = _digits(folder, "train")
-    # The source images are divided first, so no handwriting is in two splits.
     train, val = np.split(rng.permutation(len(digits)), [len(digits) * 4 // 5])
-    pools = {
+    return {
         "train": (images[train], digits[train]),
         "val": (images[val], digits[val]),
         "test": _digits(folder, "t10k"),
     }
-    splits = {split: _sums(split, *pool, operands, rng) for split, pool in pools.items()}
-    describe = {f"digit_{operand + 1}": ConceptOptions(kind="categorical") for operand in operands}
-    return replace(data_of(splits, "sum_at_least_30", describe), preset=PRESET)
 
 
 def _sums(

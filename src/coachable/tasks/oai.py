@@ -15,7 +15,7 @@ from coachable.errors import InputError, listed
 from coachable.inputs.arrays import Arrays
 from coachable.tables.options import ConceptOptions
 from coachable.tables.table import Rows
-from coachable.tasks.building import cases_of, data_of
+from coachable.tasks.building import LATENT_UNITS_PRESET, cases_of, data_of
 
 SOURCE = (
     "Apply for the data at https://nda.nih.gov/oai, and prepare them with Pierson et al.'s code as Koh et al. "
@@ -32,22 +32,11 @@ SUBSETS = {
 }
 
 PRESET = {
+    **LATENT_UNITS_PRESET,
     "backbone": "resnet18.tv_in1k",
     "finetune": True,
     "frozen_layers": ("conv1", "bn1", "layer1"),
-    "augmentation": "shift",
-    "dropout": 0.0,
-    "ordinal": "number",
-    "head_layers": (50, 50),
-    "activation": "relu",
-    "average_terms": True,
-    "optimizer": "adam",
-    "schedule": "halving",
-    "learning_rate": 5e-4,
-    "weight_decay": 0.0,
     "batch_size": 8,
-    "epochs": 30,
-    "patience": 30,
 }
 
 
