@@ -23,8 +23,8 @@ from coachable.tasks.building import LATENT_UNITS_PRESET, cases_of, data_of
 ALL_GRADES = tuple(range(10))
 INCOMPLETE_GRADES = (0, 1, 2, 5, 6, 7)
 """The places of the paper's "No Tibia"."""
-SIZES = {"train": 4000, "val": 1000, "test": 5000}
-PRESET = {**LATENT_UNITS_PRESET, "backbone": "small-cnn", "batch_size": 32}
+SIZES = {"train": 3000, "val": 1000, "test": 5000}
+PRESET = {**LATENT_UNITS_PRESET, "backbone": "small-cnn", "batch_size": 64}
 
 _GRADE_SHARES = (0.4, 0.3, 0.2, 0.1)
 _CORRELATION = 0.3
