@@ -2,9 +2,11 @@
 
 import gzip
 import hashlib
+import re
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from PIL import Image
 import coachable
 from coachable import InputError, Settings
 from coachable.data.labels import concept_slots
-from coachable.tasks import celeba, cub, mnist, oai
+from coachable.tasks import celeba, cub, mnist, mnist_score, oai
 from tests.builders import QUICK
 
 pytestmark = pytest.mark.brief_fitting
@@ -57,6 +59,36 @@ def test_mnist_add(mnist_folder, tmp_path):
     trains_with_its_preset(data).save(tmp_path / "model")
     evaluation = coachable.evaluate(coachable.load(tmp_path / "model"), policies=["ucp"])
     assert (evaluation.metric, evaluation.cases) == ("auc", 400)
+
+
+@pytest.mark.parametrize("task", ["mnist-add", "mnist-add-incomplete"])
+def test_mnist_add_names_the_recipe_that_takes_minutes(cli, mnist_folder, monkeypatch, task):
+    def stop(data, settings, **_):
+        raise InputError(f"{settings.resolved(data.preset).epochs} epochs")
+
+    monkeypatch.setattr("coachable.training.train.train", stop)
+    monkeypatch.chdir(Path(__file__).parents[2])
+    command = ("train", task, "--data", mnist_folder, "--out", mnist_folder / "model")
+    said = cli(*command).err
+    assert "take hours" in said and "300 epochs" in said
+    said = cli(*command, "--config", re.search(r"--config\s+(\S+)", said)[1]).err
+    assert "take hours" not in said and re.search(r"\b\d\d? epochs", said)
+
+
+def test_mnist_score(mnist_folder, monkeypatch):
+    monkeypatch.setattr(mnist_score, "SIZES", {"train": 100, "val": 40, "test": 2000})
+    data, incomplete = (coachable.read_task(name, mnist_folder) for name in ("mnist-score", "mnist-score-incomplete"))
+    assert [concept.kind for concept in data.schema.concepts] == ["ordinal"] * 10 and data.schema.target.is_numeric
+    assert [concept.name for concept in incomplete.schema.concepts] == [f"grade_{n}" for n in (1, 2, 3, 6, 7, 8)]
+    assert (data.test.digests == incomplete.test.digests).all()
+    grades = np.array([cells(data.test, f"grade_{n}") for n in range(1, 11)], dtype=float).T
+    assert np.std(np.array(cells(incomplete.test, "score"), dtype=float) - grades.sum(1)) == pytest.approx(1, abs=0.05)
+    trains_with_its_preset(incomplete, "latent-cbm")
+
+    monkeypatch.setattr(mnist_score, "_PIXEL_NOISE", 0)
+    clean = coachable.read_task("mnist-score", mnist_folder).test
+    corners = 255 * clean.inputs.fetch(clean.inputs.keys)[:, 0, ::8, ::8]
+    assert corners.reshape(-1, 10) == pytest.approx(grades, abs=1e-3)
 
 
 @pytest.fixture

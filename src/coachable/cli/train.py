@@ -41,7 +41,9 @@ def train(
     from coachable.errors import InputError
     from coachable.settings import Settings
 
-    configured = read_config(config)
+    configured = read_config(config, ["compare"])
+    if "compare" in configured:
+        log.warning("`train` takes the config's shared settings, and leaves [compare] to `coachable compare`.")
     chosen: dict[str, Any] = {"model": model, "backbone": backbone, "image_size": image_size, "finetune": finetune}
     chosen |= {"epochs": epochs, "seed": seed, "accelerator": device}
     chosen |= {"positive": positive, "min_sensitivity": min_sensitivity}
@@ -65,6 +67,12 @@ def train(
         log.warning("There is no checkpoint yet, so training starts from the beginning.")
     log.info("%s\n", describe(cases))
     warn_of_findings(cases)
+    if cases.task and cases.task[0].startswith("mnist-add") and "epochs" not in settings.model_fields_set:
+        log.warning(
+            "The paper's settings take hours on a CPU. For a recipe that takes minutes, add "
+            "--config benchmarks/configs/%s.toml from coachable's repository.",
+            cases.task[0],
+        )
     trained = training.train(cases, settings, guarantee=guarantee, checkpoint=checkpoint)
     trained.save(out, overwrite=overwrite)
     if not trained.is_replica:

@@ -1,4 +1,4 @@
-"""IntCEM's published means on its MNIST tasks, in percent, as printed in Tables 1 and 6.4 to 6.7."""
+"""The papers' figures. IntCEM's are means in percent on its MNIST tasks, as printed in Tables 1 and 6.4 to 6.7."""
 
 MODELS = {
     # No answers; 25%, 50% and all, in random order; concept balanced accuracy; Oracle Impurity Score.
@@ -40,4 +40,16 @@ POLICIES = {
         "cloned-skyline": (90.18, 91.56, None, None),
         "skyline": (98.48, 99.11, 95.06, 96.17),
     },
+}
+
+KNEES = {
+    # Gao and Ah Chuen's Y RMSE and C RMSE, from Tables III to V. The incomplete set is "No Tibia".
+    "Plain CBM, all concepts": "0.419",
+    "Plain CBM": "0.497, 0.588",
+    "Joint, λ = 0.005": "0.433, 0.555",
+    "Joint, λ = 0.05": "0.454, 0.570",
+    "Joint, λ = 0.5": "0.430, 0.533",
+    "Sequential, λ = 0.005": "0.425, 0.533",
+    "Sequential, λ = 0.05": "0.426, 0.540",
+    "Sequential, λ = 0.5": "0.432, 0.556",
 }
