@@ -1,10 +1,17 @@
+import os
+import shutil
+import threading
+
 import pytest
 from fastapi.testclient import TestClient
+from playwright.sync_api import expect, sync_playwright
 
 from coachable.review.service import ReviewService
 from coachable.review.store.database import store_folder
+from coachable.review.web import server
 from coachable.review.web.api import create_app
 from coachable.review.web.guard import Access
+from tests.review.browsing import settle
 
 
 @pytest.fixture
@@ -32,5 +39,58 @@ def serve(open_desk):
     def start(model, source=None, access=None):
         app = create_app(open_desk(model, source), access or Access())
         return TestClient(app, base_url="http://127.0.0.1:8000/api/v1")
+
+    return start
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if path is None:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("No chromium on PATH. On Debian, run: apt-get install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def open_page(browser):
+    """Serves on loopback, and opens a page. A script error, an alert or a request to elsewhere fails the test."""
+    context, running, faults = browser.new_context(viewport={"width": 1280, "height": 800}), [], []
+
+    def start(service, path="", token=None):
+        listener, app = server.listen("127.0.0.1", 0), server.make_server(service, Access(token))
+        address, thread = server.address(listener), threading.Thread(target=app.run, args=[[listener]])
+        thread.start()
+        running.append((app, thread))
+        page = context.new_page()
+        for event in ("pageerror", "dialog"):
+            page.on(event, lambda fault: faults.append(fault))
+        page.on("request", lambda r: r.url.removeprefix("blob:").startswith(address) or faults.append(r.url))
+        page.goto(address + path)
+        return page
+
+    yield start
+    context.close()
+    for app, thread in running:
+        app.should_exit = True
+        thread.join()
+    assert faults == []
+
+
+@pytest.fixture
+def visit(open_page):
+    """Opens the expert's page, and signs in as ann."""
+
+    def start(service, token=None):
+        page = open_page(service, token=token)
+        expect(page.get_by_label("Your name")).to_be_focused()
+        page.keyboard.type("ann")
+        if token:
+            page.get_by_label("Access token").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.locator("#reviewer")).to_have_text("ann")
+        settle(page)
+        return page
 
     return start

@@ -1,78 +1,15 @@
 """The page in real headless Chromium."""
 
-import os
-import shutil
-import threading
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from coachable.review import export
-from coachable.review.web import server
-from coachable.review.web.guard import Access
 from tests.builders import toy_frame
+from tests.review.browsing import click, press, settle
 from tests.review.setups import picture_folder, rewrite, toy_folder
 
 MARKUP = "<img src=x onerror=alert(1)><b>hue</b>"
 TOKEN = "0123456789abcdef"
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if path is None:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("No chromium on PATH. On Debian, run: apt-get install chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
-
-
-@pytest.fixture
-def visit(browser):
-    """Serves a desk on loopback and signs in. A script error, an alert or a request to elsewhere fails the test."""
-    context, running, faults = browser.new_context(viewport={"width": 1280, "height": 800}), [], []
-
-    def start(service, token=None):
-        listener, app = server.listen("127.0.0.1", 0), server.make_server(service, Access(token))
-        address, thread = server.address(listener), threading.Thread(target=app.run, args=[[listener]])
-        thread.start()
-        running.append((app, thread))
-        page = context.new_page()
-        for event in ("pageerror", "dialog"):
-            page.on(event, lambda fault: faults.append(fault))
-        page.on("request", lambda r: r.url.removeprefix("blob:").startswith(address) or faults.append(r.url))
-        page.goto(address)
-        expect(page.get_by_label("Your name")).to_be_focused()
-        page.keyboard.type("ann")
-        if token:
-            page.get_by_label("Access token").fill(token)
-        page.keyboard.press("Enter")
-        expect(page.locator("#reviewer")).to_have_text("ann")
-        settle(page)
-        return page
-
-    yield start
-    context.close()
-    for app, thread in running:
-        app.should_exit = True
-        thread.join()
-    assert faults == []
-
-
-def settle(page):
-    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-        settle(page)
-
-
-def click(page, name, within="body"):
-    page.locator(within).get_by_role("button", name=name).first.click()
-    settle(page)
 
 
 def exported(service):
