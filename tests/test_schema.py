@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from coachable import InputError
 from coachable._utils.spelling import number, value_key
 from coachable._utils.text import as_csv, printable
-from coachable.schema import Concept
+from coachable.schema import Concept, Scale, Schema
 from tests.builders import MIXED
 
 ROUND, COLOUR, MARKS, GRADE, WEIGHT = MIXED.concepts
@@ -49,6 +49,49 @@ def test_a_value_becomes_slots(concept, value, slots):
 def test_a_bad_value_is_named(concept, value, message):
     with pytest.raises(InputError, match=message):
         concept.encode(value)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "scale"),
+    [
+        ([1, 2, 2.5, 3, 4, 5], "1 to 5 in steps of 0.5"),
+        (range(18, 91), "18 to 90 in steps of 1"),
+        ([-0.1, 0, 0.1, 0.1 + 0.2], "-0.1 to 0.3 in steps of 0.1"),
+        ([1, 1.25, 4 / 3, 1.5, 5], "1 to 5"),  # Means over several raters.
+        ([0.5, 1, 2, 4, 8], "0.5 to 8"),
+        ([3.7219, 10.2, 16.0813], "3.7 to 16.1"),
+        ([7], "7 to 7"),
+    ],
+)
+def test_a_scale_has_the_range_and_the_steps_of_its_numbers(numbers, scale):
+    assert str(Scale.of(numbers)) == scale
+    assert all(map(Scale.of(numbers).holds, numbers))
+
+
+def test_a_scale_holds_nothing_beyond_its_ends_or_between_its_steps():
+    scale = Scale(lowest=1, highest=5, step=0.5)
+    assert [amount for amount in (-7, 0.5, 1, 2.2, 3.5, 5, 5.5, 50) if scale.holds(amount)] == [1, 3.5, 5]
+
+
+def test_scales_are_no_part_of_a_schemas_identity():
+    weight = WEIGHT.model_copy(update={"scale": Scale(lowest=1, highest=5)})
+    assert Schema(concepts=(weight,), target=weight).identity() == Schema(concepts=(WEIGHT,), target=WEIGHT).identity()
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "values", "wording"),
+    [
+        ("streaks", "categorical", ("absent", "regular", "irregular"), "Streaks: which one?"),
+        ("streaks", "binary", ("absent", "present"), "Streaks: absent or present?"),
+        ("has_wing_color", "multilabel", ("red", "blue"), "Wing color: which apply?"),
+        ("pH", "continuous", (), "pH: what value?"),
+        ("eGFR_stage", "ordinal", ("1", "2", "3"), "eGFR stage: which level?"),
+        ("p53", "binary", ("0", "1"), "p53: yes or no?"),
+        ("Does it itch?", "binary", ("no", "yes"), "Does it itch?"),
+    ],
+)
+def test_a_generated_question_suits_any_name(name, kind, values, wording):
+    assert Concept(name=name, kind=kind, values=values).wording == wording
 
 
 def test_spans_tile_the_slots():

@@ -86,6 +86,16 @@ def test_a_model_folder_of_version_1_for_images_and_a_number():
     assert image_model_results() == expected("image-model-v1")
 
 
+def test_a_model_folder_of_version_1_gets_scales_from_what_it_holds():
+    model = coachable.load(STORED / "model-v1")
+    weight, trained_on = model.schema.concepts[-1], pd.read_csv(STORED / "table.csv").weight
+    assert trained_on.min() - 0.1 < weight.scale.lowest < trained_on.quantile(0.1)
+    assert trained_on.quantile(0.9) < weight.scale.highest < trained_on.max() + 0.1
+    target = coachable.load(STORED / "image-model-v1").schema.target
+    assert target.scale.estimated and not target.is_off_scale(target.mean + 2 * target.std)
+    assert target.is_off_scale(target.mean + 4 * target.std)
+
+
 @pytest.mark.parametrize("name", ["model-v2", "number-model-v2"])
 def test_a_model_folder_of_version_2(name):
     assert updated_model_results(name) == expected(name, 1e-3)

@@ -2,7 +2,9 @@
 
 import json
 import math
-from collections.abc import Collection, Mapping, Set
+import re
+from collections.abc import Collection, Iterable, Mapping, Set
+from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, Literal, Self, TypeAlias
@@ -20,6 +22,8 @@ Value: TypeAlias = str | bool | float | Collection[str] | Mapping[str, bool]
 One value or number; for a multilabel concept, the values that apply. A mapping from values to yes or no is
 a partial answer, and so are several values of a concept that takes only one ("one of these").
 """
+
+_MOST_POINTS = 101
 
 
 class Record(BaseModel):
@@ -40,6 +44,41 @@ class Record(BaseModel):
         return json.dumps(self.model_dump(mode="json", exclude_defaults=True, exclude={*without}), sort_keys=True)
 
 
+class Scale(Record):
+    """The numbers that a continuous concept or target takes in the training data."""
+
+    lowest: float
+    highest: float
+    step: float | None = Field(None, gt=0)
+    """Where the numbers are ratings, such as whole or half points."""
+    estimated: bool = False
+    """True where the range is not known, and follows from the mean and the deviation."""
+
+    @classmethod
+    def of(cls, numbers: Iterable[float]) -> Self:
+        """It has a step if the numbers fill at least half of an even grid. Else its ends are rounded outwards."""
+        texts = {f"{amount:.12g}" for amount in set(numbers)}  # 0.1 + 0.2 is 0.3.
+        lowest, highest = Fraction(min(texts, key=float)), Fraction(max(texts, key=float))
+        if lowest < highest and len(texts) <= _MOST_POINTS:
+            seen = set(map(Fraction, texts))
+            unit = math.lcm(*(amount.denominator for amount in seen))
+            step = Fraction(math.gcd(*(int((amount - lowest) * unit) for amount in seen)), unit)
+            if (highest - lowest) / step + 1 <= min(2 * len(seen), _MOST_POINTS):
+                return cls(lowest=float(lowest), highest=float(highest), step=float(step))
+        digit = Fraction(10) ** (math.floor(math.log10(highest - lowest or 1)) - 2)
+        return cls(lowest=float(math.floor(lowest / digit) * digit), highest=float(math.ceil(highest / digit) * digit))
+
+    def holds(self, amount: float) -> bool:
+        """Whether the number is in the range and on a step, but for rounding."""
+        slack = 1e-6 * (self.highest - self.lowest)
+        off_step = math.remainder(amount - self.lowest, self.step) if self.step else 0
+        return self.lowest - slack <= amount <= self.highest + slack and abs(off_step) <= slack
+
+    def __str__(self) -> str:
+        steps = f" in steps of {self.step:.12g}" if self.step else ""
+        return f"{'roughly ' * self.estimated}{self.lowest:.12g} to {self.highest:.12g}{steps}"
+
+
 class Concept(Record):
     """One thing an expert can be asked. The target is described the same way."""
 
@@ -54,6 +93,8 @@ class Concept(Record):
     """Gives an ordinal concept one standardised slot in place of its thresholds."""
     question: str | None = None
     cost: float = Field(1.0, gt=0)
+    scale: Scale | None = None
+    """Only a continuous concept has one."""
 
     @model_validator(mode="after")
     def _check_values(self) -> Self:
@@ -89,11 +130,19 @@ class Concept(Record):
         if self.question:
             return self.question
         subject = self.name.replace("_", " ").removeprefix("has ")
-        if self.kind == "multilabel":
-            return f"{subject[:1].upper()}{subject[1:]}: which apply?"
-        if self.kind == "binary" and truth(self.values[1]):
-            return f"{subject[:1].upper()}{subject[1:]}: yes or no?"
-        return f"What is the {subject}?"
+        if re.match(r"[a-zà-ÿ]+(\s|$)", subject):  # Not in pH or p53.
+            subject = subject[0].upper() + subject[1:]
+        if subject.endswith("?"):
+            return subject
+        if self.kind == "binary":
+            return f"{subject}: {'yes or no' if truth(self.values[1]) else ' or '.join(self.values).replace('_', ' ')}?"
+        endings = {"multilabel": "which apply", "categorical": "which one", "ordinal": "which level"}
+        return f"{subject}: {endings.get(self.kind, 'what value')}?"
+
+    def is_off_scale(self, value: object) -> bool:
+        """Whether this is a number outside the range of the training data, or between its steps."""
+        amount = number(str(value))
+        return self.scale is not None and amount is not None and not self.scale.holds(amount)
 
     @property
     def levels(self) -> list[float]:
@@ -171,6 +220,12 @@ class Schema(Record):
         if len({folded(name) for name in self.names}) < len(self.concepts):
             raise ValueError("two concepts have the same name")
         return self
+
+    def identity(self, without: Set[str] = frozenset()) -> str:
+        """The scales are left out. They play no part in training, and hashes of version 1 were made without them."""
+        concepts = tuple(concept.model_copy(update={"scale": None}) for concept in self.concepts)
+        bare = Schema(concepts=concepts, target=self.target.model_copy(update={"scale": None}))
+        return Record.identity(bare, without)
 
     @property
     def names(self) -> list[str]:

@@ -91,6 +91,15 @@ def test_an_answer_against_a_clear_input_is_flagged():
         assert case.steps[0].doubtful == flagged
 
 
+@pytest.mark.parametrize("flags", [{}, {"unsure": True}, {"override": True}])
+def test_a_number_off_the_scale_is_always_doubtful(flags):
+    heavy = toy_frame(900).sort_values("weight").iloc[-1]  # The input speaks for a high weight.
+    case, highest = toy_model()[0].open(heavy), toy_model()[0].schema.concepts[-1].scale.highest
+    for weight, flagged in ((highest, False), (highest + 0.1, True), ("50", True)):
+        case.answer("weight", weight, **flags)
+        assert case.steps[0].doubtful == flagged
+
+
 def test_a_users_own_policy_and_no_oracle():
     case = opened()
     assert case.next_question(lambda state: torch.arange(5.0)).concept == "weight"

@@ -3,6 +3,7 @@ import io
 import pytest
 
 from tests.builders import toy_frame, toy_model
+from tests.review.ratings import rating_folder
 from tests.review.setups import give_rule, picture_folder, rewrite, toy_folder
 
 
@@ -73,6 +74,28 @@ def test_a_stated_reliability_weighs_answers_and_ends_the_guarantee(ask, tmp_pat
     expected = f"Left at: {case.answer('round', 'no').headline}"
     assert expected in doubted and expected not in trusted
     assert "confidence" in trusted and "confidence" not in doubted
+
+
+def test_a_number_off_the_scale_needs_a_yes(ask, tmp_path):
+    rating_folder(tmp_path)
+    refused = ask("subtlety = 50", "", "subtlety = 2.2", "no", "/concepts", "/label -7", "n")
+    assert refused.out.count("subtlety is 1 to 5 in steps of 0.5") == 2 and "malignancy is 1 to 5." in refused.out
+    assert "(answered)" not in refused.out and "Decided" not in refused.out
+    agreed = ask("subtlety = 50", "yes", "/concepts", "/accept", "", "/label -7", "yes").out
+    assert "50 (answered)" in agreed and agreed.count("malignancy is 1 to 5.") == 2 and agreed.endswith("Decided: -7\n")
+
+
+def test_a_comma_is_a_decimal_mark_unless_it_could_group_thousands(ask, tmp_path):
+    rating_folder(tmp_path)
+    result = ask("subtlety = 3,5", "subtlety = 1,500", "/concepts", "/label 2,25")
+    assert "3.5 (answered)" in result.out and result.out.endswith("Decided: 2.25\n")
+    assert "could be 1.500 or 1500" in result.err
+
+
+def test_1_is_yes_however_yes_is_spelt(ask, tmp_path):
+    rating_folder(tmp_path)
+    listing = ask("round = 1", "streaks = 1", "/concepts").out
+    assert "yes (answered)" in listing and "1 (answered)" in listing
 
 
 def test_a_table_needs_a_case(ask, tmp_path):

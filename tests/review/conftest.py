@@ -57,6 +57,7 @@ def browser():
 def open_page(browser):
     """Serves on loopback, and opens a page. A script error, an alert or a request to elsewhere fails the test."""
     context, running, faults = browser.new_context(viewport={"width": 1280, "height": 800}), [], []
+    context.clock.install()
 
     def start(service, path="", token=None):
         listener, app = server.listen("127.0.0.1", 0), server.make_server(service, Access(token))

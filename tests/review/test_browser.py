@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from coachable.review import export
 from tests.builders import toy_frame
-from tests.review.browsing import click, press, settle
+from tests.review.browsing import assert_accessible, click, press, settle
 from tests.review.setups import picture_folder, rewrite, toy_folder
 
 MARKUP = "<img src=x onerror=alert(1)><b>hue</b>"
@@ -27,7 +27,7 @@ def test_a_whole_review_by_mouse(visit, open_desk, tmp_path):
         if concept == "marks":
             question.get_by_label("stripes").check()
         elif concept == "weight":
-            question.get_by_role("spinbutton").fill("12.5")
+            question.get_by_role("textbox").fill("12.5")
         elif concept == "grade":
             question.get_by_label("I'm unsure").check()
         click(page, {"round": "Can't tell", "colour": "green", "grade": "4"}.get(concept, "Send"), "#question")
@@ -59,10 +59,10 @@ def test_a_whole_review_by_keyboard(visit, open_desk, tmp_path):
     page = visit(service)
     press(page, "l")
     second = service.queue.page("open", 0, 2)[1]
-    keys = {"round": "c", "colour": "2 1", "marks": "1 2 1 Enter", "grade": "u 3", "weight": "9 . 5 Enter"}
+    keys = {"round": "c", "colour": "2 Escape 1", "marks": "1 2 1 Enter", "grade": "u 3", "weight": "9 . 5 Enter"}
     while question := service.look(second.number, "ann").question:
         press(page, *keys.pop(question.concept).split())
-    press(page, "o", "ArrowDown", "Enter")
+    press(page, "o", "ArrowDown", "ArrowDown", "Enter")
     expect(page.locator("#progress-text")).to_have_text("1 of 2 done")
     settle(page)
     review = service.look(second.number, "ann")
@@ -71,6 +71,7 @@ def test_a_whole_review_by_keyboard(visit, open_desk, tmp_path):
     assert [answer.concept for answer in review.answers if answer.unsure] == ["grade"]
     press(page, "a")
     expect(page.get_by_role("heading", name="All done")).to_be_focused()
+    assert_accessible(page)
     press(page, "z")
     expect(page.locator("#progress-text")).to_have_text("1 of 2 done")
 
@@ -103,14 +104,14 @@ def test_markup_is_shown_as_text_behind_a_token(visit, open_desk, tmp_path):
     for name in ("hue", "apple", "green"):
         rewrite(model, name, MARKUP.replace("hue", name))
     page = visit(open_desk(model), TOKEN)
-    click(page, "Add a case", "#empty")
+    click(page, "Add cases", "#empty")
     file = {"name": f"{MARKUP}.png", "mimeType": "image/png", "buffer": (tmp_path / "images/000.png").read_bytes()}
-    page.get_by_label("Image", exact=True).set_input_files(file)
-    click(page, "Review it")
+    page.get_by_label("Images", exact=True).set_input_files(file)
+    click(page, "Add", "#add")
     expect(page.locator("#case-name")).to_have_text(f"{MARKUP}.png")
     settle(page)
     click(page, MARKUP, "#concepts")
-    expect(page.locator("#question-text")).to_have_text(f"What is the {MARKUP}?")
+    expect(page.locator("#question-text")).to_have_text(f"{MARKUP}: <img src=x onerror=alert(1)><b>green</b> or red?")
     click(page, "<b>green</b>", "#question")
     expect(page.locator("#answers")).to_contain_text(MARKUP)
     expect(page.locator("#prediction")).to_contain_text("<b>apple</b>")
@@ -128,13 +129,13 @@ def test_a_doubtful_answer_is_flagged_and_guesses_can_be_hidden(visit, open_desk
     toy_frame(1, noise=0).assign(x0=6).to_csv(tmp_path / "clear.csv", index=False)
     page = visit(open_desk(model, tmp_path / "clear.csv"))
     click(page, "Round", "#concepts")
-    expect(page.locator("#question .guess")).to_have_count(1)
+    expect(page.locator("#question .guess")).to_be_visible()
     press(page, "g")
     page.reload()
     settle(page)
     click(page, "Round", "#concepts")
     assert "%" not in page.locator("#question").inner_text() + page.locator("#concepts").inner_text()
-    press(page, "1")
+    press(page, "0")
     expect(page.locator(".doubt")).to_contain_text("Please check")
     click(page, "I'm sure")
     expect(page.locator(".doubt")).to_have_count(0)

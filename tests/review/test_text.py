@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
 
 import coachable
 from tests.builders import QUICK
+from tests.review.browsing import assert_accessible
 from tests.review.setups import Reviewer
 
 WORDS = ["[PAD]", "[UNK]", "the", "soup", "tea", "was", "cold", "hot"]
@@ -51,6 +53,14 @@ def test_texts_are_queued_pasted_and_exported(model, serve, cli, tmp_path):
     ]
     predictions = json.loads(cli("predict", model, table, "--answers", out, "--json").out)
     assert [p["id"] for p in predictions if p["concepts"]["heat"]["answered"]] == ["6", "9"]
+
+
+def test_a_phone_shows_the_whole_text(model, open_desk, visit, tmp_path):
+    pd.DataFrame({"note": ["the soup was cold " * 30]}).to_csv(tmp_path / "long.csv", index=False)
+    page = visit(open_desk(shutil.copytree(model, tmp_path / "model"), tmp_path / "long.csv"))
+    page.set_viewport_size({"width": 390, "height": 844})
+    assert page.locator("#stage").evaluate("stage => stage.scrollHeight <= stage.clientHeight + 1")
+    assert_accessible(page)
 
 
 def test_ask_takes_a_text_file(model, cli, tmp_path, monkeypatch):

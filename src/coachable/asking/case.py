@@ -49,7 +49,7 @@ class Step:
     moved: float
     """How far it moved the probability of the case's present label, or a numeric target."""
     doubtful: bool
-    """Whether it conflicts with the input and the other answers."""
+    """Whether it conflicts with the input and the other answers, or is a number off the training data's scale."""
 
 
 class Case:

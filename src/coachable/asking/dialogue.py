@@ -130,7 +130,14 @@ class Dialogue:
 
     @torch.no_grad()
     def doubts(self) -> list[bool]:
-        """For each reply, whether the input and the other replies speak against it."""
+        """For each reply, whether it is a number off its scale, or the input and the other replies speak against it."""
+        concepts = self.state.schema.concepts
+        return [
+            concepts[reply.concept].is_off_scale(reply.value) or (is_unlikely and not reply.override)
+            for reply, is_unlikely in zip(self.replies, self._unlikely(), strict=True)
+        ]
+
+    def _unlikely(self) -> list[bool]:
         state, replies, outcomes = self.state, self.replies, self.state.belief.outcomes
         if not replies or not state.network.predicts_concepts:
             return [False] * len(replies)
@@ -143,8 +150,7 @@ class Dialogue:
         expected = state.posterior.expected(without_each)
         chances = outcomes.per_factor(expected * outcomes.possible(state.answers))  # [replies, R]
         own = outcomes.concept_of == outcomes.concept_of.new_tensor([reply.concept for reply in replies]).unsqueeze(1)
-        unlikely = ((chances < DOUBTFUL) & own).any(1).tolist()
-        return [is_unlikely and not reply.override for reply, is_unlikely in zip(replies, unlikely, strict=True)]
+        return ((chances < DOUBTFUL) & own).any(1).tolist()
 
     @property
     def _certain(self) -> Posterior:

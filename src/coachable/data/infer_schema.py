@@ -13,7 +13,7 @@ from coachable.data.splits import names_splits
 from coachable.errors import InputError
 from coachable.inputs.images import names_images
 from coachable.inputs.text import is_prose
-from coachable.schema import Concept, Kind
+from coachable.schema import Concept, Kind, Scale
 from coachable.tables.options import ConceptOptions
 from coachable.tables.table import NO_TICKS, Column, Table
 
@@ -177,7 +177,9 @@ def _described(train: Table, name: str, kind: Kind, values: Sequence[str], optio
     if np.nanmax(np.abs(amounts)) > 1e100:
         raise train.error(int(np.nanargmax(np.abs(amounts))), name, "the number is too large. See --missing.")
     spread = float(np.nanstd(amounts, dtype=np.float64, ddof=1)) if np.isfinite(amounts).sum() > 1 else 0.0
-    return concept.model_copy(update={"mean": float(np.nanmean(amounts, dtype=np.float64)), "std": spread or 1.0})
+    mean = float(np.nanmean(amounts, dtype=np.float64))
+    scale = Scale.of(amounts[np.isfinite(amounts)].tolist()) if kind == "continuous" else None
+    return concept.model_copy(update={"mean": mean, "std": spread or 1.0, "scale": scale})
 
 
 def _from_ticks(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:

@@ -1,6 +1,7 @@
 """The model folder: `model.json` and safetensors files. No pickle is written or loaded."""
 
 import json
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from coachable.model.provenance import Epoch, Origin
 from coachable.nn import ConceptNetwork
 from coachable.nn.backbones import Architecture, Backbone, build
 from coachable.nn.bottlenecks import bottleneck_named
-from coachable.schema import Record, Schema
+from coachable.schema import Concept, Record, Scale, Schema
 from coachable.settings import Settings
 from coachable.tables.load import existing
 from coachable.tables.options import Layout
@@ -100,6 +101,7 @@ def read(folder: Path, backbone: nn.Module | None = None, device: str | None = N
         wrapped = Backbone(module, manifest.architecture)
         tensors["backbone"] = wrapped.current_weights(tensors["backbone"])
         with blaming_manifest(folder):
+            manifest = _with_scales(manifest)
             network = ConceptNetwork(manifest.labels, manifest.features, manifest.settings).requires_grad_(False)
     for part, filled in zip(PARTS, (module, network), strict=False):
         try:
@@ -126,6 +128,25 @@ def read(folder: Path, backbone: nn.Module | None = None, device: str | None = N
 def fingerprint(folder: Path) -> str:
     """Differs between any two models, because model.json holds the checksums of the weights."""
     return sha256(current(folder, "model.json"))[:16]
+
+
+def _with_scales(manifest: Manifest) -> Manifest:
+    """Version 1 has no scales. It keeps a sample of each concept's numbers, and of the target only two moments."""
+
+    def scaled(concept: Concept, sample: list[float] | None) -> Concept:
+        if concept.kind != "continuous" or concept.scale:
+            return concept
+        digits = -math.floor(math.log10(concept.std))
+        if sample:  # It is standardised, in single precision.
+            scale = Scale.of(round(concept.mean + z * concept.std, digits + 5) + 0.0 for z in sample)
+        else:
+            lowest, highest = (round(concept.mean + z * concept.std, digits) + 0.0 for z in (-3, 3))
+            scale = Scale(lowest=lowest, highest=highest, estimated=True)
+        return concept.model_copy(update={"scale": scale})
+
+    concepts = tuple(scaled(c, manifest.choices.amounts.get(c.name)) for c in manifest.labels.concepts)
+    labels = Schema(concepts=concepts, target=scaled(manifest.labels.target, None))
+    return manifest.model_copy(update={"labels": labels})
 
 
 def _contents(folder: Path) -> tuple[Manifest, dict[str, dict[str, Tensor]]]:

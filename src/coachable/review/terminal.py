@@ -3,12 +3,13 @@
 import re
 import sys
 
-from coachable._utils.spelling import folded, number, value_key
+from coachable._utils.spelling import folded, value_key
 from coachable._utils.text import printable
 from coachable.asking.prediction import in_words
 from coachable.data.labels import split_cell
 from coachable.errors import InputError
 from coachable.review import views
+from coachable.review.keys import keys_of
 from coachable.review.service import ReviewService
 from coachable.review.store.journal import Said
 from coachable.schema import Concept
@@ -20,12 +21,28 @@ HELP = """Type a value, or the number in front of it. Separate several with comm
   /undo          take back              /accept        accept the prediction
   /quit          leave it undecided     /label LABEL   decide otherwise"""
 
-_DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 HEADINGS = {"enough": "Enough heard.", "refer": "This case needs your own decision."}
 
 
 def _say(text: str) -> None:
     print(printable(text), flush=True)
+
+
+def _read(prompt: str) -> str | None:
+    try:
+        line = input(prompt).strip()
+    except (EOFError, KeyboardInterrupt):
+        return None
+    if not sys.stdin.isatty():
+        _say(line)
+    return line
+
+
+def _confirm_if_off_scale(concept: Concept, value: Said) -> None:
+    if concept.is_off_scale(value):
+        _say(f"{_in_words(value)} is off the scale: in the training data, {concept.name} is {concept.scale}.")
+        if folded(_read("Type yes to use it all the same. > ") or "") not in ("yes", "y"):
+            raise InputError("It was not used.")
 
 
 class Conversation:
@@ -62,29 +79,28 @@ class Conversation:
             guess = f"  The model's guess: {question.guess}" if self.guesses and question.guess else ""
             lead = "" if advice.status == "ask" else "Optional: "
             _say(f"\n{lead}{question.text}{guess}\n  {_choices(self._concept(question.concept))}")
-        try:
-            line = input("> ").strip()
-        except (EOFError, KeyboardInterrupt):
-            return None
-        if not sys.stdin.isatty():
-            _say(line)
-        return line
+        return _read("> ")
 
     def _obey(self, line: str) -> views.Review | None:
-        review = self.review
+        review, target = self.review, self.schema.target
         turn, (command, _, argument) = (review.number, review.reviewer, review.revision), line.partition(" ")
         if command == "/undo":
             return self.service.undo(*turn)
         if command == "/accept":
+            if (scale := target.scale) and not scale.lowest <= float(review.prediction.label) <= scale.highest:
+                _confirm_if_off_scale(target, review.prediction.label)  # An estimate may lie between the steps.
             return self.service.decide(*turn, review.prediction.label)
         if command == "/label":
-            return self.service.decide(*turn, argument.strip())
+            label = _with_decimal_point(target, argument.strip())
+            _confirm_if_off_scale(target, label)
+            return self.service.decide(*turn, label)
         if command in ("/concepts", "/help"):
             _say(HELP if command == "/help" else self._concepts())
             return None
         concept, said = self._addressed(line)
         unsure = said.endswith("?") and said != "?" and not _is_value(concept, said)
         value = _value(concept, said.removesuffix("?").strip() if unsure else said)
+        _confirm_if_off_scale(concept, value)
         return self.service.answer(*turn, concept.name, value, unsure, False)
 
     def _addressed(self, line: str) -> tuple[Concept, str]:
@@ -115,7 +131,7 @@ class Conversation:
     def _report(self) -> None:
         _say(self._prediction())
         for answer in self.review.answers:
-            if answer.doubtful:
+            if answer.doubtful and not self._concept(answer.concept).is_off_scale(answer.value):
                 said = f"{answer.concept} = {_in_words(answer.value)}"
                 _say(f"Please check {said}: it conflicts with the input and the other answers.")
 
@@ -127,11 +143,10 @@ class Conversation:
 
 
 def _numbered(concept: Concept) -> dict[str, str]:
-    """Values by the number that stands for them. One that is a number, written out or not, gets no other."""
-    digits = {str(_DIGITS.index(folded(value))): value for value in concept.values if folded(value) in _DIGITS}
-    if digits or any(number(value) is not None for value in concept.values):
-        return {key: value for key, value in sorted(digits.items()) if not _is_value(concept, key)}
-    return {str(position): value for position, value in enumerate(concept.values, 1)}
+    """Values by the number that stands for them. A value that starts with a number is typed as it is."""
+    keyed = [(key, value) for key, value in zip(keys_of(concept.values), concept.values, strict=True) if key]
+    numbered = {key: value for key, value in keyed if not value.startswith(key) and not _is_value(concept, key)}
+    return dict(sorted(numbered.items(), key=lambda pair: float(pair[0])))
 
 
 def _is_value(concept: Concept, text: str) -> bool:
@@ -140,7 +155,7 @@ def _is_value(concept: Concept, text: str) -> bool:
 
 def _choices(concept: Concept) -> str:
     if concept.kind == "continuous":
-        return f"a number, typically {in_words(concept.mean - concept.std)} to {in_words(concept.mean + concept.std)}"
+        return f"a number, {concept.scale}"
     numbered = _numbered(concept)
     shown = [f"{key} {value}" for key, value in numbered.items()]
     shown += [value for value in concept.values if value not in numbered.values()]
@@ -152,8 +167,17 @@ def _value(concept: Concept, text: str) -> Said:
         return None
     numbered = _numbered(concept)
     if concept.kind != "multilabel" or _is_value(concept, text):
-        return numbered.get(text, text)
+        return numbered.get(text, _with_decimal_point(concept, text))
     return [] if folded(text) == "none" else [numbered.get(part, part) for part in split_cell(text)]
+
+
+def _with_decimal_point(concept: Concept, text: str) -> str:
+    """3,5 is 3.5. A number such as 1,250 could be either of two."""
+    if concept.kind != "continuous":
+        return text
+    if re.fullmatch(r"[+−-]?[1-9]\d{0,2},\d{3}", text):
+        raise InputError(f"{text} could be {text.replace(',', '.')} or {text.replace(',', '')}. Type one of those.")
+    return text.replace(",", ".") if re.fullmatch(r"[+−-]?\d*,\d+", text) else text
 
 
 def _in_words(value: Said) -> str:

@@ -8,11 +8,12 @@ from coachable.asking.prediction import Prediction
 from coachable.inputs import uploads
 from coachable.inputs.kinds import kind_of
 from coachable.review.advice import Advice
+from coachable.review.keys import keys_of
 from coachable.review.open_review import OpenReview
 from coachable.review.store import journal
 from coachable.review.store.journal import Said
 from coachable.review.store.queue import Entry
-from coachable.schema import Concept, Kind, Schema
+from coachable.schema import Concept, Kind, Scale, Schema
 from coachable.tables.options import InputKind, Layout
 
 _EXCERPT = 120
@@ -26,6 +27,10 @@ class ConceptInfo:
     question: str
     mean: float
     std: float
+    scale: Scale | None
+    """Of a continuous concept: the range and any steps of its training values."""
+    keys: tuple[str | None, ...]
+    """What to type for each of `values`."""
 
 
 @dataclass(frozen=True)
@@ -120,8 +125,8 @@ class Review:
 
 
 def model_info(name: str, fingerprint: str, schema: Schema, layout: Layout) -> ModelInfo:
-    def info(concept: Concept) -> ConceptInfo:
-        return ConceptInfo(concept.name, concept.kind, concept.values, concept.wording, concept.mean, concept.std)
+    def info(c: Concept) -> ConceptInfo:
+        return ConceptInfo(c.name, c.kind, c.values, c.wording, c.mean, c.std, c.scale, keys_of(c.values))
 
     concepts = [info(concept) for concept in schema.concepts]
     return ModelInfo(name, fingerprint, layout.input_kind, layout.input, info(schema.target), concepts, Limits())

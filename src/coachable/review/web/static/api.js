@@ -16,7 +16,8 @@ export async function request(path, options = {}, pauses = PAUSES) {
   try {
     response = await fetch(`api/v1/${path}`, { ...options, headers });
   } catch {
-    if (!pauses.length) throw new Refusal(0, "The server does not answer, so your last step may not be saved. Try again.");
+    const risk = /\/(answers|decision|undo)$/.test(path) ? ", so your last step may not be saved" : "";
+    if (!pauses.length) throw new Refusal(0, `The server does not answer${risk}. Try again.`);
     await new Promise((resume) => setTimeout(resume, pauses[0]));
     return request(path, options, pauses.slice(1));
   }
@@ -27,8 +28,8 @@ export async function request(path, options = {}, pauses = PAUSES) {
 
 export const get = async (path, query = {}) => (await request(`${path}?${new URLSearchParams(query)}`)).json();
 
-export async function post(path, body) {
-  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+export async function post(path, body, more = {}) {
+  const options = { ...more, method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   return (await request(path, options)).json();
 }
 
@@ -37,4 +38,5 @@ export async function loadPicture(image, number, size) {
   const url = URL.createObjectURL(await (await request(`cases/${number}/image?size=${size}`)).blob());
   image.src = url;
   await image.decode().finally(() => URL.revokeObjectURL(url));
+  return image;
 }

@@ -1,69 +1,71 @@
-// The forms that open over the page.
+// What the dialogs share, and the two small ones: signing in, and confirming.
 
-import { Refusal, request } from "./api.js";
-import { $, fill, h } from "./dom.js";
-import { ranked } from "./panels.js";
-import { numberInput, typical } from "./question.js";
-import { count, inWords, percent, title } from "./words.js";
+import { get } from "./api.js";
+import { $ } from "./dom.js";
+import { isInRange, isOnScale, scaleInWords } from "./numbers.js";
+import { set, state } from "./state.js";
+import { amount, exact, spaced } from "./words.js";
 
-/** The dialog closes when `work` has succeeded, and else says why not. Then `after` gets the result. */
-export function onSubmit(id, work, after) {
+/** Runs `work` when the dialog's form is sent, and shows why it failed, if it does. */
+export function onSubmit(id, work) {
   const [form, problem] = [$(id).querySelector("form"), $(id).querySelector(".problem")];
+  let isSending = false;
+  problem.textContent = "";
   form.onsubmit = async (event) => {
     event.preventDefault();
-    const send = form.querySelector("button.primary");
-    send.disabled = true;
-    try {
-      const result = await work(form);
-      problem.textContent = "";
-      $(id).close();
-      after(result);
-    } catch (error) {
-      problem.textContent = error.message;
-    } finally {
-      send.disabled = false;
-    }
+    if (isSending) return;
+    [isSending, problem.textContent] = [true, ""];
+    await work(form).catch((error) => (problem.textContent = error.message));
+    isSending = false;
   };
 }
 
-export function prepareUpload({ input_kind: kind, inputs, limits }, onAdded) {
-  const formats = `${limits.formats.join(", ")}; up to ${limits.bytes / 1e6} MB and ${limits.pixels / 1e6} megapixels.`;
-  const file = h("input", { type: "file", required: true });
-  const text = h("textarea", { rows: 7, required: true });
-  const cells = inputs.map(() => h("input"));
-  const fields = {
-    image: [h("label", {}, "Image", file), h("small.muted", {}, formats)],
-    text: [h("label", {}, "Text", text), h("small.muted", {}, `Up to ${count(limits.characters)} characters.`)],
-    measurements: h("div.fields", {}, inputs.map((name, index) => h("label", {}, title(name), cells[index]))),
-  };
-  fill($("add-fields"), fields[kind]);
-
-  const upload = async (form) => {
-    const measured = Object.fromEntries(inputs.map((name, index) => [name, cells[index].value]));
-    const body = { image: file.files[0], text: text.value, measurements: JSON.stringify(measured) }[kind];
-    if (body.size > limits.bytes) throw new Refusal(413, `This file is larger than ${limits.bytes / 1e6} MB.`);
-    const query = new URLSearchParams({ name: body.name ?? "" });
-    const { number } = await (await request(`cases?${query}`, { method: "POST", body })).json();
-    form.reset();
-    return number;
-  };
-  onSubmit("add", upload, onAdded);
+/** It cannot be dismissed while the page lacks a name or the token, since there would be nothing to see. */
+export function signIn({ needsToken = false, then }) {
+  const dialog = $("sign-in");
+  let isNeeded = needsToken || !state.reviewer;
+  $("token-field").hidden &&= !needsToken;
+  dialog.querySelector("form").reviewer.value ||= state.reviewer ?? "";
+  dialog.oncancel = (event) => isNeeded && event.preventDefault();
+  dialog.onclose = () => isNeeded && dialog.showModal(); // A browser lets the second Escape through.
+  onSubmit("sign-in", async (form) => {
+    if (form.token.value) sessionStorage.setItem("token", form.token.value.trim());
+    await get("model").catch((error) => {
+      throw error.status === 401 ? new Error("That token is not the server's.") : error;
+    });
+    set({ reviewer: form.reviewer.value.replace(/\s+/g, " ").trim() });
+    localStorage.setItem("reviewer", state.reviewer);
+    isNeeded = false;
+    dialog.close();
+    then();
+  });
+  if (!dialog.open) dialog.showModal();
 }
 
-export function askForLabel(prediction, target, onLabel) {
-  const isClass = prediction.probability !== null;
-  const option = ([label, probability]) => h("option", { value: label }, `${inWords(label)} (${percent(probability)})`);
-  const size = Math.min(target.values.length, 8);
-  const field = isClass ? h("select", { size, required: true }, ranked(prediction).map(option)) : numberInput({});
-  if (isClass) field.value = prediction.label;
-  field.onkeydown = (event) => {
-    if (event.key !== "Enter") return;
-    event.preventDefault();
-    field.form.requestSubmit();
-  };
-  fill($("relabel-field"), h("label", {}, title(target.name), field), !isClass && typical(target));
-  onSubmit("relabel", () => (isClass ? field.value : field.valueAsNumber), onLabel);
-  $("relabel").showModal();
+/** Resolves to whether the reviewer agreed. The focus starts on the refusal, so a second Enter agrees to nothing. */
+export function confirm({ heading, text, yes, no }) {
+  for (const [part, words] of Object.entries({ heading, text, yes, no })) $(`confirm-${part}`).textContent = words;
+  $("confirm").showModal();
+  return new Promise((resolve) => {
+    $("confirm-yes").onclick = () => {
+      $("confirm").close();
+      resolve(true);
+    };
+    $("confirm").onclose = () => $("confirm").open || resolve(false);
+  });
+}
+
+/** Resolves to true at once for a number on the concept's scale. */
+export async function confirmNumber({ name, scale }, number, { isEstimate = false } = {}) {
+  if ((isEstimate ? isInRange : isOnScale)(number, scale)) return true;
+  const shown = (isEstimate ? amount : exact)(number);
+  const text = `In the training data, ${spaced(name)} is ${scaleInWords(scale)}.`;
+  return confirm({ heading: `${shown} is off the scale`, text, yes: `Use ${shown}`, no: "Go back" });
+}
+
+/** A dialog that was opened about one case must not outlive it. */
+export function closeCaseDialogs() {
+  for (const id of ["confirm", "relabel"]) $(id).close();
 }
 
 for (const button of document.querySelectorAll("[data-opens]")) button.onclick = () => $(button.dataset.opens).showModal();

@@ -1,30 +1,45 @@
-// A key presses the control that lists it in `data-key`, so the keyboard can do only what the page shows.
+// A key is part of an answer, or presses the control that lists it in `data-key`. So it does only what the page shows.
 
-import { $, remembered } from "./dom.js";
+import { $ } from "./dom.js";
+import { activeControl } from "./question.js";
+import { state, watch } from "./state.js";
+import { ignoreInput } from "./steps.js";
 
-remembered("shortcuts", () => document.body.classList.toggle("no-keys", !$("shortcuts").checked));
-document.body.classList.toggle("no-keys", !$("shortcuts").checked);
+/** These change only the view, so they work at any time. */
+const VIEW_KEYS = ["+", "=", "-", "_", "f", "g", "q", "?"];
 
-document.addEventListener("keydown", (event) => {
-  const key = event.key.toLowerCase();
+watch(
+  ({ usesKeys }) => [usesKeys],
+  (usesKeys) => document.body.classList.toggle("no-keys", !usesKeys),
+);
+
+function onKey(event) {
+  const [key, { target }] = [event.key.toLowerCase(), event];
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
-  if (event.repeat && key === "enter") event.preventDefault(); // Else it would answer the next question unseen.
-  if (event.repeat || !$("shortcuts").checked || isMeantFor(event.target, key)) return;
-  const controls = [...document.querySelectorAll("[data-key]")].filter((control) => !control.closest("[hidden]"));
-  const control = controls.find(({ dataset }) => dataset.key.split(" ").includes(key));
-  if (!control) return;
-  event.preventDefault();
-  control.click();
-});
+  if (key === "enter" && target.closest("header, nav")) return;
+  const control = state.usesKeys && activeControl()?.takes(key, target) ? activeControl() : null;
+  const acts = control || key === "enter" || (/^\S$/.test(key) && !VIEW_KEYS.includes(key));
+  if (acts && state.phase !== "ready") {
+    event.preventDefault();
+    return ignoreInput();
+  }
+  if (event.repeat && (key === "enter" || (control && target !== control.field))) return event.preventDefault();
 
-function isMeantFor(element, key) {
-  if (key === "enter") return element.matches("a, button, [type=number]");
-  return element.matches("[type=number]") && /^[\d.,e+-]$/.test(key);
+  // Enter ticks a box. Only on a ticked box of the question does it send.
+  if (key === "enter" && target.type === "checkbox" && !(target.checked && target.closest("#question"))) return target.click();
+  if (control) return control.press(key, event);
+  const buttons = [...document.querySelectorAll("[data-key]")].filter((button) => !button.closest("[hidden]"));
+  const button = state.usesKeys && buttons.find(({ dataset }) => dataset.key.split(" ").includes(key));
+  if (!button) return;
+  event.preventDefault();
+  if (!event.repeat) button.click();
 }
 
-// Nor may the second half of a double click.
+document.addEventListener("keydown", onKey, true);
+
+// The second half of a double click would act on something unseen too.
 $("main").addEventListener("click", (event) => {
-  if (event.detail > 1 && event.target.closest("#question button, #verdict button")) {
+  if (event.detail > 1 && state.phase !== "ready" && !event.target.closest("#input")) {
     event.stopPropagation();
     event.preventDefault();
   }

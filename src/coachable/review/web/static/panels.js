@@ -1,25 +1,41 @@
 // What the model holds, what it has been told, and what it advises.
 
+import { accept, answer, later, pick } from "./actions.js";
 import { $, fill, h, keyButton } from "./dom.js";
-import { amount, change, inWords, labelName, percent, title } from "./words.js";
+import { isInRange, isOnScale, scaleInWords } from "./numbers.js";
+import { override } from "./override.js";
+import { askedConcept, isInputShown, watch } from "./state.js";
+import { amount, asSaid, change, inWords, labelName, percent, ranked, spaced, title } from "./words.js";
 
 const SHOWN_CLASSES = 3;
 const ADVICE = { ask: "Worth asking", enough: "Enough heard", refer: "This case needs your own decision" };
 
-/** The likeliest first. An object's own order will not do, since it puts keys that are numbers first. */
-export const ranked = ({ probabilities }) => Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
+/** Draws a panel of the open case. `more` lists what else it depends on. */
+const panel = (draw, more = () => []) =>
+  watch(
+    (state) => [state.review, state.model, ...more(state)],
+    (review, ...rest) => review && draw(review, ...rest),
+  );
 
-export function showPrediction({ prediction, before }, target) {
-  const was = before && inWords(before.label) !== inWords(prediction.label) && `was ${inWords(before.label)}`;
+panel(showPrediction);
+panel(showVerdict, (state) => [isInputShown(state)]);
+panel(showAnswers);
+panel(showConcepts, (state) => [askedConcept(state), state.showsGuesses]);
+panel(announce);
+
+function showPrediction({ prediction, before }, { target }) {
+  const { label, interval } = prediction;
+  const was = before && inWords(before.label) !== inWords(label) && `was ${inWords(before.label)}`;
   const isClass = prediction.probability !== null;
-  const heading = h("h2.overline.clipped", {}, `Predicted ${title(target.name).toLowerCase()}`);
+  const heading = h("h2.overline.clipped", {}, "Predicted ", h("span.as-written", {}, spaced(target.name)));
+  const unfamiliar = h("span.chip.unfamiliar", { title: "The input is unlike the training data." }, "unfamiliar input");
   fill(
     $("prediction"),
-    h("div.row.spread", {}, heading, prediction.unfamiliar && h("span.chip.unfamiliar", {}, "unfamiliar"), was && h("span.chip.clipped", {}, was)),
-    h("p.headline", {}, inWords(prediction.label)),
-    prediction.interval && h("p.muted", {}, `90% from ${prediction.interval.map(amount).join(" to ")}`),
-    isClass && prediction.label !== ranked(prediction)[0][0] && h("p.muted", {}, "Not the likeliest, but the least costly if wrong."),
-    isClass ? bars(prediction, before) : scale(prediction.label, before?.label, target),
+    h("div.row", {}, heading, prediction.unfamiliar && unfamiliar, was && h("span.chip.clipped", {}, was)),
+    h("p.headline", {}, inWords(label), interval && h("small.muted", {}, `90% interval: ${interval.map(amount).join(" to ")}`)),
+    isClass && label !== ranked(prediction)[0][0] && h("p.muted", {}, "Not the likeliest, but the least costly if wrong."),
+    isClass ? bars(prediction, before) : ruler(prediction, before?.label, target.scale),
+    !isClass && !isInRange(label, target.scale) && h("p.off-scale", {}, `Off the scale of ${scaleInWords({ ...target.scale, step: null })}.`),
   );
 }
 
@@ -42,19 +58,29 @@ function bars(prediction, before) {
   return h("ol.bars", {}, ranked(prediction).slice(0, SHOWN_CLASSES).map(bar));
 }
 
-/** The number among the training targets: the ruler spans their mean ± 2.5 deviations. */
-function scale(number, earlier, { mean, std }) {
-  const at = (value) => ({ style: { left: `${Math.min(Math.max(50 + (20 * (value - mean)) / std, 0), 100)}%` } });
-  const step = [1, 2, 5, 10].map((size) => size * 10 ** Math.floor(Math.log10(std))).find((size) => size > 0.7 * std);
-  const round = [-3, -2, -1, 0, 1, 2, 3].map((steps) => (Math.round(mean / step) + steps) * step);
-  const marks = round.filter((value) => Math.abs(value - mean) < 2.3 * std).map((value) => h("small", at(value), amount(value)));
-  const line = h("span.track", {}, earlier !== undefined && h("i.earlier", at(earlier)), h("i", at(number)));
+/** The number and its interval on the range of the training targets. */
+function ruler({ label, interval }, earlier, { lowest, highest }) {
+  const span = highest - lowest;
+  const share = (value) => Math.min(Math.max((100 * (value - lowest)) / span, 0), 100);
+  const at = (value) => ({ style: { left: `${share(value)}%` } });
+  const step = [1, 2, 5, 10].map((size) => size * 10 ** Math.floor(Math.log10(span / 6))).find((size) => size >= span / 6);
+  const round = Array.from({ length: 7 }, (_, steps) => (Math.ceil(lowest / step) + steps) * step);
+  const marks = round.filter((value) => value <= highest).map((value) => h("small", at(value), amount(value)));
+  const band = interval && h("span.interval", { style: { left: `${share(interval[0])}%`, right: `${100 - share(interval[1])}%` } });
+  const line = h("span.track", {}, band, earlier !== undefined && h("i.earlier", at(earlier)), h("i", at(label)));
   return h("div.ruler", { "aria-hidden": "true" }, line, marks);
 }
 
-export function showVerdict({ advice, prediction, decision }, target, { onAccept, onOverride, onLater }) {
+function showVerdict({ advice, prediction, decision }, { target }, isShown) {
   const isDecided = decision !== null;
   const stress = (status) => (advice.status === status ? "button.primary" : "button");
+  const decisions = isDecided
+    ? []
+    : [
+        keyButton(`${stress("enough")}.accept`, "a", `Accept ${labelName(prediction.label, target)}`, accept),
+        keyButton(stress("refer"), "o", "Override", override),
+      ];
+  for (const button of decisions) button.disabled = !isShown;
   $("verdict").dataset.status = isDecided ? "decided" : advice.status;
   $("verdict").classList.toggle("unfamiliar", prediction.unfamiliar);
   fill(
@@ -65,58 +91,56 @@ export function showVerdict({ advice, prediction, decision }, target, { onAccept
       h("h2", {}, isDecided ? `You decided: ${labelName(decision, target)}` : ADVICE[advice.status]),
       h("p", {}, isDecided ? "It is saved. Undo it to change anything." : advice.text),
     ),
-    h(
-      "div.row",
-      {},
-      !isDecided && keyButton(`${stress("enough")}.accept`, "a", `Accept ${labelName(prediction.label, target)}`, onAccept),
-      !isDecided && keyButton(stress("refer"), "o", "Override", onOverride),
-      keyButton(isDecided ? "button.primary" : "button.quiet", "l", isDecided ? "Next case" : "Later", onLater),
-    ),
+    h("div.row", {}, decisions, keyButton(isDecided ? "button.primary" : "button.quiet", "l", isDecided ? "Next case" : "Later", later)),
   );
 }
 
-export function showAnswers({ answers, prediction, decision }, { onChange, onInsist }) {
+function showAnswers({ answers, prediction, decision }, { concepts }) {
   const isClass = prediction.probability !== null;
-  const doubt = (answer) =>
+  const conceptOf = (given) => concepts.find(({ name }) => name === given.concept);
+  const isOffScale = (given) => typeof given.value === "number" && !isOnScale(given.value, conceptOf(given).scale);
+  const doubt = (given) =>
     h(
       "div.doubt",
       {},
       h(
         "span",
         {},
-        h("b", {}, `Please check: ${title(answer.concept)} – ${inWords(answer.value)}.`),
+        h("b", {}, `Please check “${title(given.concept)}: ${asSaid(given.value)}”.`),
         " The input and your other answers speak against it.",
       ),
-      h("button", { onclick: () => onChange(answer.concept) }, "Change"),
-      h("button", { onclick: () => onInsist(answer) }, "I'm sure"),
+      h("button", { onclick: () => pick(given.concept) }, "Change"),
+      h("button", { onclick: () => answer(conceptOf(given), given.value, { override: true }) }, "I'm sure"),
     );
-  const item = (answer) => {
-    const moved = change(answer.moved, isClass);
+  const item = (given) => {
+    const moved = change(given.moved, isClass);
     return h(
       "li",
       {},
-      h("span.muted", {}, title(answer.concept)),
-      h("b", {}, inWords(answer.value)),
-      (answer.unsure || answer.override) && h("span.chip", {}, answer.unsure ? "unsure" : "confirmed"),
-      answer.doubtful && h("span.chip.doubtful", {}, "check"),
+      h("span.muted", {}, title(given.concept)),
+      h("b", {}, asSaid(given.value)),
+      (given.unsure || given.override) && h("span.chip", {}, given.unsure ? "unsure" : "confirmed"),
+      given.doubtful && h("span.chip.doubtful", {}, isOffScale(given) ? "off the scale" : "check"),
       h("small.moved", { title: `Effect on ${inWords(prediction.label)}` }, moved ? `${moved}${isClass ? " pts" : ""}` : "no change"),
     );
   };
-  const latestDoubt = decision === null && answers.findLast((answer) => answer.doubtful);
+  // A number off the scale was confirmed when it was sent.
+  const latestDoubt = decision === null && answers.findLast((given) => given.doubtful && !isOffScale(given));
   fill($("doubt"), latestDoubt && doubt(latestDoubt));
   fill($("answer-list"), answers.length ? answers.map(item).reverse() : h("li.muted", {}, "None yet."));
 }
 
-export function showConcepts({ answers, prediction, decision }, concepts, { current, guesses, onPick }) {
-  const item = ({ name }) => {
-    const answer = answers.find(({ concept }) => concept === name);
-    const guess = !answer && guesses && Object.hasOwn(prediction.concepts, name) && prediction.concepts[name];
-    const state = answer ? (answer.doubtful ? ".answered.doubtful" : ".answered") : "";
-    const note = answer ? (answer.doubtful ? "check" : "✓") : guess && guess.probability !== null && percent(guess.probability);
-    const text = answer || guess ? inWords((answer || guess).value) : "–";
+function showConcepts({ answers, prediction, decision }, { concepts }, asked, showsGuesses) {
+  const item = (concept) => {
+    const { name } = concept;
+    const given = answers.find(({ concept }) => concept === name);
+    const guess = !given && showsGuesses && Object.hasOwn(prediction.concepts, name) && prediction.concepts[name];
+    const look = given ? (given.doubtful ? ".answered.doubtful" : ".answered") : "";
+    const note = given ? (given.doubtful ? "check" : "✓") : guess && guess.probability !== null && percent(guess.probability);
+    const text = given ? asSaid(given.value) : guess ? inWords(guess.value) : "–";
     const button = h(
-      `button.concept${state}`,
-      { "aria-current": name === current && "true", disabled: decision !== null, onclick: () => onPick(name) },
+      `button.concept${look}`,
+      { "aria-current": concept === asked && "true", disabled: decision !== null, onclick: () => pick(name) },
       h("small.name.clipped", { title: name }, title(name)),
       h("span.clipped", { title: text }, text),
       h("small", {}, note),
@@ -126,7 +150,7 @@ export function showConcepts({ answers, prediction, decision }, concepts, { curr
   fill($("concept-list"), concepts.map(item));
 }
 
-export function announce({ prediction, advice, answers }) {
+function announce({ prediction, advice, answers }) {
   const chance = prediction.probability === null ? "" : `, ${percent(prediction.probability)}`;
   const doubt = answers.at(-1)?.doubtful ? " Please check your last answer." : "";
   $("announcer").textContent = `Prediction: ${inWords(prediction.label)}${chance}. ${ADVICE[advice.status]}.${doubt}`;

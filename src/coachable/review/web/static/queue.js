@@ -2,82 +2,85 @@
 
 import { get, loadPicture } from "./api.js";
 import { $, fill, h } from "./dom.js";
+import { set, state, watch } from "./state.js";
 import { caseName, count, labelName, percent } from "./words.js";
 
 const PAGE = 30;
 const TABS = { open: "To do", done: "Done", unreadable: "Unreadable" };
 const NOTES = { open: "The least certain first", done: "With the decided labels", unreadable: "Set aside" };
-let [state, offset, current, model, timer, shown] = ["open", 0];
-let pictures = new Map();
+let timer;
+let latest = 0;
+let thumbnails = new Map();
 
-export function startQueue(served) {
-  model = served;
-  const tab = ([name, text]) =>
-    h("button.quiet", { id: `tab-${name}`, onclick: () => turnTo(name, 0) }, text, h("small", {}));
-  fill($("tabs"), Object.entries(TABS).map(tab));
-}
-
-/** Returns the progress. It goes on refreshing by itself, since other reviewers work too. */
-export async function refreshQueue(number = current) {
-  current = number;
-  let pause = 10_000;
+/** It goes on refreshing by itself, since other reviewers work too. A page that no longer exists becomes the last. */
+export async function refreshQueue() {
+  const [{ tab, offset }, ticket] = [state.listing, ++latest];
   try {
-    const asked = [state, offset].join();
-    const page = await get("cases", { state, offset, limit: PAGE });
-    if (page.progress.unranked) pause = 2000;
-    if (asked === [state, offset].join()) show(page);
-    return page.progress;
+    const page = await get("cases", { state: tab, offset, limit: PAGE, clamp: true, reviewer: state.reviewer });
+    if (ticket === latest) set({ queue: { ...page, tab }, listing: { tab, offset: page.offset } });
   } finally {
     clearTimeout(timer);
-    timer = setTimeout(() => refreshQueue().catch(() => {}), pause);
+    timer = setTimeout(() => refreshQueue().catch(() => {}), state.queue?.progress.unranked ? 2000 : 10_000);
   }
 }
 
-function turnTo(...place) {
-  [state, offset] = place;
+function turnTo(tab, offset) {
+  set({ listing: { tab, offset } });
   $("queue-list").scrollTop = 0;
-  refreshQueue();
+  refreshQueue().catch((error) => set({ alert: error.message }));
 }
 
-function show({ progress, cases, drift }) {
-  Object.assign($("drift"), { textContent: drift ?? "", hidden: !drift });
+watch(
+  ({ queue }) => [queue],
+  (queue) => queue && showProgress(queue),
+);
+
+function showProgress({ progress, cases, drift, tab, offset }) {
+  $("drift").hidden = !drift;
+  $("drift-text").textContent = drift ?? "";
   const waiting = progress.open + progress.unranked;
   $("progress-text").textContent = `${count(progress.done)} of ${count(progress.done + waiting)} done`;
   Object.assign($("progress"), { max: progress.done + waiting || 1, value: progress.done });
   for (const name of Object.keys(TABS)) {
-    $(`tab-${name}`).setAttribute("aria-pressed", name === state);
+    $(`tab-${name}`).setAttribute("aria-pressed", name === tab);
     $(`tab-${name}`).lastChild.textContent = count(name === "open" ? waiting : progress[name]);
   }
-  $("tab-unreadable").hidden = !progress.unreadable && state !== "unreadable";
-  const ranking = state === "open" && progress.unranked && ` · ranking ${count(progress.unranked)} more`;
-  $("queue-note").textContent = cases.length ? NOTES[state] + (ranking || "") : "No cases here.";
+  $("tab-unreadable").hidden = !progress.unreadable && tab !== "unreadable";
+  const ranking = tab === "open" && progress.unranked ? ` · ranking ${count(progress.unranked)} more` : "";
+  $("queue-note").textContent = cases.length || ranking ? NOTES[tab] + ranking : "No cases here.";
   $("earlier").disabled = offset === 0;
-  $("further").disabled = offset + PAGE >= progress[state];
-
-  const content = JSON.stringify([cases, current]);
-  if (content === shown) return;
-  shown = content;
-  const focused = $("queue-list").contains(document.activeElement) && document.activeElement.hash;
-  pictures = new Map(cases.map((entry) => [entry.number, pictures.get(entry.number) ?? thumbnail(entry)]));
-  fill($("queue-list"), cases.map(row));
-  if (focused) $("queue-list").querySelector(`[href="${focused}"]`)?.focus();
+  $("further").disabled = offset + PAGE >= progress[tab];
 }
 
+// The rows are compared as text, so that a refresh that brings no news leaves them alone.
+watch(
+  ({ queue, review }) => [JSON.stringify(queue?.cases), review?.number],
+  (_, current) => {
+    const cases = state.queue?.cases ?? [];
+    const focused = $("queue-list").contains(document.activeElement) && document.activeElement.hash;
+    thumbnails = new Map(cases.map((entry) => [entry.number, thumbnails.get(entry.number) ?? thumbnail(entry)]));
+    fill($("queue-list"), cases.map((entry) => row(entry, current)));
+    if (focused) $("queue-list").querySelector(`[href="${focused}"]`)?.focus();
+  },
+);
+
 function thumbnail({ number, problem }) {
-  if (model.input_kind !== "image" || problem) return null;
+  if (state.model.input_kind !== "image" || problem) return null;
   const image = h("img", { alt: "" });
-  loadPicture(image, number, 96).catch(() => {}); // The case itself says what is wrong when it is opened.
+  loadPicture(image, number, 96).catch(() => thumbnails.delete(number)); // The next drawing tries again.
   return image;
 }
 
-function row({ number, name, excerpt, label, probability, problem, decisions }) {
-  const labels = state === "done" ? [...new Set(Object.values(decisions))] : [label];
-  const said = labels.map((one) => labelName(one, model.target)).join(", ");
-  const aside = state === "done" ? Object.keys(decisions).join(", ") : probability !== null && percent(probability);
+function row({ number, name, excerpt, label, probability, problem, decisions, holders, disputed, final }, current) {
+  const isDone = state.queue.tab === "done";
+  const labels = !isDone ? [label] : final !== null ? [final] : Object.values(decisions);
+  const said = [...new Set(labels.map((one) => labelName(one, state.model.target)))].join(", ");
+  const aside = isDone ? Object.keys(decisions).join(", ") : probability !== null && percent(probability);
+  const holding = holders.map((holder) => (holder.toLowerCase() === state.reviewer.toLowerCase() ? "you" : holder));
   const link = h(
     "a",
-    { href: `#case=${number}`, "aria-current": number === current && "true", title: name, onclick: () => drawer(false) },
-    pictures.get(number),
+    { href: `#case=${number}`, "aria-current": number === current && "true", title: name },
+    thumbnails.get(number),
     h(
       "span.lines",
       {},
@@ -85,20 +88,29 @@ function row({ number, name, excerpt, label, probability, problem, decisions }) 
       problem
         ? h("small.muted", {}, problem)
         : h("small.muted.row.spread", {}, h("span.clipped", {}, said), h("span.aside.clipped", {}, aside)),
+      holding.length > 0 && h("small.holder.clipped", {}, `with ${holding.join(", ")}`),
+      disputed && h("small.disputed", {}, "disputed"),
     ),
   );
   return h("li", {}, link);
 }
 
-function drawer(open) {
-  document.body.classList.toggle("drawer-open", open);
-  $("queue-toggle").setAttribute("aria-expanded", open);
-  if (open) ($("queue-list").querySelector("a") ?? $("tab-open")).focus();
-}
+watch(
+  ({ isQueueOpen }) => [isQueueOpen],
+  (isOpen) => {
+    document.body.classList.toggle("drawer-open", isOpen);
+    $("queue-toggle").setAttribute("aria-expanded", isOpen);
+    if (isOpen) ($("queue-list").querySelector("a") ?? $("tab-open")).focus();
+  },
+);
 
-$("earlier").onclick = () => turnTo(state, offset - PAGE);
-$("further").onclick = () => turnTo(state, offset + PAGE);
-$("queue-toggle").onclick = () => drawer(!$("queue").contains(document.activeElement) && !document.body.matches(".drawer-open"));
-$("main").addEventListener("focusin", () => drawer(false));
-$("main").addEventListener("pointerdown", () => drawer(false));
-$("queue").onkeydown = (event) => event.key === "Escape" && $("question-text")?.focus();
+const tabButton = ([name, text]) => h("button.quiet", { id: `tab-${name}`, onclick: () => turnTo(name, 0) }, text, h("small", {}));
+const closeDrawer = () => set({ isQueueOpen: false });
+fill($("tabs"), Object.entries(TABS).map(tabButton));
+$("earlier").onclick = () => turnTo(state.queue.tab, state.queue.offset - PAGE);
+$("further").onclick = () => turnTo(state.queue.tab, state.queue.offset + PAGE);
+$("queue-toggle").onclick = () => set({ isQueueOpen: !state.isQueueOpen });
+$("queue-list").addEventListener("click", closeDrawer);
+$("main").addEventListener("focusin", closeDrawer);
+$("main").addEventListener("pointerdown", closeDrawer);
+$("queue").onkeydown = (event) => event.key === "Escape" && $("question-text").focus();

@@ -1,22 +1,31 @@
 // The input of a case. An image zooms by button, key, wheel or pinch, and moves by dragging or scrolling.
 
-import { loadPicture } from "./api.js";
+import { retryPicture } from "./actions.js";
 import { $, fill, h } from "./dom.js";
+import { state, watch } from "./state.js";
 import { title } from "./words.js";
 
 const stage = $("stage");
 const pointers = new Map();
 let zoom = 1;
 
-export async function showInput(review) {
-  const image = h("img", { alt: `The image of ${review.name}`, draggable: "false" });
-  const kind = review.text !== null ? "text" : review.measurements ? "measurements" : "image";
-  $("case").dataset.kind = kind;
-  if (kind === "text") fill(stage, h("blockquote", { dir: "auto" }, review.text));
-  else if (kind === "measurements") fill(stage, measurements(review.measurements));
-  else fill(stage, image);
+watch(
+  ({ review, picture }) => [review?.number, picture],
+  (number, picture) => number && showInput(state.review, picture),
+);
+
+function showInput(review, picture) {
+  $("case").dataset.kind = state.model.input_kind;
+  if (review.text !== null) fill(stage, h("blockquote", { dir: "auto" }, review.text));
+  else if (review.measurements) fill(stage, measurements(review.measurements));
+  else if (picture instanceof Error) fill(stage, failure(picture));
+  else fill(stage, picture && Object.assign(picture, { alt: `The image of ${review.name}`, draggable: false }));
   zoomTo(1);
-  if (kind === "image") await loadPicture(image, review.number, 4096);
+}
+
+function failure({ message }) {
+  const retry = h("button", { onclick: retryPicture }, "Try again");
+  return h("div.failure", { role: "alert" }, h("b", {}, "The image could not be loaded."), h("p", {}, message), retry);
 }
 
 function measurements(values) {
@@ -36,7 +45,7 @@ function zoomTo(wanted, x, y) {
   stage.scrollTo(...(zoom > 1.001 && isImage() ? target : [0, 0]));
 }
 
-const isImage = () => $("case").dataset.kind === "image";
+const isImage = () => state.picture instanceof Image;
 const distance = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY) || 1;
 
 $("zoom-in").onclick = () => zoomTo(zoom * 1.5);

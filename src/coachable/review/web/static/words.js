@@ -1,12 +1,16 @@
 // Numbers and values as a person reads them.
 
 export const count = (number) => number.toLocaleString("en");
+export const exact = (number) => String(number).replace(/^-/, "−");
 export function amount(number) {
-  if (Math.abs(number) >= 1e6) return number.toFixed(0);
-  return String(Number(number.toPrecision(Math.abs(number) < 100 ? 3 : 6)));
+  if (Math.abs(number) >= 1e6) return exact(number.toFixed(0));
+  return exact(Number(number.toPrecision(Math.abs(number) < 100 ? 3 : 6)));
 }
 export const spaced = (name) => name.replaceAll("_", " ");
-export const title = (name) => spaced(name).replace(/^has /, "").replace(/^./, (first) => first.toUpperCase());
+
+/** Only a plain word gets a capital: pH and p53 stay as they are. */
+export const title = (name) =>
+  spaced(name).replace(/^has /, "").replace(/^[a-zà-ÿ](?=[a-zà-ÿ]*(\s|$))/, (first) => first.toUpperCase());
 
 export function percent(probability) {
   if (probability > 0.995) return ">99%";
@@ -18,6 +22,12 @@ export function inWords(value) {
   if (Array.isArray(value)) return value.map(spaced).join(", ") || "none";
   return typeof value === "number" ? amount(value) : spaced(value);
 }
+
+/** What a person entered is not rounded. */
+export const asSaid = (value) => (typeof value === "number" ? exact(value) : inWords(value));
+
+/** The likeliest first. An object's own order will not do, since it puts keys that are numbers first. */
+export const ranked = ({ probabilities }) => Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
 
 /** A change of a probability in points, or of a number as it is. Empty where it rounds to nothing. */
 export function change(by, isProbability) {

@@ -1,0 +1,71 @@
+// The dialog that adds cases: several images at once, or one text or set of measurements.
+
+import { request } from "./api.js";
+import { onSubmit } from "./dialogs.js";
+import { $, fill, h } from "./dom.js";
+import { refreshQueue } from "./queue.js";
+import { state, watch } from "./state.js";
+import { caseName, count, title } from "./words.js";
+
+const SPLITS = { train: "training", val: "validation", test: "test", calibration: "calibration" };
+
+watch(
+  ({ model }) => [model],
+  (model) => model && prepare(model),
+);
+
+function prepare({ input_kind: kind, inputs, limits }) {
+  const formats = `${limits.formats.join(", ")}; each up to ${limits.bytes / 1e6} MB and ${limits.pixels / 1e6} megapixels.`;
+  const files = h("input", { type: "file", multiple: true, required: true });
+  const text = h("textarea", { rows: 7, required: true });
+  const cells = inputs.map(() => h("input"));
+  const fields = {
+    image: [h("label", {}, "Images", files), h("small.muted", {}, formats)],
+    text: [h("label", {}, "Text", text), h("small.muted", {}, `Up to ${count(limits.characters)} characters.`)],
+    measurements: h("div.fields", {}, inputs.map((name, index) => h("label", {}, title(name), cells[index]))),
+  };
+  fill($("add-fields"), fields[kind]);
+  const measured = () => JSON.stringify(Object.fromEntries(inputs.map((name, index) => [name, cells[index].value])));
+  onSubmit("add", (form) => addAll({ image: [...files.files], text: [text.value], measurements: [measured()] }[kind], form));
+}
+
+/** One new case opens at once. Otherwise the dialog stays, and says what became of each. */
+async function addAll(bodies, form) {
+  const isSingle = bodies.length === 1;
+  const results = [];
+  fill($("added"));
+  for (const body of bodies) {
+    const row = h("li", {}, `Sending ${results.length + 1} of ${bodies.length}…`);
+    $("added").append(row);
+    row.scrollIntoView({ block: "nearest" });
+    results.push(await add(body, isSingle).catch((error) => ({ error })));
+    fill(row, body.name && h("b", {}, `${body.name}: `), outcome(results.at(-1)));
+  }
+  refreshQueue().catch(() => {});
+  if (results.some(({ error }) => error)) return;
+  form.reset();
+  if (isSingle && !results[0].duplicate && !results[0].split) open(results[0].number);
+}
+
+async function add(body, claims) {
+  const { bytes } = state.model.limits;
+  if (body.size > bytes) throw new Error(`This file is larger than ${bytes / 1e6} MB.`);
+  const query = new URLSearchParams({ name: body.name ?? "", ...(claims && { reviewer: state.reviewer }) });
+  return (await request(`cases?${query}`, { method: "POST", body })).json();
+}
+
+function outcome({ error, number, name, duplicate, split }) {
+  if (error) return h("span.refused", {}, `Not added. ${error.message}`);
+  return [
+    duplicate ? `A duplicate of ${caseName(name)}, so not added again. ` : "Added. ",
+    split && `It is one of the model's ${SPLITS[split]} cases. `,
+    h("button.link", { type: "button", onclick: () => open(number) }, "Open"),
+  ];
+}
+
+function open(number) {
+  $("add").close();
+  location.hash = `case=${number}`;
+}
+
+$("add").onclose = () => fill($("added"));
