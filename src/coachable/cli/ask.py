@@ -1,12 +1,9 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from coachable.cli import shared
-
-if TYPE_CHECKING:
-    from coachable.review.service import ReviewService
 
 
 def ask(
@@ -35,20 +32,4 @@ def ask(
     ):
         service.trust(shared.parse_reliability(reliability, service.model.schema.names))
         name = (reviewer or "").strip() or (getpass.getuser() if store else "you")
-        Conversation(service, _queued(service, file, case, images), name, guesses=not hide_guesses).run()
-
-
-def _queued(service: "ReviewService", file: Path, case: str | None, images: str | None) -> int:
-    import numpy as np
-
-    from coachable.data.new_cases import many_inputs
-    from coachable.errors import InputError, listed, unknown
-
-    ids, inputs = many_inputs(file, service.model.layout, images)
-    if case is None and len(ids) > 1:
-        raise InputError(f"{file} holds {len(ids):,} cases. Choose one with --case: {listed(ids, 3)}.")
-    if case is not None and case not in ids:
-        raise unknown("case", case, ids)
-    row = 0 if case is None else ids.index(case)
-    service.queue.fill([(ids[row], inputs.take(np.array([row])).stored()[0])], replace=False)
-    return service.queue.number_of(ids[row])
+        Conversation(service, service.add(file, case, images), name, guesses=not hide_guesses).run()

@@ -46,11 +46,18 @@ def many_inputs(
     source: InputSource, layout: Layout, images: str | PathLike[str] | None, skip_unreadable: bool = False
 ) -> tuple[list[str], Inputs]:
     """The ids and the inputs."""
+    return inputs_and_table(source, layout, images, skip_unreadable)[:2]
+
+
+def inputs_and_table(
+    source: InputSource, layout: Layout, images: str | PathLike[str] | None, skip_unreadable: bool = False
+) -> tuple[list[str], Inputs, Table | None]:
+    """The same, and all of the table that they came from, if any."""
     if found := _without_table(source, layout, images):
-        return readable_inputs(*found) if skip_unreadable else found
+        return *(readable_inputs(*found) if skip_unreadable else found), None
     table = load_table(source, layout.missing)  # type: ignore[arg-type]
     cases = read_cases(table, layout_for(table, layout, images), skip_unreadable)
-    return cases.ids, cases.inputs
+    return cases.ids, cases.inputs, table
 
 
 def _without_table(source: Any, layout: Layout, images: str | PathLike[str] | None) -> tuple[list[str], Inputs] | None:

@@ -81,8 +81,11 @@ class Encoder:
         encode = partial(self.encoded, inputs, self.preprocessing.loader(inputs))
         if not (cache and self.frozen and inputs.is_costly):
             return encode(np.arange(len(inputs)))
-        name = self.backbone.fingerprint() + self.preprocessing.model_dump_json() + str(self.watched or "")
-        return cached_features(name, inputs.contents(), self.total_width, encode)
+        return cached_features(self.identity(), inputs.contents(), self.total_width, encode)
+
+    def identity(self) -> str:
+        """Equal for encoders that give the same features. It hashes every weight of the backbone."""
+        return self.backbone.fingerprint() + self.preprocessing.model_dump_json() + str(self.watched or "")
 
     def encoded(self, inputs: Inputs, load: Load, rows: Rows) -> NDArray[np.float32]:
         """The features of these rows as `load` gives them, without the cache."""

@@ -174,16 +174,6 @@ class Inputs(ABC):
         """The input columns of an exported table."""
         return [stored]
 
-    @classmethod
-    def stored_version(cls, stored: str, store: Path) -> str:
-        """Changes when the input does."""
-        return stored
-
-    @classmethod
-    def has_only_moved(cls, old: str, new: str, store: Path) -> bool:
-        """Whether two different stored texts stand for the same input."""
-        return False
-
 
 _Kind = TypeVar("_Kind", bound=Inputs)
 

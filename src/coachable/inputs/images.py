@@ -1,6 +1,5 @@
 """Images as inputs: files, their bytes, or PIL images."""
 
-import filecmp
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -189,19 +188,6 @@ class Images(Inputs):
         path = store / stored
         in_training_folder = layout.images and path.is_relative_to(layout.images)
         return [(path.relative_to(str(layout.images)) if in_training_folder else path).as_posix()]
-
-    @classmethod
-    def stored_version(cls, stored: str, store: Path) -> str:
-        try:
-            status = (store / stored).stat()
-        except OSError as error:
-            raise InputError(f"{store / stored} cannot be read: {error.strerror}.") from error
-        return f"{stored} {status.st_size} {status.st_mtime_ns}"
-
-    @classmethod
-    def has_only_moved(cls, old: str, new: str, store: Path) -> bool:
-        before, after = store / old, Path(new)
-        return filecmp.cmp(before, after, shallow=False) if before.is_file() else before.name == after.name
 
 
 def fit_depth(images: Sequence[ImageSource], sample: int = 200) -> tuple[float, float]:

@@ -10,6 +10,7 @@ from PIL import Image
 from coachable.errors import InputError, import_extra
 from coachable.inputs.dicom import is_dicom
 
+ID_PREFIX = "upload-"
 MOST_BYTES = 20_000_000
 MOST_PIXELS = 40_000_000
 MOST_CHARACTERS = 20_000
@@ -22,7 +23,7 @@ class TooLarge(InputError):
 
 
 def case_id(content: bytes) -> str:
-    return f"upload-{hashlib.sha256(content).hexdigest()[:16]}"
+    return f"{ID_PREFIX}{hashlib.sha256(content).hexdigest()[:16]}"
 
 
 def image_suffix(body: bytes) -> str:

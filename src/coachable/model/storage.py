@@ -129,6 +129,12 @@ def fingerprint(folder: Path) -> str:
 
 
 def _contents(folder: Path) -> tuple[Manifest, dict[str, dict[str, Tensor]]]:
+    manifest, checksums = read_manifest(folder)
+    return manifest, {part: _tensors(current(folder, f"{part}.safetensors"), checksums.get(part)) for part in PARTS}
+
+
+def read_manifest(folder: Path) -> tuple[Manifest, dict[str, str]]:
+    """With the checksums of the weights, which are not read."""
     path = current(existing(folder), "model.json")
     if not path.is_file():
         raise InputError(f"{folder} is not a model folder: it has no model.json.")
@@ -148,7 +154,7 @@ def _contents(folder: Path) -> tuple[Manifest, dict[str, dict[str, Tensor]]]:
         raise invalid(error, f"{path} is damaged") from None
     except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise InputError(f"{path} is damaged or cut short ({error!r}). Copy the model again.") from error
-    return manifest, {part: _tensors(current(folder, f"{part}.safetensors"), checksums.get(part)) for part in PARTS}
+    return manifest, checksums
 
 
 def _tensors(path: Path, checksum: str | None) -> dict[str, Tensor]:

@@ -9,10 +9,8 @@ from coachable.review.store.refusals import Conflict
 
 
 class OpenReview(Case):
-    def __init__(self, start: Dialogue, stamp: str) -> None:
-        """The stamp is that of the features which the dialogue started from."""
+    def __init__(self, start: Dialogue) -> None:
         super().__init__(start)
-        self.stamp = stamp
         self.actions: list[Action] = []
 
     @property

@@ -4,7 +4,7 @@ import hashlib
 import json
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import torch
@@ -14,45 +14,55 @@ from coachable._utils.console import log
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.prediction import labels
 from coachable.errors import InputError
+from coachable.features import cache
 from coachable.inputs.base import Inputs
 from coachable.inputs.kinds import kind_of
 from coachable.model.model import Model
 from coachable.review.advice import Adviser
 from coachable.review.store.database import StoreFailure
-from coachable.review.store.queue import Entry, Queue
+from coachable.review.store.intake import Intake
+from coachable.review.store.queue import Entry
+from coachable.review.store.refusals import NotFound
 
 _FIRST_BATCH, _BATCH = 16, 128
-_RETRY_SECONDS = 30.0
+_RETRY_SECONDS, _POLL_SECONDS = 30.0, 1.0
 _DRIFT_CASES = 1000
 
 
 class Ranker:
-    def __init__(self, model: Model, fingerprint: str, adviser: Adviser, queue: Queue) -> None:
-        self.model, self.fingerprint, self.adviser, self.queue = model, fingerprint, adviser, queue
-        self.store = queue.store
+    """The store holds each case's features, so the feature cache is not used. It would hash the backbone per batch."""
+
+    def __init__(self, model: Model, adviser: Adviser, intake: Intake) -> None:
+        self.model, self.adviser, self.intake = model, adviser, intake
+        self.queue, self.store = intake.queue, intake.store
+        encoder = f"{cache.FORMAT_VERSION} {model.encoder.total_width} {model.encoder.identity()}"
+        self.stamp = hashlib.sha256(encoder.encode()).hexdigest()[:16]
+        """Stored features with this stamp are this encoder's, also if an earlier model made them."""
         self.drift: str | None = None
         """A warning, if the ranked cases differ from the training data as a whole."""
         self._batches = 0
 
-    def features(self, entry: Entry) -> tuple[NDArray[np.float32], str]:
-        """A case's features, and a stamp that changes with its input or the model. Only then are they recomputed."""
-        try:
-            stamp = self._stamp(entry)
-            found = self.store.rows("SELECT vector FROM features WHERE number = ? AND stamp = ?", entry.number, stamp)
-            if found and not entry.problem:
-                return np.frombuffer(found[0][0], dtype="<f4"), stamp
-            return self._rank([entry])[0], stamp
-        except InputError as problem:
-            self._set_aside(entry, problem)
-            raise
+    def verified(self, number: int) -> Entry:
+        """As `Intake.verified`. A case whose file cannot be read is set aside."""
+        entry = self.queue[number]
+        with self._setting_aside(entry):
+            return self.intake.verified(entry)
+
+    def features(self, entry: Entry) -> NDArray[np.float32]:
+        """Of a queued case, which is ranked now if need be."""
+        if entry.priority is not None and not entry.problem and (stored := self.stored(entry.number)) is not None:
+            return stored
+        with self._setting_aside(entry):
+            features: NDArray[np.float32] = self._rank([entry])[0]
+            return features
+
+    def stored(self, number: int) -> NDArray[np.float32] | None:
+        found = self.store.rows("SELECT vector FROM features WHERE number = ? AND stamp = ?", number, self.stamp)
+        return np.frombuffer(found[0][0], dtype="<f4") if found else None
 
     def inputs(self, entries: Sequence[Entry]) -> Inputs:
         layout = self.model.layout
         return kind_of(layout).restored([entry.input for entry in entries], layout, self.store.folder)
-
-    def _stamp(self, entry: Entry) -> str:
-        version = kind_of(self.model.layout).stored_version(entry.input, self.store.folder)
-        return hashlib.sha256(f"{self.fingerprint} {version}".encode()).hexdigest()[:16]
 
     def rank_some(self, most: int = _BATCH) -> bool:
         """Rank the next unranked cases, and return whether there were any."""
@@ -88,8 +98,9 @@ class Ranker:
             torch.set_num_threads(max(cores - 1, 1))
             while not stop.is_set():
                 try:
-                    if not self.rank_some():
-                        return
+                    if not self.rank_some():  # Overwritten files and `ask` may add cases later.
+                        while not stop.wait(_POLL_SECONDS) and not self.queue.tally()["unranked"]:
+                            pass
                 except StoreFailure as failure:
                     log.warning("Ranking waits. %s", failure)
                     stop.wait(_RETRY_SECONDS)
@@ -103,26 +114,41 @@ class Ranker:
             thread.join()
             torch.set_num_threads(cores)
 
-    def _set_aside(self, entry: Entry, problem: InputError) -> None:
-        log.warning("Set aside case %r. %s", entry.id, problem)
-        with self.store.transaction() as database:
-            database.execute("UPDATE cases SET problem = ? WHERE number = ?", (str(problem), entry.number))
+    @contextmanager
+    def _setting_aside(self, entry: Entry) -> Iterator[None]:
+        try:
+            yield
+        except NotFound:
+            raise
+        except InputError as problem:
+            log.warning("Set aside case %r. %s", entry.id, problem)
+            with self.store.transaction() as database:
+                database.execute("UPDATE cases SET problem = ? WHERE number = ?", (str(problem), entry.number))
+            raise
 
     def _rank_or_set_aside(self, entries: Sequence[Entry]) -> None:
+        if len(entries) == 1:
+            with suppress(InputError):
+                self.features(self.queue[entries[0].number])
+            return
         try:
             self._rank(entries)
-        except InputError as problem:
-            if len(entries) == 1:
-                self._set_aside(entries[0], problem)
-            else:
-                self._rank_or_set_aside(entries[: len(entries) // 2])
-                self._rank_or_set_aside(entries[len(entries) // 2 :])
+        except InputError:
+            self._rank_or_set_aside(entries[: len(entries) // 2])
+            self._rank_or_set_aside(entries[len(entries) // 2 :])
+
+    def _encode(self, entries: Sequence[Entry]) -> NDArray[np.float32]:
+        vectors = {e.number: vector for e in entries if (vector := self.stored(e.number)) is not None}
+        if new := [self.intake.verified(entry) for entry in entries if entry.number not in vectors]:
+            encoded = self.model.encoder.features(self.inputs(new), cache=False)
+            for entry, vector in zip(new, encoded, strict=True):
+                self.intake.verified(self.queue[entry.number])  # The file may have been overwritten meanwhile.
+                vectors[entry.number] = vector
+        return np.array([vectors[entry.number] for entry in entries], dtype="<f4")
 
     @torch.no_grad()
     def _rank(self, entries: Sequence[Entry]) -> NDArray[np.float32]:
-        model, count = self.model, len(entries)
-        stamps = [self._stamp(entry) for entry in entries]
-        features = np.array(model.encoder.features(self.inputs(entries), cache=count > 1), dtype="<f4")
+        model, features = self.model, self._encode(entries)
         encoded = EncodedCases.unlabelled([entry.id for entry in entries], model.schema, features)
         state, _, _ = encoded.opened(model.belief())
         ranks = zip(self.adviser.certainty(state).tolist(), labels(state), entries, strict=True)
@@ -133,6 +159,6 @@ class Ranker:
             )
             database.executemany(
                 "INSERT OR REPLACE INTO features VALUES (?, ?, ?)",
-                [(e.number, stamp, row.tobytes()) for e, stamp, row in zip(entries, stamps, features, strict=True)],
+                [(entry.number, self.stamp, row.tobytes()) for entry, row in zip(entries, features, strict=True)],
             )
         return features

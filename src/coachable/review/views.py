@@ -1,6 +1,5 @@
 """What the page, the terminal and other clients are told. These shapes are version 1 of the JSON interface."""
 
-import json
 from dataclasses import dataclass
 
 from coachable.asking.case import Question
@@ -14,8 +13,6 @@ from coachable.review.store.journal import Said
 from coachable.review.store.queue import Entry
 from coachable.schema import Concept, Kind, Schema
 from coachable.tables.options import InputKind, Layout
-
-_EXCERPT = 120
 
 
 @dataclass(frozen=True)
@@ -47,38 +44,6 @@ class ModelInfo:
     target: ConceptInfo
     concepts: list[ConceptInfo]
     limits: Limits
-
-
-@dataclass(frozen=True)
-class Progress:
-    """How many cases are in each state."""
-
-    open: int
-    unranked: int
-    done: int
-    unreadable: int
-
-
-@dataclass(frozen=True)
-class QueuedCase:
-    """`label` and `probability` are the model's, before any answer. `decisions` are by reviewer."""
-
-    number: int
-    id: str
-    name: str
-    excerpt: str | None
-    label: str | float | None
-    probability: float | None
-    problem: str | None
-    decisions: dict[str, Said]
-
-
-@dataclass(frozen=True)
-class QueuePage:
-    progress: Progress
-    cases: list[QueuedCase]
-    drift: str | None
-    """A warning, if the queue differs from the training data as a whole."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +82,9 @@ class Review:
     answers: list[Answer]
     decision: Said
     can_undo: bool
+    is_upload: bool = False
+    holders: tuple[str, ...] = ()
+    """The other reviewers who have this case now."""
 
 
 def model_info(name: str, fingerprint: str, schema: Schema, layout: Layout) -> ModelInfo:
@@ -125,13 +93,6 @@ def model_info(name: str, fingerprint: str, schema: Schema, layout: Layout) -> M
 
     concepts = [info(concept) for concept in schema.concepts]
     return ModelInfo(name, fingerprint, layout.input_kind, layout.input, info(schema.target), concepts, Limits())
-
-
-def queued_case(entry: Entry, layout: Layout, decisions: dict[str, Said]) -> QueuedCase:
-    text = kind_of(layout).stored_view(entry.input, layout).text
-    excerpt = text and text[:_EXCERPT]
-    label, name = json.loads(entry.label or "null"), entry.upload or entry.id
-    return QueuedCase(entry.number, entry.id, name, excerpt, label, entry.probability, entry.problem, decisions)
 
 
 def review(entry: Entry, layout: Layout, reviewer: str, case: OpenReview, advice: Advice) -> Review:

@@ -1,70 +1,21 @@
-"""The review store: a folder with one SQLite database, and the images that reviewers uploaded."""
+"""The review store: a folder with one SQLite database, and the images that reviewers uploaded or answered."""
 
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic import ValidationError
 
 from coachable.errors import InputError
+from coachable.review.store import migration, tables
 from coachable.schema import Schema
 from coachable.tables.options import Layout
 
-FORMAT_VERSION = 1
 DATABASE = "review.sqlite"
-_APPLICATION_ID = int.from_bytes(b"Cchb")
-
-_TABLES = """
-CREATE TABLE model (fingerprint TEXT NOT NULL, schema TEXT NOT NULL, layout TEXT NOT NULL);
-
-CREATE TABLE cases (
-    number INTEGER PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
-    input TEXT NOT NULL,
-    upload TEXT,
-    queued INTEGER NOT NULL DEFAULT 1,
-    decisions INTEGER NOT NULL DEFAULT 0,
-    priority REAL,
-    label TEXT,
-    probability REAL,
-    problem TEXT,
-    state TEXT AS (CASE WHEN NOT queued THEN 'removed' WHEN decisions THEN 'done'
-        WHEN problem IS NOT NULL THEN 'unreadable' WHEN priority IS NULL THEN 'unranked' ELSE 'open' END)
-);
-CREATE INDEX cases_in_order ON cases (state, priority);
-
-CREATE TABLE actions (
-    number INTEGER NOT NULL REFERENCES cases,
-    reviewer TEXT NOT NULL,
-    revision INTEGER NOT NULL,
-    kind TEXT NOT NULL,
-    name TEXT,
-    value TEXT NOT NULL,
-    unsure INTEGER NOT NULL,
-    override INTEGER NOT NULL,
-    time TEXT NOT NULL,
-    model TEXT NOT NULL,
-    PRIMARY KEY (number, reviewer, revision)
-) WITHOUT ROWID;
-
-CREATE TABLE features (number INTEGER PRIMARY KEY REFERENCES cases, stamp TEXT NOT NULL, vector BLOB NOT NULL);
-CREATE TABLE claims (reviewer TEXT PRIMARY KEY, number INTEGER NOT NULL, time REAL NOT NULL) WITHOUT ROWID;
-CREATE TABLE passes (reviewer TEXT, number INTEGER, time REAL NOT NULL, PRIMARY KEY (reviewer, number)) WITHOUT ROWID;
-
--- Progress is kept, not counted, so that it costs the same in a queue of any length.
-CREATE TABLE tally (state TEXT PRIMARY KEY, cases INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;
-INSERT INTO tally (state) VALUES ('unranked'), ('open'), ('done'), ('unreadable'), ('removed');
-CREATE TRIGGER case_added AFTER INSERT ON cases BEGIN
-    UPDATE tally SET cases = cases + 1 WHERE state = new.state;
-END;
-CREATE TRIGGER case_moved AFTER UPDATE ON cases WHEN old.state != new.state BEGIN
-    UPDATE tally SET cases = cases + 1 WHERE state = new.state;
-    UPDATE tally SET cases = cases - 1 WHERE state = old.state;
-END;
-"""
 
 
 class StoreFailure(OSError):
@@ -83,6 +34,7 @@ class Store:
     """One connection, which threads take in turn. A transaction is on disk when its block ends."""
 
     def __init__(self, folder: Path, create: bool = True) -> None:
+        """Without `create`, the store is only read. One of an older format is then migrated in a temporary copy."""
         self.folder, self.path = folder.absolute(), folder.absolute() / DATABASE
         if sqlite3.sqlite_version_info < (3, 31):  # For generated columns.
             raise InputError(
@@ -91,31 +43,46 @@ class Store:
         if not create and not self.path.is_file():
             raise InputError(f"{folder} holds no reviews. Give the folder that `coachable serve` used with --store.")
         folder.mkdir(parents=True, exist_ok=True)
-        self._lock = threading.RLock()
+        self._lock, self._is_reserved = threading.RLock(), False
         try:
-            with ExitStack() as on_failure:
-                self._connection = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
-                on_failure.callback(self.close)
-                self._prepare()
-                if create:  # An export writes nothing, so it may still read what is intact.
-                    self._require_intact()
-                on_failure.pop_all()
+            with ExitStack() as self._resources:  # It is emptied on failure, or else by `close`.
+                self._connect(self.path)
+                self._prepare(create)
+                self._resources = self._resources.pop_all()
         except (sqlite3.Error, StoreFailure) as error:
             cause = error.__cause__ or error
             raise InputError(f"{self.path} cannot be opened: {cause}. Choose another folder with --store.") from error
 
-    def _prepare(self) -> None:
+    def _connect(self, file: Path) -> None:
+        self._file, self._connection = file, sqlite3.connect(file, isolation_level=None, check_same_thread=False)
+        self._resources.callback(self._connection.close)
+
+    def _prepare(self, writes: bool) -> None:
         if self._is_empty():
             self._create()
         [(application,)], [(version,)] = self.rows("PRAGMA application_id"), self.rows("PRAGMA user_version")
-        if application != _APPLICATION_ID:
+        if application != tables.APPLICATION_ID:
             raise InputError(f"{self.path} is not a database of reviews. Choose another folder with --store.")
-        if version > FORMAT_VERSION:
+        if version > tables.FORMAT_VERSION:
             raise InputError(
-                f"{self.path} has format version {version}, and this coachable reads up to {FORMAT_VERSION}. "
+                f"{self.path} has format version {version}, and this coachable reads up to {tables.FORMAT_VERSION}. "
                 "Upgrade coachable to open it."
             )
         self._connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
+        if writes:  # An export may still read what is intact.
+            self._require_intact()
+        if version == 1:
+            self._migrate(in_place=writes)
+
+    def _migrate(self, in_place: bool) -> None:
+        if not in_place:
+            original = self._connection
+            self._connect(Path(self._resources.enter_context(TemporaryDirectory()), DATABASE))
+            original.backup(self._connection)
+        with self.transaction() as database:
+            if self.rows("PRAGMA user_version") == [(1,)]:  # Another process may have come first.
+                layout = self.described()[1] if self.rows("SELECT 1 FROM model") else None
+                migration.from_version_1(database, self.folder, layout, keep_files=in_place)
 
     def _require_intact(self) -> None:
         try:
@@ -139,25 +106,46 @@ class Store:
         return not self.rows("SELECT 1 FROM sqlite_master")
 
     def _create(self) -> None:
-        marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
-        try:
-            self._connection.executescript(f"PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {_TABLES} {marks} COMMIT;")
-        except sqlite3.OperationalError:  # Another process may have come first.
-            self._connection.rollback()
-            if self._is_empty():
-                raise
+        self._connection.execute("PRAGMA journal_mode = WAL")
+        with self.transaction() as database:
+            if self._is_empty():  # Another process may have come first.
+                tables.create(database)
 
     def close(self) -> None:
         with self._lock:
-            self._connection.close()
+            self._resources.close()
 
-    def rows(self, query: str, *parameters: object) -> list[Any]:
+    def reserve(self) -> None:
+        """Until the store is closed, no other process may serve it, or change its model or its queue."""
+        self._resources.enter_context(self.reserved())
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """The same for one block. The lock is SQLite's, which works on every system and ends with its process."""
+        if self._is_reserved:
+            yield
+            return
+        with closing(sqlite3.connect(self.folder / "serving.lock", timeout=0, check_same_thread=False)) as lock:
+            try:
+                lock.execute("BEGIN EXCLUSIVE")
+            except sqlite3.OperationalError:
+                raise InputError(
+                    f"Another `coachable serve` is using {self.folder}, and its reviewers depend on its model and "
+                    "its cases. Use that server, stop it, or choose another folder with --store."
+                ) from None
+            self._is_reserved = True
+            try:
+                yield
+            finally:
+                self._is_reserved = False
+
+    def rows(self, query: str, *parameters: object, **named: object) -> list[Any]:
         with self._failing_as("The reviews could not be read"), self._lock:
-            return self._connection.execute(query, parameters).fetchall()
+            return self._connection.execute(query, named or parameters).fetchall()
 
     def stream(self, query: str) -> Iterator[Sequence[Any]]:
         """The rows of a long query as of one moment, through a connection that keeps nobody waiting."""
-        with self._failing_as("The reviews could not be read"), closing(sqlite3.connect(self.path)) as connection:
+        with self._failing_as("The reviews could not be read"), closing(sqlite3.connect(self._file)) as connection:
             yield from connection.execute(query)
 
     @contextmanager
@@ -178,10 +166,9 @@ class Store:
 
     def adopt(self, fingerprint: str, schema: Schema, layout: Layout) -> None:
         """Go on with this model. If another was served before, the answers are kept and the queue is ranked again."""
-        with self.transaction() as database:
-            known = database.execute("SELECT fingerprint FROM model").fetchone()
-            if known == (fingerprint,):
-                return
+        if (known := self.rows("SELECT fingerprint FROM model")) == [(fingerprint,)]:
+            return
+        with self.reserved(), self.transaction() as database:
             if known and (lost := _what_is_lacking(*self.described(), schema, layout)):
                 raise InputError(
                     f"The reviews in {self.folder} were made with a model that has {lost}, and this one does not. "

@@ -17,10 +17,10 @@ from coachable._utils.console import log
 from coachable._utils.text import as_csv
 from coachable.errors import InputError
 from coachable.inputs.uploads import TooLarge
-from coachable.review import export, views
+from coachable.review import export, listing, views
 from coachable.review.service import ReviewService
-from coachable.review.store import journal
 from coachable.review.store.database import StoreFailure
+from coachable.review.store.intake import Uploaded
 from coachable.review.store.refusals import Conflict, NotFound
 from coachable.review.web import pictures
 from coachable.review.web.guard import API, Access, Guard
@@ -48,6 +48,18 @@ class NewAnswer(Turn):
 
 class NewDecision(Turn):
     label: StrictBool | float | str
+
+
+class Undo(Turn):
+    what: Literal["answer", "decision"] | None = Field(None, description="Refuse to take back the other kind.")
+
+
+class Claim(Record):
+    reviewer: Reviewer
+
+
+class Holders(BaseModel):
+    holders: tuple[str, ...] = Field(description="The other reviewers who have this case now.")
 
 
 class NextRequest(Record):
@@ -92,39 +104,45 @@ async def _refuse(_: Request, error: Exception) -> Response:
 def _review_routes(service: ReviewService) -> APIRouter:
     routes = APIRouter()
 
-    async def soon(number: int, reviewer: str, work: Callable[[], views.Review]) -> views.Review:
+    async def soon(number: int, work: Callable[[], views.Review]) -> views.Review:
         # A step of milliseconds is faster on the event loop. Only one that runs the backbone goes to a thread.
-        return work() if service.is_quick(number, reviewer) else await run_in_threadpool(work)
+        return work() if service.is_quick(number) else await run_in_threadpool(work)
 
     @routes.post("/cases/{number}/answers")
     async def answer(number: Number, new: NewAnswer) -> views.Review:
         """Answer or correct any concept. The answer is on disk before the reply is sent."""
         said = (new.concept, new.value, new.unsure, new.override)
-        return await soon(number, new.reviewer, lambda: service.answer(number, new.reviewer, new.revision, *said))
+        return await soon(number, lambda: service.answer(number, new.reviewer, new.revision, *said))
 
     @routes.get("/cases/{number}")
     async def look(number: Number, reviewer: Reviewer) -> views.Review:
         """The case as this reviewer left it, with the prediction and the next question."""
-        return await soon(number, reviewer, lambda: service.look(number, reviewer))
+        return await soon(number, lambda: service.look(number, reviewer))
 
     @routes.post("/cases/{number}/undo")
-    async def undo(number: Number, turn: Turn) -> views.Review:
+    async def undo(number: Number, turn: Undo) -> views.Review:
         """Take back the decision, or else the latest answer."""
-        return await soon(number, turn.reviewer, lambda: service.undo(number, turn.reviewer, turn.revision))
+        return await soon(number, lambda: service.undo(number, turn.reviewer, turn.revision, turn.what))
 
     @routes.post("/cases/{number}/decision")
     async def decide(number: Number, new: NewDecision) -> views.Review:
         """Settle the label: the predicted one, or any other."""
-        return await soon(number, new.reviewer, lambda: service.decide(number, new.reviewer, new.revision, new.label))
+        return await soon(number, lambda: service.decide(number, new.reviewer, new.revision, new.label))
 
     @routes.get("/cases/{number}/image", response_class=Response, responses={200: {"content": {"image/png": {}}}})
     def image(number: Number, size: Annotated[int, Query(ge=16, le=8192)] = 4096) -> Response:
         """The input as a PNG with no side longer than `size`."""
-        entry = service.queue[number]
-        picture = service.kind.restored([entry.input], service.model.layout, service.store.folder).view(0).picture
-        if picture is None:
-            raise NotFound("This model's cases have no images.")
-        return Response(pictures.render(picture, size), media_type="image/png")
+        return pictures.response(service.picture(number), size)
+
+    @routes.post("/cases/{number}/claim")
+    async def claim(number: Number, who: Claim) -> Holders:
+        """Keep the case from being handed to others for two minutes from now."""
+        return Holders(holders=service.claim(number, who.reviewer))
+
+    @routes.post("/cases/{number}/release")
+    async def release(number: Number, who: Claim) -> Holders:
+        """End the claim, unless the reviewer has answers in force."""
+        return Holders(holders=service.release(number, who.reviewer))
 
     return routes
 
@@ -143,16 +161,26 @@ def _queue_routes(service: ReviewService) -> APIRouter:
         state: Literal["open", "unranked", "done", "unreadable"] = "open",
         offset: Annotated[int, Query(ge=0, le=_LARGEST)] = 0,
         limit: Annotated[int, Query(ge=0, le=500)] = 30,
-    ) -> views.QueuePage:
+        reviewer: Annotated[Reviewer | None, Query(description="What they have decided counts as done.")] = None,
+        clamp: Annotated[bool, Query(description="Beyond the end, give the last page.")] = False,
+    ) -> listing.QueuePage:
         """The progress, and the cases in one state, the least certain first."""
-        entries = service.queue.page(state, offset, limit)
-        cases = [views.queued_case(entry, layout, journal.decisions(service.store, entry.number)) for entry in entries]
-        return views.QueuePage(views.Progress(**service.queue.tally()), cases, service.ranker.drift)
+        return listing.page(service, state, offset, limit, reviewer, clamp)
 
     @routes.post("/cases", openapi_extra={"requestBody": any_bytes})
-    async def upload(request: Request, name: Annotated[str, Query(max_length=255)] = "") -> CaseNumber:
+    async def upload(
+        request: Request,
+        name: Annotated[str, Query(max_length=255)] = "",
+        reviewer: Annotated[Reviewer | None, Query(description="The case is claimed for them.")] = None,
+    ) -> Uploaded:
         """Add a case. The body is an image file, UTF-8 text, or a JSON object of measurements."""
-        return CaseNumber(number=await run_in_threadpool(service.upload, await request.body(), name))
+        return await run_in_threadpool(service.upload, await request.body(), name, reviewer)
+
+    @routes.delete("/cases/{number}")
+    def remove(number: Number, reviewer: Reviewer) -> CaseNumber:
+        """Remove an upload that nobody else has answered."""
+        service.remove_upload(number, reviewer)
+        return CaseNumber(number=number)
 
     @routes.post("/next")
     async def next_case(request: NextRequest) -> CaseNumber:

@@ -65,8 +65,8 @@ class Access:
         name = (match[1] or match[2]) if (match := _HOST.fullmatch(host)) else ""
         if not (_is_loopback(name) or name in self.names or (self.any_address and _address(name))):
             return 403, f"This server is not called {host!r}. If it is, start it with --allow-host."
-        origin = headers.get("origin")
-        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+        origin = headers.get("origin")  # It may have a port where `Host` has none, since some proxies drop that.
+        if origin is not None and not re.fullmatch(rf"https?://{re.escape(host)}(:\d+)?", origin.lower()):
             return 403, f"Requests from pages of {origin!r} are refused."
         if not path.startswith(API):
             return None  # The page's own files hold no data.

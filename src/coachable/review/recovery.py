@@ -1,0 +1,52 @@
+"""Finding the files of answered cases that were gone or touched when their store was migrated from format 1.
+
+That format kept no hash of a file, but it kept the backbone's features, which the same picture gives again.
+"""
+
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import PurePath
+
+import numpy as np
+
+from coachable._utils.console import log
+from coachable.errors import InputError
+from coachable.review.ranking import Ranker
+from coachable.review.store import contents
+from coachable.review.store.database import Store
+from coachable.review.store.journal import ANSWERED
+from coachable.review.store.queue import ENTRY, Entry
+
+_ROUNDING = 1e-4
+
+
+def rejoin_lost_cases(store: Store, ranker: Ranker) -> None:
+    """Each takes the place of an unanswered case with the same file name and the same features."""
+    lost = defaultdict[str, dict[int, bytes]](dict)
+    query = f"SELECT number, input, vector FROM cases JOIN features USING (number) WHERE digest IS NULL AND {ANSWERED}"
+    for number, input, vector in store.rows(query):
+        lost[PurePath(input).name][number] = vector
+    if not lost:
+        return
+    found = 0
+    unanswered = f"SELECT {ENTRY} FROM cases WHERE queued AND upload IS NULL AND digest IS NOT NULL AND NOT {ANSWERED}"
+    for entry in (Entry(*row) for row in store.rows(unanswered)):
+        with suppress(InputError):  # An unreadable file is set aside.
+            for number, vector in (namesakes := lost[PurePath(entry.input).name]).items():
+                old, new = np.frombuffer(vector, dtype="<f4"), ranker.features(entry)
+                if old.shape == new.shape and np.linalg.norm(old - new) <= _ROUNDING * np.linalg.norm(new):
+                    _rejoin(store, number, entry)
+                    del namesakes[number]
+                    found += 1
+                    break
+    if found:
+        log.info("Found the files of %s answered cases again.", f"{found:,}")
+
+
+def _rejoin(store: Store, lost: int, entry: Entry) -> None:
+    contents.keep(store.folder, entry.input, entry.digest)
+    columns = "id, input, cells, digest, version, queued, priority, label, probability, problem"
+    with store.transaction() as database:
+        copy = f"UPDATE cases SET ({columns}) = (SELECT {columns} FROM cases WHERE number = ?) WHERE number = ?"
+        database.execute(copy, (entry.number, lost))
+        database.execute("UPDATE cases SET queued = 0 WHERE number = ?", (entry.number,))

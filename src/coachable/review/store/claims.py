@@ -1,0 +1,78 @@
+"""Who has which case. A reviewer holds one at a time, and it is not handed to anybody else."""
+
+import sqlite3
+import time
+from collections import defaultdict
+
+from coachable.review.store import journal
+from coachable.review.store.database import Store
+
+LOOK_SECONDS = 2 * 60
+"""How long opening a case holds it. The page renews this while the reviewer is active."""
+WORK_SECONDS = 15 * 60
+"""How long an answer holds it."""
+
+
+def claim(database: sqlite3.Connection, reviewer: str, number: int, seconds: float) -> None:
+    """It never shortens a claim on the same case."""
+    database.execute(
+        """INSERT INTO claims VALUES (?, ?, ?) ON CONFLICT (reviewer) DO UPDATE SET number = excluded.number,
+        until = CASE WHEN number = excluded.number THEN max(until, excluded.until) ELSE excluded.until END""",
+        (reviewer, number, time.time() + seconds),
+    )
+
+
+def end(database: sqlite3.Connection, reviewer: str, number: int) -> None:
+    """The row stays, so that the reviewer gets the case back if nobody else has taken it."""
+    database.execute("UPDATE claims SET until = 0 WHERE reviewer = ? AND number = ?", (reviewer, number))
+
+
+def look(store: Store, reviewer: str, number: int) -> None:
+    """Looking at one's own decision claims nothing."""
+    with store.transaction() as database:
+        if journal.decision(journal.read(store, number, reviewer)) is None:
+            claim(database, reviewer, number, LOOK_SECONDS)
+
+
+def release(store: Store, reviewer: str, number: int) -> None:
+    """Work that has begun stays the reviewer's, since they may only be reloading the page."""
+    with store.transaction() as database:
+        if not journal.standing(journal.read(store, number, reviewer)):
+            end(database, reviewer, number)
+
+
+def holders(store: Store) -> defaultdict[int, list[str]]:
+    """By case number."""
+    found = defaultdict[int, list[str]](list)
+    for reviewer, number in store.rows("SELECT reviewer, number FROM claims WHERE until > ?", time.time()):
+        found[number].append(reviewer)
+    return found
+
+
+def hand_out(store: Store, reviewer: str, passing: int | None) -> int | None:
+    with store.transaction() as database:
+        if passing is not None:
+            database.execute("INSERT OR REPLACE INTO passes VALUES (?, ?, ?)", (reviewer, passing, time.time()))
+        number = _first_free(database, reviewer)
+        if number is not None:
+            claim(database, reviewer, number, LOOK_SECONDS)
+        return number
+
+
+def _first_free(database: sqlite3.Connection, reviewer: str) -> int | None:
+    others = (
+        "SELECT count(*) FROM claims AS c WHERE c.number = cases.number AND c.reviewer != :reviewer AND until > :now"
+    )
+    free = f"NOT {journal.DECIDED} AND decisions + ({others}) < needed"
+    not_passed = "number NOT IN (SELECT number FROM passes WHERE reviewer = :reviewer)"
+    own = "state IN ('halfway', 'open', 'unranked') AND reviewer = :reviewer"
+    in_order = f"{free} AND {not_passed} ORDER BY priority, number"
+    for source in (
+        f"claims CROSS JOIN cases USING (number) WHERE {own} AND {not_passed} AND {free}",
+        *(f"cases WHERE state = '{state}' AND {in_order}" for state in ("halfway", "open", "unranked")),
+        f"passes CROSS JOIN cases USING (number) WHERE {own} AND {free} ORDER BY time",
+    ):
+        parameters = {"reviewer": reviewer, "now": time.time()}
+        if found := database.execute(f"SELECT number FROM {source} LIMIT 1", parameters).fetchone():
+            return int(found[0])
+    return None
