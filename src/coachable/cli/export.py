@@ -23,8 +23,10 @@ def export_answers(
     from coachable._utils.files import require_writable, write_text
     from coachable._utils.text import as_csv
     from coachable.errors import InputError
+    from coachable.model.storage import read_manifest
     from coachable.review import export
     from coachable.review.store.database import Store, store_folder
+    from coachable.review.training_table import training_rows
 
     if out.suffix.lower() != ".csv":
         raise InputError(f"{out} must end in .csv.")
@@ -35,6 +37,6 @@ def export_answers(
     require_writable(out)
     with closing(Store(store_folder(folder, store), create=False)) as reviews:
         plain = export.log_rows if log else export.answer_rows
-        rows = list(export.training_rows(reviews, onto) if onto else plain(reviews))
+        rows = training_rows(reviews, onto, read_manifest(folder)[0].origins) if onto else list(plain(reviews))
     write_text(out, as_csv(rows))
     shared.show(f"Wrote {len(rows) - 1:,} {'row' if len(rows) == 2 else 'rows'} to {out}.")

@@ -15,7 +15,7 @@ from coachable.errors import InputError, listed, suggestion
 from coachable.inputs.kinds import file_column
 from coachable.inputs.paths import as_posix, stem_key
 from coachable.schema import Schema
-from coachable.tables.options import Layout
+from coachable.tables.options import NOTE_COLUMNS, Layout
 from coachable.tables.table import Rows, Table
 
 _Key = tuple[str, ...]
@@ -99,6 +99,7 @@ def read_ratings(table: Table, schema: Schema, layout: Layout, rater: str | None
     concepts = {folded(name) for name in schema.names}
     unanswered = [concept.name for concept in schema.concepts if not has_concept(rest, concept)]
     strange = [n for n in rest.columns if folded(n.partition("::")[0]) not in concepts and folded(n) != "id"]
+    strange = [name for name in strange if folded(name) not in NOTE_COLUMNS]
     for name in strange:
         # A near miss of a concept that has no column is a typing error, not an extra column.
         if (hint := suggestion(name.partition("::")[0], unanswered, 0.8)).startswith("Did"):

@@ -22,7 +22,7 @@ from coachable.schema import Kind, Schema
 from coachable.tables.load import TableSource, load_table
 from coachable.tables.memory import expand_vectors
 from coachable.tables.numerals import Mark
-from coachable.tables.options import ConceptOptions, DataOptions, InputKind, Layout
+from coachable.tables.options import NOTE_COLUMNS, ConceptOptions, DataOptions, InputKind, Layout
 from coachable.tables.table import Rows, Table, numbered
 
 
@@ -268,7 +268,7 @@ def _schema(tables: Sequence[Table], layout: Layout, options: DataOptions) -> tu
         train.find(n) for n in (target, layout.split, options.group, options.id, *layout.input) if n and train.has(n)
     ]
     taken = {*roles, *train.select(options.ignore)}
-    columns = train.select(options.concepts) if options.concepts else list(train.columns)
+    columns = train.select(options.concepts) if options.concepts else list(train.without(NOTE_COLUMNS).columns)
     if twice := [name for name in options.concepts if train.has(name) and train.find(name) in taken]:
         raise InputError(f"{twice[0]!r} cannot be a concept: it has another role, or is ignored.")
     columns = [name for name in columns if name not in taken and not splits.names_splits(train.text(name))]

@@ -164,6 +164,17 @@ def _learnt(fitted: Fitted, ratings: Ratings, parts: dict[str, Rated]) -> tuple[
     return expert, raters
 
 
+@torch.no_grad()
+def rater_reliabilities(
+    fitted: Fitted, cases: EncodedCases, case_of: Rows, slots: np.ndarray, names: list[str]
+) -> dict[str, float]:
+    """How often each person is right, by `update`'s estimate. Each rating has its case, its slots and its rater."""
+    outcomes, (raters, rater_of) = Outcomes(fitted.network.schema), np.unique(names, return_inverse=True)
+    said = outcomes.certain(Answers.of(slots))
+    errors = dawid_skene(outcomes, _truth(fitted, cases)[0], said, torch.tensor(case_of), torch.tensor(rater_of))
+    return dict(zip(raters.tolist(), (1 - errors.scales * errors.rate.mean()).clamp_min(0).tolist(), strict=True))
+
+
 def _truth(fitted: Fitted, cases: EncodedCases) -> tuple[Tensor, Tensor, Tensor]:
     """The outcomes' probabilities, and the slots' means and variances: from the labels, or else from the input."""
     parts, outcomes, numeric = [], fitted.outcomes, fitted.network.slots.numeric

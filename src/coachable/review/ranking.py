@@ -60,6 +60,13 @@ class Ranker:
         found = self.store.rows("SELECT vector FROM features WHERE number = ? AND stamp = ?", number, self.stamp)
         return np.frombuffer(found[0][0], dtype="<f4") if found else None
 
+    def known(self, number: int) -> NDArray[np.float32] | None:
+        """The same, or those that this model ranked the case by in a store of format 1, whose stamps differ."""
+        query = """SELECT vector FROM features JOIN cases USING (number)
+            WHERE number = ? AND (stamp = ? OR priority IS NOT NULL)"""
+        found = self.store.rows(query, number, self.stamp)
+        return np.frombuffer(found[0][0], dtype="<f4") if found else None
+
     def inputs(self, entries: Sequence[Entry]) -> Inputs:
         layout = self.model.layout
         return kind_of(layout).restored([entry.input for entry in entries], layout, self.store.folder)
@@ -139,7 +146,7 @@ class Ranker:
 
     def _encode(self, entries: Sequence[Entry]) -> NDArray[np.float32]:
         vectors = {e.number: vector for e in entries if (vector := self.stored(e.number)) is not None}
-        if new := [self.intake.verified(entry) for entry in entries if entry.number not in vectors]:
+        if new := [entry for entry in map(self.intake.verified, entries) if entry.number not in vectors]:
             encoded = self.model.encoder.features(self.inputs(new), cache=False)
             for entry, vector in zip(new, encoded, strict=True):
                 self.intake.verified(self.queue[entry.number])  # The file may have been overwritten meanwhile.

@@ -142,6 +142,14 @@ class ReviewService:
         self.intake.verified(self.queue[number])  # The file may have been overwritten meanwhile.
         return picture
 
+    def reviewed_picture(self, number: int) -> Image.Image | None:
+        """Of an answered case, also one that has left the queue."""
+        query = f"SELECT input, digest, version FROM cases WHERE number = ? AND {journal.ANSWERED}"
+        for found in self.store.rows(query, number) if self.kind.are_files else ():
+            if file := contents.find(self.store.folder, *found):
+                return self.kind.from_files([file]).view(0).picture
+        return None
+
     def is_quick(self, number: int) -> bool:
         """Whether to expect that a step takes milliseconds, because no file must be hashed and the backbone has run."""
         return self.intake.is_unchanged(self.queue[number]) and self.ranker.stored(number) is not None
@@ -171,6 +179,11 @@ class ReviewService:
     def decide(self, number: int, reviewer: str, revision: int, label: str | float | bool) -> views.Review:
         target = self.model.schema.target
         return self._act(number, reviewer, revision, Action("decision", target.name, journal.spelt_out(target, label)))
+
+    def settle(self, number: int, reviewer: str, revision: int, label: str | float | bool | None) -> None:
+        """Make the final decision on a case, or withdraw it with None."""
+        said = journal.spelt_out(self.model.schema.target, label)
+        journal.settle(self.store, number, journal.person(self.store, reviewer), revision, said, self.fingerprint)
 
     def _error_scale(self, reviewer: str) -> float:
         scales = self.model.error_scales(self._reliability, [reviewer])

@@ -9,6 +9,9 @@ from coachable.tables.numerals import Mark
 
 InputKind: TypeAlias = Literal["image", "text", "measurements", "array"]
 
+REVIEWER_COLUMN, UPLOAD_COLUMN = NOTE_COLUMNS = ("reviewed by", "uploaded as")
+"""Exported reviews have these columns. They are concepts only where the user names them so."""
+
 
 class ConceptOptions(Record):
     """Overrides what would be inferred for one concept, or for the target."""

@@ -49,6 +49,12 @@ def holders(store: Store) -> defaultdict[int, list[str]]:
     return found
 
 
+def held(store: Store) -> dict[str, str]:
+    """By reviewer, the name of the case that they have."""
+    query = "SELECT reviewer, coalesce(upload, id) FROM claims JOIN cases USING (number) WHERE queued AND until > ?"
+    return dict(store.rows(query, time.time()))
+
+
 def hand_out(store: Store, reviewer: str, passing: int | None) -> int | None:
     with store.transaction() as database:
         if passing is not None:

@@ -50,7 +50,9 @@ def keep(store: Path, input: str, digest: str | None) -> None:
             raise Conflict(f"{input} has just changed, so nothing was saved. Look at the case again.")
 
 
-def find(store: Path, input: str, digest: str | None) -> Path | None:
+def find(store: Path, input: str, digest: str | None, version: str | None) -> Path | None:
     """A file that has this content now: the one that was served, or else the store's copy."""
+    if version and file_version(store / input) == version:
+        return store / input
     files = filter(None, (store / input, own_copy(store, input, digest)))
     return next((file for file in files if digest and file_digest(file) == digest), None)

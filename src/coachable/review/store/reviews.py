@@ -1,9 +1,8 @@
 """All that has been said of each case, and what of it is agreed."""
 
 import json
-from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from itertools import groupby
 from statistics import fmean
 
@@ -22,40 +21,33 @@ class Reviewed:
     entry: Entry
     cells: dict[str, str]
     """The served table's other columns."""
-    said: dict[str, dict[str, Said]] = field(default_factory=dict)
+    said: dict[str, dict[str, Said]]
     """By reviewer, then by concept or target: what is in force. None is "can't tell"."""
-    ever: defaultdict[str, list[Said]] = field(default_factory=lambda: defaultdict(list))
-    """By concept or target: all that anybody has said, undone or not."""
-    finals: list[tuple[str, Said]] = field(default_factory=list)
-    """Each final decision with its maker. None withdraws the one before."""
 
     @property
     def final(self) -> Said:
-        return self.finals[-1][1] if self.finals else None
+        final: Said = json.loads(self.entry.final or "null")
+        return final
 
     def values(self, name: str) -> dict[str, Said]:
         """By reviewer, of those who have given a value."""
         return {reviewer: said[name] for reviewer, said in self.said.items() if said.get(name) is not None}
 
+    def is_disputed(self, target: Concept) -> bool:
+        return self.final is None and not agree(target, self.values(target.name).values())
+
 
 def reviewed(store: Store) -> Iterator[Reviewed]:
     """Every case that has an action, in the queue or not, except removed uploads."""
-    finals = defaultdict[int, list[tuple[str, Said]]](list)
-    for number, reviewer, value in store.stream("SELECT number, reviewer, value FROM finals ORDER BY number, revision"):
-        finals[number].append((reviewer, json.loads(value)))
     query = f"""SELECT {ENTRY}, cells, reviewer, {journal.COLUMNS} FROM actions JOIN cases USING (number)
         WHERE NOT discarded ORDER BY number, reviewer, revision"""
     width = len(fields(Entry))
     for (*entry, cells), rows in groupby(store.stream(query), lambda row: row[: width + 1]):
-        case = Reviewed(Entry(*entry), json.loads(cells), finals=finals[entry[0]])
+        said = {}
         for reviewer, own in groupby(rows, lambda row: row[width + 1]):
-            actions = [Action.from_row(row[width + 2 :]) for row in own]
-            for action in actions:
-                if action.name and action.value is not None:
-                    case.ever[action.name].append(action.value)
-            if said := {str(action.name): action.value for action in journal.standing(actions)}:
-                case.said[reviewer] = said
-        yield case
+            standing = journal.standing(Action.from_row(row[width + 2 :]) for row in own)
+            said[reviewer] = {str(action.name): action.value for action in standing}
+        yield Reviewed(Entry(*entry), json.loads(cells), said)
 
 
 def agree(concept: Concept, values: Collection[Said]) -> bool:
@@ -68,5 +60,5 @@ def agreed(concept: Concept, values: Collection[Said]) -> Said:
     """The one value, or the mean of numbers that agree. None if there is no value, or no agreement."""
     if not values or not agree(concept, values):
         return None
-    numbers = {value for value in values if isinstance(value, float)}
-    return float(f"{fmean(v for v in values if isinstance(v, float)):.12g}") if len(numbers) > 1 else next(iter(values))
+    numbers = [value for value in values if isinstance(value, float)]
+    return float(f"{fmean(numbers):.12g}") if len(set(numbers)) > 1 else next(iter(values))

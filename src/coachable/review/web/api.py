@@ -17,7 +17,7 @@ from coachable._utils.console import log
 from coachable._utils.text import as_csv
 from coachable.errors import InputError
 from coachable.inputs.uploads import TooLarge
-from coachable.review import export, listing, views
+from coachable.review import export, listing, team, views
 from coachable.review.service import ReviewService
 from coachable.review.store.database import StoreFailure
 from coachable.review.store.intake import Uploaded
@@ -29,9 +29,11 @@ from coachable.schema import Record
 _LARGEST = 2**53
 _NO_CONTROLS = r"^[^\x00-\x1f\x7f-\x9f]*$"
 _STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, StoreFailure: 503}
+_PNG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/png": {}}}}
 
 Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80, pattern=_NO_CONTROLS)]
 Number = Annotated[int, InPath(ge=1, le=_LARGEST, description="The case's number in the queue.")]
+Size = Annotated[int, Query(ge=16, le=8192)]
 
 
 class Turn(Record):
@@ -58,6 +60,16 @@ class Claim(Record):
     reviewer: Reviewer
 
 
+class NewFinal(Record):
+    reviewer: Reviewer
+    revision: int = Field(ge=0, description="That of the dispute as you last saw it.")
+    label: StrictBool | float | str | None = Field(description="null withdraws the final decision.")
+
+
+class Sharing(Record):
+    double_share: float = Field(ge=0, le=1, description="The share of the cases that two reviewers decide, blind.")
+
+
 class Holders(BaseModel):
     holders: tuple[str, ...] = Field(description="The other reviewers who have this case now.")
 
@@ -78,17 +90,22 @@ class Refusal(BaseModel):
 def create_app(service: ReviewService, access: Access) -> FastAPI:
     app = FastAPI(title="coachable review", version="1", docs_url=None, redoc_url=None)
     responses: dict[int | str, dict[str, Any]] = {"4XX": {"model": Refusal, "description": "Refused, with the cause."}}
-    for routes in (_review_routes(service), _queue_routes(service), _export_routes(service)):
-        app.include_router(routes, prefix=API, responses=responses)
+    for routes in (_review_routes, _queue_routes, _team_routes, _export_routes):
+        app.include_router(routes(service), prefix=API, responses=responses)
     static = Path(__file__).with_name("static")
     mimetypes.add_type("text/javascript", ".js")  # Some Windows machines call it plain text.
     app.mount("/static", StaticFiles(directory=static))
-    page = (static / "index.html").read_bytes()
-    app.add_route("/", lambda _: Response(page, media_type="text/html"), include_in_schema=False)
+    for path, page in (("/", "index.html"), ("/team", "team.html")):
+        app.add_route(path, _page(static / page), include_in_schema=False)
     app.add_middleware(Guard, access=access)
     for kind in (InputError, RequestValidationError, StoreFailure):
         app.add_exception_handler(kind, _refuse)
     return app
+
+
+def _page(file: Path) -> Callable[[Request], Response]:
+    content = file.read_bytes()
+    return lambda _: Response(content, media_type="text/html")
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
@@ -129,8 +146,8 @@ def _review_routes(service: ReviewService) -> APIRouter:
         """Settle the label: the predicted one, or any other."""
         return await soon(number, lambda: service.decide(number, new.reviewer, new.revision, new.label))
 
-    @routes.get("/cases/{number}/image", response_class=Response, responses={200: {"content": {"image/png": {}}}})
-    def image(number: Number, size: Annotated[int, Query(ge=16, le=8192)] = 4096) -> Response:
+    @routes.get("/cases/{number}/image", response_class=Response, responses=_PNG)
+    def image(number: Number, size: Size = 4096) -> Response:
         """The input as a PNG with no side longer than `size`."""
         return pictures.response(service.picture(number), size)
 
@@ -188,6 +205,34 @@ def _queue_routes(service: ReviewService) -> APIRouter:
         if request.passing is not None:
             service.queue[request.passing]
         return CaseNumber(number=service.queue.hand_out(request.reviewer, request.passing))
+
+    return routes
+
+
+def _team_routes(service: ReviewService) -> APIRouter:
+    routes = APIRouter()
+
+    @routes.get("/team")
+    def overview() -> team.Team:
+        """Progress, reliability, agreement and the disputed cases. It claims nothing."""
+        return team.overview(service)
+
+    @routes.post("/team")
+    def share(sharing: Sharing) -> Sharing:
+        """Send this share of the undecided cases, and of later ones, to two reviewers."""
+        service.queue.set_double_share(sharing.double_share)
+        return sharing
+
+    @routes.post("/disputes/{number}/final")
+    def settle(number: Number, new: NewFinal) -> CaseNumber:
+        """Give a decided case the label that exports use, whatever its reviewers said."""
+        service.settle(number, new.reviewer, new.revision, new.label)
+        return CaseNumber(number=number)
+
+    @routes.get("/disputes/{number}/image", response_class=Response, responses=_PNG)
+    def disputed_image(number: Number, size: Size = 4096) -> Response:
+        """The input of an answered case, also one that has left the queue."""
+        return pictures.response(service.reviewed_picture(number), size)
 
     return routes
 

@@ -1,0 +1,170 @@
+"""What a team's lead sees: each reviewer's progress and reliability, their agreement, and the disputed cases."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean
+
+import numpy as np
+
+from coachable.asking.encoded_cases import EncodedCases
+from coachable.posthoc.reliability import rater_reliabilities
+from coachable.review.listing import Progress
+from coachable.review.service import ReviewService
+from coachable.review.store import claims
+from coachable.review.store.journal import Said
+from coachable.review.store.reviews import Reviewed, agree, reviewed
+from coachable.schema import Concept
+
+_MOST_DISPUTES = 100
+_MOST_RATED_CASES = 2000
+_FEWEST_ANSWERS = 10
+
+_Pair = tuple[Said, Said]
+
+
+@dataclass(frozen=True)
+class Member:
+    """`unfinished` cases have answers and no decision. `reliability` is the estimated share of right answers."""
+
+    name: str
+    decided: int
+    unfinished: int
+    answers: int
+    reliability: float | None
+    holding: str | None
+    last_active: str | None
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of a concept or the target. `difference` is the mean distance between two numbers."""
+
+    name: str
+    compared: int
+    agreed: int
+    difference: float | None
+
+
+@dataclass(frozen=True)
+class PairAgreement:
+    reviewers: tuple[str, str]
+    agreement: list[Agreement]
+
+
+@dataclass(frozen=True)
+class Dispute:
+    """`said` is by reviewer, then by concept or target. `revision` counts the final decisions so far."""
+
+    number: int
+    name: str
+    text: str | None
+    measurements: dict[str, str] | None
+    said: dict[str, dict[str, Said]]
+    final: Said
+    settled_by: str | None
+    revision: int
+
+
+@dataclass(frozen=True)
+class Team:
+    """`disputes` has the first hundred of the `disputed` cases, and `settled` the latest hundred final decisions."""
+
+    progress: Progress
+    double_share: float
+    reviewers: list[Member]
+    agreement: list[Agreement]
+    pairs: list[PairAgreement]
+    disputed: int
+    disputes: list[Dispute]
+    settled: list[Dispute]
+
+
+def overview(service: ReviewService) -> Team:
+    cases, schema = list(reviewed(service.store)), service.model.schema
+    concepts, by_pair = (schema.target, *schema.concepts), _answers_by_pair(cases, schema.target)
+    disputed = [case for case in cases if case.is_disputed(schema.target)]
+    latest = "SELECT number, reviewer, time, max(revision) FROM finals GROUP BY number"
+    finals = {number: rest for number, *rest in service.store.rows(latest)}
+    settled = [case for case in cases if case.final is not None and case.entry.number in finals]
+    settled.sort(key=lambda case: finals[case.entry.number][1], reverse=True)
+
+    def shown(case: Reviewed) -> Dispute:
+        entry, view = case.entry, service.kind.stored_view(case.entry.input, service.model.layout)
+        maker, _, revision = finals.get(entry.number, (None, None, 0))
+        said, maker = {name: said for name, said in case.said.items() if said}, None if case.final is None else maker
+        return Dispute(
+            entry.number, entry.upload or entry.id, view.text, view.values, said, case.final, maker, revision
+        )
+
+    return Team(
+        progress=Progress(**service.queue.tally()),
+        double_share=service.queue.double_share(),
+        reviewers=_members(service, cases),
+        agreement=_agreement(concepts, by_pair.values()),
+        pairs=[PairAgreement(names, _agreement(concepts, [by_pair[names]])) for names in sorted(by_pair)],
+        disputed=len(disputed),
+        disputes=list(map(shown, disputed[:_MOST_DISPUTES])),
+        settled=list(map(shown, settled[:_MOST_DISPUTES])),
+    )
+
+
+def _answers_by_pair(cases: Iterable[Reviewed], target: Concept) -> dict[tuple[str, str], dict[str, list[_Pair]]]:
+    """By two reviewers and a concept, what both said. An unfinished review takes no part, so that it stays blind."""
+    found = defaultdict[tuple[str, str], dict[str, list[_Pair]]](lambda: defaultdict(list))
+    for case in cases:
+        for first, second in combinations(sorted(case.values(target.name)), 2):
+            for name, value in case.said[first].items():
+                if value is not None and (other := case.said[second].get(name)) is not None:
+                    found[first, second][name].append((value, other))
+    return found
+
+
+def _agreement(concepts: Sequence[Concept], pairs: Iterable[dict[str, list[_Pair]]]) -> list[Agreement]:
+    """Of the concepts that were answered twice at all."""
+    found, pairs = [], list(pairs)
+    for concept in concepts:
+        if both := [values for pair in pairs for values in pair.get(concept.name, ())]:
+            distances = [abs(a - b) for a, b in both if isinstance(a, float) and isinstance(b, float)]
+            alike = sum(agree(concept, values) for values in both)
+            found.append(Agreement(concept.name, len(both), alike, fmean(distances) if distances else None))
+    return found
+
+
+def _members(service: ReviewService, cases: Sequence[Reviewed]) -> list[Member]:
+    store, target = service.store, service.model.schema.target.name
+    decided, unfinished, answers = Counter[str](), Counter[str](), Counter[str]()
+    for name, said in (review for case in cases for review in case.said.items()):
+        decided[name] += target in said
+        unfinished[name] += bool(said) and target not in said
+        answers[name] += sum(concept != target and value is not None for concept, value in said.items())
+    active = {name: time for name, time in store.stream("SELECT reviewer, max(time) FROM actions GROUP BY reviewer")}
+    holding, reliability = claims.held(store), _reliabilities(service, cases)
+    return [
+        Member(n, decided[n], unfinished[n], answers[n], reliability.get(n), holding.get(n), active.get(n))
+        for n in sorted({*active, *holding}, key=str.casefold)
+    ]
+
+
+def _reliabilities(service: ReviewService, cases: Sequence[Reviewed]) -> dict[str, float]:
+    """From the last cases in the store whose features are at hand, for those with enough answers there."""
+    schema, counts = service.model.schema, Counter[str]()
+    features, case_of, names, slots = [], [], [], []
+    for case in cases[-_MOST_RATED_CASES:]:
+        if (vector := service.ranker.known(case.entry.number)) is None:
+            continue
+        for name, said in case.said.items():
+            slots.append(row := np.full(schema.slots, np.nan, dtype=np.float32))
+            for concept, span in zip(schema.concepts, schema.spans, strict=True):
+                if (value := said.get(concept.name)) is not None:
+                    row[span] = concept.encode(value)
+                    counts[name] += 1
+            names.append(name)
+            case_of.append(len(features))
+        features.append(vector)
+    if not (enough := [name for name, count in counts.items() if count >= _FEWEST_ANSWERS]):
+        return {}
+    encoded = EncodedCases.unlabelled(list(map(str, range(len(features)))), schema, np.array(features))
+    shares = rater_reliabilities(service.model.fitted, encoded, np.array(case_of), np.array(slots), names)
+    return {name: shares[name] for name in enough}

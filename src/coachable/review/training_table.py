@@ -1,0 +1,202 @@
+"""A training table with the decided cases added, each once and none of them a held-out case."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from coachable._utils.spelling import folded
+from coachable.data import splits
+from coachable.data.new_cases import many_inputs
+from coachable.data.read import as_trained
+from coachable.errors import InputError
+from coachable.inputs.kinds import kind_of
+from coachable.model.provenance import Origin, unpacked
+from coachable.review import known_cases
+from coachable.review.export import Cells, input_cells, key, said_cells, warn_of
+from coachable.review.store.contents import as_hex
+from coachable.review.store.database import Store
+from coachable.review.store.journal import Said, spelt_out
+from coachable.review.store.reviews import Reviewed, agree, agreed, reviewed
+from coachable.schema import Schema
+from coachable.tables.load import load_table
+from coachable.tables.options import REVIEWER_COLUMN, UPLOAD_COLUMN, Layout
+from coachable.tables.table import Table
+
+_NOTES = {
+    "known": "Left out %s reviews of cases that the table already has: %s.",
+    "contradicted": "Kept the table's own label for %s cases that reviewers decided otherwise: %s. "
+    "Only a final decision replaces it.",
+    "corrected": "Corrected the rows of %s cases: %s.",
+    "withdrawn": "Took out the rows of %s cases whose decision has been withdrawn: %s.",
+    "disputed": "Left out %s cases whose reviewers' labels contradict each other: %s. Settle them on the team's page.",
+    "unagreed": "Left blank the concepts on which reviewers disagree, in %s cases: %s.",
+    "held out": "Left out %s reviews of validation, calibration or test cases, or of cases from their groups: %s.",
+    "lost": "Left out %s cases whose reviewed content no file has any more: %s.",
+    "ungrouped": "Added %s cases without a group. Fill it in if they belong to one: %s.",
+}
+
+
+def training_rows(store: Store, path: Path, origins: Mapping[str, Origin]) -> list[Sequence[object]]:
+    """A header, the table's rows, then the new cases. `origins` are the model's, and tell what is held out."""
+    table = _TrainingTable(store, path, origins)
+    for case in _distinct(store, table.is_coarse):
+        table.take(case)
+    for note, message in _NOTES.items():
+        warn_of(table.notes[note], message)
+    rows = [row for row in table.rows if row]
+    more = [name for name in (REVIEWER_COLUMN, UPLOAD_COLUMN) if any(row.get(name) for row in rows)]
+    header = [*table.header, *(name for name in more if name not in map(key, table.header))]
+    keys = list(map(key, header))
+    return [header, *([row.get(column) for column in keys] for row in rows)]
+
+
+def _distinct(store: Store, is_coarse: bool) -> Iterator[Reviewed]:
+    """A store from format 1 may have one content under several names. Their reviews are taken together."""
+    alike = defaultdict[object, list[Reviewed]](list)
+    for case in reviewed(store):
+        alike[case.entry.number if is_coarse else case.entry.digest or case.entry.number].append(case)
+    for cases in alike.values():
+        said: dict[str, dict[str, Said]] = {}
+        for case in cases:
+            said |= {f"{who} (as {case.entry.id})" if who in said else who: own for who, own in case.said.items()}
+        yield replace(next((case for case in cases if case.final is not None), cases[0]), said=said)
+
+
+class _TrainingTable:
+    """A row that names a reviewer came from an earlier export, and follows its review. Other rows are the user's."""
+
+    def __init__(self, store: Store, path: Path, origins: Mapping[str, Origin]) -> None:
+        self.store, self.notes = store, defaultdict[str, list[str]](list)
+        self.schema, self.layout = schema, layout = store.described()
+        table = as_trained(load_table(path, layout.missing), layout)
+        table.find(schema.target.name)
+        self.header = list(table.columns)
+        columns = [_plain_column(table, name, schema, layout) for name in self.header]
+        keys = list(map(key, self.header))
+        self.rows: list[Cells] = [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+
+        self.ids, inputs = many_inputs(path, layout, None)
+        self.taken_ids, self.by_content = set(self.ids), defaultdict[str | None, list[int]](list)
+        for position, digest in enumerate(as_hex(inputs.digests())):
+            self.by_content[digest].append(position)
+        self.is_coarse = known_cases.is_coarse(origins, layout)
+        self.held_out = known_cases.splits(origins, layout, known_cases.HELD_OUT, by_id=self.is_coarse)
+        self.closed_groups = self._closed_groups(origins)
+
+    def _closed_groups(self, origins: Mapping[str, Origin]) -> set[int]:
+        """The hashes of the groups that a new training row must not belong to."""
+        held_out = (unpacked(origins[name].groups) for name in known_cases.HELD_OUT if name in origins)
+        closed = {group for groups in held_out for group in groups.tolist()}
+        # A group of this table is held out where its split column says so. Without one, `train` keeps groups whole.
+        closed -= {self._group(row) for row in self.rows}
+        return closed | {group for row in self.rows if not self._trains(row) and (group := self._group(row))}
+
+    def _group(self, cells: Mapping[str, object]) -> int | None:
+        group = self.layout.group and cells.get(key(self.layout.group))
+        return int(splits.hashes([folded(str(group))])[0]) if group else None
+
+    def _trains(self, row: Cells) -> bool:
+        return splits.SPLIT_NAMES.get(folded(str(row.get(key(self.layout.split or ""), "train")))) == "train"
+
+    def take(self, case: Reviewed) -> None:
+        target = self.schema.target
+        label = agreed(target, case.values(target.name).values()) if case.final is None else case.final
+        positions = self._positions(case)
+        if case.is_disputed(target):
+            self._note("disputed", case)
+        if label is not None and not positions:
+            self._add(case, label)
+        for position in positions:
+            if self.rows[position].get(REVIEWER_COLUMN):
+                self._follow(position, case, label)
+            elif label is not None:
+                self._compare(position, case, label)
+
+    def _note(self, note: str, case: Reviewed) -> None:
+        if (name := case.entry.upload or case.entry.id) not in self.notes[note][-1:]:
+            self.notes[note].append(name)
+
+    def _positions(self, case: Reviewed) -> list[int]:
+        """Where inputs are often equal by chance, a row must also have the id, or else come from an export."""
+        alike = self.by_content[case.entry.digest]
+        if not self.is_coarse:
+            return alike
+        found = [position for position in alike if self.ids[position] in (case.entry.id, _distinct_id(case))]
+        if not found and not self.layout.id:
+            found = [position for position in alike if self.rows[position].get(REVIEWER_COLUMN)][:1]
+        self.by_content[case.entry.digest] = [position for position in alike if position not in found]
+        return found
+
+    def _add(self, case: Reviewed, label: Said) -> None:
+        entry, layout = case.entry, self.layout
+        row: Cells = {key(name): cell for name, cell in case.cells.items()}
+        is_held_out = known_cases.key(entry.digest, entry.id, self.is_coarse) in self.held_out
+        if is_held_out or self._group(row) in self.closed_groups:
+            return self._note("held out", case)
+        if (input := input_cells(self.store, layout, entry)) is None:
+            return self._note("lost", case)
+        if layout.group and self._group(row) is None:
+            self._note("ungrouped", case)
+        if layout.id:
+            row[key(layout.id)] = _distinct_id(case) if entry.id in self.taken_ids else entry.id
+        if layout.split:
+            row[key(layout.split)] = "train"
+        self.rows.append(row | {UPLOAD_COLUMN: entry.upload} | input | self._decided(case, label))
+
+    def _follow(self, position: int, case: Reviewed, label: Said) -> None:
+        row, target = self.rows[position], self.schema.target
+        if label is not None:
+            corrected = {c: cell for c, cell in row.items() if not self._is_said(c)} | self._decided(case, label)
+            if any(str(corrected.get(column, "")) != cell for column, cell in row.items()):
+                self._note("corrected", case)
+            self.rows[position] = corrected
+        elif case.is_disputed(target):
+            row.clear()
+        elif case.said.keys() & str(row[REVIEWER_COLUMN]).split("; "):
+            row.clear()
+            self._note("withdrawn", case)
+
+    def _compare(self, position: int, case: Reviewed, label: Said) -> None:
+        row, target = self.rows[position], self.schema.target
+        if not row:
+            return
+        if agree(target, [label, self._own_label(row)]):
+            self._note("known", case)
+        elif case.final is None:
+            self._note("contradicted", case)
+        else:
+            row |= said_cells(self.schema, {target.name: label})
+            self._note("corrected", case)
+
+    def _own_label(self, row: Cells) -> Said:
+        """None for a blank, or for a class that the model does not have."""
+        try:
+            return spelt_out(self.schema.target, str(row[key(self.schema.target.name)]))
+        except InputError:
+            return None
+
+    def _is_said(self, column: str) -> bool:
+        return column.partition("::")[0] in map(key, (*self.schema.names, self.schema.target.name))
+
+    def _decided(self, case: Reviewed, label: Said) -> Cells:
+        """What those who have decided the case agree on."""
+        deciders = case.values(self.schema.target.name) or case.said
+        said = {self.schema.target.name: label}
+        for concept in self.schema.concepts:
+            values = [value for reviewer, value in case.values(concept.name).items() if reviewer in deciders]
+            said[concept.name] = agreed(concept, values)
+            if not agree(concept, values):
+                self._note("unagreed", case)
+        return {REVIEWER_COLUMN: "; ".join(deciders), **said_cells(self.schema, said)}
+
+
+def _distinct_id(case: Reviewed) -> str:
+    return f"{case.entry.id} (case {case.entry.number})"
+
+
+def _plain_column(table: Table, name: str, schema: Schema, layout: Layout) -> list[str]:
+    """Decimal commas, and ticks among blanks, would be read differently beside the new rows."""
+    single = [concept.name for concept in (*schema.concepts, schema.target) if concept.kind != "multilabel"]
+    parsed = [*single, *(layout.input if kind_of(layout).are_values else ())]
+    return (table.values(name) if "::" in name or folded(name) in map(folded, parsed) else table.text(name)).cells()
