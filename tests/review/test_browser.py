@@ -1,78 +1,15 @@
 """The page in real headless Chromium."""
 
-import os
-import shutil
-import threading
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from coachable.review import export
-from coachable.review.web import server
-from coachable.review.web.guard import Access
 from tests.builders import toy_frame
+from tests.review.browsing import assert_accessible, click, press, settle
 from tests.review.setups import picture_folder, rewrite, toy_folder
 
 MARKUP = "<img src=x onerror=alert(1)><b>hue</b>"
 TOKEN = "0123456789abcdef"
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if path is None:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("No chromium on PATH. On Debian, run: apt-get install chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
-
-
-@pytest.fixture
-def visit(browser):
-    """Serves a desk on loopback and signs in. A script error, an alert or a request to elsewhere fails the test."""
-    context, running, faults = browser.new_context(viewport={"width": 1280, "height": 800}), [], []
-
-    def start(service, token=None):
-        listener, app = server.listen("127.0.0.1", 0), server.make_server(service, Access(token))
-        address, thread = server.address(listener), threading.Thread(target=app.run, args=[[listener]])
-        thread.start()
-        running.append((app, thread))
-        page = context.new_page()
-        for event in ("pageerror", "dialog"):
-            page.on(event, lambda fault: faults.append(fault))
-        page.on("request", lambda r: r.url.removeprefix("blob:").startswith(address) or faults.append(r.url))
-        page.goto(address)
-        expect(page.get_by_label("Your name")).to_be_focused()
-        page.keyboard.type("ann")
-        if token:
-            page.get_by_label("Access token").fill(token)
-        page.keyboard.press("Enter")
-        expect(page.locator("#reviewer")).to_have_text("ann")
-        settle(page)
-        return page
-
-    yield start
-    context.close()
-    for app, thread in running:
-        app.should_exit = True
-        thread.join()
-    assert faults == []
-
-
-def settle(page):
-    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-        settle(page)
-
-
-def click(page, name, within="body"):
-    page.locator(within).get_by_role("button", name=name).first.click()
-    settle(page)
 
 
 def exported(service):
@@ -90,7 +27,7 @@ def test_a_whole_review_by_mouse(visit, open_desk, tmp_path):
         if concept == "marks":
             question.get_by_label("stripes").check()
         elif concept == "weight":
-            question.get_by_role("spinbutton").fill("12.5")
+            question.get_by_role("textbox").fill("12.5")
         elif concept == "grade":
             question.get_by_label("I'm unsure").check()
         click(page, {"round": "Can't tell", "colour": "green", "grade": "4"}.get(concept, "Send"), "#question")
@@ -122,10 +59,10 @@ def test_a_whole_review_by_keyboard(visit, open_desk, tmp_path):
     page = visit(service)
     press(page, "l")
     second = service.queue.page("open", 0, 2)[1]
-    keys = {"round": "c", "colour": "2 1", "marks": "1 2 1 Enter", "grade": "u 3", "weight": "9 . 5 Enter"}
+    keys = {"round": "c", "colour": "2 Escape 1", "marks": "1 2 1 Enter", "grade": "u 3", "weight": "9 . 5 Enter"}
     while question := service.look(second.number, "ann").question:
         press(page, *keys.pop(question.concept).split())
-    press(page, "o", "ArrowDown", "Enter")
+    press(page, "o", "ArrowDown", "ArrowDown", "Enter")
     expect(page.locator("#progress-text")).to_have_text("1 of 2 done")
     settle(page)
     review = service.look(second.number, "ann")
@@ -134,6 +71,7 @@ def test_a_whole_review_by_keyboard(visit, open_desk, tmp_path):
     assert [answer.concept for answer in review.answers if answer.unsure] == ["grade"]
     press(page, "a")
     expect(page.get_by_role("heading", name="All done")).to_be_focused()
+    assert_accessible(page)
     press(page, "z")
     expect(page.locator("#progress-text")).to_have_text("1 of 2 done")
 
@@ -166,14 +104,14 @@ def test_markup_is_shown_as_text_behind_a_token(visit, open_desk, tmp_path):
     for name in ("hue", "apple", "green"):
         rewrite(model, name, MARKUP.replace("hue", name))
     page = visit(open_desk(model), TOKEN)
-    click(page, "Add a case", "#empty")
+    click(page, "Add cases", "#empty")
     file = {"name": f"{MARKUP}.png", "mimeType": "image/png", "buffer": (tmp_path / "images/000.png").read_bytes()}
-    page.get_by_label("Image", exact=True).set_input_files(file)
-    click(page, "Review it")
+    page.get_by_label("Images", exact=True).set_input_files(file)
+    click(page, "Add", "#add")
     expect(page.locator("#case-name")).to_have_text(f"{MARKUP}.png")
     settle(page)
     click(page, MARKUP, "#concepts")
-    expect(page.locator("#question-text")).to_have_text(f"What is the {MARKUP}?")
+    expect(page.locator("#question-text")).to_have_text(f"{MARKUP}: <img src=x onerror=alert(1)><b>green</b> or red?")
     click(page, "<b>green</b>", "#question")
     expect(page.locator("#answers")).to_contain_text(MARKUP)
     expect(page.locator("#prediction")).to_contain_text("<b>apple</b>")
@@ -191,13 +129,13 @@ def test_a_doubtful_answer_is_flagged_and_guesses_can_be_hidden(visit, open_desk
     toy_frame(1, noise=0).assign(x0=6).to_csv(tmp_path / "clear.csv", index=False)
     page = visit(open_desk(model, tmp_path / "clear.csv"))
     click(page, "Round", "#concepts")
-    expect(page.locator("#question .guess")).to_have_count(1)
+    expect(page.locator("#question .guess")).to_be_visible()
     press(page, "g")
     page.reload()
     settle(page)
     click(page, "Round", "#concepts")
     assert "%" not in page.locator("#question").inner_text() + page.locator("#concepts").inner_text()
-    press(page, "1")
+    press(page, "0")
     expect(page.locator(".doubt")).to_contain_text("Please check")
     click(page, "I'm sure")
     expect(page.locator(".doubt")).to_have_count(0)

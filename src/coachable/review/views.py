@@ -1,6 +1,5 @@
 """What the page, the terminal and other clients are told. These shapes are version 1 of the JSON interface."""
 
-import json
 from dataclasses import dataclass
 
 from coachable.asking.case import Question
@@ -8,14 +7,13 @@ from coachable.asking.prediction import Prediction
 from coachable.inputs import uploads
 from coachable.inputs.kinds import kind_of
 from coachable.review.advice import Advice
+from coachable.review.keys import keys_of
 from coachable.review.open_review import OpenReview
 from coachable.review.store import journal
 from coachable.review.store.journal import Said
 from coachable.review.store.queue import Entry
-from coachable.schema import Concept, Kind, Schema
+from coachable.schema import Concept, Kind, Scale, Schema
 from coachable.tables.options import InputKind, Layout
-
-_EXCERPT = 120
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,10 @@ class ConceptInfo:
     question: str
     mean: float
     std: float
+    scale: Scale | None
+    """Of a continuous concept: the range and any steps of its training values."""
+    keys: tuple[str | None, ...]
+    """What to type for each of `values`."""
 
 
 @dataclass(frozen=True)
@@ -47,38 +49,6 @@ class ModelInfo:
     target: ConceptInfo
     concepts: list[ConceptInfo]
     limits: Limits
-
-
-@dataclass(frozen=True)
-class Progress:
-    """How many cases are in each state."""
-
-    open: int
-    unranked: int
-    done: int
-    unreadable: int
-
-
-@dataclass(frozen=True)
-class QueuedCase:
-    """`label` and `probability` are the model's, before any answer. `decisions` are by reviewer."""
-
-    number: int
-    id: str
-    name: str
-    excerpt: str | None
-    label: str | float | None
-    probability: float | None
-    problem: str | None
-    decisions: dict[str, Said]
-
-
-@dataclass(frozen=True)
-class QueuePage:
-    progress: Progress
-    cases: list[QueuedCase]
-    drift: str | None
-    """A warning, if the queue differs from the training data as a whole."""
 
 
 @dataclass(frozen=True)
@@ -117,21 +87,17 @@ class Review:
     answers: list[Answer]
     decision: Said
     can_undo: bool
+    is_upload: bool = False
+    holders: tuple[str, ...] = ()
+    """The other reviewers who have this case now."""
 
 
 def model_info(name: str, fingerprint: str, schema: Schema, layout: Layout) -> ModelInfo:
-    def info(concept: Concept) -> ConceptInfo:
-        return ConceptInfo(concept.name, concept.kind, concept.values, concept.wording, concept.mean, concept.std)
+    def info(c: Concept) -> ConceptInfo:
+        return ConceptInfo(c.name, c.kind, c.values, c.wording, c.mean, c.std, c.scale, keys_of(c.values))
 
     concepts = [info(concept) for concept in schema.concepts]
     return ModelInfo(name, fingerprint, layout.input_kind, layout.input, info(schema.target), concepts, Limits())
-
-
-def queued_case(entry: Entry, layout: Layout, decisions: dict[str, Said]) -> QueuedCase:
-    text = kind_of(layout).stored_view(entry.input, layout).text
-    excerpt = text and text[:_EXCERPT]
-    label, name = json.loads(entry.label or "null"), entry.upload or entry.id
-    return QueuedCase(entry.number, entry.id, name, excerpt, label, entry.probability, entry.problem, decisions)
 
 
 def review(entry: Entry, layout: Layout, reviewer: str, case: OpenReview, advice: Advice) -> Review:
