@@ -54,7 +54,7 @@ def browser():
 
 
 @pytest.fixture
-def open_page(browser):
+def open_page(browser, open_desk):  # So that a service closes after its server.
     """Serves on loopback, and opens a page. A script error, an alert or a request to elsewhere fails the test."""
     context, running, faults = browser.new_context(viewport={"width": 1280, "height": 800}), [], []
     context.clock.install()

@@ -108,6 +108,8 @@ def test_markup_is_shown_as_text_behind_a_token(visit, open_desk, tmp_path):
     file = {"name": f"{MARKUP}.png", "mimeType": "image/png", "buffer": (tmp_path / "images/000.png").read_bytes()}
     page.get_by_label("Images", exact=True).set_input_files(file)
     click(page, "Add", "#add")
+    expect(page.locator("#added")).to_contain_text(f"{MARKUP}.png: Added. It is one of the model's training cases.")
+    click(page, "Close", "#add")
     expect(page.locator("#case-name")).to_have_text(f"{MARKUP}.png")
     settle(page)
     click(page, MARKUP, "#concepts")

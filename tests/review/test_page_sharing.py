@@ -11,7 +11,7 @@ from tests.review.setups import picture_folder, toy_folder
 
 
 def holders(service, number):
-    return service.look(number, "cy").holders
+    return list(service.look(number, "cy").holders)
 
 
 def test_opening_a_case_claims_it_and_shows_who_has_what(visit, open_desk, tmp_path):
@@ -43,6 +43,21 @@ def test_opening_a_case_claims_it_and_shows_who_has_what(visit, open_desk, tmp_p
             break
         page.wait_for_timeout(50)
     assert holders(service, second) == ["bob"]
+
+
+def test_someone_who_only_looks_claims_nothing(open_page, open_desk, tmp_path):
+    service = open_desk(toy_folder(tmp_path, rows=2), tmp_path / "table.csv")
+    page, numbers = open_page(service), [entry.number for entry in service.queue.page("open", 0, 2)]
+    page.get_by_label("Your name").fill("lead")
+    page.get_by_label("only looking").check()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("#case")).to_be_visible()
+    page.reload()
+    for number in (*numbers, numbers[0]):
+        settle(page)
+        assert (case_number(page), holders(service, number)) == (number, [])
+        page.keyboard.press("l")
 
 
 def test_several_files_are_added_with_duplicates_said_and_one_is_removed(visit, open_desk, tmp_path):

@@ -1,7 +1,7 @@
 // The course of a review. All that lasts is on the server, and the address names the case, so a reload loses nothing.
 
 import { get, loadPicture, post, request } from "./api.js";
-import { claim } from "./claims.js";
+import { claim, nextCase } from "./claims.js";
 import { closeCaseDialogs, confirm, confirmNumber, signIn } from "./dialogs.js";
 import { h } from "./dom.js";
 import { refreshQueue } from "./queue.js";
@@ -78,7 +78,7 @@ async function showPicture() {
 export const retryPicture = () => step(showPicture);
 
 async function moveOn(passing = null) {
-  const { number } = await post("next", { reviewer: state.reviewer, passing });
+  const number = await nextCase(passing);
   if (number === null) {
     await refreshQueue();
     if (numberInAddress()) history.pushState(null, "", location.pathname);

@@ -13,10 +13,10 @@ import "./viewer.js";
 import { caseName } from "./words.js";
 
 watch(
-  ({ model, reviewer }) => [model, reviewer],
-  (model, reviewer) => {
+  ({ model, reviewer, onlyLooks }) => [model, reviewer, onlyLooks],
+  (model, reviewer, onlyLooks) => {
     $("model-name").textContent = model?.name ?? "";
-    $("reviewer").textContent = reviewer ?? "Sign in";
+    $("reviewer").textContent = reviewer ? reviewer + (onlyLooks ? " (looking)" : "") : "Sign in";
   },
 );
 

@@ -1,6 +1,6 @@
 // Telling the server which case the reviewer has, so that it hands that case to nobody else.
 
-import { post } from "./api.js";
+import { get, post } from "./api.js";
 import { $ } from "./dom.js";
 import { set, state, watch } from "./state.js";
 
@@ -9,8 +9,18 @@ let wasActive = false;
 
 const isUndecided = () => state.review?.decision === null;
 
+/** The number of the case to open, or null. Someone who only looks goes down the head of the queue. */
+export async function nextCase(passing) {
+  const { reviewer } = state;
+  if (!state.onlyLooks) return (await post("next", { reviewer, passing })).number;
+  const { cases, progress } = await get("cases", { reviewer, limit: 100 });
+  if (!cases.length && progress.unranked) cases.push(...(await get("cases", { reviewer, state: "unranked" })).cases);
+  const numbers = cases.map(({ number }) => number);
+  return numbers[numbers.indexOf(passing) + 1] ?? numbers[0] ?? null;
+}
+
 export async function claim() {
-  if (!isUndecided()) return;
+  if (state.onlyLooks || !isUndecided()) return;
   const { number } = state.review;
   const { holders } = await post(`cases/${number}/claim`, { reviewer: state.reviewer });
   if (state.review?.number === number) set({ holders });

@@ -148,7 +148,9 @@ function number(concept, guess, earlier, onDraft, onSend) {
     field,
     hasChoices: few.length > 0,
     show({ typed = before }) {
-      if (field.value !== typed) field.value = typed;
+      if (field.value === typed) return;
+      field.value = typed;
+      if (field.matches(":focus") && typed === before) field.select(); // The next number replaces it.
     },
     takes(key, target) {
       const start = target === field ? field.value.slice(0, field.selectionStart) : field.value;
@@ -158,6 +160,7 @@ function number(concept, guess, earlier, onDraft, onSend) {
     press(key, event) {
       if (event.target === field) return;
       field.focus(); // The browser then types the key into it.
+      if (field.value === before) field.select();
       if (key === "enter") {
         event.preventDefault();
         submit();

@@ -26,6 +26,7 @@ export function signIn({ needsToken = false, then }) {
   let isNeeded = needsToken || !state.reviewer;
   $("token-field").hidden &&= !needsToken;
   dialog.querySelector("form").reviewer.value ||= state.reviewer ?? "";
+  dialog.querySelector("form").onlyLooks.checked = state.onlyLooks;
   dialog.oncancel = (event) => isNeeded && event.preventDefault();
   dialog.onclose = () => isNeeded && dialog.showModal(); // A browser lets the second Escape through.
   onSubmit("sign-in", async (form) => {
@@ -33,8 +34,8 @@ export function signIn({ needsToken = false, then }) {
     await get("model").catch((error) => {
       throw error.status === 401 ? new Error("That token is not the server's.") : error;
     });
-    set({ reviewer: form.reviewer.value.replace(/\s+/g, " ").trim() });
-    localStorage.setItem("reviewer", state.reviewer);
+    set({ reviewer: form.reviewer.value.replace(/\s+/g, " ").trim(), onlyLooks: form.onlyLooks.checked });
+    for (const field of ["reviewer", "onlyLooks"]) localStorage.setItem(field, state[field]);
     isNeeded = false;
     dialog.close();
     then();

@@ -24,12 +24,3 @@ export const keyHint = (key) => key && h("kbd", { "aria-hidden": "true" }, key.t
 /** A button that a key presses too. */
 export const keyButton = (tag, key, text, onclick) =>
   h(tag, { type: "button", "data-key": key, "aria-keyshortcuts": key, onclick }, h("span", {}, text), keyHint(key));
-
-/** A checkbox that this browser remembers. It starts ticked. */
-export function remembered(id, onchange = () => {}) {
-  $(id).checked = localStorage.getItem(id) !== "false";
-  $(id).addEventListener("change", () => {
-    localStorage.setItem(id, $(id).checked);
-    onchange();
-  });
-}

@@ -7,7 +7,7 @@ import { caseName, count, labelName, percent } from "./words.js";
 
 const PAGE = 30;
 const TABS = { open: "To do", done: "Done", unreadable: "Unreadable" };
-const NOTES = { open: "The least certain first", done: "With the decided labels", unreadable: "Set aside" };
+const NOTES = { open: "Unfamiliar or least certain first", done: "With the decided labels", unreadable: "Set aside" };
 let timer;
 let latest = 0;
 let thumbnails = new Map();

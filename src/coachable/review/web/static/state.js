@@ -3,6 +3,8 @@
 export const state = {
   model: null,
   reviewer: localStorage.getItem("reviewer"),
+  /** Whether this person only looks, so that opening a case claims nothing. */
+  onlyLooks: localStorage.getItem("onlyLooks") === "true",
   /** "working" while a step is under way, "settling" while its result is too new to have been read, then "ready". */
   phase: "working",
   /** Whether a key or click was ignored because it came before "ready". */

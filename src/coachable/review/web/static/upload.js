@@ -1,6 +1,8 @@
 // The dialog that adds cases: several images at once, or one text or set of measurements.
 
+import { later, remindOfUnsent } from "./actions.js";
 import { request } from "./api.js";
+import { claim } from "./claims.js";
 import { onSubmit } from "./dialogs.js";
 import { $, fill, h } from "./dom.js";
 import { refreshQueue } from "./queue.js";
@@ -38,7 +40,7 @@ async function addAll(bodies, form) {
     const row = h("li", {}, `Sending ${results.length + 1} of ${bodies.length}…`);
     $("added").append(row);
     row.scrollIntoView({ block: "nearest" });
-    results.push(await add(body, isSingle).catch((error) => ({ error })));
+    results.push(await add(body, isSingle && !state.onlyLooks).catch((error) => ({ error })));
     fill(row, body.name && h("b", {}, `${body.name}: `), outcome(results.at(-1)));
   }
   refreshQueue().catch(() => {});
@@ -65,7 +67,14 @@ function outcome({ error, number, name, duplicate, split }) {
 
 function open(number) {
   $("add").close();
-  location.hash = `case=${number}`;
+  if (!remindOfUnsent()) location.hash = `case=${number}`;
 }
 
-$("add").onclose = () => fill($("added"));
+// If no added case was opened, the reviewer goes on with their own, or gets one.
+$("add").onclose = () => {
+  const hasAdded = $("added").hasChildNodes();
+  fill($("added"));
+  if (!hasAdded) return;
+  if (!location.hash) later();
+  else if (location.hash === `#case=${state.review?.number}`) claim().catch(() => {});
+};
