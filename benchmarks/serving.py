@@ -1,6 +1,6 @@
 """`coachable serve` on loopback: its latency under load, with a long queue, and under SIGKILL.
 
-    python benchmarks/serving.py load|size|kill MODEL TABLE|FOLDER [--images DIR]
+    python benchmarks/serving.py load|ranking|size|kill MODEL TABLE|FOLDER [--images DIR]
 
 Reviewers are threads that send the page's requests. They answer up to ten questions at random, decide, and move on.
 """
@@ -79,7 +79,8 @@ def open_next(client, reviewer, model):
     number = client("next", {"reviewer": reviewer})["number"]
     assert number, "The queue has run out. Give more cases."
     review = client(f"cases/{number}?reviewer={reviewer}")
-    client("cases")
+    client(f"cases/{number}/claim", {"reviewer": reviewer})
+    client(f"cases?reviewer={reviewer}")
     if model["input_kind"] == "image":
         client.raw(f"cases/{number}/image")
     return review
@@ -145,20 +146,28 @@ def load(options, scratch):
         print(f"Resident MB after each fifth of those: {memory}")
 
 
+def many_images(options, scratch, cases):
+    """Copies of the given folder's images. A case is its content, so each ends in a number that decoders pass over."""
+    (folder := scratch / str(cases)).mkdir()
+    for number, file in enumerate(islice(cycle(sorted(Path(options.source).iterdir())), cases)):
+        (folder / f"{number}{file.suffix}").write_bytes(file.read_bytes() + str(number).encode())
+    return folder
+
+
+def ranking(options, scratch):
+    with serving(options.model, many_images(options, scratch, 100_000), "--store", scratch / "store") as (port, _):
+        report("While it ranks, with a pause of 0.5 s", under_load(port, options.seconds, 0.5))
+        print(f"Not yet ranked: {Client(port)('cases?limit=0')['progress']['unranked']:,}")
+
+
 def size(options, scratch):
-    """The queues are folders of links to the images in the given folder."""
-    files = sorted(Path(options.cases[0]).resolve().iterdir())
     with serving(options.model, "--store", scratch / "warm-up"):
         pass
     for cases in (100, 100_000):
-        (folder := scratch / str(cases)).mkdir()
-        for number, file in enumerate(islice(cycle(files), cases)):
-            (folder / f"{number}{file.suffix}").symlink_to(file)
+        folder = many_images(options, scratch, cases)
         store, start = ["--store", scratch / f"store-{cases}"], time.perf_counter()
         with serving(options.model, folder, *store) as (port, process):
             print(f"{cases:,} cases: the first start takes {time.perf_counter() - start:.2f} s after the imports")
-            if cases > 100:
-                report("While it ranks, with a pause of 0.5 s", under_load(port, options.seconds / 2, 0.5))
             wait_until_ranked(port)
             print(f"Ranked after {time.perf_counter() - start:.0f} s, with {megabytes(process)} MB resident")
         start = time.perf_counter()
@@ -194,7 +203,7 @@ def kill(options, scratch):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=["load", "size", "kill"])
+    parser.add_argument("benchmark", choices=["load", "ranking", "size", "kill"])
     parser.add_argument("model")
     parser.add_argument("source")
     parser.add_argument("--images")
@@ -203,4 +212,4 @@ if __name__ == "__main__":
     options = parser.parse_args()
     options.cases = [options.source, *(["--images", options.images] if options.images else [])]
     with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
-        {"load": load, "size": size, "kill": kill}[options.benchmark](options, Path(scratch))
+        {"load": load, "ranking": ranking, "size": size, "kill": kill}[options.benchmark](options, Path(scratch))

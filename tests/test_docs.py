@@ -48,11 +48,11 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 @pytest.fixture(autouse=True, scope="module")
 def _small_and_offline(tmp_path_factory):
     def review(service, *_):
-        """In place of the server and a person, the last case is reviewed."""
-        number = sum(service.queue.tally().values())
-        if not (seen := service.look(number, "expert")).revision:
-            service.answer(number, "expert", 0, seen.question.concept, seen.question.values[0], False, False)
-            service.decide(number, "expert", 1, seen.prediction.label)
+        """In place of the server and a person, the first and the last case are reviewed."""
+        for number in (1, sum(service.queue.tally().values())):
+            if not (seen := service.look(number, "expert")).revision:
+                service.answer(number, "expert", 0, seen.question.concept, seen.question.values[0], False, False)
+                service.decide(number, "expert", 1, seen.prediction.label)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("coachable.inputs.images.Images.default_backbone", "none")
@@ -104,7 +104,7 @@ def shell_commands(page):
 @each_page
 def test_the_examples_run(page, stand_ins, tmp_path, monkeypatch, cli):
     shutil.copytree(stand_ins, tmp_path, dirs_exist_ok=True)
-    if "--out model" in page.read_text(encoding="utf-8"):
+    if re.search(r"--out model\s", page.read_text(encoding="utf-8")):
         shutil.rmtree(tmp_path / "model")
     monkeypatch.chdir(tmp_path)
     if re.search("max[-_](error|missed)", "".join(code for *_, code in blocks(page))):
@@ -138,7 +138,8 @@ def test_every_reason_not_to_run_a_command_is_in_use():
 def test_the_benchmarks_commands_name_their_scripts_and_flags():
     for line in (line for page in PAGES for line in shell_commands(page)):
         if found := re.match(r"python (?:-m )?benchmarks[./](\w+)", line):
-            source = (ROOT / "benchmarks" / f"{found[1]}.py").read_text(encoding="utf-8")
+            (script,) = [*ROOT.glob(f"benchmarks/{found[1]}.py"), *ROOT.glob(f"benchmarks/{found[1]}/__main__.py")]
+            source = script.read_text(encoding="utf-8")
             assert [flag for flag in re.findall(r" (--[\w-]+)", line) if f'"{flag}"' not in source] == [], line
 
 

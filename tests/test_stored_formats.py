@@ -65,8 +65,8 @@ def image_model_results():
     return {"question": question.concept, "amounts": [case.prediction.label, case.answer("bright", "no").label]}
 
 
-def review_results():
-    with closing(ReviewService(Path("model-v1"), Path("review-v1"))) as service:
+def review_results(store):
+    with closing(ReviewService(Path("model-v1"), Path(store))) as service:
         reviews = [service.look(number, name) for number, name in ((1, "first"), (1, "second"), (2, "first"))]
         answers = [asdict(answer) for review in reviews for answer in review.answers]
         return {
@@ -88,9 +88,7 @@ def test_a_model_folder_of_version_1_for_images_and_a_number():
 
 def test_a_model_folder_of_version_1_gets_scales_from_what_it_holds():
     model = coachable.load(STORED / "model-v1")
-    weight, trained_on = model.schema.concepts[-1], pd.read_csv(STORED / "table.csv").weight
-    assert trained_on.min() - 0.1 < weight.scale.lowest < trained_on.quantile(0.1)
-    assert trained_on.quantile(0.9) < weight.scale.highest < trained_on.max() + 0.1
+    assert str(model.schema.concepts[-1].scale) == "3.9 to 16"  # Its sample of weights runs from 3.98 to 15.95.
     target = coachable.load(STORED / "image-model-v1").schema.target
     assert target.scale.estimated and not target.is_off_scale(target.mean + 2 * target.std)
     assert target.is_off_scale(target.mean + 4 * target.std)
@@ -101,11 +99,21 @@ def test_a_model_folder_of_version_2(name):
     assert updated_model_results(name) == expected(name, 1e-3)
 
 
-def test_an_answer_database_of_version_1(copy, cli):
-    assert review_results() == expected("review-v1")
-    for name, options in (("answers", []), ("log", ["--log"])):
-        assert cli("export-answers", "model-v1", "--store", "review-v1", "--out", f"{name}.csv", *options).status == 0
-        assert Path(f"{name}.csv").read_text() == Path(f"review-v1-{name}.csv").read_text()
+@pytest.mark.parametrize("store", ["review-v1", "review-v2"])
+def test_an_answer_database(copy, cli, store):
+    """Later exports may add columns at the end. An export leaves the store as it is, and serving migrates it."""
+
+    def check_exports():
+        for name, options in (("answers", []), ("log", ["--log"])):
+            assert cli("export-answers", "model-v1", "--store", store, "--out", f"{name}.csv", *options).status == 0
+            then, now = (pd.read_csv(file, dtype=str) for file in (f"{store}-{name}.csv", f"{name}.csv"))
+            pd.testing.assert_frame_equal(now.iloc[:, : then.shape[1]], then)
+            Path(f"{name}.csv").unlink()
+
+    check_exports()
+    assert Path(store, "review.sqlite").read_bytes() == (STORED / store / "review.sqlite").read_bytes()
+    assert review_results(store) == expected(store)
+    check_exports()
 
 
 def test_a_config_of_version_1(copy, cli):

@@ -1,10 +1,14 @@
 """Saved models, and reviewers who use the JSON interface."""
 
+import io
 import json
 import shutil
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import numpy as np
+from PIL import Image
 
 import coachable
 from tests.builders import QUICK, toy_frame, toy_model, write_pictures
@@ -33,6 +37,13 @@ def picture_folder(home):
     shutil.copytree(_pictures().name, home, dirs_exist_ok=True)
     rewrite(home / "model", str(Path(_pictures().name).resolve()), str(home))
     return home / "model"
+
+
+def new_picture(seed):
+    """A PNG file that no model has met."""
+    pixels = np.random.default_rng([1, seed]).integers(200, size=(24, 24, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
 
 
 def rewrite(model, old, new):
@@ -68,6 +79,10 @@ class Reviewer:
 
     def undo(self, number):
         return self.send(number, "undo").raise_for_status().json()
+
+    def settle(self, number, label, revision=0):
+        body = {"reviewer": self.name, "revision": revision, "label": label}
+        return self.client.post(f"disputes/{number}/final", json=body)
 
     def next(self, **body):
         return self.client.post("next", json={"reviewer": self.name, **body}).raise_for_status().json()["number"]

@@ -92,7 +92,7 @@ def test_an_answer_that_cannot_be_stored_is_not_acknowledged_or_kept(client, mon
 
     ann = Reviewer(client)
     with monkeypatch.context() as patch:
-        patch.setattr("coachable.review.service.claim", full)
+        patch.setattr("coachable.review.store.claims.claim", full)
         failed = ann.send(1, "answers", concept="round", value=True)
     assert failed.status_code == 503 and "disk is full" in failed.text
     assert (ann.look(1)["revision"], ann.look(1)["answers"]) == (0, [])
@@ -148,7 +148,7 @@ def test_unknown_cases_and_pages_get_a_4xx(client):
 
 def test_the_interface_describes_itself(client):
     described = client.get("http://127.0.0.1:8000/openapi.json").json()
-    assert all(path.startswith("/api/v1/") for path in described["paths"]) and len(described["paths"]) == 10
+    assert all(path.startswith("/api/v1/") for path in described["paths"]) and len(described["paths"]) == 15
     assert set(described["components"]["schemas"]["Review"]["properties"]) == set(Reviewer(client).look(1))
 
 

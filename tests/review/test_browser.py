@@ -8,6 +8,7 @@ from tests.builders import toy_frame
 from tests.review.browsing import assert_accessible, click, press, settle
 from tests.review.setups import picture_folder, rewrite, toy_folder
 
+BY_ANN = {"reviewed by": "ann", "uploaded as": None}
 MARKUP = "<img src=x onerror=alert(1)><b>hue</b>"
 TOKEN = "0123456789abcdef"
 
@@ -46,7 +47,7 @@ def test_a_whole_review_by_mouse(visit, open_desk, tmp_path):
     expect(page.get_by_role("heading", name="All done")).to_be_visible()
 
     said = {"round": None, "colour": "red", "marks": "stripes", "grade": "4", "weight": 12.5, "label": label}
-    assert {"id": first.id, **said} in exported(service)
+    assert {"id": first.id, **said, **BY_ANN} in exported(service)
     with page.expect_download() as download:
         click(page, "Export")
     assert f",,red,stripes,4,12.5,{label}" in download.value.path().read_text()
@@ -67,7 +68,8 @@ def test_a_whole_review_by_keyboard(visit, open_desk, tmp_path):
     settle(page)
     review = service.look(second.number, "ann")
     said = {"round": None, "colour": "one", "marks": "stripes", "grade": "3", "weight": 9.5}
-    assert exported(service) == [{"id": second.id, **said, "label": list(review.prediction.probabilities)[1]}]
+    label = list(review.prediction.probabilities)[1]
+    assert exported(service) == [{"id": second.id, **said, "label": label, **BY_ANN}]
     assert [answer.concept for answer in review.answers if answer.unsure] == ["grade"]
     press(page, "a")
     expect(page.get_by_role("heading", name="All done")).to_be_focused()

@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime
+from unittest.mock import ANY
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pytest
 import coachable
 from coachable.data.labels import concept_slots
 from tests.builders import toy_frame
-from tests.review.setups import ANSWERS, Reviewer, picture_folder, rewrite, toy_folder
+from tests.review.setups import ANSWERS, Reviewer, new_picture, picture_folder, rewrite, toy_folder
 
 pytestmark = pytest.mark.brief_fitting
 
@@ -50,13 +51,18 @@ def test_images_and_uploads_are_found_again(serve, cli, tmp_path):
     model = picture_folder(tmp_path)
     client, out = serve(model, tmp_path / "table.csv"), tmp_path / "answers.csv"
     ann, truth = Reviewer(client), pd.read_csv(tmp_path / "table.csv")
-    client.post("cases", content=(tmp_path / "images/000.png").read_bytes())
+    client.post("cases", params={"name": "mine.png"}, content=new_picture(0))
     for number, cells in [*enumerate(truth[:30].itertuples(), 1), (61, truth.iloc[0])]:
         ann.answer(number, "hue", cells.hue)
         ann.decide(number, cells.label)
     Reviewer(client, "bob").answer(1, "bright", "no")
     out.write_bytes(client.get("answers.csv").content)
-    assert out.read_text().splitlines()[:3] == ["image,hue,bright,label", "000.png,red,,apple", "000.png,,no,"]
+    assert out.read_text().splitlines()[:3] == [
+        "image,hue,bright,label,reviewed by,uploaded as",
+        "000.png,red,,apple,ann,",
+        "000.png,,no,,bob,",
+    ]
+    assert out.read_text().endswith(",red,,apple,ann,mine.png\n")
     tested = coachable.load(model).origins["test"].rows
     found = json.loads(cli("evaluate", model, tmp_path / "table.csv", "--answers", out, "--json").out)
     assert found["cases"] == sum(row < 30 for row in tested) + (0 in tested)  # The first was rated twice.
@@ -72,12 +78,14 @@ def test_reviews_join_the_training_table_in_its_own_columns(serve, cli, tmp_path
     ann = Reviewer(serve(model, tmp_path / "table.csv"))
     for number in (1, 2, 3):
         ann.answer(number, "marks", ["stripes"])
-    ann.decide(1, "a"), ann.decide(2, "b")
-    assert "Left out 1 review" in cli("export-answers", model, "--onto", onto, "--out", out).err
+    ann.decide(1, new.label[0]), ann.decide(2, "b")
+    assert "Left out the reviews of 1 case" in cli("export-answers", model, "--onto", onto, "--out", out).err
     written = pd.read_csv(out, converters={"marks::dots": {"x": 1, "no": 0, "0": 0}.get})
-    pd.testing.assert_frame_equal(written[:-1].drop(columns="amount"), old.drop(columns="amount"), check_dtype=False)
+    pd.testing.assert_frame_equal(
+        written[:-1].drop(columns=["amount", "reviewed by"]), old.drop(columns="amount"), check_dtype=False
+    )
     expected = new.iloc[1].filter(like="x").to_dict() | {"marks::dots": 0, "marks::stripes": 1, "label": "b"}
-    assert written.iloc[-1].dropna().to_dict() == expected
+    assert written.iloc[-1].dropna().to_dict() == expected | {"sick": new.sick[1], "amount": ANY, "reviewed by": "ann"}
     data = coachable.read_table(out, input="x*", target="label", ignore=["sick", "amount"])
     assert [0, 1] in concept_slots(data.train.table, data.schema)[:, data.schema.spans[2]].tolist()
 
@@ -109,8 +117,8 @@ def test_the_log_has_every_action_with_reviewer_time_and_model(serve, cli, tmp_p
     log, model = pd.read_csv(out, keep_default_na=False, dtype=str), client.get("model").json()["fingerprint"]
     assert (log.pop("time") >= started).all()
     assert log.values.tolist() == [
-        ["5", "'@ann'; --", model, "answer", "marks", "(none)", "1", "0"],
-        ["5", "'@ann'; --", model, "undo", "", "", "0", "0"],
+        ["5", "'@ann'; --", model, "answer", "marks", "(none)", "1", "0", ""],
+        ["5", "'@ann'; --", model, "undo", "", "", "0", "0", ""],
     ]
 
 

@@ -15,6 +15,8 @@ ROOT = "http://127.0.0.1:8000"
         ({"Host": "localhost:9000"}, 200),
         ({"Host": "[::1]:8000"}, 200),
         ({"Origin": ROOT, "Sec-Fetch-Site": "same-origin"}, 200),
+        ({"Host": "localhost", "Origin": "https://localhost:8443"}, 200),  # A proxy has dropped the port.
+        ({"Host": "localhost:8000", "Origin": "https://localhost:8443"}, 403),
         ({"Host": "other.example"}, 403),
         ({"Host": "127.0.0.1.other.example:8000"}, 403),
         ({"Host": "192.0.2.1:8000"}, 403),

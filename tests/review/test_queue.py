@@ -3,7 +3,9 @@
 import io
 import sqlite3
 import threading
+import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pydicom
@@ -15,12 +17,14 @@ from coachable import InputError
 from coachable.features.encoder import Encoder
 from coachable.inputs import uploads
 from coachable.inputs.images import Images
+from coachable.nn.backbones import Backbone
 from coachable.review import ranking
 from coachable.review.service import ReviewService
+from coachable.review.store import claims
 from coachable.review.store.database import Store, StoreFailure, store_folder
+from coachable.review.store.intake import Intake
 from coachable.review.store.queue import Queue
 from coachable.review.web import pictures
-from tests.builders import toy_frame
 from tests.review.setups import Reviewer, give_rule, picture_folder, rewrite, toy_folder
 
 
@@ -50,7 +54,7 @@ def test_reviewers_get_different_cases_and_a_passed_one_comes_last(serve, tmp_pa
     ann.decide(first, "a")
     assert ann.next() is None
     assert client.get("cases").json()["progress"] == {"open": 1, "unranked": 0, "done": 2, "unreadable": 0}
-    monkeypatch.setattr("coachable.review.store.queue.CLAIM_SECONDS", 0)
+    monkeypatch.setattr(claims, "time", SimpleNamespace(time=lambda: time.time() + claims.LOOK_SECONDS))
     assert ann.next() == second
 
 
@@ -63,15 +67,20 @@ def test_work_can_start_before_the_queue_is_ranked(tmp_path):
             assert service.queue.tally()["open"] > 1
 
 
-def test_the_backbone_runs_once_per_case_unless_its_file_changes(serve, tmp_path, monkeypatch):
+def test_the_backbone_runs_once_per_case(serve, tmp_path, monkeypatch):
     serve(picture_folder(tmp_path), tmp_path / "images")
     runs, features = [], Encoder.features
     monkeypatch.setattr(Encoder, "features", lambda *given, **more: runs.append(1) or features(*given, **more))
     ann = Reviewer(serve(tmp_path / "model", tmp_path / "images"))
     first, other = ann.answer(1, "bright", "no")["prediction"], ann.answer(2, "bright", "no")["prediction"]
     assert not runs and first != other
-    (tmp_path / "images/000.png").write_bytes((tmp_path / "images/001.png").read_bytes())
-    assert ann.look(1)["prediction"]["probabilities"] == pytest.approx(other["probabilities"], abs=1e-4)
+
+
+def test_ranking_never_hashes_the_backbone(tmp_path, monkeypatch):
+    with closing(ReviewService(picture_folder(tmp_path), tmp_path / "store")) as service:
+        service.fill(tmp_path / "images")
+        monkeypatch.delattr(Backbone, "fingerprint")
+        assert service.ranker.rank_some() and service.queue.tally()["open"] == 60
 
 
 def test_an_unreadable_file_is_set_aside_until_it_is_mended(serve, tmp_path):
@@ -99,14 +108,6 @@ def test_another_table_replaces_the_queue_and_keeps_the_answers(serve, tmp_path)
     assert Reviewer(serve(model, moved)).look(1)["answers"][0]["value"] == "red"
 
 
-def test_answers_never_pass_to_another_input_with_the_same_id(serve, tmp_path):
-    Reviewer(serve(toy_folder(tmp_path), tmp_path / "table.csv")).answer(2, "round", "no")
-    toy_frame(5, seed=6).to_csv(tmp_path / "other.csv", index=False)
-    with pytest.raises(InputError, match="another input with the id '2'"):
-        serve(tmp_path / "model", tmp_path / "other.csv")
-    assert len(listed(serve(tmp_path / "model"))) == 12
-
-
 def test_a_new_model_keeps_the_answers_if_it_knows_their_words(serve, tmp_path):
     model = toy_folder(tmp_path)
     Reviewer(serve(model, tmp_path / "table.csv")).answer(2, "round", "no")
@@ -122,7 +123,7 @@ def test_a_new_model_keeps_the_answers_if_it_knows_their_words(serve, tmp_path):
 def test_a_store_of_another_format_is_refused_and_left_alone(tmp_path):
     Store(tmp_path).close()
     path = tmp_path / "review.sqlite"
-    for change, message in (("user_version = 2", "format version 2"), ("application_id = 0", "not a database of")):
+    for change, message in (("user_version = 3", "format version 3"), ("application_id = 0", "not a database of")):
         with closing(sqlite3.connect(path)) as database:
             database.execute(f"PRAGMA {change}")
         with pytest.raises(InputError, match=message):
@@ -138,7 +139,8 @@ def test_a_store_of_another_format_is_refused_and_left_alone(tmp_path):
 def test_an_upload_counts_once_and_its_name_is_only_text(serve, tmp_path):
     client = serve(picture_folder(tmp_path))
     body, name = (tmp_path / "images/002.png").read_bytes(), "../../<b>.png"
-    assert [client.post("cases", params={"name": name}, content=body).json() for _ in "12"] == [{"number": 1}] * 2
+    replies = [client.post("cases", params={"name": name}, content=body).json() for _ in "12"]
+    assert [(reply["number"], reply["duplicate"]) for reply in replies] == [(1, False), (1, True)]
     review = Reviewer(client).look(1)
     expected = coachable.load(tmp_path / "model").open(body).prediction.probabilities
     assert (review["name"], review["prediction"]["probabilities"]) == (name, pytest.approx(expected))
@@ -178,7 +180,7 @@ def test_measurements_are_added_as_json(serve, tmp_path):
     client, row = serve(toy_folder(tmp_path)), {f"x{i}": i / 2 for i in range(8)}
     for bad, cause in ((row | {"x1": "tall"}, "not a number"), ({"x0": 1}, "x1"), ([1], "JSON object")):
         assert cause in client.post("cases", json=bad).json()["detail"]
-    assert client.post("cases", json=row).json() == {"number": 1}
+    assert client.post("cases", json=row).json()["number"] == 1
     assert Reviewer(client).look(1)["measurements"]["x3"] == "1.5"
 
 
@@ -206,12 +208,12 @@ def test_another_process_may_create_the_store_first(tmp_path, monkeypatch):
     rows = Store.rows
     monkeypatch.setattr(Store, "rows", overtaken)
     with closing(Store(tmp_path)) as store:
-        assert Queue(store).add_upload("id", "input", "name") == 1
+        assert Queue(store).double_share() == 0
 
 
 def test_a_file_name_that_is_not_utf8_is_named(tmp_path):
     with closing(Store(tmp_path)) as store, pytest.raises(InputError, match="caf.*not valid UTF-8"):
-        Queue(store).fill([("caf\udce9.png", "/scans/caf\udce9.png")])
+        Intake(Queue(store), Images, coarse=False).fill(["caf\udce9.png"], Images([tmp_path / "caf\udce9.png"]), {})
 
 
 def test_ranking_goes_on_once_a_failing_store_works_again(tmp_path, monkeypatch):

@@ -37,7 +37,7 @@ def test_texts_are_queued_pasted_and_exported(model, serve, cli, tmp_path):
     table, out, pasted = model.with_name("table.csv"), tmp_path / "answers.csv", '=the <b>"tea"</b>,\nwas café'
     client = serve(model, table)
     ann = Reviewer(client)
-    assert [client.post("cases", content=f"{pasted}{end}".encode()).json() for end in " \n"] == [{"number": 41}] * 2
+    assert [client.post("cases", content=f"{pasted}{end}".encode()).json()["number"] for end in " \n"] == [41, 41]
     expected = coachable.load(model).open(pasted).prediction.probabilities
     assert (ann.look(41)["text"], ann.look(41)["prediction"]["probabilities"]) == (pasted, pytest.approx(expected))
     for body, status in ((b" ", 422), (b"\xff", 422), (b"a" * 20_001, 413)):

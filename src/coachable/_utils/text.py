@@ -18,6 +18,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
     """A plain table. The columns in `left` are aligned left, the others right."""
     from tabulate import tabulate

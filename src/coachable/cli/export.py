@@ -21,7 +21,7 @@ def export_answers(
     from contextlib import closing
 
     from coachable._utils.files import require_writable, write_text
-    from coachable._utils.text import as_csv
+    from coachable._utils.text import as_csv, counted
     from coachable.errors import InputError
     from coachable.model.storage import read_manifest
     from coachable.review import export
@@ -39,4 +39,4 @@ def export_answers(
         plain = export.log_rows if log else export.answer_rows
         rows = training_rows(reviews, onto, read_manifest(folder)[0].origins) if onto else list(plain(reviews))
     write_text(out, as_csv(rows))
-    shared.show(f"Wrote {len(rows) - 1:,} {'row' if len(rows) == 2 else 'rows'} to {out}.")
+    shared.show(f"Wrote {counted(len(rows) - 1, 'row')} to {out}.")

@@ -7,6 +7,7 @@ from heapq import merge
 
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
+from coachable._utils.text import counted
 from coachable.errors import InputError, listed
 from coachable.inputs.kinds import kind_of
 from coachable.review.store import contents, journal
@@ -57,8 +58,8 @@ def answer_rows(store: Store, with_lost: bool = True) -> Iterator[Sequence[objec
             about: Cells = {REVIEWER_COLUMN: reviewer, UPLOAD_COLUMN: entry.upload, key(named or ""): entry.id}
             cells = about | input | said_cells(schema, said | final)
             yield [cells.get(key(name)) for name in header]
-    warn_of(lost, "No file has the reviewed content of %s cases any more: %s.")
-    warn_of(disputed, "The reviewers' labels contradict each other in %s cases: %s. Settle them on the team's page.")
+    warn_of(lost, "No file has the reviewed content of %s any more: %s.")
+    warn_of(disputed, "The reviewers' labels contradict each other in %s: %s. Settle them on the team's page.")
 
 
 def answers_by_reviewer(store: Store) -> tuple[dict[str, list[object]], str]:
@@ -107,7 +108,7 @@ def said_cells(schema: Schema, said: Mapping[str, Said]) -> Cells:
 
 def warn_of(cases: Sequence[str], message: str) -> None:
     if cases:
-        log.warning(message, f"{len(cases):,}", listed(cases, 5))
+        log.warning(message, counted(len(cases), "case"), listed(cases, 5))
 
 
 def _as_cells(store: Store, layout: Layout, input: str) -> Cells:

@@ -10,6 +10,7 @@ from pathlib import PurePath
 import numpy as np
 
 from coachable._utils.console import log
+from coachable._utils.text import counted
 from coachable.errors import InputError
 from coachable.review.ranking import Ranker
 from coachable.review.store import contents
@@ -40,7 +41,7 @@ def rejoin_lost_cases(store: Store, ranker: Ranker) -> None:
                     found += 1
                     break
     if found:
-        log.info("Found the files of %s answered cases again.", f"{found:,}")
+        log.info("Found the file again for %s.", counted(found, "answered case"))
 
 
 def _rejoin(store: Store, lost: int, entry: Entry) -> None:

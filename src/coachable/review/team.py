@@ -139,7 +139,7 @@ def _members(service: ReviewService, cases: Sequence[Reviewed]) -> list[Member]:
         decided[name] += target in said
         unfinished[name] += bool(said) and target not in said
         answers[name] += sum(concept != target and value is not None for concept, value in said.items())
-    active = {name: time for name, time in store.stream("SELECT reviewer, max(time) FROM actions GROUP BY reviewer")}
+    active: dict[str, str] = dict(store.stream("SELECT reviewer, max(time) FROM actions GROUP BY reviewer"))
     holding, reliability = claims.held(store), _reliabilities(service, cases)
     return [
         Member(n, decided[n], unfinished[n], answers[n], reliability.get(n), holding.get(n), active.get(n))

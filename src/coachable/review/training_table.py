@@ -24,16 +24,16 @@ from coachable.tables.options import REVIEWER_COLUMN, UPLOAD_COLUMN, Layout
 from coachable.tables.table import Table
 
 _NOTES = {
-    "known": "Left out %s reviews of cases that the table already has: %s.",
-    "contradicted": "Kept the table's own label for %s cases that reviewers decided otherwise: %s. "
+    "known": "Left out the reviews of %s that the table already has: %s.",
+    "contradicted": "Kept the table's own label for %s that reviewers decided otherwise: %s. "
     "Only a final decision replaces it.",
-    "corrected": "Corrected the rows of %s cases: %s.",
-    "withdrawn": "Took out the rows of %s cases whose decision has been withdrawn: %s.",
-    "disputed": "Left out %s cases whose reviewers' labels contradict each other: %s. Settle them on the team's page.",
-    "unagreed": "Left blank the concepts on which reviewers disagree, in %s cases: %s.",
-    "held out": "Left out %s reviews of validation, calibration or test cases, or of cases from their groups: %s.",
-    "lost": "Left out %s cases whose reviewed content no file has any more: %s.",
-    "ungrouped": "Added %s cases without a group. Fill it in if they belong to one: %s.",
+    "corrected": "Corrected the rows of %s: %s.",
+    "withdrawn": "Took out the rows of %s whose decision has been withdrawn: %s.",
+    "disputed": "Left out %s whose reviewers' labels contradict each other: %s. Settle them on the team's page.",
+    "unagreed": "Left blank the concepts on which reviewers disagree, in %s: %s.",
+    "held out": "Left out %s from the validation, calibration or test split, or from a group in one: %s.",
+    "lost": "Left out %s whose reviewed content no file has any more: %s.",
+    "ungrouped": "Added %s without a group. Fill it in where there is one: %s.",
 }
 
 
@@ -133,9 +133,11 @@ class _TrainingTable:
         row: Cells = {key(name): cell for name, cell in case.cells.items()}
         is_held_out = known_cases.key(entry.digest, entry.id, self.is_coarse) in self.held_out
         if is_held_out or self._group(row) in self.closed_groups:
-            return self._note("held out", case)
+            self._note("held out", case)
+            return
         if (input := input_cells(self.store, layout, entry)) is None:
-            return self._note("lost", case)
+            self._note("lost", case)
+            return
         if layout.group and self._group(row) is None:
             self._note("ungrouped", case)
         if layout.id:

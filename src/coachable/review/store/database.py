@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -143,7 +143,7 @@ class Store:
         with self._failing_as("The reviews could not be read"), self._lock:
             return self._connection.execute(query, named or parameters).fetchall()
 
-    def stream(self, query: str) -> Iterator[Sequence[Any]]:
+    def stream(self, query: str) -> Iterator[Any]:
         """The rows of a long query as of one moment, through a connection that keeps nobody waiting."""
         with self._failing_as("The reviews could not be read"), closing(sqlite3.connect(self._file)) as connection:
             yield from connection.execute(query)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from coachable._utils.console import log, progress
+from coachable._utils.text import counted
 from coachable.errors import InputError, listed
 from coachable.inputs import uploads
 from coachable.inputs.base import Inputs
@@ -81,7 +82,7 @@ class Intake:
             return Uploaded(number, name, duplicate=False)
 
     def remove_upload(self, number: int, reviewer: str) -> None:
-        """Its file is deleted, and only the log keeps its answers. A case that was once served only leaves the queue."""
+        """Its file is deleted, and only the log keeps its answers. A case that was once served just leaves."""
         with self.store.transaction() as database:
             if self.store.rows("SELECT 1 FROM cases WHERE number = ? AND discarded", number):
                 return
@@ -218,6 +219,6 @@ class Intake:
                 first_new += number == first_new
         if copies:
             log.warning(
-                "Left out %s cases that repeat the input of another: %s.", f"{len(copies):,}", listed(copies, 5)
+                "Left out %s with the same input as another: %s.", counted(len(copies), "case"), listed(copies, 5)
             )
         return placed

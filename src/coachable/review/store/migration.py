@@ -9,6 +9,7 @@ from pathlib import Path
 
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
+from coachable._utils.text import counted
 from coachable.errors import listed
 from coachable.inputs.kinds import kind_of
 from coachable.review.store import contents, tables
@@ -90,9 +91,9 @@ def _identify_files(database: sqlite3.Connection, folder: Path, keep_files: bool
         )
     if lost:
         log.warning(
-            "The files of %s answered cases are gone or have changed since: %s. Their answers are kept without an "
+            "The file is gone or has changed for %s: %s. The answers are kept without an "
             "image. To join them again, serve the same pictures under the same names with the same model.",
-            f"{len(lost):,}",
+            counted(len(lost), "answered case"),
             listed(lost, 5),
         )
 

@@ -36,23 +36,23 @@ Number = Annotated[int, InPath(ge=1, le=_LARGEST, description="The case's number
 Size = Annotated[int, Query(ge=16, le=8192)]
 
 
-class Turn(Record):
+class AtRevision(Record):
     reviewer: Reviewer
     revision: int = Field(ge=0, description="That of the review as you last saw it. A repeated request counts once.")
 
 
-class NewAnswer(Turn):
+class NewAnswer(AtRevision):
     concept: str
     value: StrictBool | float | str | list[str] | None = Field(description='null is "can\'t tell".')
     unsure: bool = Field(False, description="The answer counts half.")
     override: bool = Field(False, description="The answer is certain, and is not flagged as doubtful.")
 
 
-class NewDecision(Turn):
+class NewDecision(AtRevision):
     label: StrictBool | float | str
 
 
-class Undo(Turn):
+class Turn(AtRevision):
     what: Literal["answer", "decision"] | None = Field(None, description="Refuse to take back the other kind.")
 
 
@@ -137,7 +137,7 @@ def _review_routes(service: ReviewService) -> APIRouter:
         return await soon(number, lambda: service.look(number, reviewer))
 
     @routes.post("/cases/{number}/undo")
-    async def undo(number: Number, turn: Undo) -> views.Review:
+    async def undo(number: Number, turn: Turn) -> views.Review:
         """Take back the decision, or else the latest answer."""
         return await soon(number, lambda: service.undo(number, turn.reviewer, turn.revision, turn.what))
 
