@@ -345,7 +345,7 @@ def known_answers(folder, seed):
 @study(steps(1, 3, 6, 12))
 def mnist(folder, seed):
     shared = read_config(Path(__file__).parent / "configs/mnist-add.toml", ["compare"])["train"]
-    settings = Settings(**shared | {"tether": 0, "epochs": 16, "evidence": True}, seed=seed)
+    settings = Settings(**shared | {"tether": 0, "evidence": True}, seed=seed)
     model = coachable.train(coachable.read_task("mnist-add", folder / "mnist"), settings)
     test = model.encode(model.split("test"))
     for name, policy, evidence in (

@@ -35,8 +35,21 @@ def small_cnn(shape: Sequence[int]) -> nn.Module:
         stride = 2 if max(height, width) > 32 else 1
         height, width = -(-height // stride), -(-width // stride)
         convolution = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
+        if 3 < channels <= outputs:
+            _start_apart(convolution)
         layers += [convolution, nn.BatchNorm2d(outputs), nn.LeakyReLU(inplace=True)]
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(16 * height * width, 128))
+
+
+@torch.no_grad()
+def _start_apart(convolution: nn.Conv2d) -> None:
+    """Each map starts from one input, with the usual variance. It can still learn to use the others.
+
+    Where channels are separate pictures and all maps start as mixtures, the easy ones can take over every map.
+    """
+    outputs, inputs = convolution.weight.shape[:2]
+    is_own = torch.arange(outputs)[:, None] % inputs == torch.arange(inputs)
+    convolution.weight.mul_(is_own[..., None, None] * inputs**0.5)
 
 
 def mlp(shape: Sequence[int]) -> nn.Module:
