@@ -68,6 +68,10 @@ def test_a_scale_has_the_range_and_the_steps_of_its_numbers(numbers, scale):
     assert all(map(Scale.of(numbers).holds, numbers))
 
 
+def test_means_of_ratings_allow_every_single_rating():
+    assert str(Scale.of([1.333, 2, 2.25, 3, 3, 3.667, 4, 4.75])) == "1 to 5"
+
+
 def test_a_scale_holds_nothing_beyond_its_ends_or_between_its_steps():
     scale = Scale(lowest=1, highest=5, step=0.5)
     assert [amount for amount in (-7, 0.5, 1, 2.2, 3.5, 5, 5.5, 50) if scale.holds(amount)] == [1, 3.5, 5]

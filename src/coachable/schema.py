@@ -57,6 +57,7 @@ class Scale(Record):
     @classmethod
     def of(cls, numbers: Iterable[float]) -> Self:
         """It has a step if the numbers fill at least half of an even grid. Else its ends are rounded outwards."""
+        numbers = list(numbers)
         texts = {f"{amount:.12g}" for amount in set(numbers)}  # 0.1 + 0.2 is 0.3.
         lowest, highest = Fraction(min(texts, key=float)), Fraction(max(texts, key=float))
         if lowest < highest and len(texts) <= _MOST_POINTS:
@@ -66,6 +67,9 @@ class Scale(Record):
             if (highest - lowest) / step + 1 <= min(2 * len(seen), _MOST_POINTS):
                 return cls(lowest=float(lowest), highest=float(highest), step=float(step))
         digit = Fraction(10) ** (math.floor(math.log10(highest - lowest or 1)) - 2)
+        whole = [amount for amount in numbers if amount % 1 == 0]
+        if 3 <= len(set(whole)) <= len(texts) / 2 and len(whole) >= len(numbers) / 10:
+            digit = max(digit, Fraction(1))  # These are means of whole ratings, which a single one can exceed.
         return cls(lowest=float(math.floor(lowest / digit) * digit), highest=float(math.ceil(highest / digit) * digit))
 
     def holds(self, amount: float) -> bool:

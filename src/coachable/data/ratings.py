@@ -92,7 +92,7 @@ def read_ratings(table: Table, schema: Schema, layout: Layout, rater: str | None
     if not layout.id and table.has("case id") and "case id" not in map(folded, (*layout.unused, *layout.input)):
         layout = layout.model_copy(update={"id": "case id"})  # Reviews are exported so where `id` is taken.
     if not (_has_own_ids(table, schema, layout) or id_column(table, layout)):
-        log.warning("%s has no column 'id', so its rows are matched to the cases by their numbers.", table.name)
+        log.warning("Rows are matched to the cases by their numbers, since %s has no column 'id'.", table.name)
     roles = filter(None, (schema.target.name, layout.id, layout.split, *layout.input))
     ids = table.text("id").cells() if _has_own_ids(table, schema, layout) else case_ids(table, layout)
     rest = table.without([*layout.unused, *table.unnamed, *roles])

@@ -14,7 +14,7 @@ from coachable.asking.belief import Belief
 from coachable.asking.belief.joint.expert import Expert
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted, Raters
-from coachable.asking.outcomes import Outcomes
+from coachable.asking.outcomes import INTERVALS, Outcomes
 from coachable.data.cases import Cases
 from coachable.data.new_cases import many_inputs
 from coachable.data.ratings import Ratings
@@ -151,6 +151,8 @@ def _learnt(fitted: Fitted, ratings: Ratings, parts: dict[str, Rated]) -> tuple[
     log.info(
         "Estimated from %s ratings: %.1f%% of answers are right.", f"{len(rows):,}", 100 - 100 * errors.rate.mean()
     )
+    if any(concept.kind == "continuous" for concept in schema.concepts):
+        log.info("A number counts as right if it falls in the true one of %d intervals.", INTERVALS)
 
     if all(name in parts and len(parts[name].rows) >= _ENOUGH_RATINGS for name in ("train", "val")):
         if not schema.target.is_numeric:

@@ -24,8 +24,9 @@ export function isOnScale(number, { lowest, highest, step }) {
 
 export const isInRange = (number, scale) => isOnScale(number, { ...scale, step: null });
 
-/** Every number of the scale, where they are few enough to choose from. */
-export function choicesOf({ lowest, highest, step }) {
+/** Every number of the scale, where they are few enough to choose from. Means of ratings offer the whole ones. */
+export function choicesOf({ lowest, highest, step, estimated }) {
+  if (!estimated && [lowest, highest].every(Number.isInteger) && highest - lowest > 1) step ??= 1;
   const length = step ? Math.round((highest - lowest) / step) + 1 : 0;
   if (length > MOST_CHOICES) return [];
   const rounded = (number) => (Math.abs(number) < step / 1e6 ? 0 : Number(number.toPrecision(12)));
