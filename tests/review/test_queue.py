@@ -25,6 +25,7 @@ from coachable.review.store.database import Store, StoreFailure, store_folder
 from coachable.review.store.intake import Intake
 from coachable.review.store.queue import Queue
 from coachable.review.web import pictures
+from tests.builders import QUICK, brief_fitting, toy_frame
 from tests.review.setups import Reviewer, give_rule, picture_folder, rewrite, toy_folder
 
 
@@ -42,6 +43,17 @@ def test_the_least_certain_comes_first(serve, tmp_path):
     expected = sorted(coachable.load(tmp_path / "model").predict(tmp_path / "table.csv"), key=lambda p: p.probability)
     assert [(case["id"], case["label"]) for case in listed(client)] == [(p.id, p.label) for p in expected]
     assert listed(client, offset=10, limit=5) == listed(client)[10:]
+
+
+def test_with_only_numeric_concepts_the_least_typical_comes_first(serve, tmp_path):
+    data = coachable.read_table(toy_frame(), input="x*", target="amount", concepts=["weight"])
+    with brief_fitting():
+        (model := coachable.train(data, coachable.Settings(**QUICK))).save(tmp_path / "model")
+    toy_frame(12, seed=5).to_csv(tmp_path / "table.csv", index=False)
+    expected = sorted(model.predict(tmp_path / "table.csv"), key=lambda prediction: -prediction.novelty)
+    assert [case["id"] for case in listed(serve(tmp_path / "model", tmp_path / "table.csv"))] == [
+        p.id for p in expected
+    ]
 
 
 def test_reviewers_get_different_cases_and_a_passed_one_comes_last(serve, tmp_path, monkeypatch):

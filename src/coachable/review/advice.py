@@ -34,7 +34,9 @@ class Adviser:
     def certainty(self, state: State) -> Tensor:
         """The lower, the more a case needs a person, [B]. Unfamiliar cases come first."""
         if self._target.is_numeric:
-            return -self._leeway(state) - 1000 * state.unfamiliar
+            # With numeric concepts every case has the same leeway, so the less typical input goes first.
+            novelty = state.posterior.novelty
+            return -self._leeway(state) - 1000 * state.unfamiliar - (0 if novelty is None else novelty / 100)
         if state.belief.costs:
             return state.decision[1]
         return state.outputs.log_softmax(1).amax(1) - 1000 * state.unfamiliar  # Logs tell apart what rounds to 1.
