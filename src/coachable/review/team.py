@@ -7,6 +7,7 @@ from itertools import combinations
 from statistics import fmean
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.posthoc.reliability import rater_reliabilities
@@ -150,7 +151,8 @@ def _members(service: ReviewService, cases: Sequence[Reviewed]) -> list[Member]:
 def _reliabilities(service: ReviewService, cases: Sequence[Reviewed]) -> dict[str, float]:
     """From the last cases in the store whose features are at hand, for those with enough answers there."""
     schema, counts = service.model.schema, Counter[str]()
-    features, case_of, names, slots = [], [], [], []
+    features: list[NDArray[np.float32]] = []
+    case_of, names, slots = [], [], []
     for case in cases[-_MOST_RATED_CASES:]:
         if (vector := service.ranker.known(case.entry.number)) is None:
             continue
