@@ -70,7 +70,7 @@ def stand_ins(tmp_path_factory):
     table = pd.read_csv(write_pictures(home, rows=600, size=8))[["image", "label"]].replace("leaf", "basophil")
     table = table.assign(**{name: rng.choice(values, len(table)) for name, values in CONCEPTS.items()})
     table.to_csv(home / "many-cells.csv", index=False)
-    table.head(100).to_csv(home / "cells.csv", index=False)
+    table.head(200).to_csv(home / "cells.csv", index=False)
     cells = pd.read_csv(home / "cells.csv")
     cells.assign(who=rng.choice(["first", "second"], len(cells))).to_csv(home / "ratings.csv", index=False)
     reviews = {

@@ -92,11 +92,13 @@ def test_mistakes_that_come_together_are_not_counted_several_times():
     slips = np.random.default_rng(2).random((len(frame), 1)) < 0.3
     answers, test = (frame[CONCEPTS] ^ slips).assign(id=frame.index + 1), trained().split("test")
 
-    def sure_and_wrong(found):
-        return np.mean([p.probability > 0.9 and p.label != str(y) for p, y in zip(found, frame.y[700:], strict=True)])
+    def sure_and_wrong(found, sure):
+        return np.mean([p.probability > sure and p.label != str(y) for p, y in zip(found, frame.y[700:], strict=True)])
 
-    assert sure_and_wrong(coachable.update(trained(), answers).predict(test, answers=answers)) < 0.02
-    assert sure_and_wrong(trained().predict(test, answers=answers, reliability=0.7)) > 0.05
+    learnt = coachable.update(trained(), answers).predict(test, answers=answers)
+    as_independent = trained().predict(test, answers=answers, reliability=0.7)
+    assert sure_and_wrong(learnt, 0.9) < 0.02
+    assert sure_and_wrong(as_independent, 0.7) > sure_and_wrong(learnt, 0.7) + 0.04
 
 
 def test_predict_open_and_the_app_use_each_persons_reliability(tmp_path):

@@ -9,10 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 from scipy.special import ndtri
-from torch.nn import functional as F
 
 from coachable.data.cases import Cases, Data
 from coachable.inputs.arrays import Arrays
@@ -46,6 +44,8 @@ def read(folder: Path, grades: Sequence[int]) -> Data:
 def _scores(
     split: str, images: NDArray[np.uint8], digits: NDArray[np.uint8], shown: Sequence[int], rng: np.random.Generator
 ) -> Cases:
+    import torch  # Here, so that `inspect` does not wait for it.
+
     count = SIZES[split]
     shared, own = rng.normal(size=(count, 1)), rng.normal(size=(count, len(ALL_GRADES)))
     severity = np.sqrt(_CORRELATION) * shared + np.sqrt(1 - _CORRELATION) * own
@@ -56,7 +56,7 @@ def _scores(
     drawn = np.empty_like(grades)
     for grade in range(len(_GRADE_SHARES)):
         drawn[grades == grade] = rng.choice(np.flatnonzero(digits == grade), (grades == grade).sum())
-    small = F.adaptive_avg_pool2d(torch.tensor(images[drawn]) / 255, _DIGIT_PIXELS).numpy()  # [N, 10, 8, 8]
+    small = torch.nn.AdaptiveAvgPool2d(_DIGIT_PIXELS)(torch.tensor(images[drawn]) / 255).numpy()  # [N, 10, 8, 8]
     pictures = np.block([[small[:, [5 * row + column]] for column in range(5)] for row in range(2)])
     noisy = pictures + rng.normal(0, _PIXEL_NOISE, pictures.shape)
     return cases_of(split, labels, Arrays.of(noisy.astype(np.float32)))
