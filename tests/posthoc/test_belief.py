@@ -13,6 +13,8 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import coachable
 from benchmarks import generated
+from coachable.asking.belief.tensors import Probe
+from coachable.asking.encoded_cases import EncodedCases
 from coachable.posthoc import belief, linear
 from coachable.posthoc.stacking import Stack, cross_validated
 from coachable.scoring.trace import trace
@@ -167,6 +169,21 @@ def test_leave_one_out_predictions_are_those_of_refitting(features, monkeypatch)
     np.testing.assert_allclose(
         linear.ridge(torch.tensor(inputs), torch.tensor(wanted)[:, None])[1][:, 0], expected, atol=1e-3
     )
+
+
+@pytest.mark.parametrize("classes", [5, 40])
+@pytest.mark.parametrize("signal", [0, 1])
+def test_a_left_out_cases_own_rating_does_not_leak_into_the_probes_guess(classes, signal):
+    """Where the features show nothing, the guesses follow no rating. Where they do, they follow the features."""
+    rng = np.random.default_rng(0)
+    hidden, target = rng.normal(size=(60, 8)), rng.integers(classes, size=60)
+    features = (signal * np.tile(hidden, 50) + rng.normal(size=(60, 400))).astype("f")
+    cases = EncodedCases(features, np.zeros(60, np.uint64), (hidden > 0).astype("f"), target)
+    design = linear.Design(None, torch.zeros(400), torch.ones(400), is_fixed=True)
+    baseline = Probe(torch.zeros(400, classes), torch.zeros(classes))
+    residuals = linear.fit_probes(design, baseline, cases)[1].residuals.numpy()
+    correlation = np.corrcoef(residuals.ravel(), cases.answers.ravel())[0, 1]
+    assert correlation > 0.5 if signal == 1 else abs(correlation) < 0.2
 
 
 def test_a_blank_uses_up_the_question_and_unrated_cases_are_left_out():

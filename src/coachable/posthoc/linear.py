@@ -28,6 +28,8 @@ _FARTHEST = 2.5
 _ABSENT = -15.0
 """The logit of a class that no training case has."""
 _RIDGE_PENALTIES = np.logspace(-2, 6, 17).tolist()
+_SPARED = 1e4
+"""A column of this scale escapes even the largest of those penalties."""
 _SHRINKAGE = 0.2
 """Of the discriminant's covariance towards the identity, with as many features as half the cases or more."""
 
@@ -138,13 +140,11 @@ def fit_probes(design: Design, baseline: Probe, train: EncodedCases) -> tuple[Pr
     by_target = Linear(slopes, mean)
     errors = labels.known * (labels.values - by_target(given))
     scale = len(rated) / counts.clamp_min(1)
-    # A large scale on the target's columns spares them the penalty. Their presence makes leaving a case out exact.
-    spared = 3 * design.width**0.5
-    fit, left_out = ridge(torch.cat([features, spared * given], 1), errors * scale)
-    own_share = given.square() @ (1 / (given.square().T @ labels.known + 0.3))
-    residuals = left_out + (errors * (own_share / (1 - own_share).clamp_min(0.1)))
+    # With the target's columns, leaving a case out also takes it from its class's mean. The rest is the features' part.
+    fit, left_out = ridge(torch.cat([features, _SPARED * given], 1), errors * scale)
+    residuals = left_out - ridge(_SPARED * given, errors * scale)[1]
     on_features = design.on_features(Linear(fit.weight[:-outputs], fit.bias))
-    on_target = spared * fit.weight[-outputs:]
+    on_target = _SPARED * fit.weight[-outputs:]
 
     sample = train.sample(_MOST_CASES)
     discriminant, predicted, target_variance = baseline, torch.zeros(len(rated)), 1.0
@@ -173,8 +173,8 @@ def fit_probes(design: Design, baseline: Probe, train: EncodedCases) -> tuple[Pr
 
 def ridge(inputs: Tensor, targets: Tensor) -> tuple[Linear, Tensor]:
     """With the penalty that has the least leave-one-out error, and those leave-one-out predictions, [N, outputs]."""
-    input_mean, target_mean = inputs.mean(0), targets.mean(0)
-    centred, wanted = (inputs - input_mean).double(), (targets - target_mean).double()
+    input_mean, target_mean = inputs.double().mean(0), targets.double().mean(0)
+    centred, wanted = inputs - input_mean, targets - target_mean
     if len(centred) < centred.shape[1]:
         left, singular, right = torch.linalg.svd(centred, full_matrices=False)
         variances, axes, scores = singular.square(), right.T, left * singular
@@ -187,11 +187,11 @@ def ridge(inputs: Tensor, targets: Tensor) -> tuple[Linear, Tensor]:
         inverse = 1 / (variances + penalty)
         leverage = squares @ inverse + 1 / len(centred)
         fitted: Tensor = scores @ (inverse.unsqueeze(1) * moments)
-        return torch.div(wanted - fitted, (1 - leverage).clamp_min(1e-9).unsqueeze(1))
+        return torch.div(wanted - fitted, (1 - leverage).clamp_min(1e-12).unsqueeze(1))
 
     best = min(reversed(_RIDGE_PENALTIES), key=lambda penalty: float(errors(penalty).square().sum()))
-    weight = (axes @ (moments / (variances + best).unsqueeze(1))).float()
-    return Linear(weight, target_mean - input_mean @ weight), targets - errors(best).float()
+    weight = axes @ (moments / (variances + best).unsqueeze(1))
+    return Linear(weight.float(), (target_mean - input_mean @ weight).float()), targets - errors(best).float()
 
 
 def logistic(inputs: Tensor, target: Tensor, val_inputs: Tensor, val_target: Tensor, classes: int) -> Linear:
