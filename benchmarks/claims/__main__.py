@@ -11,13 +11,14 @@ from benchmarks.claims.runs import Runs
 
 
 def first_paper(read, pictures):
-    tasks = {name: read(name) for name in intcem.TASKS}
-    intcem.verdicts(tasks)
-    for name, runs in (tasks | {"cells-finetuned": read("cells-finetuned")}).items():
-        intcem.models(name, runs)
-        intcem.policies(name, runs)
+    mnist, real = ({name: read(name) for name in names} for names in (intcem.MNIST_TASKS, intcem.REAL_TASKS))
+    intcem.verdicts(mnist | real)
+    for name, runs in mnist.items():
+        intcem.mnist_models(name, runs)
+    intcem.real_models(real)
+    intcem.policies(mnist | real)
     intcem.defaults(read)
-    plots.intcem(tasks, pictures / "intcem.png")
+    plots.intcem(mnist, pictures / "intcem.png")
 
 
 def second_paper(read, pictures):

@@ -1,12 +1,13 @@
 """IntCEM's claims, in points of accuracy or AUC."""
 
-from itertools import product, zip_longest
+from itertools import starmap, zip_longest
 
 from benchmarks.claims import published
 from benchmarks.claims.runs import cell, difference_cell, show, verdict
 from coachable.asking.policies import NAMES
 
-TASKS = ("mnist-add", "mnist-add-incomplete", "cells", "birds", "birds-incomplete")
+MNIST_TASKS = ("mnist-add", "mnist-add-incomplete")
+REAL_TASKS = ("cells", "birds", "birds-incomplete")
 
 
 def claims(runs):
@@ -41,27 +42,38 @@ def verdicts(tasks):
     show("IntCEM's claims", [["Claim", *tasks], *rows])
 
 
-def beside(cells, theirs):
-    return [f"{ours} ({figure:.2f})" if figure else ours for ours, figure in zip_longest(cells, theirs)]
+def beside(values, theirs):
+    return f"{cell(values)} ({theirs:.2f})" if theirs else cell(values)
 
 
-def models(name, runs):
+def mnist_models(name, runs):
     rows = [[name, "No answers", "25%", "50%", "All", "Concepts", "OIS"]]
     for model in runs.rows:
         figures = [runs.figure(model, figure) for figure in ("concept_balanced_accuracy", "impurity")]
         values = [*(runs.at(share, model) for share in (0, 0.25, 0.5, 1)), *figures]
-        rows.append([model, *beside(map(cell, values), published.MODELS.get(name, {}).get(model, ()))])
+        rows.append([model, *starmap(beside, zip_longest(values, published.MODELS[name][model]))])
     show("Answers count for more", rows)
 
 
-def policies(name, runs):
-    columns = list(product(("intcem", "cem"), (0.25, 0.5)))
-    rows = [[name, *(f"{model}, {share:.0%}" for model, share in columns)]]
-    for policy in (policy for policy in NAMES if policy != "random"):
-        cells = [cell(runs.at(share, model, policy)) if runs.has(model, policy) else "" for model, share in columns]
-        if any(cells):
-            rows.append([policy, *beside(cells, published.POLICIES.get(name, {}).get(policy, ()))])
-    show("The learnt policy", rows)
+def real_models(tasks):
+    rows = [["Accuracy", *(f"{name}, {answers}" for name in tasks for answers in ("none", "all"))]]
+    for model in tasks["cells"].rows:
+        rows.append([model, *(cell(runs.at(share, model)) for runs in tasks.values() for share in (0, 1))])
+    show("Answers count for more", rows)
+
+
+def policies(tasks):
+    """After a quarter of the concepts."""
+
+    def entry(name, title):
+        runs, theirs = tasks[name], published.POLICIES.get(name, {}).get(title)
+        return beside(runs.at(0.25, *lines[title]), theirs) if runs.has(*lines[title]) else ""
+
+    lines = {policy: ("intcem", policy) for policy in NAMES if policy != "random"} | {
+        "CEM, skyline": ("cem", "skyline")
+    }
+    rows = [[title, *(entry(name, title) for name in tasks)] for title in lines]
+    show("The learnt policy", [["IntCEM", *tasks], *(row for row in rows if any(row[1:]))])
 
 
 def defaults(read):

@@ -11,15 +11,12 @@ INTCEM_LINES = {
     "CEM, random": ("cem", "random"),
     "CEM, Skyline": ("cem", "skyline"),
     "Joint CBM, random": ("cbm", "random"),
-    "Tethered IntCEM, random": ("intcem-tethered", "random"),
 }
 
 
 def intcem(tasks, file):
     panels = {
-        (name, "AUC (%)" if "mnist" in name else "Accuracy (%)"): {
-            line: runs.curves(*which) for line, which in INTCEM_LINES.items() if runs.has(*which)
-        }
+        (name, "AUC (%)"): {line: runs.curves(*which) for line, which in INTCEM_LINES.items()}
         for name, runs in tasks.items()
     }
     _plot(panels, file)
@@ -41,10 +38,9 @@ def latent_units(tasks, file):
 
 def _plot(panels, file):
     names = list(dict.fromkeys(name for lines in panels.values() for name in lines))
-    rows = -(-len(panels) // 3)
-    figure, drawn = Figure(figsize=(10.3, 3.1 * rows + 0.3), layout="constrained"), {}
+    figure, drawn = Figure(figsize=(10.3, 3.6), layout="constrained"), {}
     for place, ((title, label), lines) in enumerate(panels.items(), 1):
-        panel = figure.add_subplot(rows, 3, place, title=title, xlabel="Questions", ylabel=label)
+        panel = figure.add_subplot(1, len(panels), place, title=title, xlabel="Questions", ylabel=label)
         for name, values in lines.items():
             mean, spread = values.mean(0), values.std(0, ddof=1) if len(values) > 1 else 0
             colour = f"C{names.index(name)}"

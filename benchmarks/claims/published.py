@@ -21,24 +21,26 @@ MODELS = {
 }
 
 POLICIES = {
-    # IntCEM at 25% and 50%, then CEM at the same.
+    # After 25% of the concepts.
     "mnist-add": {
-        "learned": (94.75, 96.71, None, None),
-        "coop": (93.16, 94.74, 91.06, 92.54),
-        "ucp": (94.07, 96.60, 92.17, 94.22),
-        "cva": (93.14, 95.70, 91.39, 93.05),
-        "cvi": (95.14, 96.97, 92.13, 94.17),
-        "cloned-skyline": (93.20, 94.56, None, None),
-        "skyline": (99.93, 100.00, 99.05, 99.61),
+        "learned": 94.75,
+        "coop": 93.16,
+        "ucp": 94.07,
+        "cva": 93.14,
+        "cvi": 95.14,
+        "cloned-skyline": 93.20,
+        "skyline": 99.93,
+        "CEM, skyline": 99.05,
     },
     "mnist-add-incomplete": {
-        "learned": (91.69, 92.98, None, None),
-        "coop": (90.09, 91.31, 87.63, 88.89),
-        "ucp": (91.03, 92.82, 88.53, 89.97),
-        "cva": (90.11, 91.70, 88.21, 89.19),
-        "cvi": (91.52, 93.53, 88.37, 89.59),
-        "cloned-skyline": (90.18, 91.56, None, None),
-        "skyline": (98.48, 99.11, 95.06, 96.17),
+        "learned": 91.69,
+        "coop": 90.09,
+        "ucp": 91.03,
+        "cva": 90.11,
+        "cvi": 91.52,
+        "cloned-skyline": 90.18,
+        "skyline": 98.48,
+        "CEM, skyline": 95.06,
     },
 }
 
