@@ -24,7 +24,7 @@ from coachable.tasks import TASKS, read_task
 
 FORMAT_VERSION = 1
 
-_PATH_KEYS = ("table", "folder", "val", "test", "calibration", "images")
+_PATH_KEYS = ("table", "folder", "val", "test", "calibration", "class_concepts", "images")
 _TABLES: dict[str, Collection[str]] = {
     "data": {*DataOptions.model_fields, *_PATH_KEYS, "task"},
     "train": Settings.model_fields,

@@ -99,6 +99,10 @@ class Concept(Record):
     cost: float = Field(1.0, gt=0)
     scale: Scale | None = None
     """Only a continuous concept has one."""
+    is_sparse: bool = False
+    """Whether most training cases have no rating of it. Other tables may then lack its column."""
+    by_class: tuple[tuple[float | None, ...], ...] = ()
+    """What a textbook says of each class: nothing, a number, or for each value 1 (it occurs), 0 or None (open)."""
 
     @model_validator(mode="after")
     def _check_values(self) -> Self:
@@ -226,8 +230,8 @@ class Schema(Record):
         return self
 
     def identity(self, without: Set[str] = frozenset()) -> str:
-        """The scales are left out. They play no part in training, and hashes of version 1 were made without them."""
-        concepts = tuple(concept.model_copy(update={"scale": None}) for concept in self.concepts)
+        """What plays no part in training is left out, as hashes of version 1 were made without it."""
+        concepts = tuple(concept.model_copy(update={"scale": None, "is_sparse": False}) for concept in self.concepts)
         bare = Schema(concepts=concepts, target=self.target.model_copy(update={"scale": None}))
         return Record.identity(bare, without)
 

@@ -16,6 +16,7 @@ from coachable.asking.simulated_experts import sometimes_wrong
 from coachable.asking.state import State
 from coachable.data.cases import Cases
 from coachable.data.labels import concept_slots, targets
+from coachable.data.textbook import with_textbook
 from coachable.nn import ConceptNetwork, Encoding
 from coachable.schema import Schema
 from coachable.tables.table import Rows
@@ -53,6 +54,10 @@ class EncodedCases:
     def rated(self) -> "EncodedCases":
         """Those with any answer."""
         return self.take(np.flatnonzero(np.isfinite(self.answers).any(1)))
+
+    def with_textbook(self, schema: Schema) -> "EncodedCases":
+        """Where a case has no answer, it gets any textbook's for its class."""
+        return replace(self, answers=with_textbook(schema, self.answers, self.target))
 
     def sample(self, most: int) -> "EncodedCases":
         """At most this many cases, the same ones every time."""

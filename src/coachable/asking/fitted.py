@@ -71,6 +71,14 @@ class Choices(Record):
 
 
 @dataclass(frozen=True)
+class Taught(Tensors):
+    """The ratings with which `update` has filled blanks of the training and validation splits."""
+
+    rows: Tensor  # [N] positions in the two splits, one after the other
+    slots: Tensor  # [N, S] NaN where nothing was said
+
+
+@dataclass(frozen=True)
 class _Stored(Tensors):
     counts: Tensor
     spread: Tensor
@@ -79,6 +87,7 @@ class _Stored(Tensors):
     expert: Expert | None = None
     novelty: Novelty | None = None
     costs: Costs | None = None
+    taught: Taught | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,6 +109,7 @@ class Fitted:
     novelty: Novelty | None = None
     costs: Costs | None = None
     """None where every mistake costs the same."""
+    taught: Taught | None = None
 
     def with_choices(self, **choices: object) -> Self:
         return replace(self, choices=self.choices.model_copy(update=choices))
@@ -113,6 +123,13 @@ class Fitted:
     def bypasses_concepts(self) -> bool:
         """Whether linear probes on the features have a say in the label."""
         return bool(self.joint and self.joint.start_weights[:2].any())
+
+    @property
+    def unknown_concepts(self) -> list[str]:
+        """Those of which neither a rating nor a textbook has said anything."""
+        concepts, counts = self.network.schema.concepts, self.counts.sum(0).tolist()
+        spans = zip(concepts, self.outcomes.spans, strict=True)
+        return [c.name for c, span in spans if c.is_sparse and not c.by_class and not any(counts[span])]
 
     @property
     def positive(self) -> int | None:
@@ -164,7 +181,8 @@ class Fitted:
         )
 
     def state_dict(self) -> dict[str, Tensor]:
-        stored = _Stored(self.counts, self.residual_std, self.linear, self.joint, self.expert, self.novelty, self.costs)
+        beliefs = (self.linear, self.joint, self.expert, self.novelty, self.costs, self.taught)
+        stored = _Stored(self.counts, self.residual_std, *beliefs)
         return stored.named() | _networks(self.reference, self.clone).state_dict()
 
     @classmethod
@@ -177,7 +195,7 @@ class Fitted:
         stored, outcomes = _Stored.from_named(tensors).to(network.device), Outcomes(network.schema).to(network.device)
         if stored.counts.shape != (network.schema.outputs, len(outcomes)):
             raise RuntimeError("the counts are those of other concepts or classes")
-        beliefs = (stored.linear, stored.joint, stored.expert, stored.novelty, stored.costs)
+        beliefs = (stored.linear, stored.joint, stored.expert, stored.novelty, stored.costs, stored.taught)
         return cls(network, outcomes, choices, stored.counts, stored.spread, reference, clone, *beliefs)
 
 

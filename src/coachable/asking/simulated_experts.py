@@ -15,6 +15,8 @@ def sample_amounts(schema: Schema, labels: NDArray[np.float32], most: int = 256)
     for concept, span in zip(schema.concepts, schema.spans, strict=True):
         if concept.kind == "continuous":
             seen = np.sort(labels[:, span][np.isfinite(labels[:, span])])
+            if not len(seen) and concept.scale:  # Nothing is rated, so the declared range stands in.
+                seen = (np.linspace(concept.scale.lowest, concept.scale.highest, 11) - concept.mean) / concept.std
             amounts[concept.name] = seen[np.linspace(0, len(seen) - 1, min(most, len(seen)), dtype=int)].tolist()
     return amounts
 

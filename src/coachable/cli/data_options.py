@@ -32,6 +32,7 @@ _OPTIONS = {
     "val": _text("TABLE", "The validation cases."),
     "test": _text("TABLE", "The test cases."),
     "calibration": _text("TABLE", "The cases that set a stopping rule."),
+    "class_concepts": _text("TABLE", "A textbook: each class's usual concept values."),
     "split_seed": Annotated[int | None, Option(metavar="N", help="The seed of splits that are not given.")],
     "group": _text("COL", "Rows that share this value stay in one split."),
     "id": _text("COL", "By default the file name, else the row number.", "--id"),

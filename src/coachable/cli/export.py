@@ -12,7 +12,8 @@ def export_answers(
     out: Annotated[Path, Option(metavar="FILE", help="The .csv file to write.")],
     store: StoreFolder = None,
     onto: Annotated[
-        Path | None, Option(metavar="TABLE", help="Write this training table, followed by the decided cases.")
+        Path | None,
+        Option(metavar="TABLE", help="Write this training table with its blanks filled, then the decided cases."),
     ] = None,
     log: Annotated[bool, Option("--log", help="Write every action, with its reviewer, time and model.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that is already there.")] = False,

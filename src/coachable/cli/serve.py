@@ -28,37 +28,53 @@ def serve(
         list[str] | None, Option(metavar="NAME", help="A further name of this server. Repeatable.")
     ] = None,
     device: shared.Device = None,
+    rate: Annotated[bool, Option("--rate", help="Rate the training cases that would teach most.")] = False,
+    rate_test: Annotated[bool, Option("--rate-test", help="Rate random test cases, to evaluate with.")] = False,
 ) -> None:
-    """Let experts review cases in a browser, and keep their answers."""
+    """Let experts review or rate cases in a browser, and keep their answers."""
     import os
-    from contextlib import closing
+    from contextlib import ExitStack, closing
 
     from coachable._utils.console import log
-    from coachable.errors import import_extra
+    from coachable.errors import InputError, import_extra
 
+    if (rate and rate_test) or ((rate or rate_test) and (source or images or reliability or double is not None)):
+        raise InputError(
+            "--rate and --rate-test each serve one of the model's own splits. Choose one, and give no other cases, "
+            "--images, --reliability or --double."
+        )
     for module in ("fastapi", "uvicorn"):
         import_extra(module, "review")
 
+    from coachable.review.rating.service import RatingService
     from coachable.review.service import ReviewService
     from coachable.review.store.database import store_folder
     from coachable.review.web import server
     from coachable.review.web.guard import Access
 
     access = Access.of(host, allow_host or (), os.environ.get("COACHABLE_TOKEN") or None)
-    with (
-        server.listen(host, port) as listener,
-        closing(ReviewService(folder, store_folder(folder, store), device, serves=True)) as service,
-    ):
-        service.trust(shared.parse_reliability(reliability, service.model.schema.names))
-        service.fill(source, images)
-        if double is not None:
-            service.queue.set_double_share(double)
+    with server.listen(host, port) as listener, ExitStack() as stack:
+        address, place = server.address(listener), store_folder(folder, store)
+        service: RatingService | ReviewService
+        if rate or rate_test:
+            service = stack.enter_context(closing(RatingService(folder, place, "train" if rate else "test", device)))
+            verb, out = ("update", "DIR") if rate else ("export-answers", "FILE.csv")
+            notes = [f"Ratings go to {place}. Stop with Ctrl+C."]
+            notes += [f"Afterwards: coachable {verb} {folder} --store {place} --out {out}"]
+        else:
+            service = stack.enter_context(closing(ReviewService(folder, place, device, serves=True)))
+            service.trust(shared.parse_reliability(reliability, service.model.schema.names))
+            service.fill(source, images)
+            if double is not None:
+                service.queue.set_double_share(double)
+            tally = service.queue.tally()
+            cases = f"Cases: {sum(tally.values()):,}, done: {tally['done']:,}."
+            notes = [f"{cases} Answers go to {service.store.folder}. Stop with Ctrl+C."]
+            notes += [f"The team's progress and agreement are at {address}team."]
 
         def ready() -> None:
-            tally = service.queue.tally()
-            cases, done = f"{sum(tally.values()):,}", f"{tally['done']:,}"
-            log.info("Cases: %s, done: %s. Answers go to %s. Stop with Ctrl+C.", cases, done, service.store.folder)
-            log.info("The team's progress and agreement are at %steam.", server.address(listener))
-            print(f"Open {server.address(listener)}", flush=True)
+            for note in notes:
+                log.info("%s", note)
+            print(f"Open {address}", flush=True)
 
         server.run(service, access, listener, ready)

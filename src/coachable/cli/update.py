@@ -22,7 +22,7 @@ def update(
     as_json: shared.AsJson = False,
     device: shared.Device = None,
 ) -> None:
-    """Learn how real raters err, or change what mistakes cost, without training again."""
+    """Learn from new ratings, how real raters err, or what mistakes cost, without training again."""
     from contextlib import closing
 
     import coachable
@@ -44,13 +44,14 @@ def update(
             table, rater = answers_by_reviewer(reviews)
     updated = coachable.update(coachable.load(folder, device=device), table, rater=rater, **changes)
     updated.save(out, overwrite=overwrite)
+    updated.warn_of_unknown_concepts()
 
     concepts = dict(zip(updated.schema.names, (1 - updated.belief(None).error).tolist(), strict=True))
     if as_json:
         shared.show_json({"reliability": concepts, "raters": updated.raters})
         return
     for title, shares in (("Concept", concepts), ("Rater", updated.raters)):
-        if table is not None and shares:
+        if table is not None and updated.fitted.expert and shares:
             rows = [[name, f"{share:.1%}"] for name, share in shares.items()]
             shared.show(f"{aligned([[title, 'Reliability'], *rows])}\n")
     shared.show(f"Saved the updated model to {out}.")

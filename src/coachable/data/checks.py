@@ -81,6 +81,8 @@ def _constants_and_copies(data: Data) -> Iterator[str]:
         labels = slots[:, span]
         codes, known = _row_codes(labels), np.isfinite(labels).any(1)
         distinct = len(np.unique(codes[known]))
+        if not known.any() or (concept.is_sparse and known.sum() < _FEWEST_ROWS):
+            continue
         if (np.where(np.isfinite(labels), labels, -np.inf).max(0) <= labels.min(0)).all():
             yield f"{concept.name!r} is constant in the training rows, so nothing can be learnt of it."
         elif known.sum() >= _FEWEST_ROWS:
@@ -93,7 +95,7 @@ def _constants_and_copies(data: Data) -> Iterator[str]:
             else:
                 same = np.array_equal(pd.factorize(codes[known])[0], pd.factorize(target[known])[0])
                 copies = same and distinct < known.sum()
-            if copies:
+            if copies and not concept.by_class:
                 yield f"{concept.name!r} copies the target {schema.target.name!r}. Leave it out with --ignore."
     for names in alike.values():
         if len(names) > 1:
@@ -152,7 +154,7 @@ def _far_above(amounts: NDArray[np.float64]) -> Mask:
 
 def _unseen_classes(data: Data) -> Iterator[str]:
     for concept in (*data.schema.concepts, data.schema.target):
-        if concept.kind in ("categorical", "ordinal") and data.train.table.has(concept.name):
+        if concept.kind in ("categorical", "ordinal") and data.train.table.has(concept.name) and not concept.is_sparse:
             seen = {concept.position(text) for text in data.train.table.values(concept.name).texts if text}
             if unseen := [value for position, value in enumerate(concept.values) if position not in seen]:
                 remedy = " Add rows that have it, or try another --split-seed." if data.source else ""

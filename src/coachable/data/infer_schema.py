@@ -37,13 +37,14 @@ def infer_concept(tables: Sequence[Table], name: str, options: ConceptOptions) -
     kind = options.kind or ("multilabel" if _lists_values(name, written) else None)
     column = written if kind == "multilabel" else Column.concatenate([table.values(name) for table in having])
     values = _distinct(column)
-    if len(options.values or values) < 2 and kind != "multilabel":
+    if len(options.values or values) < 2 and (kind != "multilabel" or not (options.values or values)):
         ticks = values and truth(values[0]) and column.is_blank().any()
         remedy = ". If a blank means no, write x for yes" if ticks else ""
         raise NotAConcept(f"it is constant, only ever {values[0]!r}{remedy}" if values else "it is empty")
-    if tables[0].values(name).is_blank().all():
+    if tables[0].values(name).is_blank().all() and not options.values:
         raise NotAConcept("it is empty in the training rows")
-    kind = kind or _concept_kind(name, options.values or values, int((~column.is_blank()).sum()))
+    rows = max(int((~column.is_blank()).sum()), 2 * len(options.values or ()))
+    kind = kind or _concept_kind(name, options.values or values, rows)
     return _described(tables[0], name, kind, values, options)
 
 
@@ -174,11 +175,18 @@ def _described(train: Table, name: str, kind: Kind, values: Sequence[str], optio
     limits.SLOTS.check(concept.slots, f"Column {name!r}")
     # With mean 0 and deviation 1, a numeric slot holds the plain number.
     amounts = train.parsed(name, train.values(name), concept.model_copy(update={"as_number": True}).encode, 1, float)
-    if np.nanmax(np.abs(amounts)) > 1e100:
+    if (np.abs(amounts) > 1e100).any():
         raise train.error(int(np.nanargmax(np.abs(amounts))), name, "the number is too large. See --missing.")
+    stated = sorted(set(_numbers(options.values or ())))
+    known = amounts[np.isfinite(amounts)].tolist() or stated
+    if kind == "continuous" and not known:
+        raise InputError(f"{name!r} is continuous and has no ratings. Give its range: values = [lowest, highest].")
+    if np.isnan(amounts).all():
+        amounts = np.array(concept.levels or np.linspace(known[0], known[-1], MOST_LEVELS))
     spread = float(np.nanstd(amounts, dtype=np.float64, ddof=1)) if np.isfinite(amounts).sum() > 1 else 0.0
-    mean = float(np.nanmean(amounts, dtype=np.float64))
-    scale = Scale.of(amounts[np.isfinite(amounts)].tolist()) if kind == "continuous" else None
+    mean, scale = float(np.nanmean(amounts, dtype=np.float64)), None
+    if kind == "continuous":
+        scale = Scale(lowest=stated[0], highest=stated[1]) if len(stated) == 2 else Scale.of([*known, *stated])
     return concept.model_copy(update={"mean": mean, "std": spread or 1.0, "scale": scale})
 
 

@@ -47,6 +47,16 @@ def concept_slots(table: Table, schema: Schema) -> NDArray[np.float32]:
     return slots
 
 
+def with_blanks_filled(schema: Schema, labels: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A concept that a case has no label for takes the slots of `others`."""
+    return np.where(np.repeat(is_rated(schema, labels), [c.slots for c in schema.concepts], 1), labels, others)
+
+
+def is_rated(schema: Schema, labels: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """[cases, slots] → [cases, concepts]"""
+    return np.stack([np.isfinite(labels[:, span]).any(1) for span in schema.spans], 1)
+
+
 def targets(table: Table, target: Concept) -> NDArray[np.float32] | NDArray[np.int64]:
     """Class positions, or standardised numbers. Every row must have a target."""
     if (column := table.values(target.name)).is_blank().any():

@@ -1,5 +1,6 @@
 """A table of what experts said, joined to cases by id."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,6 +53,11 @@ class Ratings:
             [ids[row] for row in rows[order]], slots[order], self.by_file, raters and [raters[i] for i in order]
         )
         return rows[order], in_order
+
+
+def plain_id(case_id: str) -> str:
+    """Without the number that a review store adds where two of its cases have one id."""
+    return re.sub(r" \(case \d+\)$", "", case_id)
 
 
 class _Index:

@@ -7,22 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from coachable._utils import limits
 from coachable._utils.console import log
-from coachable._utils.spelling import folded
 from coachable.data import splits
 from coachable.data.cases import Cases, Data
 from coachable.data.checks import readable, require_files, warn_of_findings
-from coachable.data.infer_schema import NotAConcept, infer_concept, infer_target
+from coachable.data.columns import read_schema, with_declared_columns
 from coachable.data.labels import concept_slots, has_concept, targets
-from coachable.errors import InputError, listed, unknown
+from coachable.data.textbook import Textbook
+from coachable.errors import InputError, listed
 from coachable.inputs.kinds import KINDS, file_column, input_kind, read_inputs
 from coachable.inputs.paths import image_folder
 from coachable.schema import Kind, Schema
 from coachable.tables.load import TableSource, load_table
 from coachable.tables.memory import expand_vectors
 from coachable.tables.numerals import Mark
-from coachable.tables.options import NOTE_COLUMNS, ConceptOptions, DataOptions, InputKind, Layout
+from coachable.tables.options import DataOptions, InputKind, Layout
 from coachable.tables.table import Rows, Table, numbered
 
 
@@ -39,6 +38,7 @@ def read_table(
     val: TableSource | None = None,
     test: TableSource | None = None,
     calibration: TableSource | None = None,
+    class_concepts: TableSource | None = None,
     split_seed: int = 0,
     group: str | None = None,
     id: str | None = None,
@@ -63,6 +63,8 @@ def read_table(
         val: A table of the validation cases.
         test: A table of the test cases.
         calibration: A table of the cases that set a stopping rule. By default, drawn when one is asked for.
+        class_concepts: A textbook: a table with a row per class and a column per concept, whose cells hold the usual
+            value, several allowed ones, or nothing. It is prior knowledge, which ratings refine.
         split_seed: Another seed draws other splits.
         group: A column, such as the patient, whose rows stay in one split.
         id: A column that names each case. By default, the image's name or the row's number.
@@ -70,6 +72,7 @@ def read_table(
         decimal: The decimal mark, for a file that leaves open what 1,234 is.
         skip_unreadable: Leave out the rows whose image is absent or damaged, and list them.
         describe: For a concept or the target: its kind, or any of `kind`, `values`, `question` and `cost`.
+            A name with `values` and no column declares a concept that nobody has rated yet.
 
     Returns:
         The schema, and the cases of each split.
@@ -85,7 +88,7 @@ def read_table(
     """
     roles = {"target": target, "input": input, "concepts": concepts, "ignore": ignore, "group": group, "id": id}
     splits = {"split": split, "split_seed": split_seed, "val": val, "test": test, "calibration": calibration}
-    cells = {"missing": missing, "decimal": decimal, "describe": describe or {}}
+    cells = {"missing": missing, "decimal": decimal, "describe": describe or {}, "class_concepts": class_concepts}
     inputs = {"input_kind": input_kind, "images": images and str(images), "skip_unreadable": skip_unreadable}
     data = read_described(load_table(table), {**roles, **splits, **cells, **inputs})
     warn_of_findings(data)
@@ -95,23 +98,29 @@ def read_table(
 def read_described(table: Table, fields: Mapping[str, Any], check_files: bool = True) -> Data:
     """`fields` are the keys of a config's `[data]` table, where one name may stand for a list of names."""
     fields = dict(fields)
-    sources = {name: fields.pop(name, None) for name in ("val", "test", "calibration")}
+    sources = {name: fields.pop(name, None) for name in ("val", "test", "calibration", "class_concepts")}
     for key in fields.keys() & {"input", "concepts", "ignore", "missing"}:
         fields[key] = [fields[key]] if isinstance(fields[key], str | int | float) else fields[key]
     if isinstance(described := fields.get("describe"), Mapping):
         fields["describe"] = {name: {"kind": d} if isinstance(d, str) else d for name, d in described.items()}
     options = DataOptions.parse(fields, "Data options")
     others = {name: load_table(source, options.missing) for name, source in sources.items() if source is not None}
-    return assemble(replace(table, missing=options.missing), options, others, check_files)
+    book = others.pop("class_concepts", None)
+    textbook = None if book is None else Textbook.of(replace(book, decimal=options.decimal), options.target)
+    return assemble(replace(table, missing=options.missing), options, others, textbook, check_files)
 
 
 HELD_OUT = 0.15
 """The chance that a training row is drawn for the validation or test split, where one is not given."""
 
 
-def assemble(table: Table, options: DataOptions, others: Mapping[str, Table], check_files: bool = True) -> Data:
+def assemble(
+    table: Table, options: DataOptions, others: Mapping[str, Table], textbook: Textbook | None, check_files: bool
+) -> Data:
     """`others` holds the splits that came in tables of their own."""
     table = expand_vectors(replace(table, decimal=options.decimal), options.input)
+    options = options.model_copy(update={"input": table.select(options.input)})
+    table = with_declared_columns(table, options, textbook)
     layout = _layout(table, options, may_name_splits=not others)
     read = {name: _labelled(t, layout, options.target) for name, t in {"train": table, **others}.items()}
     if options.skip_unreadable:
@@ -126,10 +135,10 @@ def assemble(table: Table, options: DataOptions, others: Mapping[str, Table], ch
         parts = {name: cases.take(rows) for name, rows in splits.by_column(cases.table, layout.split).items()}
     if clash := parts.keys() & others.keys():
         raise InputError(f"Column {layout.split!r} and a table of its own both give the {clash.pop()} split.")
-    return complete(parts | read, layout, options)
+    return complete(parts | read, layout, options, textbook)
 
 
-def complete(parts: dict[str, Cases], layout: Layout, options: DataOptions) -> Data:
+def complete(parts: dict[str, Cases], layout: Layout, options: DataOptions, textbook: Textbook | None = None) -> Data:
     """Make the splits that are lacking, infer the schema, and check every label against it."""
     if "train" not in parts:
         raise InputError(f"Column {layout.split!r} marks no row as train.")
@@ -140,7 +149,7 @@ def complete(parts: dict[str, Cases], layout: Layout, options: DataOptions) -> D
         log.info("Took a %s split out of the training rows.", " and ".join(lacking))
         _require_two_targets(source[0]["train"], parts["train"], options.target)
     tables = [parts["train"].table, *(cases.table for name, cases in parts.items() if name != "train")]
-    schema, unused = _schema(tables, layout, options)
+    schema, unused = read_schema(tables, layout, options, textbook)
     layout = layout.model_copy(update={"unused": unused})
     parts = {name: cases.without(unused) for name, cases in parts.items()}
     for cases in parts.values():
@@ -161,7 +170,7 @@ def _require_two_targets(given: Cases, train: Cases, target: str) -> None:
 def check_labels(table: Table, schema: Schema) -> None:
     """Raise an error that names the first column or cell which does not fit the schema."""
     for concept in schema.concepts:
-        if not has_concept(table, concept):
+        if not has_concept(table, concept) and not concept.is_sparse:
             table.find(concept.name)
     concept_slots(table, schema)
     targets(table, schema.target)
@@ -258,46 +267,3 @@ def _layout(table: Table, options: DataOptions, may_name_splits: bool) -> Layout
         decimal=options.decimal,
         kinds={name: given for name in inputs if (given := kinds.get(name))},
     )
-
-
-def _schema(tables: Sequence[Table], layout: Layout, options: DataOptions) -> tuple[Schema, tuple[str, ...]]:
-    """The schema, and the columns that have no use."""
-    train = tables[0]
-    target = train.find(options.target)
-    roles = [
-        train.find(n) for n in (target, layout.split, options.group, options.id, *layout.input) if n and train.has(n)
-    ]
-    taken = {*roles, *train.select(options.ignore)}
-    columns = train.select(options.concepts) if options.concepts else list(train.without(NOTE_COLUMNS).columns)
-    if twice := [name for name in options.concepts if train.has(name) and train.find(name) in taken]:
-        raise InputError(f"{twice[0]!r} cannot be a concept: it has another role, or is ignored.")
-    columns = [name for name in columns if name not in taken and not splits.names_splits(train.text(name))]
-    for name in sorted(train.unnamed.intersection(columns) if not options.concepts else ()):
-        log.info("Set aside %s, which has no header, as a saved index has none.", name)
-        columns.remove(name)
-    if ticked := [name for name in (*columns, target) if name in train.ticked]:
-        log.info("Took the blanks among the ticks to mean no in %s.", listed(ticked, 5))
-    names = list({folded(n := name.partition("::")[0].strip()): n for name in columns}.values())
-
-    limits.SLOTS.check(len(names), train.name)
-    described = {folded(name): description for name, description in options.describe.items()}
-    for name in options.describe:
-        if folded(name) not in map(folded, [*train.columns, *names]):
-            raise unknown("concept", name, [*names, target])
-
-    tables = [table.without(set(train.columns) - {*columns, target}) for table in tables]
-    concepts = []
-    for name in names:
-        try:
-            concepts.append(infer_concept(tables, name, described.get(folded(name), ConceptOptions())))
-        except NotAConcept as reason:
-            if folded(name) in map(folded, options.concepts):
-                raise InputError(f"{name!r} cannot be a concept: {reason}. See --kind.") from None
-            log.warning("Set aside column %r: %s.", name, reason)
-    if not concepts:
-        raise InputError(f"{train.name} has no column left that could be a concept.")
-    limits.SLOTS.check(sum(concept.slots for concept in concepts), train.name)
-    kept = {folded(concept.name) for concept in concepts}
-    used = {*roles, *(name for name in columns if folded(name.partition("::")[0]) in kept)}
-    described_target = infer_target(tables, target, described.get(folded(target), ConceptOptions()))
-    return Schema(concepts=tuple(concepts), target=described_target), tuple(n for n in train.columns if n not in used)

@@ -15,7 +15,8 @@ from coachable.asking.rollout import Oracle, Policy
 from coachable.asking.simulated_experts import adversary
 from coachable.asking.stopping import Expert, StoppingRule
 from coachable.data.cases import Cases
-from coachable.errors import InputError
+from coachable.data.labels import is_rated, with_blanks_filled
+from coachable.errors import InputError, listed
 from coachable.evaluation.experiment import Experiment
 from coachable.evaluation.held_out import held_out_cases
 from coachable.evaluation.leakage import reliance
@@ -24,7 +25,7 @@ from coachable.model.model import Model, Reliability
 from coachable.posthoc.linear import baseline_outputs
 from coachable.posthoc.networks import reference_outputs
 from coachable.posthoc.reliability import estimated_belief, replayed
-from coachable.schema import Concept
+from coachable.schema import Concept, Schema
 from coachable.scoring.baselines import Baselines, answer_warnings, baseline_warnings
 from coachable.scoring.classes import class_scores, detection
 from coachable.scoring.concepts import concept_scores
@@ -98,12 +99,16 @@ def evaluate(
     belief = model.belief(1 - wrong if reliability is None else reliability, evidence)
 
     if answers is None:
-        labelled = model.encode(cases)
+        labelled, about_ratings = _with_stand_ins(schema, model.encode(cases))
         encoded = replace(labelled, answers=adversary(schema, labelled.answers)) if adversarial else labelled
         encoded = replace(encoded, error_scale=model.error_scales(reliability, [""] * len(encoded)))
     else:
         ratings = model.ratings(answers)
         labelled, encoded, left_out = replayed(model, cases, ratings)
+        labelled, about_ratings = (
+            replace(labelled, answers=with_blanks_filled(schema, labelled.answers, encoded.answers)),
+            [],
+        )
         case_rows, rows = ratings.join(cases.ids)
         if reliability is None:
             belief = (
@@ -148,7 +153,8 @@ def evaluate(
     drift, positive = model.drift(labelled), 1 if fitted.positive is None and schema.outputs == 2 else fitted.positive
     warnings = [
         *about_cases,
-        *filter(None, [drift]),
+        *filter(None, [model.unknown_concepts_warning, drift]),
+        *about_ratings,
         *_sample_warnings(experiment, rarest),
         *baseline_warnings(estimates[lead], baselines),
         *answer_warnings(_with_true_answers(experiment, estimates[lead])),
@@ -201,6 +207,25 @@ def _policies(
         names = [wanted] if isinstance(wanted, str) else wanted
         wanted = {name: name for given in names for name in (model.policies if given == "all" else [given])}
     return {name: model.policy(policy) if isinstance(policy, str) else policy for name, policy in wanted.items()}
+
+
+def _with_stand_ins(schema: Schema, cases: EncodedCases) -> tuple[EncodedCases, list[str]]:
+    """A textbook answers for each concept that none of the cases has a rating of. Warnings say what that means."""
+    rated, book = is_rated(schema, cases.answers), cases.with_textbook(schema).answers
+    is_unrated = ~rated.any(0)
+    remedy = "Rate some with `coachable serve DIR --rate-test`, and give their export in --answers."
+    if names := [c.name for c, lacks in zip(schema.concepts, is_unrated, strict=True) if lacks and c.by_class]:
+        from_book = np.repeat(is_unrated, [concept.slots for concept in schema.concepts])
+        warning = (
+            f"These cases have no ratings of {listed(names, 3)}, so the textbook answers for each case's true class. "
+            f"That flatters the figures wherever real cases depart from it. {remedy}"
+        )
+        return replace(cases, answers=np.where(from_book, book, cases.answers)), [warning]
+    if (count := int(rated.any(1).sum())) < len(cases) / 2:
+        return cases, [
+            f"Only {count:,} of these {len(cases):,} cases are rated, so the others get no answers. {remedy}"
+        ]
+    return cases, []
 
 
 def _stopping(experiment: Experiment, rule: StoppingRule, traces: Mapping[str, Trace]) -> StoppingOutcome:

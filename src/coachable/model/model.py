@@ -25,7 +25,7 @@ from coachable.asking.seeds import Seeds, content_seeds, reseeded
 from coachable.data.cases import Cases
 from coachable.data.new_cases import Input, InputSource, many_inputs, one_input
 from coachable.data.ratings import Ratings, read_ratings
-from coachable.errors import InputError, unknown
+from coachable.errors import InputError, listed, unknown
 from coachable.features.encoder import Encoder
 from coachable.inputs.base import Inputs
 from coachable.model import storage
@@ -111,6 +111,7 @@ class Model:
             True
         """
         inputs = one_input(input, self.layout)
+        self.warn_of_unknown_concepts()
         features, seeds = self.encoder.features(inputs, cache=False)[0], self.dialogue_seeds(inputs)
         return Case(self.procedure(reliability, evidence).begin(features, self._error_scale(reliability), seeds))
 
@@ -152,6 +153,7 @@ class Model:
             self.ratings(answers).for_every_case(ids) if answers is not None else (np.arange(len(ids)), None)
         )
         belief = self.belief(stated, evidence)
+        self.warn_of_unknown_concepts()
         encoded = EncodedCases.unlabelled(ids, self.schema, self.encoder.features(inputs, cache=len(ids) > 1))
         if drift := self.drift(encoded):
             log.warning("Warning: %s", drift)
@@ -253,6 +255,20 @@ class Model:
             return None
         distinct = cases.take(np.unique(cases.seeds, return_index=True)[1]).sample(5000)
         return self.fitted.novelty.drift(torch.tensor(distinct.features, device=self.network.device))
+
+    def warn_of_unknown_concepts(self) -> None:
+        if warning := self.unknown_concepts_warning:
+            log.warning("Warning: %s", warning)
+
+    @property
+    def unknown_concepts_warning(self) -> str | None:
+        if not (names := self.fitted.unknown_concepts):
+            return None
+        known = "no concept" if len(names) == len(self.schema.concepts) else f"nothing of {listed(names, 5)}"
+        return (
+            f"The model knows {known} yet, so its guesses there mean nothing and answers cannot help. "
+            "Rate some training cases with `coachable serve DIR --rate`, then run `coachable update`."
+        )
 
     def encode(self, cases: Cases) -> EncodedCases:
         """The cases encoded, with their labels as the answers."""

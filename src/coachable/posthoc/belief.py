@@ -18,6 +18,8 @@ from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted
 from coachable.asking.outcomes import Outcomes
 from coachable.asking.seeds import reseeded, uniform
+from coachable.data.labels import is_rated
+from coachable.data.textbook import textbook_slots
 from coachable.posthoc.linear import Design, LeftOut, fit_probes
 from coachable.posthoc.mixture import fit_exponents, fit_mixture
 from coachable.posthoc.networks import fit_concept_head
@@ -35,13 +37,14 @@ _ERROR_RATES = (0.1, 0.3)
 
 
 @torch.no_grad()
-def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedCases) -> tuple[Joint | None, bool]:
-    """The belief, unless no training case is rated; and whether the papers' rule clearly beats it when held out."""
-    if len(train.rated()) < 2:
-        return None, True
+def fit_joint(
+    fitted: Fitted, design: Design, train: EncodedCases, val: EncodedCases, heeded: Tensor | None
+) -> tuple[Joint, bool]:
+    """The belief, and whether the papers' rule clearly beats it when held out. `heeded` is from `learnt_concepts`."""
     schema, rated = fitted.network.schema, val.rated()
     outcomes = Outcomes(schema)
     joint, left_out = _counted(fitted, outcomes, design, train)
+    joint = replace(joint, heeded=heeded)
 
     def belief(error: float = 0.0) -> JointBelief:
         """As far as it has been fitted."""
@@ -63,7 +66,7 @@ def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedC
     judged, ours, papers = val, start, opinions[:, None, :, 2]
 
     # What answers add.
-    if len(rated) >= _ENOUGH_RATED // 2:
+    if len(rated) >= _ENOUGH_RATED // 2 and len(left_out.cases):
         seen, held_out = (cases.guesses(belief()).slots for cases in (left_out.cases, rated))
         head = fit_concept_head(left_out.cases, rated, seen, held_out, outcomes.slot_mask, schema.outputs)
         joint = replace(joint, concept_head=head)
@@ -77,10 +80,17 @@ def fit_joint(fitted: Fitted, design: Design, train: EncodedCases, val: EncodedC
         judged, ours = rated, torch.cat([start[rows], answered], 1)
         papers = torch.cat([papers[rows], papers[rows] + stack.terms[..., _NETWORK]], 1)
     if scores:
-        joint = replace(joint, margins=_margins(scores, schema.slots / len(left_out.cases)))
+        joint = replace(joint, margins=_margins(scores, schema.slots / max(len(left_out.cases), 2)))
     truth = torch.tensor(judged.target)
     is_beaten = clearly_lower(losses(papers, truth).mean(1), losses(ours, truth).mean(1), groups_of(judged))
-    return joint.to(fitted.network.device), is_beaten
+    return joint.to(fitted.network.device), is_beaten and heeded is None
+
+
+def learnt_concepts(schema: Schema, train: EncodedCases) -> Tensor | None:
+    """1 for each concept but those that the network saw no labels of, or few beside the others. None if it is all."""
+    labels = is_rated(schema, train.with_textbook(schema).answers).sum(0)
+    is_learnt = labels >= np.clip(labels.max() / 2, 2, 5 * _ENOUGH_RATED)
+    return None if is_learnt.all() else torch.tensor(is_learnt).float()
 
 
 def fit_expert_weights(belief: JointBelief, val: EncodedCases) -> Tensor:
@@ -93,12 +103,14 @@ def _counted(fitted: Fitted, outcomes: Outcomes, design: Design, train: EncodedC
     """All that comes from the training cases, with Bayes' rule on the probe as the first weights."""
     assert fitted.linear
     schema, cpu = outcomes.schema, torch.device("cpu")
-    probes, left_out = fit_probes(design, fitted.linear.to(cpu), train)
+    textbook = None if (slots := textbook_slots(schema)) is None else Answers.of(slots)
+    probes, left_out = fit_probes(design, fitted.linear.to(cpu), train, textbook)
+    allowed = textbook and outcomes.possible(textbook)
     settled = outcomes.certain(Answers.of(left_out.cases.answers))
     sizes = _classes(train).bincount(minlength=schema.outputs) + 0.01
     joint = Joint(
         probes=probes,
-        mixture=fit_mixture(outcomes, settled, _classes(left_out.cases), schema.outputs),
+        mixture=fit_mixture(outcomes, settled, _classes(left_out.cases), schema.outputs, allowed),
         outcome_logs=outcomes.normalised(settled.sum(0, keepdim=True) + 0.5).log().squeeze(0),
         class_logs=(sizes / sizes.sum()).log(),
         residual_std=fitted.residual_std.to(cpu),
@@ -141,7 +153,7 @@ def _fit_exponents(
     is_well_taught = len(left_out.cases) >= 5 * _ENOUGH_RATED
     if len(rated) >= (_ENOUGH_RATED if is_fixed or is_well_taught else 2):
         cases, terms = rated, _gathered(belief, rated, Opinion.input_terms)
-    elif is_fixed:
+    elif is_fixed and len(left_out.cases) > 1:
         cases, tilts = left_out.cases, outcomes.tilts(left_out.residuals / joint.probes.residual_variance)
         terms = torch.stack([torch.zeros_like(tilts), tilts], 1)
     else:  # Nothing is held out. The network gets half a say, if it had enough ratings to learn from.
@@ -257,7 +269,8 @@ def error_covariance(errors: Tensor, target_errors: Tensor, weights: Tensor, var
     rest = (errors - target_errors * slopes) * (weights / weights.sum(0).clamp_min(1e-9)).sqrt()
     cases = float((weights.sum(0).square() / weights.square().sum(0).clamp_min(1e-12)).mean())
     within = rest.T @ rest
-    within += torch.diag(within.diagonal() * len(slopes) / max(cases, 1) + 1e-4)
+    is_unrated = (weights > 0).sum(0) < 3
+    within += torch.diag(within.diagonal() * len(slopes) / max(cases, 1) + 1e-4 + 0.5 * is_unrated)
     loadings = torch.cat([slopes, torch.ones(1)])
     return torch.add(torch.block_diag(within, torch.zeros(1, 1)), loadings.outer(loadings), alpha=variance)
 

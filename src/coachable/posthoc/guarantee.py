@@ -12,7 +12,7 @@ from coachable.asking.fitted import Fitted
 from coachable.asking.seeds import seeds_of
 from coachable.asking.stopping import Guarantee, StoppingRule
 from coachable.data.cases import Cases, Data
-from coachable.data.labels import targets
+from coachable.data.labels import concept_slots, targets
 from coachable.errors import InputError
 from coachable.scoring.stopping import stopping_outcome
 from coachable.scoring.trace import Trace, trace
@@ -81,6 +81,11 @@ def calibration_cases(data: Data, guarantee: Guarantee, positive: str | None = N
                 "The guarantee needs cases that nothing else touches, so take them out of one of the two."
             )
     cases, target = one_per_group(cases, data.schema.target.name, data.group, data.coarse), data.schema.target
+    if not np.isfinite(concept_slots(cases.table, data.schema)).any():
+        raise InputError(
+            "No calibration case is rated, so a stopping rule cannot be tried on an expert's answers. "
+            "Give rated cases with --calibration, or leave out --max-error and --max-missed."
+        )
     if guarantee.max_missed and positive is None:
         raise InputError("A bound on missed cases needs the class that must not be missed. Name it with --positive.")
     positives = 0 if positive is None else int((targets(cases.table, target) == target.position(positive)).sum())

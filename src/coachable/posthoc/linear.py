@@ -66,7 +66,7 @@ class Design:
         designs.append(
             cls(roots, mean, scale * (widths.float().mean() / widths).sqrt().repeat_interleave(widths), is_fixed)
         )
-        wanted = _as_columns(torch.tensor(train.target), network.schema.outputs)
+        wanted = as_columns(torch.tensor(train.target), network.schema.outputs)
         return min(designs, key=lambda design: float((ridge(design(train), wanted)[1] - wanted).square().sum()))
 
     def __call__(self, cases: EncodedCases) -> Tensor:
@@ -84,7 +84,7 @@ class Design:
         return Probe(weight, model.bias - self.mean @ weight, self.roots)
 
 
-def _as_columns(target: Tensor, outputs: int) -> Tensor:
+def as_columns(target: Tensor, outputs: int) -> Tensor:
     """The number, or the class one-hot, [N, K]."""
     return target.unsqueeze(1) if target.is_floating_point() else F.one_hot(target, outputs).float()
 
@@ -124,27 +124,55 @@ class LeftOut:
     """Of that prediction's error, over all training cases."""
 
 
-def fit_probes(design: Design, baseline: Probe, train: EncodedCases) -> tuple[Probes, LeftOut]:
+@dataclass(frozen=True)
+class SlotModel:
+    """slots ≈ by_target(target) + by_features(features) + target · offsets, with the target as columns."""
+
+    by_target: Linear
+    by_features: Linear
+    offsets: Tensor  # [K, S]
+    variance: Tensor  # [S] of the slots
+    errors: Tensor  # [N, S] of `by_target`
+    left_out: Tensor  # [N, S] the guess at those errors when the case is left out
+    residuals: Tensor  # [N, S] the features' part of that guess
+
+    def __call__(self, features: Tensor, target: Tensor) -> Tensor:
+        return self.by_target(target) + self.by_features(features) + target @ self.offsets
+
+
+def fit_slots(features: Tensor, given: Tensor, labels: Answers, textbook: Answers | None) -> SlotModel:
+    """From rated cases and their targets as columns, [N, K]. A textbook counts as one more case of each class."""
+    values, known, targets = labels.values, labels.known, given
+    if textbook:
+        values, known = torch.cat([values, textbook.values]), torch.cat([known, textbook.known])
+        targets = torch.cat([given, torch.eye(given.shape[1])])
+    mean = values.sum(0) / known.sum(0).clamp_min(1)
+    variance = ((known * (values - mean).square()).sum(0) + 0.25) / (known.sum(0) + 1)
+    by_target = Linear(targets.T @ (known * (values - mean)) / (targets.square().T @ known + 0.3), mean)
+
+    # A missing rating takes its class's mean, and the known ones stand for it.
+    errors, outputs = labels.known * (labels.values - by_target(given)), given.shape[1]
+    if len(errors) < 2:
+        nothing = Linear(torch.zeros(features.shape[1], len(mean)), 0 * mean)
+        return SlotModel(by_target, nothing, 0 * by_target.weight, variance, errors, 0 * errors, 0 * errors)
+    scaled = errors * len(errors) / labels.known.sum(0).clamp_min(1)
+    # With the target's columns, leaving a case out also takes it from its class's mean. The rest is the features' part.
+    fit, left_out = ridge(torch.cat([features, _SPARED * given], 1), scaled)
+    by_features, offsets = Linear(fit.weight[:-outputs], fit.bias), _SPARED * fit.weight[-outputs:]
+    residuals = left_out - ridge(_SPARED * given, scaled)[1]
+    return SlotModel(by_target, by_features, offsets, variance, errors, left_out, residuals)
+
+
+def fit_probes(
+    design: Design, baseline: Probe, train: EncodedCases, textbook: Answers | None
+) -> tuple[Probes, LeftOut]:
     """All labels teach the target. The rated cases tie the slots to the target, and the rest to the features."""
     rated = train.rated().sample(_MOST_CASES)
     labels, outputs = Answers.of(rated.answers), len(baseline.bias)
-    counts = labels.known.sum(0)
-    mean = labels.values.sum(0) / counts.clamp_min(1)
-    variance = ((labels.known * (labels.values - mean).square()).sum(0) + 0.25) / (counts + 1)
     target, features = torch.tensor(rated.target), design(rated)
-    given = _as_columns(target, outputs)
-
-    # A missing rating takes its class's mean, and the known ones stand for it.
-    moments = given.T @ (labels.known * (labels.values - mean))
-    slopes = moments / (given.square().T @ labels.known + 0.3)
-    by_target = Linear(slopes, mean)
-    errors = labels.known * (labels.values - by_target(given))
-    scale = len(rated) / counts.clamp_min(1)
-    # With the target's columns, leaving a case out also takes it from its class's mean. The rest is the features' part.
-    fit, left_out = ridge(torch.cat([features, _SPARED * given], 1), errors * scale)
-    residuals = left_out - ridge(_SPARED * given, errors * scale)[1]
-    on_features = design.on_features(Linear(fit.weight[:-outputs], fit.bias))
-    on_target = _SPARED * fit.weight[-outputs:]
+    given = as_columns(target, outputs)
+    model = fit_slots(features, given, labels, textbook)
+    slots = model.by_target(given) + model.left_out
 
     sample = train.sample(_MOST_CASES)
     discriminant, predicted, target_variance = baseline, torch.zeros(len(rated)), 1.0
@@ -153,22 +181,20 @@ def fit_probes(design: Design, baseline: Probe, train: EncodedCases) -> tuple[Pr
         truth = torch.cat([target, torch.tensor(unrated.target)])
         everyone = ridge(torch.cat([features, design(unrated)]), truth.unsqueeze(1))[1].squeeze(1)
         predicted, target_variance = everyone[: len(rated)], float((everyone - truth).square().mean())
-        slots = by_target(given) + left_out + (predicted - target).unsqueeze(1) * (slopes + on_target)
-    else:
-        if design.width <= _MOST_DISCRIMINANT_FEATURES:
-            discriminant = design.on_features(linear_discriminant(design(sample), torch.tensor(sample.target), outputs))
-        slots = by_target(given) + left_out
+        slots = slots + (predicted - target).unsqueeze(1) * (model.by_target.weight + model.offsets)
+    elif design.width <= _MOST_DISCRIMINANT_FEATURES:
+        discriminant = design.on_features(linear_discriminant(design(sample), torch.tensor(sample.target), outputs))
     probes = Probes(
         target=baseline,
         discriminant=discriminant,
-        slot_means=by_target,
-        slot_residuals=on_features,
-        residual_offsets=on_target,
-        residual_variance=(errors.square().sum(0) + 0.25) / (counts + 1) + 0.01,
-        slot_mean=mean,
-        slot_variance=variance,
+        slot_means=model.by_target,
+        slot_residuals=design.on_features(model.by_features),
+        residual_offsets=model.offsets,
+        residual_variance=(model.errors.square().sum(0) + 0.25) / (labels.known.sum(0) + 1) + 0.01,
+        slot_mean=model.by_target.bias,
+        slot_variance=model.variance,
     )
-    return probes, LeftOut(rated, residuals, slots, predicted, target_variance)
+    return probes, LeftOut(rated, model.residuals, slots, predicted, target_variance)
 
 
 def ridge(inputs: Tensor, targets: Tensor) -> tuple[Linear, Tensor]:

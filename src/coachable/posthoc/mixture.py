@@ -13,6 +13,8 @@ from coachable.asking.outcomes import Outcomes
 _MOST_COMPONENTS = 1024
 _PSEUDO_CASES = (0.3, 1.0, 3.0, 10.0, 100.0)
 """How many cases of the overall distribution may be mixed into each class's counts."""
+_DOUBTS = (0.3, 0.1, 0.03)
+"""How far a textbook may give way to the overall distribution. The first holds until ratings favour another."""
 _SMOOTHING = (0.003, 0.01, 0.03, 0.1, 0.3)
 """How far a pattern's values may give way to those of its class."""
 _NEW_SHARES = (0.003, 0.03, 0.1, 0.3)
@@ -21,13 +23,15 @@ _PRIOR_CASES = 4.0
 """How firmly a concept's exponents are held to those of all concepts."""
 
 
-def fit_mixture(outcomes: Outcomes, settled: Tensor, classes: Tensor, count: int) -> Mixture:
+def fit_mixture(outcomes: Outcomes, settled: Tensor, classes: Tensor, count: int, allowed: Tensor | None) -> Mixture:
     """From the rated cases' one-hot outcomes, [N, O], and their classes. Leaving cases out sets the smoothing.
 
     Each class has a component of independent factors, and one for each of its commonest patterns. A factor that a
     pattern leaves open, and a numeric one, follows the class.
     """
-    frequencies, left_out = class_frequencies(outcomes, settled, classes, count)
+    frequencies, left_out = class_frequencies(outcomes, settled, classes, count, allowed)
+    if not len(settled):
+        return Mixture(torch.zeros(count, 1), outcomes.padded(frequencies).movedim(0, 2).contiguous())
     discrete = settled * ~outcomes.is_numeric[outcomes.factor_of]
     patterns, sizes = _commonest_patterns(discrete, classes, count)
 
@@ -68,16 +72,26 @@ def fit_mixture(outcomes: Outcomes, settled: Tensor, classes: Tensor, count: int
     return Mixture(weights.clamp_min(1e-30).log(), outcomes.padded(components.flatten(0, 1)).movedim(0, 2).contiguous())
 
 
-def class_frequencies(outcomes: Outcomes, settled: Tensor, classes: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """P(outcome | class), [K, O]; and for each case the same of its class without it, [N, O]."""
+def class_frequencies(
+    outcomes: Outcomes, settled: Tensor, classes: Tensor, count: int, allowed: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """P(outcome | class), [K, O]; and for each case the same of its class without it, [N, O].
+
+    The prior is the overall distribution, drawn towards the outcomes that a textbook allows each class, [K, O].
+    """
     counts = settled.new_zeros(count, len(outcomes)).index_add_(0, classes, settled)
     overall = outcomes.normalised(counts.sum(0, keepdim=True) + 0.5)
+    priors = [pseudo_cases * overall.expand(count, -1) for pseudo_cases in _PSEUDO_CASES]
+    if allowed is not None:
+        overall = outcomes.normalised((counts + outcomes.normalised(allowed)).sum(0, keepdim=True) + 0.5)
+        books = [outcomes.normalised(allowed * overall).lerp(overall, doubt) for doubt in _DOUBTS]
+        priors = [pseudo_cases * book for book in books for pseudo_cases in _PSEUDO_CASES[2:]]
 
-    def left_out(pseudo_cases: float) -> Tensor:
-        return outcomes.normalised(counts[classes] - settled + pseudo_cases * overall)
+    def left_out(prior: Tensor) -> Tensor:
+        return outcomes.normalised(counts[classes] - settled + prior[classes])
 
-    best = max(_PSEUDO_CASES, key=lambda pseudo_cases: float((settled * left_out(pseudo_cases).log()).sum()))
-    return outcomes.normalised(counts + best * overall), left_out(best)
+    best = max(priors, key=lambda prior: float((settled * left_out(prior).log()).sum()))
+    return outcomes.normalised(counts + best), left_out(best)
 
 
 def _commonest_patterns(settled: Tensor, classes: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -47,11 +47,13 @@ def fit_concept_head(
 
     def partly_answered(labels: Answers, guesses: Tensor) -> Tensor:
         answered = torch.rand(len(guesses), len(slot_mask)) < 2 * torch.rand(len(guesses), 1)
-        return guesses.lerp(labels.values, labels.known * (answered.float() @ slot_mask))
+        return guesses.lerp(labels.values, labels.known * (answered.float() @ slot_mask)) * is_taught
 
     labels = Answers.of(train.answers)
+    is_taught = labels.known.amax(0)  # The weights of any other slot start at zero and stay there.
     held_out = partly_answered(Answers.of(val.answers), val_guesses), torch.tensor(val.target)
     layers = nn.Linear(slot_mask.shape[1], 128), nn.Linear(128, 64), nn.Linear(64, outputs)
+    layers[0].weight.data *= is_taught
     module = nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2])
     target = torch.tensor(train.target)
     _trained(module, lambda rows: partly_answered(labels[rows], train_guesses[rows]), target, held_out, _MOST_STEPS)

@@ -15,7 +15,7 @@ from coachable.asking.outcomes import Outcomes
 from coachable.asking.simulated_experts import sample_amounts
 from coachable.features.encoder import Encoder
 from coachable.nn import ConceptNetwork
-from coachable.posthoc.belief import fit_joint
+from coachable.posthoc.belief import fit_joint, learnt_concepts
 from coachable.posthoc.costs import with_costs
 from coachable.posthoc.linear import Design, fit_baseline
 from coachable.posthoc.networks import clone_skyline, fit_reference
@@ -29,6 +29,8 @@ def fit_posthoc(
 ) -> Fitted:
     """Training cases supply counts and examples. Validation cases make every choice."""
     schema, device = network.schema, network.device
+    # The joint belief takes a textbook as its prior. All else takes it as labels, as the network did.
+    rated_train, rated_val, train, val = train, val, train.with_textbook(schema), val.with_textbook(schema)
     outcomes, design = Outcomes(schema).to(device), Design.of(encoder, network, train)
     baseline = train.target.mean() if schema.target.is_numeric else np.bincount(train.target).argmax()
     errors = Answers.of(val.predicted(network) - val.answers)
@@ -46,18 +48,18 @@ def fit_posthoc(
         clone = clone_skyline(fitted.plain(), train, settings.cloning_epochs)
         fitted = replace(fitted, clone=clone).with_choices(has_clone=True)
 
-    all_val, val = val, val.sample(affordable_cases(network))
+    val, few_rated = (cases.sample(affordable_cases(network)) for cases in (val, rated_val))
     if settings.evidence:
-        joint, is_beaten = fit_joint(fitted, design, train, val)
+        joint, is_beaten = fit_joint(fitted, design, rated_train, few_rated, learnt_concepts(schema, train))
         fitted = fitted if is_beaten else replace(fitted, joint=joint)
     if not network.predicts_concepts:
-        return with_costs(fitted, settings, all_val)
+        return with_costs(fitted, settings, rated_val)
     fitted = fitted.with_choices(orders=static_orders(fitted, val))
     if policies.obstacle("coop", network, fitted) is None:
         fitted = fitted.with_choices(coop=search_coop(fitted, val))
     plain = best_policy(fitted, fitted.plain(), val)
-    default = best_policy(fitted, fitted.belief(), val) if fitted.joint else plain
-    return with_costs(fitted.with_choices(plain_policy=plain, default_policy=default), settings, all_val)
+    default = best_policy(fitted, fitted.belief(), few_rated) if fitted.joint else plain
+    return with_costs(fitted.with_choices(plain_policy=plain, default_policy=default), settings, rated_val)
 
 
 def fit_detector(encoder: Encoder, train: EncodedCases, val: EncodedCases) -> Novelty:

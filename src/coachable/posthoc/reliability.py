@@ -1,7 +1,6 @@
 """Learning a real expert from a table of answers, to keep in a model or to use in one evaluation."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -16,53 +15,24 @@ from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted, Raters
 from coachable.asking.outcomes import INTERVALS, Outcomes
 from coachable.data.cases import Cases
-from coachable.data.new_cases import many_inputs
 from coachable.data.ratings import Ratings
 from coachable.errors import InputError
-from coachable.inputs.base import Digests
 from coachable.model.model import Model
 from coachable.model.provenance import Origin, packed
 from coachable.posthoc import version1
 from coachable.posthoc.belief import MOST_NORMAL_SLOTS, fit_expert_weights
+from coachable.posthoc.matching import Rated, by_id, rated_cases
 from coachable.posthoc.pipeline import affordable_cases
 from coachable.posthoc.policies import best_policy
 from coachable.posthoc.raters import class_answers, dawid_skene, linear_errors
-from coachable.tables.load import TableSource
 from coachable.tables.table import Rows
 
 _ENOUGH_RATINGS = 50
 """Of training and of validation cases each, to learn what raters say of each class and how much that counts."""
 
 
-@dataclass(frozen=True)
-class Rated:
-    """Some cases, with their labels as the answers, and the ratings that are about them."""
-
-    cases: EncodedCases
-    case_of: Rows  # [N] for each of those ratings
-    rows: Rows  # [N] its position among all ratings
-    digests: Digests
-
-    def answered(self, ratings: Ratings, scales: np.ndarray | None = None) -> EncodedCases:
-        """A case per rating, with that rating as its answers."""
-        scale = None if scales is None else scales[self.rows]
-        return replace(self.cases.take(self.case_of), answers=ratings.slots[self.rows], error_scale=scale)
-
-
-def with_raters(model: Model, answers: TableSource, rater: str | None) -> Model:
+def with_raters(model: Model, ratings: Ratings, parts: dict[str, Rated], rater: str | None) -> Model:
     """With what these answers show of the people who gave them. The model must have a joint belief."""
-    ratings = model.ratings(answers, rater)
-    if rater and not ratings.raters:
-        raise InputError(f"The table of answers has no column {rater!r} to name the raters.")
-    by_content = _by_content(model, answers, ratings)
-    parts = dict(_by_id(model, ratings) if by_content is None else by_content)
-    if not any(np.isfinite(ratings.slots[part.rows]).any() for part in parts.values()):
-        raise InputError(
-            "None of the answers can be used. They must be about training or validation cases, or about new cases "
-            "whose inputs the table holds. Test and calibration cases stay held out."
-        )
-    if left_out := len(ratings.ids) - sum(len(part.rows) for part in parts.values()):
-        log.info("Left out %s ratings of test, calibration or unknown cases.", f"{left_out:,}")
     expert, raters = _learnt(model.fitted, ratings, parts)
     column = rater or model.fitted.choices.raters.column
     fitted = replace(model.fitted, expert=expert).with_choices(raters=Raters(column=column, error_scales=raters))
@@ -79,50 +49,6 @@ def with_raters(model: Model, answers: TableSource, rater: str | None) -> Model:
     if "new" in parts:  # So that `evaluate` never takes them for cases that the model has not met.
         origins["update"] = Origin(digests=packed(parts["new"].digests))
     return replace(model, fitted=fitted, origins=origins)
-
-
-def _splits(model: Model, names: tuple[str, ...]) -> Iterator[tuple[str, Cases]]:
-    for name in names:
-        try:
-            if name != "calibration" or model.fitted.choices.stopping:
-                yield name, model.split(name)
-        except InputError as problem:
-            log.warning("Going on without the %s split. %s", name, str(problem).partition(" Give")[0])
-
-
-def _rated(model: Model, cases: Cases, case_rows: Rows, rows: Rows) -> Rated:
-    distinct, case_of = np.unique(case_rows, return_inverse=True)
-    rated = cases.take(distinct)
-    return Rated(model.encode(rated), case_of, rows, rated.digests)
-
-
-def _by_id(model: Model, ratings: Ratings, without: frozenset[str] = frozenset()) -> Iterator[tuple[str, Rated]]:
-    for name, cases in _splits(model, ("train", "val")):
-        cases = cases.take(np.flatnonzero([case_id not in without for case_id in cases.ids]))
-        if len((joined := ratings.join(cases.ids))[0]):
-            yield name, _rated(model, cases, *joined)
-
-
-def _by_content(model: Model, answers: TableSource, ratings: Ratings) -> list[tuple[str, Rated]] | None:
-    """None where the table does not hold the inputs."""
-    try:
-        inputs = many_inputs(answers, model.layout, None)[1]
-    except InputError:
-        return None
-    digests, parts = inputs.digests(), []
-    is_new = np.ones(len(digests), dtype=bool)
-    for name, cases in _splits(model, ("test", "calibration", "val", "train")):
-        position = {digest: row for row, digest in enumerate(cases.digests.tolist())}
-        found = np.array([position.get(digest, -1) for digest in digests.tolist()])
-        rows, is_new = np.flatnonzero(is_new & (found >= 0)), is_new & (found < 0)
-        if name in ("train", "val") and len(rows):
-            parts.append((name, _rated(model, cases, found[rows], rows)))
-    if len(rows := np.flatnonzero(is_new)):
-        _, first, case_of = np.unique(digests[rows], return_index=True, return_inverse=True)
-        features = model.encoder.features(inputs.take(rows[first]))
-        cases_ = EncodedCases.unlabelled([ratings.ids[row] for row in rows[first]], model.schema, features)
-        parts.append(("new", Rated(cases_, case_of, rows, digests[rows[first]])))
-    return parts
 
 
 @torch.no_grad()
@@ -197,7 +123,7 @@ def replayed(model: Model, cases: Cases, ratings: Ratings) -> tuple[EncodedCases
             f"No row of the answers belongs to any of these cases. Its first id is {ratings.ids[0]!r}, "
             f"and the first case is {cases.ids[0]!r}."
         )
-    rated = _rated(model, cases, case_rows, rows)
+    rated = rated_cases(model, cases, case_rows, rows)
     if left_out := len(cases) - len(rated.cases):
         log.warning("Left out %s of %s cases that have no row of answers.", f"{left_out:,}", f"{len(cases):,}")
     return rated.cases.take(rated.case_of), rated.answered(ratings), left_out
@@ -205,7 +131,7 @@ def replayed(model: Model, cases: Cases, ratings: Ratings) -> tuple[EncodedCases
 
 def estimated_belief(model: Model, ratings: Ratings, evaluated: Cases, evidence: bool) -> Belief:
     """From the ratings of training and validation cases. Those of the cases under evaluation take no part."""
-    fitted, parts = model.fitted, dict(_by_id(model, ratings, frozenset(evaluated.ids)))
+    fitted, parts = model.fitted, dict(by_id(model, ratings, frozenset(evaluated.ids)))
     if not parts:
         log.warning("Taking the answers as reliable: none is about a training or validation case. See --reliability.")
         return model.belief(1.0, evidence)

@@ -1,19 +1,16 @@
-"""`update`: changing how a trained model hears answers and weighs mistakes, without training it again."""
+"""`update`: teaching a trained model its concepts, its raters and what mistakes cost, without training it again."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
-import torch
-
 from coachable._utils.console import log
 from coachable.errors import InputError
 from coachable.model.model import Model
-from coachable.posthoc.belief import fit_joint
 from coachable.posthoc.costs import with_costs
 from coachable.posthoc.guarantee import fit_stopping_rule, one_per_group
-from coachable.posthoc.linear import Design, fit_baseline
-from coachable.posthoc.pipeline import affordable_cases, fit_detector
+from coachable.posthoc.matching import has_answers, matched
 from coachable.posthoc.reliability import with_raters
+from coachable.posthoc.teaching import refitted, with_ratings, without_only_sources
 from coachable.settings import Settings
 from coachable.tables.load import TableSource
 
@@ -27,15 +24,16 @@ def update(
     min_sensitivity: float | None = None,
     error_costs: Mapping[str, Mapping[str, float]] | None = None,
 ) -> Model:
-    """Learn how real raters err, or change what mistakes cost. The network stays as it is.
+    """Learn from new ratings, learn how real raters err, or change what mistakes cost. The network stays as it is.
 
     A model that has no joint belief, such as one from a folder of version 1, is given one first. A stopping rule is
     calibrated again wherever the change affects it.
 
     Args:
         model: From `train` or `load`. It is not changed.
-        answers: A table with a row per rating, which replaces what earlier ones taught. A row finds its case by its
-            input, or else by its id. Cases need no true concept labels. Test and calibration cases are left out.
+        answers: A table with a row per rating. A row finds its case by its input, or else by its id. Ratings fill
+            the blanks of training and validation cases, beside those of earlier updates. What they show of the raters
+            replaces what earlier ones did. Test and calibration cases are left out.
         rater: The column that names who answered. Each person then gets a reliability, in `Model.raters`.
         positive: The class that must not be missed.
         min_sensitivity: The share of that class to find.
@@ -61,34 +59,26 @@ def update(
     if answers is None and rater:
         raise InputError("A column of raters needs a table of answers.")
     settings = Settings.parse(model.settings.model_dump(exclude_unset=True) | changes)
-    updated = (
-        replace(model, settings=settings) if model.fitted.joint else _with_joint(replace(model, settings=settings))
-    )
-    if changes or (updated.fitted.costs and not model.fitted.joint):
-        updated = replace(updated, fitted=with_costs(updated.fitted, settings, updated.encode(model.split("val"))))
-    if model.fitted.choices.stopping and (changes or not model.fitted.joint):
-        updated = _recalibrated(updated)
+    updated = replace(model, settings=settings)
     if answers is not None:
-        updated = with_raters(updated, answers, rater)
+        ratings = model.ratings(answers, rater)
+        if rater and not ratings.raters:
+            raise InputError(f"The table of answers has no column {rater!r} to name the raters.")
+        parts = matched(model, answers, ratings)
+        updated = with_ratings(updated, ratings, parts)
+    if is_refitted := not model.fitted.joint or updated.fitted.taught is not model.fitted.taught:
+        updated = refitted(updated)
+    if changes or (updated.fitted.costs and is_refitted):
+        updated = replace(updated, fitted=with_costs(updated.fitted, settings, updated.encode(model.split("val"))))
+    if model.fitted.choices.stopping and (changes or is_refitted):
+        updated = _recalibrated(updated)
+    if answers is not None and has_answers(ratings := without_only_sources(model.schema, ratings, parts), parts):
+        updated = with_raters(updated, ratings, parts, rater)
         if updated.fitted.choices.stopping:
             log.warning(
                 "The stopping rule was calibrated for other experts. It now holds only with their --reliability."
             )
     return updated
-
-
-def _with_joint(model: Model) -> Model:
-    train, val = (model.encode(model.split(name)) for name in ("train", "val"))
-    design = Design.of(model.encoder, model.network, train)
-    linear = fit_baseline(design, train, val, model.schema.outputs).to(model.network.device)
-    fitted = replace(model.fitted, linear=linear, novelty=fit_detector(model.encoder, train, val))
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(model.settings.seed)
-        joint, _ = fit_joint(fitted, design, train, val.sample(affordable_cases(model.network)))
-    if joint is None:
-        raise InputError("No training case of this model is rated, so answers cannot be tied to its target.")
-    policy = "information" if model.network.predicts_concepts else "random"
-    return replace(model, fitted=replace(fitted, joint=joint).with_choices(answer_weights=(), default_policy=policy))
 
 
 def _recalibrated(model: Model) -> Model:

@@ -36,7 +36,7 @@ def answer_rows(store: Store, with_lost: bool = True) -> Iterator[Sequence[objec
     named = _id_column(schema, layout)
     header = [*filter(None, [named]), *layout.input]
     for concept in (*schema.concepts, schema.target):
-        header += concept.slot_names if _needs_tick_columns(concept) else [concept.name]
+        header += columns_of(concept)
     header += [name for name in (REVIEWER_COLUMN, UPLOAD_COLUMN) if name not in map(key, header)]
     yield header
     lost, disputed = [], []
@@ -106,9 +106,9 @@ def said_cells(schema: Schema, said: Mapping[str, Said]) -> Cells:
     return cells
 
 
-def warn_of(cases: Sequence[str], message: str) -> None:
+def warn_of(cases: Sequence[str], message: str, unit: str = "case") -> None:
     if cases:
-        log.warning(message, counted(len(cases), "case"), listed(cases, 5))
+        log.warning(message, counted(len(cases), unit), listed(cases, 5))
 
 
 def _as_cells(store: Store, layout: Layout, input: str) -> Cells:
@@ -123,9 +123,10 @@ def _id_column(schema: Schema, layout: Layout) -> str | None:
     return "case id" if is_taken else "id"
 
 
-def _needs_tick_columns(concept: Concept) -> bool:
-    """Whether a list of its values in one cell could be misread."""
-    return concept.kind == "multilabel" and any(re.search("[;|,]", v) or v == NO_TICKS for v in concept.values)
+def columns_of(concept: Concept) -> list[str]:
+    """One, or one for each tick where a list of them in one cell could be misread."""
+    is_unclear = concept.kind == "multilabel" and any(re.search("[;|,]", v) or v == NO_TICKS for v in concept.values)
+    return concept.slot_names if is_unclear else [concept.name]
 
 
 def _cell(value: Said) -> object:

@@ -61,6 +61,7 @@ class ReviewService:
         self.intake = Intake(self.queue, self.kind, known_cases.is_coarse(self.model.origins, self.model.layout))
         self.ranker = Ranker(self.model, self.adviser, self.intake)
         self.queue.retry_unreadable()
+        self.model.warn_of_unknown_concepts()
         self._reviews: OrderedDict[tuple[int, str], OpenReview] = OrderedDict()
         self._lock, self._uploading = threading.Lock(), threading.Lock()
         self.trust(None)

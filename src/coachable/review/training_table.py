@@ -1,30 +1,36 @@
-"""A training table with the decided cases added, each once and none of them a held-out case."""
+"""A training table with its blanks filled from ratings, and the decided cases added, but no held-out one."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from coachable._utils.spelling import folded
 from coachable.data import splits
+from coachable.data.labels import concept_slots, has_concept
 from coachable.data.new_cases import many_inputs
+from coachable.data.ratings import plain_id
 from coachable.data.read import as_trained
 from coachable.errors import InputError
 from coachable.inputs.kinds import kind_of
 from coachable.model.provenance import Origin, unpacked
 from coachable.review import known_cases
-from coachable.review.export import Cells, input_cells, key, said_cells, warn_of
+from coachable.review.export import Cells, columns_of, input_cells, key, said_cells, warn_of
 from coachable.review.store.contents import as_hex
 from coachable.review.store.database import Store
 from coachable.review.store.journal import Said, spelt_out
-from coachable.review.store.reviews import Reviewed, agree, agreed, reviewed
+from coachable.review.store.reviews import TOLERANCE, Reviewed, agree, agreed, reviewed
 from coachable.schema import Schema
 from coachable.tables.load import load_table
 from coachable.tables.options import REVIEWER_COLUMN, UPLOAD_COLUMN, Layout
 from coachable.tables.table import Table
 
 _NOTES = {
-    "known": "Left out the reviews of %s that the table already has: %s.",
+    "filled": "Filled blanks in the rows of %s with ratings: %s.",
+    "conflicting": "Kept %s of the table's own that reviewers gave otherwise: %s.",
+    "known": "Added no row for %s that the table already has: %s.",
     "contradicted": "Kept the table's own label for %s that reviewers decided otherwise: %s. "
     "Only a final decision replaces it.",
     "corrected": "Corrected the rows of %s: %s.",
@@ -43,7 +49,7 @@ def training_rows(store: Store, path: Path, origins: Mapping[str, Origin]) -> li
     for case in _distinct(store, table.is_coarse):
         table.take(case)
     for note, message in _NOTES.items():
-        warn_of(table.notes[note], message)
+        warn_of(table.notes[note], message, "rating" if note == "conflicting" else "case")
     rows = [row for row in table.rows if row]
     more = [name for name in (REVIEWER_COLUMN, UPLOAD_COLUMN) if any(row.get(name) for row in rows)]
     header = [*table.header, *(name for name in more if name not in map(key, table.header))]
@@ -71,9 +77,10 @@ class _TrainingTable:
         self.schema, self.layout = schema, layout = store.described()
         table = as_trained(load_table(path, layout.missing), layout)
         table.find(schema.target.name)
-        self.header = list(table.columns)
-        columns = [_plain_column(table, name, schema, layout) for name in self.header]
-        keys = list(map(key, self.header))
+        columns = [_plain_column(table, name, schema, layout) for name in table.columns]
+        keys, self.labels = list(map(key, table.columns)), concept_slots(table, schema)
+        lacking = (concept for concept in schema.concepts if not has_concept(table, concept))
+        self.header = [*table.columns, *(name for concept in lacking for name in columns_of(concept))]
         self.rows: list[Cells] = [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
 
         self.ids, inputs = many_inputs(path, layout, None)
@@ -110,8 +117,10 @@ class _TrainingTable:
         for position in positions:
             if self.rows[position].get(REVIEWER_COLUMN):
                 self._follow(position, case, label)
-            elif label is not None:
-                self._compare(position, case, label)
+            elif self.rows[position]:
+                self._fill(position, case)
+                if label is not None:
+                    self._compare(position, case, label)
 
     def _note(self, note: str, case: Reviewed) -> None:
         if (name := case.entry.upload or case.entry.id) not in self.notes[note][-1:]:
@@ -122,7 +131,8 @@ class _TrainingTable:
         alike = self.by_content[case.entry.digest]
         if not self.is_coarse:
             return alike
-        found = [position for position in alike if self.ids[position] in (case.entry.id, _distinct_id(case))]
+        ids = (case.entry.id, plain_id(case.entry.id), _distinct_id(case))
+        found = [position for position in alike if self.ids[position] in ids]
         if not found and not self.layout.id:
             found = [position for position in alike if self.rows[position].get(REVIEWER_COLUMN)][:1]
         self.by_content[case.entry.digest] = [position for position in alike if position not in found]
@@ -159,10 +169,25 @@ class _TrainingTable:
             row.clear()
             self._note("withdrawn", case)
 
+    def _fill(self, position: int, case: Reviewed) -> None:
+        """The table's own rating always stays."""
+        for concept, span in zip(self.schema.concepts, self.schema.spans, strict=True):
+            values, own = case.values(concept.name).values(), self.labels[position, span]
+            name = f"{case.entry.upload or case.entry.id}: {concept.name}"
+            if np.isfinite(own).any():
+                tolerance = TOLERANCE if concept.kind == "continuous" else 1e-4
+                if any(
+                    (np.abs(concept.encode(value) - own) > tolerance).any() for value in values if value is not None
+                ):
+                    self.notes["conflicting"].append(name)
+            elif not agree(concept, values):
+                self._note("unagreed", case)
+            elif values:
+                self.rows[position] |= said_cells(self.schema, {concept.name: agreed(concept, values)})
+                self._note("filled", case)
+
     def _compare(self, position: int, case: Reviewed, label: Said) -> None:
         row, target = self.rows[position], self.schema.target
-        if not row:
-            return
         if agree(target, [label, self._own_label(row)]):
             self._note("known", case)
         elif case.final is None:

@@ -92,6 +92,14 @@ class Estimate:
         return high < 0 if self.metric == "rmse" else low > 0
 
 
+def mean_share(shares: NDArray[np.floating], groups: NDArray[np.intp]) -> tuple[float, tuple[float, float]]:
+    """The mean of a share per row, and its interval. The groups are counted from 0."""
+    influence = np.bincount(groups, (shares - shares.mean()) / len(shares))
+    mean = Estimate("accuracy", np.array([float(shares.mean())]), influence[:, None], _effective_number(groups))
+    low, high = mean.intervals()[0].tolist()
+    return mean.values.item(), (low, high)
+
+
 def _influence(
     target: Concept, decision_values: NDArray[Any], truth: NDArray[Any], values: NDArray[np.float64]
 ) -> NDArray[np.float64]:

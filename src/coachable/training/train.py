@@ -107,6 +107,7 @@ def train(
         rule = fit_stopping_rule(fitted, val, calibration, guarantee)
         model = replace(model, fitted=fitted.with_choices(stopping=rule))
     if not model.is_replica:
+        model.warn_of_unknown_concepts()
         _warn_if_weak(model, data.val, splits.encoded_splits[1])
     return model
 

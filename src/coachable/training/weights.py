@@ -19,6 +19,7 @@ from coachable.asking.seeds import seeds_of
 from coachable.data.cases import Cases, Data
 from coachable.data.labels import concept_slots, targets
 from coachable.data.legacy_splits import with_legacy_splits
+from coachable.data.textbook import with_textbook
 from coachable.features.encoder import Encoder
 from coachable.features.preprocessing import Loader, training_loader
 from coachable.model.provenance import Epoch
@@ -52,13 +53,14 @@ class EncodedSplits:
         return train, val
 
     def encoded(self) -> list[Examples]:
-        return [Examples(_rows_of(t.features), t.answers, t.target, t.seeds) for t in self.encoded_splits]
+        filled = (split.with_textbook(self.schema) for split in self.encoded_splits)
+        return [Examples(_rows_of(cases.features), cases.answers, cases.target, cases.seeds) for cases in filled]
 
     def raw(self, augmentation: str) -> list[Examples]:
         def examples(cases: Cases) -> Examples:
             labels, target = concept_slots(cases.table, self.schema), targets(cases.table, self.schema.target)
             load = training_loader(self.encoder.preprocessing, cases.inputs, augmentation)
-            return Examples(load, labels, target, seeds_of(cases.ids))
+            return Examples(load, with_textbook(self.schema, labels, target), target, seeds_of(cases.ids))
 
         return [examples(self.data.train), examples(self.data.val)]
 

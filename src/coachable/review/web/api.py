@@ -1,7 +1,7 @@
 """Version 1 of the JSON interface, and the page that uses it."""
 
 import mimetypes
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -19,7 +19,7 @@ from coachable.errors import InputError
 from coachable.inputs.uploads import TooLarge
 from coachable.review import export, listing, team, views
 from coachable.review.service import ReviewService
-from coachable.review.store.database import StoreFailure
+from coachable.review.store.database import Store, StoreFailure
 from coachable.review.store.intake import Uploaded
 from coachable.review.store.refusals import Conflict, NotFound
 from coachable.review.web import pictures
@@ -29,7 +29,7 @@ from coachable.schema import Record
 _LARGEST = 2**53
 _NO_CONTROLS = r"^[^\x00-\x1f\x7f-\x9f]*$"
 _STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, StoreFailure: 503}
-_PNG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/png": {}}}}
+PNG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/png": {}}}}
 
 Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80, pattern=_NO_CONTROLS)]
 Number = Annotated[int, InPath(ge=1, le=_LARGEST, description="The case's number in the queue.")]
@@ -88,14 +88,19 @@ class Refusal(BaseModel):
 
 
 def create_app(service: ReviewService, access: Access) -> FastAPI:
+    routers = [_review_routes(service), _queue_routes(service), _team_routes(service), export_routes(service.store)]
+    return assemble(routers, {"/": "index.html", "/team": "team.html"}, access)
+
+
+def assemble(routers: Iterable[APIRouter], pages: Mapping[str, str], access: Access) -> FastAPI:
     app = FastAPI(title="coachable review", version="1", docs_url=None, redoc_url=None)
     responses: dict[int | str, dict[str, Any]] = {"4XX": {"model": Refusal, "description": "Refused, with the cause."}}
-    for routes in (_review_routes, _queue_routes, _team_routes, _export_routes):
-        app.include_router(routes(service), prefix=API, responses=responses)
+    for routes in routers:
+        app.include_router(routes, prefix=API, responses=responses)
     static = Path(__file__).with_name("static")
     mimetypes.add_type("text/javascript", ".js")  # Some Windows machines call it plain text.
     app.mount("/static", StaticFiles(directory=static))
-    for path, page in (("/", "index.html"), ("/team", "team.html")):
+    for path, page in pages.items():
         app.add_route(path, _page(static / page), include_in_schema=False)
     app.add_middleware(Guard, access=access)
     for kind in (InputError, RequestValidationError, StoreFailure):
@@ -146,7 +151,7 @@ def _review_routes(service: ReviewService) -> APIRouter:
         """Settle the label: the predicted one, or any other."""
         return await soon(number, lambda: service.decide(number, new.reviewer, new.revision, new.label))
 
-    @routes.get("/cases/{number}/image", response_class=Response, responses=_PNG)
+    @routes.get("/cases/{number}/image", response_class=Response, responses=PNG)
     def image(number: Number, size: Size = 4096) -> Response:
         """The input as a PNG with no side longer than `size`."""
         return pictures.response(service.picture(number), size)
@@ -229,7 +234,7 @@ def _team_routes(service: ReviewService) -> APIRouter:
         service.settle(number, new.reviewer, new.revision, new.label)
         return CaseNumber(number=number)
 
-    @routes.get("/disputes/{number}/image", response_class=Response, responses=_PNG)
+    @routes.get("/disputes/{number}/image", response_class=Response, responses=PNG)
     def disputed_image(number: Number, size: Size = 4096) -> Response:
         """The input of an answered case, also one that has left the queue."""
         return pictures.response(service.reviewed_picture(number), size)
@@ -237,7 +242,7 @@ def _team_routes(service: ReviewService) -> APIRouter:
     return routes
 
 
-def _export_routes(service: ReviewService) -> APIRouter:
+def export_routes(store: Store) -> APIRouter:
     routes = APIRouter(default_response_class=Response, responses={200: {"content": {"text/csv": {}}}})
 
     def table(name: str, rows: Iterable[Sequence[object]]) -> Response:
@@ -247,11 +252,11 @@ def _export_routes(service: ReviewService) -> APIRouter:
     @routes.get("/answers.csv")
     def answers() -> Response:
         """A row per case and reviewer, as `train` and `evaluate --answers` read it."""
-        return table("answers.csv", export.answer_rows(service.store))
+        return table("answers.csv", export.answer_rows(store))
 
     @routes.get("/log.csv")
     def actions() -> Response:
         """Every action, with its reviewer, time and model."""
-        return table("log.csv", export.log_rows(service.store))
+        return table("log.csv", export.log_rows(store))
 
     return routes

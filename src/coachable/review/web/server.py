@@ -4,14 +4,16 @@ import gc
 import signal
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import uvicorn
 
 from coachable.errors import InputError
+from coachable.review.rating.service import RatingService
 from coachable.review.service import ReviewService
 from coachable.review.web.api import create_app
 from coachable.review.web.guard import Access
+from coachable.review.web.rating_api import create_rating_app
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -31,16 +33,19 @@ def address(listener: socket.socket) -> str:
     return f"http://{host}:{port}/"
 
 
-def make_server(service: ReviewService, access: Access) -> uvicorn.Server:
-    app = create_app(service, access)
+def make_server(service: ReviewService | RatingService, access: Access) -> uvicorn.Server:
+    app = create_app(service, access) if isinstance(service, ReviewService) else create_rating_app(service, access)
     return uvicorn.Server(uvicorn.Config(app, log_level="warning", proxy_headers=False, ws="none", lifespan="off"))
 
 
-def run(service: ReviewService, access: Access, listener: socket.socket, ready: Callable[[], None]) -> None:
+def run(
+    service: ReviewService | RatingService, access: Access, listener: socket.socket, ready: Callable[[], None]
+) -> None:
     """Until the process is interrupted or told to end."""
     server = make_server(service, access)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), service.ranker.in_background():
+    ranking = service.ranker.in_background() if isinstance(service, ReviewService) else nullcontext()
+    with suppress(KeyboardInterrupt), ranking:
         gc.freeze()  # Else every full collection walks all of torch, and stalls an answer for a tenth of a second.
         try:
             ready()

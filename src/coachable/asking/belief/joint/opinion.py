@@ -24,6 +24,7 @@ class Opinion:
         network, features, probes = batch.network, batch.features, joint.probes
         self.joint, self.outcomes, self.network, self.features = joint, batch.outcomes, network, features
         self.is_numeric, self.predicted = network.schema.target.is_numeric, batch.encoding.predicted
+        self.heeded = features.new_ones(self.outcomes.concepts) if joint.heeded is None else joint.heeded
         self.by_network: Tensor = network.head.tail(batch.hidden)
         self.by_probe = probes.target(features)
         likely = self.by_probe if self.is_numeric else self.by_probe.softmax(1)
@@ -37,6 +38,7 @@ class Opinion:
         """The network's and the probe's log-likelihood of the input under each outcome, [B, 2, O]."""
         predicted = self.outcomes.probabilities(self.predicted, self.joint.residual_std)
         by_network = (predicted.log() - self.joint.outcome_logs) * self.network.predicts_concepts
+        by_network = by_network * self.heeded[self.outcomes.concept_of[self.outcomes.factor_of]]
         by_probe = self.outcomes.tilts(self.residuals / self.joint.probes.residual_variance)
         return torch.stack([by_network, by_probe], 1) * self.familiarity.unsqueeze(1)
 
@@ -84,7 +86,12 @@ class Opinion:
         """The guess at each slot that the normal distribution is centred on, [B, S]."""
         probes = self.joint.probes
         by_probe = probes.slot_means(self.by_probe if self.is_numeric else self.outputs.softmax(1)) + self.residuals
-        return probes.slot_mean.lerp(by_probe.lerp(self.predicted, self.joint.network_shares[0]), self.nearness)
+        return probes.slot_mean.lerp(by_probe.lerp(self.predicted, self._network_shares[0]), self.nearness)
+
+    @cached_property
+    def _network_shares(self) -> Tensor:
+        """[2, S]"""
+        return self.joint.network_shares.outer(self.network.slots.expand(self.heeded))
 
     @cached_property
     def class_shifts(self) -> Tensor:
@@ -117,7 +124,7 @@ class Opinion:
         mixture, outcomes = self.joint.mixture, self.outcomes
         weights = outputs.softmax(1).unsqueeze(2) * mixture.by_class(components).softmax(2)
         marginals = outcomes.unpadded(mixture.marginals(weights.flatten(1), self.evidence, self.likelihoods))
-        amounts = amounts + self.familiarity * self.joint.network_shares[1] * (self.predicted - self.slot_means)
+        amounts = amounts + self.familiarity * self._network_shares[1] * (self.predicted - self.slot_means)
         slots = torch.where(self.network.slots.numeric, amounts, outcomes.slot_means(marginals).clamp(0, 1))
         normal = outcomes.probabilities(slots, self.slot_variance.sqrt())
         return Guesses(slots, torch.where(outcomes.is_numeric[outcomes.factor_of], normal, marginals))

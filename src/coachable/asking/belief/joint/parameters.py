@@ -45,3 +45,4 @@ class Joint(Tensors):
     margins: Tensor  # [3] of the interval in standard deviations, with no answers, with half and with all
     gaussian: Gaussian | None = None
     concept_head: Perceptron | None = None
+    heeded: Tensor | None = None  # [G] 0 for each concept that the network has not learnt; None if it has learnt all

@@ -90,9 +90,8 @@ class JointPosterior(Posterior):
         updated = outcomes.normalised(first.outcomes.clamp_min(1e-4) * outcomes.unpadded(heard))
         amounts = opinion.slot_means + surprise * opinion.slot_variance / (opinion.slot_variance + noise)
         move = known * (torch.where(self.network.slots.numeric, amounts, outcomes.slot_means(updated)) - first.slots)
-        effects["hidden"] = self.hidden_effects(
-            move + known * gain.clamp(max=1) * (first.slots - self.encoding.position)
-        )
+        shift = move + known * gain.clamp(max=1) * (first.slots - self.encoding.position)
+        effects["hidden"] = self.hidden_effects(shift * self.network.slots.expand(opinion.heeded))
         effects["progress"] = self._progress(known)
 
         per_slot = {"slots": move}

@@ -1,15 +1,15 @@
 // The frame of the page, and its start. The other modules each draw one part of the state.
 
-import { download, later, onAddressChange, remindOfUnsent, remove, start, undo } from "./actions.js";
+import { download, later, onAddressChange, remindOfUnsent, remove, retryPicture, start, undo } from "./actions.js";
 import { release } from "./claims.js";
 import { signIn } from "./dialogs.js";
 import { $, fill, h } from "./dom.js";
-import "./keys.js";
+import { useKeys } from "./keys.js";
 import "./panels.js";
-import "./question.js";
+import { activeControl } from "./question.js";
 import { set, state, watch } from "./state.js";
 import "./upload.js";
-import "./viewer.js";
+import { showInputs } from "./viewer.js";
 import { caseName } from "./words.js";
 
 watch(
@@ -77,4 +77,6 @@ $("remove").onclick = remove;
 $("reviewer").onclick = () => signIn({ then: () => release().then(start) });
 $("queue-list").addEventListener("click", (event) => event.target.closest("a") && remindOfUnsent() && event.preventDefault());
 addEventListener("hashchange", onAddressChange);
+showInputs(retryPicture);
+useKeys(activeControl);
 start();

@@ -1,7 +1,6 @@
 // A key is part of an answer, or presses the control that lists it in `data-key`. So it does only what the page shows.
 
 import { $ } from "./dom.js";
-import { activeControl } from "./question.js";
 import { state, watch } from "./state.js";
 import { ignoreInput } from "./steps.js";
 
@@ -13,7 +12,7 @@ watch(
   (usesKeys) => document.body.classList.toggle("no-keys", !usesKeys),
 );
 
-function onKey(event) {
+function onKey(event, activeControl) {
   const [key, { target }] = [event.key.toLowerCase(), event];
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
   if (key === "enter" && target.closest("header, nav")) return;
@@ -26,7 +25,7 @@ function onKey(event) {
   if (event.repeat && (key === "enter" || (control && target !== control.field))) return event.preventDefault();
 
   // Enter ticks a box. Only on a ticked box of the question does it send.
-  if (key === "enter" && target.type === "checkbox" && !(target.checked && target.closest("#question"))) return target.click();
+  if (key === "enter" && target.type === "checkbox" && !(target.checked && target.closest(".options"))) return target.click();
   if (control) return control.press(key, event);
   const buttons = [...document.querySelectorAll("[data-key]")].filter((button) => !button.closest("[hidden]"));
   const button = state.usesKeys && buttons.find(({ dataset }) => dataset.key.split(" ").includes(key));
@@ -35,7 +34,8 @@ function onKey(event) {
   if (!event.repeat) button.click();
 }
 
-document.addEventListener("keydown", onKey, true);
+/** `activeControl` gives the control that the keys go to, if there is one that can be used. */
+export const useKeys = (activeControl) => document.addEventListener("keydown", (event) => onKey(event, activeControl), true);
 
 // The second half of a double click would act on something unseen too.
 $("main").addEventListener("click", (event) => {

@@ -7,7 +7,6 @@ import { askedConcept, isInputShown, isUnsent, state, watch } from "./state.js";
 
 let control = null;
 
-/** The control that the keys go to, if there is one that can be used. */
 export const activeControl = () => (isInputShown(state) ? control : null);
 
 watch(

@@ -19,6 +19,9 @@ export const state = {
   picked: null,
   /** By concept, what is entered and not yet sent: `typed`, `ticks`, `unsure`, and a `problem` with it. */
   drafts: new Map(),
+  /** On the rating page: the values chosen for the open case, by concept; and what the ratings so far are worth. */
+  values: new Map(),
+  progress: null,
   /** The review decided just before this one, for as long as Undo would withdraw that decision. */
   lastDecision: null,
   /** Whether the server had no case to hand out. */

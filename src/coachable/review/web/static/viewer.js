@@ -1,6 +1,5 @@
 // The input of a case. An image zooms by button, key, wheel or pinch, and moves by dragging or scrolling.
 
-import { retryPicture } from "./actions.js";
 import { $, fill, h } from "./dom.js";
 import { state, watch } from "./state.js";
 import { title } from "./words.js";
@@ -9,22 +8,25 @@ const stage = $("stage");
 const pointers = new Map();
 let zoom = 1;
 
-watch(
-  ({ review, picture }) => [review?.number, picture],
-  (number, picture) => number && showInput(state.review, picture),
-);
+/** `retry` loads an image again that has failed. */
+export function showInputs(retry) {
+  watch(
+    ({ review, picture }) => [review?.number, picture],
+    (number, picture) => number && showInput(state.review, picture, retry),
+  );
+}
 
-function showInput(review, picture) {
+function showInput(review, picture, retry) {
   $("case").dataset.kind = state.model.input_kind;
   if (review.text !== null) fill(stage, h("blockquote", { dir: "auto" }, review.text));
   else if (review.measurements) fill(stage, measurements(review.measurements));
-  else if (picture instanceof Error) fill(stage, failure(picture));
+  else if (picture instanceof Error) fill(stage, failure(picture, retry));
   else fill(stage, picture && Object.assign(picture, { alt: `The image of ${review.name}`, draggable: false }));
   zoomTo(1);
 }
 
-function failure({ message }) {
-  const retry = h("button", { onclick: retryPicture }, "Try again");
+function failure({ message }, onclick) {
+  const retry = h("button", { onclick }, "Try again");
   return h("div.failure", { role: "alert" }, h("b", {}, "The image could not be loaded."), h("p", {}, message), retry);
 }
 

@@ -1,0 +1,107 @@
+"""Which columns are concepts, and the concepts that have none: those of a config or a textbook."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from coachable._utils import limits
+from coachable._utils.console import log
+from coachable._utils.spelling import folded, truth, value_key
+from coachable.data import splits
+from coachable.data.infer_schema import NotAConcept, infer_concept, infer_target
+from coachable.data.labels import concept_slots, is_rated
+from coachable.data.textbook import Textbook
+from coachable.errors import InputError, listed, suggestion, unknown
+from coachable.schema import Concept, Schema
+from coachable.tables.options import NOTE_COLUMNS, ConceptOptions, DataOptions, Layout
+from coachable.tables.table import Column, Table
+
+_NO_CONCEPT = (
+    "{} has no column left that could be a concept. If nothing is rated yet, give a table with a row per class in "
+    '--class-concepts, or name each concept in a config: [data.describe.size] values = ["small", "big"]'
+)
+
+
+def with_declared_columns(table: Table, options: DataOptions, textbook: Textbook | None) -> Table:
+    """With an empty column for each concept that only the config or the textbook has."""
+    named = [*(textbook.names if textbook else ()), *(name for name, own in options.describe.items() if own.values)]
+    roles = (options.target, options.split, options.group, options.id)
+    taken = {*map(folded, [*table.columns, *filter(None, roles)]), *table.tick_groups}
+    new = {folded(name): name for name in reversed(named) if folded(name) not in taken}
+    unnamed = [name for name in (*table.columns, *table.tick_groups) if folded(name) not in map(folded, named)]
+    for name in new.values():
+        if (hint := suggestion(name, set(unnamed) - set(options.input), 0.85)).startswith("Did"):
+            log.warning("Warning: %s has no column %r, so that concept has no ratings. %s", table.name, name, hint)
+    blank = Column([""], np.zeros(len(table), dtype=np.intp))
+    return replace(table, columns=table.columns | {name: blank for name in named if name in new.values()})
+
+
+def read_schema(
+    tables: Sequence[Table], layout: Layout, options: DataOptions, textbook: Textbook | None
+) -> tuple[Schema, tuple[str, ...]]:
+    """The schema, and the columns that have no use."""
+    train = tables[0]
+    target = train.find(options.target)
+    roles = [
+        train.find(n) for n in (target, layout.split, options.group, options.id, *layout.input) if n and train.has(n)
+    ]
+    taken = {*roles, *train.select(options.ignore)}
+    columns = train.select(options.concepts) if options.concepts else list(train.without(NOTE_COLUMNS).columns)
+    if twice := [name for name in options.concepts if train.has(name) and train.find(name) in taken]:
+        raise InputError(f"{twice[0]!r} cannot be a concept: it has another role, or is ignored.")
+    columns = [name for name in columns if name not in taken and not splits.names_splits(train.text(name))]
+    for name in sorted(train.unnamed.intersection(columns) if not options.concepts else ()):
+        log.info("Set aside %s, which has no header, as a saved index has none.", name)
+        columns.remove(name)
+    if ticked := [name for name in (*columns, target) if name in train.ticked]:
+        log.info("Took the blanks among the ticks to mean no in %s.", listed(ticked, 5))
+    names = list({folded(n := name.partition("::")[0].strip()): n for name in columns}.values())
+
+    limits.SLOTS.check(len(names), train.name)
+    described = {folded(name): description for name, description in options.describe.items()}
+    for name in options.describe:
+        if folded(name) not in map(folded, [*train.columns, *names]):
+            raise unknown("concept", name, [*names, target])
+
+    tables = [table.without(set(train.columns) - {*columns, target}) for table in tables]
+    described_target = infer_target(tables, target, described.get(folded(target), ConceptOptions()))
+    textbook = textbook and textbook.for_classes(described_target)
+    concepts = []
+    for name in names:
+        try:
+            own = described.get(folded(name), ConceptOptions())
+            concepts.append(_concept(tables, name, own, textbook, described_target))
+        except NotAConcept as reason:
+            if folded(name) in map(folded, options.concepts):
+                raise InputError(f"{name!r} cannot be a concept: {reason}. See --kind.") from None
+            log.warning("Set aside column %r: %s.", name, reason)
+    if not concepts:
+        raise InputError(_NO_CONCEPT.format(train.name))
+    limits.SLOTS.check(sum(concept.slots for concept in concepts), train.name)
+    kept = {folded(concept.name) for concept in concepts}
+    used = {*roles, *(name for name in columns if folded(name.partition("::")[0]) in kept)}
+    schema = _with_sparse_marked(Schema(concepts=tuple(concepts), target=described_target), train)
+    return schema, tuple(name for name in train.columns if name not in used)
+
+
+def _concept(
+    tables: Sequence[Table], name: str, options: ConceptOptions, textbook: Textbook | None, target: Concept
+) -> Concept:
+    """Where no training case is rated, a textbook takes the training table's place."""
+    if not textbook or not textbook.has(name):
+        return infer_concept(tables, name, options)
+    train = tables[0]
+    written = train.values(name).texts if train.has(name) else []
+    book = textbook.one_value_a_row(name, {value_key(text) for text in (options.values or written) if text})
+    if any(written) or not train.has(name):
+        return textbook.described(infer_concept([*tables, book], name, options), target)
+    if book.has(name) and not options.values and {truth(t) for t in book.values(name).texts if t} in ({True}, {False}):
+        options = options.model_copy(update={"values": ("no", "yes")})
+    return textbook.described(infer_concept([book, *tables[1:]], name, options), target)
+
+
+def _with_sparse_marked(schema: Schema, train: Table) -> Schema:
+    are_sparse = (is_rated(schema, concept_slots(train, schema)).mean(0) < 0.5).tolist()
+    concepts = (c.model_copy(update={"is_sparse": flag}) for c, flag in zip(schema.concepts, are_sparse, strict=True))
+    return Schema(concepts=tuple(concepts), target=schema.target)
