@@ -4,8 +4,6 @@ DATA holds the folders that the page describes. Finished seeds are kept in OUT a
 """
 
 import io
-import json
-import sys
 import tempfile
 from dataclasses import replace
 from functools import cache
@@ -19,36 +17,14 @@ from sklearn.metrics import roc_auc_score
 
 import coachable
 from benchmarks import generated
+from benchmarks.studies import in_order, run, steps, study
 from coachable import Guarantee, Settings
-from coachable._utils.files import write_text
-from coachable._utils.text import markdown_table
 from coachable.config import read_config
 from coachable.data.folds import folds
 from coachable.inputs.images import Images
 from coachable.posthoc.reliability import replayed
 from coachable.scoring.trace import trace
 from coachable.tasks import digits
-
-SEEDS = (0, 1, 2)
-STUDIES = {}
-
-
-def study(columns, scale=100, decimals=2):
-    """Registers a function of (data folder, seed) that yields rows. `columns` gives the entry that each one shows."""
-
-    def register(function):
-        STUDIES[function.__name__] = function, columns, scale, decimals
-        return function
-
-    return register
-
-
-def steps(*counts):
-    return {"No answers": 0} | {str(count): count for count in counts[:-1]} | {f"All {counts[-1]}": counts[-1]}
-
-
-def in_order(*titles):
-    return {title: position for position, title in enumerate(titles)}
 
 
 def curve(model, policy=None, cases=None, **options):
@@ -72,10 +48,11 @@ def reopened(model):
         return coachable.load(folder)
 
 
-def read_cells(folder, **tables):
-    tables = {split: folder / "wbcatt" / f"{split}.csv" for split in ("train", "val", "test")} | tables
+def read_cells(folder, **changes):
+    tables = {split: folder / "wbcatt" / f"{split}.csv" for split in ("train", "val", "test")}
     options = {"input": "img_name", "images": folder / "wbcatt/images", "target": "label", "ignore": "path"}
-    return coachable.read_table(tables.pop("train"), **tables, **options)
+    options |= tables | changes
+    return coachable.read_table(options.pop("train"), **options)
 
 
 @cache
@@ -359,28 +336,5 @@ def mnist(folder, seed):
         )
 
 
-def table(name, by_seed):
-    _, columns, scale, decimals = STUDIES[name]
-
-    def cell(row, position):
-        values = [figures[row][position] for figures in by_seed if position < len(figures[row])]
-        if not values or None in values:
-            return ""
-        return f"{scale * np.mean(values):.{decimals}f} ± {scale * np.std(values, ddof=1):.{decimals}f}"
-
-    rows = [[row, *(cell(row, position) for position in columns.values())] for row in by_seed[0]]
-    return markdown_table([[name.replace("_", " ").capitalize(), *columns], *rows]).replace("\\", "")
-
-
 if __name__ == "__main__":
-    data_folder, out, *names = sys.argv[1:]
-    paths = {name: [Path(out, f"{name}-{seed}.json") for seed in SEEDS] for name in names or STUDIES}
-    for seed in SEEDS:
-        for name in (name for name in paths if not paths[name][seed].exists()):
-            rows = STUDIES[name][0](Path(data_folder), seed)
-            write_text(
-                paths[name][seed],
-                json.dumps({row: [v if v is None else float(v) for v in values] for row, values in rows}),
-            )
-    for name, by_seed in paths.items():
-        print(table(name, [json.loads(path.read_text()) for path in by_seed]), end="\n\n")
+    run(__name__)

@@ -16,7 +16,8 @@ def sample_amounts(schema: Schema, labels: NDArray[np.float32], most: int = 256)
         if concept.kind == "continuous":
             seen = np.sort(labels[:, span][np.isfinite(labels[:, span])])
             if not len(seen) and concept.scale:  # Nothing is rated, so the declared range stands in.
-                seen = (np.linspace(concept.scale.lowest, concept.scale.highest, 11) - concept.mean) / concept.std
+                ends = concept.encode(concept.scale.lowest), concept.encode(concept.scale.highest)
+                seen = np.linspace(*ends, 11, dtype=np.float32).ravel()
             amounts[concept.name] = seen[np.linspace(0, len(seen) - 1, min(most, len(seen)), dtype=int)].tolist()
     return amounts
 

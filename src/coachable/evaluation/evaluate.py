@@ -105,10 +105,8 @@ def evaluate(
     else:
         ratings = model.ratings(answers)
         labelled, encoded, left_out = replayed(model, cases, ratings)
-        labelled, about_ratings = (
-            replace(labelled, answers=with_blanks_filled(schema, labelled.answers, encoded.answers)),
-            [],
-        )
+        labelled = replace(labelled, answers=with_blanks_filled(schema, labelled.answers, encoded.answers))
+        about_ratings = []
         case_rows, rows = ratings.join(cases.ids)
         if reliability is None:
             belief = (
@@ -214,7 +212,7 @@ def _with_stand_ins(schema: Schema, cases: EncodedCases) -> tuple[EncodedCases, 
     rated, book = is_rated(schema, cases.answers), cases.with_textbook(schema).answers
     is_unrated = ~rated.any(0)
     remedy = "Rate some with `coachable serve DIR --rate-test`, and give their export in --answers."
-    if names := [c.name for c, lacks in zip(schema.concepts, is_unrated, strict=True) if lacks and c.by_class]:
+    if names := [c.name for c, lacks in zip(schema.concepts, list(is_unrated), strict=True) if lacks and c.by_class]:
         from_book = np.repeat(is_unrated, [concept.slots for concept in schema.concepts])
         warning = (
             f"These cases have no ratings of {listed(names, 3)}, so the textbook answers for each case's true class. "

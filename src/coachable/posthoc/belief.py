@@ -105,7 +105,7 @@ def _counted(fitted: Fitted, outcomes: Outcomes, design: Design, train: EncodedC
     schema, cpu = outcomes.schema, torch.device("cpu")
     textbook = None if (slots := textbook_slots(schema)) is None else Answers.of(slots)
     probes, left_out = fit_probes(design, fitted.linear.to(cpu), train, textbook)
-    allowed = textbook and outcomes.possible(textbook)
+    allowed = outcomes.possible(textbook) if textbook else None
     settled = outcomes.certain(Answers.of(left_out.cases.answers))
     sizes = _classes(train).bincount(minlength=schema.outputs) + 0.01
     joint = Joint(

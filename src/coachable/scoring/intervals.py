@@ -94,7 +94,7 @@ class Estimate:
 
 def mean_share(shares: NDArray[np.floating], groups: NDArray[np.intp]) -> tuple[float, tuple[float, float]]:
     """The mean of a share per row, and its interval. The groups are counted from 0."""
-    influence = np.bincount(groups, (shares - shares.mean()) / len(shares))
+    influence = np.bincount(groups, (shares - shares.mean()) / len(shares)).astype(np.float64)
     mean = Estimate("accuracy", np.array([float(shares.mean())]), influence[:, None], _effective_number(groups))
     low, high = mean.intervals()[0].tolist()
     return mean.values.item(), (low, high)
