@@ -210,9 +210,9 @@ def _policies(
 def _with_stand_ins(schema: Schema, cases: EncodedCases) -> tuple[EncodedCases, list[str]]:
     """A textbook answers for each concept that none of the cases has a rating of. Warnings say what that means."""
     rated, book = is_rated(schema, cases.answers), cases.with_textbook(schema).answers
-    is_unrated = ~rated.any(0)
+    is_unrated = rated.sum(0) == 0
     remedy = "Rate some with `coachable serve DIR --rate-test`, and give their export in --answers."
-    if names := [c.name for c, lacks in zip(schema.concepts, list(is_unrated), strict=True) if lacks and c.by_class]:
+    if names := [c.name for c, lacks in zip(schema.concepts, is_unrated, strict=True) if lacks and c.by_class]:
         from_book = np.repeat(is_unrated, [concept.slots for concept in schema.concepts])
         warning = (
             f"These cases have no ratings of {listed(names, 3)}, so the textbook answers for each case's true class. "
