@@ -218,7 +218,7 @@ def _as_list(value: str | bool | float | Collection[str]) -> list[str]:
 class Schema(Record):
     """The concepts and the target. It travels with data and with models."""
 
-    concepts: tuple[Concept, ...] = Field(min_length=1)
+    concepts: tuple[Concept, ...]
     target: Concept
 
     @model_validator(mode="after")
@@ -247,7 +247,7 @@ class Schema(Record):
 
     @property
     def slots(self) -> int:
-        return self.spans[-1].stop  # type: ignore[no-any-return]
+        return sum(concept.slots for concept in self.concepts)
 
     @property
     def outputs(self) -> int:

@@ -81,7 +81,7 @@ class EncodedCases:
         candidates = getattr(policy, "candidates", network.slots.concepts)
         per_case = max(candidates * max(width, network.schema.outputs, 32), slots * size * 4)
         per_case = max(per_case, belief.numbers_per_case if belief else 0)
-        rows = max(1, CHUNK_NUMBERS // per_case)
+        rows = max(1, CHUNK_NUMBERS // max(per_case, 1))
         return (self.take(slice(start, start + rows)) for start in range(0, len(self), rows))
 
     def opened(self, belief: Belief) -> tuple[State, Answers, Tensor]:

@@ -1,5 +1,6 @@
 """Everything that is fitted after training and saved with the model."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -205,7 +206,8 @@ def _networks(reference: nn.Module, clone: nn.Module | None) -> nn.Module:
 
 def reference_network(schema: Schema) -> nn.Module:
     """Untrained. It reads the slots and their mask."""
-    return nn.Sequential(nn.Linear(2 * schema.slots, 128), nn.ReLU(), nn.Linear(128, schema.outputs))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # A black box may have no slots.
+        return nn.Sequential(nn.Linear(2 * schema.slots, 128), nn.ReLU(), nn.Linear(128, schema.outputs))
 
 
 def cloned_policy(network: ConceptNetwork) -> PolicyNetwork:

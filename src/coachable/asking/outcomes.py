@@ -5,6 +5,7 @@ exactly one is the case. A continuous concept's outcomes are intervals. Every ou
 another does not", where a test asks whether a slot exceeds an edge.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 from statistics import NormalDist
@@ -66,15 +67,20 @@ class Outcomes(nn.Module):
                 concept_of.append(index)
             self.spans.append(slice(start, len(outcomes)))
 
-        names = ("slot", "edge", "numeric", "holds", "fails", "factor_of", "concept_of")
-        for name, entries in zip(names, [*zip(*tests), *zip(*outcomes), concept_of], strict=True):  # noqa: B905
-            self.register_buffer(name, torch.tensor(entries), persistent=False)
-        self.register_buffer("factor_of_slot", torch.tensor(factor_of_slot), persistent=False)
+        slots_, edges_, numeric = torch.tensor(tests, dtype=torch.float).view(-1, 3).T.contiguous()
+        buffers = dict(zip(("holds", "fails", "factor_of"), _whole(outcomes).view(-1, 3).T.contiguous(), strict=True))
+        buffers |= {"slot": slots_.long(), "edge": edges_, "numeric": numeric.bool()}
+        for name, tensor in (
+            buffers | {"concept_of": _whole(concept_of), "factor_of_slot": _whole(factor_of_slot)}
+        ).items():
+            self.register_buffer(name, tensor, persistent=False)
         self.register_buffer("sizes", self.factor_of.bincount(), persistent=False)
-        self.schema, self.concepts, self.widest = schema, len(schema.concepts), int(self.sizes.max())
+        self.schema, self.concepts, self.widest = schema, len(schema.concepts), max(self.sizes.tolist(), default=2)
         rank = torch.arange(len(self)) - (self.sizes.cumsum(0) - self.sizes)[self.factor_of]
         self.register_buffer("place", self.factor_of * self.widest + rank, persistent=False)
-        kinds = torch.tensor([(c.is_numeric, c.kind == "continuous") for c in schema.concepts])[self.concept_of]
+        kinds = (
+            _whole([(c.is_numeric, c.kind == "continuous") for c in schema.concepts]).view(-1, 2)[self.concept_of] > 0
+        )
         self.register_buffer("is_numeric", kinds[:, 0], persistent=False)
         self.register_buffer("is_continuous", kinds[:, 1], persistent=False)
 
@@ -169,6 +175,11 @@ def representatives(concept: Concept) -> list[float]:
     if concept.kind == "ordinal":
         return [concept.encode_position(position)[0] for position in range(len(concept.values))]
     return [NormalDist().inv_cdf((interval + 0.5) / INTERVALS) for interval in range(INTERVALS)]
+
+
+def _whole(numbers: Sequence[object]) -> Tensor:
+    """Of an integer type even if there are none, as for a black box without concepts."""
+    return torch.tensor(numbers, dtype=torch.long)
 
 
 def _padded(tests: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ def inspect(
     from coachable import config as configs
     from coachable._utils.console import log
     from coachable._utils.files import require_writable
-    from coachable.data.checks import warn_of_findings
+    from coachable.data.checks import NO_CONCEPT, warn_of_findings
     from coachable.data.summary import describe_fully, figures
 
     if write_config:
@@ -39,6 +39,8 @@ def inspect(
         cases = configs.read_configured(options, inspecting=True)
         result = figures(cases) if as_json else describe_fully(cases)
         warn_of_findings(cases)
+        if not cases.schema.concepts:
+            log.warning("Warning: %s", NO_CONCEPT.format(cases.train.table.name))
     finally:
         log.removeFilter(note)
     if write_config:

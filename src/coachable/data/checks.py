@@ -27,6 +27,13 @@ _OUTLIER_GAP = 20
 """An outlier lies this many times further from the other values than those spread. A long tail has no such gap."""
 
 
+NO_CONCEPT = (
+    "{} has no column left that could be a concept, so only --model blackbox can learn from it. For a model that asks, "
+    "give a row per class in --class-concepts, or name each concept in a config: "
+    '[data.describe.size] values = ["small", "big"]'
+)
+
+
 def warn_of_findings(data: Data) -> None:
     for finding in findings(data):
         log.warning("Warning: %s", finding)

@@ -17,11 +17,6 @@ from coachable.schema import Concept, Schema
 from coachable.tables.options import NOTE_COLUMNS, ConceptOptions, DataOptions, Layout
 from coachable.tables.table import Column, Table
 
-_NO_CONCEPT = (
-    "{} has no column left that could be a concept. If nothing is rated yet, give a table with a row per class in "
-    '--class-concepts, or name each concept in a config: [data.describe.size] values = ["small", "big"]'
-)
-
 
 def with_declared_columns(table: Table, options: DataOptions, textbook: Textbook | None) -> Table:
     """With an empty column for each concept that only the config or the textbook has."""
@@ -76,8 +71,6 @@ def read_schema(
             if folded(name) in map(folded, options.concepts):
                 raise InputError(f"{name!r} cannot be a concept: {reason}. See --kind.") from None
             log.warning("Set aside column %r: %s.", name, reason)
-    if not concepts:
-        raise InputError(_NO_CONCEPT.format(train.name))
     limits.SLOTS.check(sum(concept.slots for concept in concepts), train.name)
     kept = {folded(concept.name) for concept in concepts}
     used = {*roles, *(name for name in columns if folded(name.partition("::")[0]) in kept)}

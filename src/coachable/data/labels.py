@@ -49,12 +49,17 @@ def concept_slots(table: Table, schema: Schema) -> NDArray[np.float32]:
 
 def with_blanks_filled(schema: Schema, labels: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.float32]:
     """A concept that a case has no label for takes the slots of `others`."""
-    return np.where(np.repeat(is_rated(schema, labels), [c.slots for c in schema.concepts], 1), labels, others)
+    return np.where(slots_rated(schema, labels), labels, others)
+
+
+def slots_rated(schema: Schema, labels: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """[cases, slots]: whether each slot's concept has a label, even a partial one."""
+    return np.repeat(is_rated(schema, labels), [concept.slots for concept in schema.concepts], 1)
 
 
 def is_rated(schema: Schema, labels: NDArray[np.float32]) -> NDArray[np.bool_]:
     """[cases, slots] → [cases, concepts]"""
-    return np.stack([np.isfinite(labels[:, span]).any(1) for span in schema.spans], 1)
+    return np.logical_or.reduceat(np.isfinite(labels), np.array([span.start for span in schema.spans], np.intp), 1)
 
 
 def targets(table: Table, target: Concept) -> NDArray[np.float32] | NDArray[np.int64]:

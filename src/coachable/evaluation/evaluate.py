@@ -219,10 +219,8 @@ def _with_stand_ins(schema: Schema, cases: EncodedCases) -> tuple[EncodedCases, 
             f"That flatters the figures wherever real cases depart from it. {remedy}"
         )
         return replace(cases, answers=np.where(from_book, book, cases.answers)), [warning]
-    if (count := int(rated.any(1).sum())) < len(cases) / 2:
-        return cases, [
-            f"Only {count:,} of these {len(cases):,} cases are rated, so the others get no answers. {remedy}"
-        ]
+    if schema.concepts and (count := int((~rated.any(1)).sum())) > len(cases) / 2:
+        return cases, [f"{count:,} of these {len(cases):,} cases have no rating, so they get no answers. {remedy}"]
     return cases, []
 
 

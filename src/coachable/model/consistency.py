@@ -89,10 +89,10 @@ def _try_backbone(model: "Model") -> None:
 
 def _try_dialogue(model: "Model") -> None:
     features = np.zeros(model.encoder.total_width, dtype=np.float32)
-    concept = model.schema.concepts[0]
     for evidence in (False, True):
         case = Case(model.procedure(0.9, evidence).begin(features))
         case.next_question()
-        case.answer(concept.name, concept.values[0] if concept.values else concept.mean)
+        for concept in model.schema.concepts[:1]:
+            case.answer(concept.name, concept.values[0] if concept.values else concept.mean)
     for name in model.policies:
         model.policy(name)

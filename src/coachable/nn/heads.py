@@ -27,6 +27,8 @@ class AdditiveLayer(nn.Module):
 
     def effects(self, moves: Tensor) -> Tensor:
         """What each concept adds when its slots move by these vectors: [B, S, m] → [B, G, H]."""
+        if not self.slots.concepts:
+            return moves.new_zeros(len(moves), 0, len(self.bias))
         order, sizes = self.slots.slots_by_width, [count * width for count, width in self.slots.buckets]
         buckets = zip(
             self.slots.buckets,

@@ -19,10 +19,10 @@ class Slots(nn.Module):
     def __init__(self, schema: Schema, softmax: bool = True) -> None:
         super().__init__()
         self.count, self.concepts = schema.slots, len(schema.concepts)
-        widths = torch.tensor([concept.slots for concept in schema.concepts])
+        widths = torch.tensor([concept.slots for concept in schema.concepts], dtype=torch.long)
         concept_of = torch.repeat_interleave(widths)
-        numeric = torch.tensor([concept.is_numeric for concept in schema.concepts])
-        exclusive = torch.tensor([softmax and c.kind == "categorical" for c in schema.concepts])
+        numeric = torch.tensor([concept.is_numeric for concept in schema.concepts], dtype=torch.bool)
+        exclusive = torch.tensor([softmax and c.kind == "categorical" for c in schema.concepts], dtype=torch.bool)
         self.any_exclusive = bool(exclusive.any())
 
         # Concepts of one width form a bucket, which one batched product serves without padding.

@@ -150,15 +150,24 @@ def _fit_exponents(
 ) -> Tensor:
     """On the rated validation cases; or where those are few, on left-out training cases and for the probe alone."""
     joint = belief.joint.to(torch.device("cpu"))
+
+    def on(cases: EncodedCases, terms: Tensor) -> Tensor:
+        possible = outcomes.possible(Answers.of(cases.answers))
+        return fit_exponents(outcomes, joint.mixture, terms, possible, _classes(cases))
+
     is_well_taught = len(left_out.cases) >= 5 * _ENOUGH_RATED
+    is_judged = np.zeros(outcomes.concepts, dtype=bool)
+    # Where nothing is held out, the network gets half a say, if it had enough ratings to learn from.
+    exponents = torch.tensor([[0.5 * is_well_taught], [0]]).repeat(1, outcomes.concepts)
     if len(rated) >= (_ENOUGH_RATED if is_fixed or is_well_taught else 2):
-        cases, terms = rated, _gathered(belief, rated, Opinion.input_terms)
-    elif is_fixed and len(left_out.cases) > 1:
-        cases, tilts = left_out.cases, outcomes.tilts(left_out.residuals / joint.probes.residual_variance)
-        terms = torch.stack([torch.zeros_like(tilts), tilts], 1)
-    else:  # Nothing is held out. The network gets half a say, if it had enough ratings to learn from.
-        return torch.tensor([[0.5 * is_well_taught], [0]]).repeat(1, outcomes.concepts)
-    return fit_exponents(outcomes, joint.mixture, terms, outcomes.possible(Answers.of(cases.answers)), _classes(cases))
+        exponents = on(rated, _gathered(belief, rated, Opinion.input_terms))
+        is_judged = is_rated(outcomes.schema, rated.answers).sum(0) >= _ENOUGH_RATED // 4
+    rows = np.flatnonzero(is_rated(outcomes.schema, left_out.cases.answers)[:, ~is_judged].any(1))
+    if not is_fixed or len(rows) < 2:
+        return exponents
+    tilts = outcomes.tilts(left_out.residuals[rows] / joint.probes.residual_variance)
+    by_probe = on(left_out.cases.take(rows), torch.stack([torch.zeros_like(tilts), tilts], 1))
+    return torch.where(torch.tensor(is_judged), exponents, by_probe)
 
 
 def _fit_start(opinions: Tensor, val: EncodedCases, leans_on_probes: bool, uses_probes: bool) -> tuple[Tensor, Tensor]:

@@ -63,11 +63,10 @@ def with_costs(fitted: Fitted, settings: Settings, val: EncodedCases) -> Fitted:
     if settings.min_sensitivity is None:
         return fitted
     positives = val.take(np.flatnonzero(val.target == costs.positive))
-    if (len(positives) + 1) * (1 - settings.min_sensitivity) < 1:
+    if len(positives) < (fewest := math.ceil(1 / (1 - settings.min_sensitivity) - 1 - 1e-9)):
         log.warning(
             "With %d validation cases of %r, a sensitivity of %.4g%% is extrapolated. Checking it takes at least %d.",
-            *(len(positives), settings.positive, 100 * settings.min_sensitivity),
-            math.ceil(1 / (1 - settings.min_sensitivity) - 1 - 1e-9),
+            *(len(positives), settings.positive, 100 * settings.min_sensitivity, fewest),
         )
     for _ in range(2):  # The weights steer the questions, which in turn change the weights that are needed.
         needed = _needed_weights(fitted, costs, positives).numpy()

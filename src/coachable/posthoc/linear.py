@@ -150,16 +150,21 @@ def fit_slots(features: Tensor, given: Tensor, labels: Answers, textbook: Answer
     variance = ((known * (values - mean).square()).sum(0) + 0.25) / (known.sum(0) + 1)
     by_target = Linear(targets.T @ (known * (values - mean)) / (targets.square().T @ known + 0.3), mean)
 
-    # A missing rating takes its class's mean, and the known ones stand for it.
     errors, outputs = labels.known * (labels.values - by_target(given)), given.shape[1]
-    if len(errors) < 2:
-        nothing = Linear(torch.zeros(features.shape[1], len(mean)), 0 * mean)
-        return SlotModel(by_target, nothing, 0 * by_target.weight, variance, errors, 0 * errors, 0 * errors)
-    scaled = errors * len(errors) / labels.known.sum(0).clamp_min(1)
-    # With the target's columns, leaving a case out also takes it from its class's mean. The rest is the features' part.
-    fit, left_out = ridge(torch.cat([features, _SPARED * given], 1), scaled)
-    by_features, offsets = Linear(fit.weight[:-outputs], fit.bias), _SPARED * fit.weight[-outputs:]
-    residuals = left_out - ridge(_SPARED * given, scaled)[1]
+    weight, bias = torch.zeros(features.shape[1] + outputs, len(mean)), torch.zeros_like(mean)
+    left_out, residuals = torch.zeros_like(errors), torch.zeros_like(errors)
+    is_rare = labels.known.sum(0) < len(errors) / 2
+    for slots in (~is_rare, is_rare):  # A concept that was added later is fitted on the few cases that have it.
+        if len(rows := labels.known[:, slots].any(1).nonzero()) < 2:
+            continue
+        # A missing rating takes its class's mean, and the known ones stand for it.
+        scaled = errors[rows, slots] * len(rows) / labels.known[:, slots].sum(0).clamp_min(1)
+        # With the target's columns, leaving a case out also takes it from its class's mean. The features do the rest.
+        spared = _SPARED * given[rows[:, 0]]
+        fit, left_out[rows, slots] = ridge(torch.cat([features[rows[:, 0]], spared], 1), scaled)
+        weight[:, slots], bias[slots] = fit.weight, fit.bias
+        residuals[rows, slots] = left_out[rows, slots] - ridge(spared, scaled)[1]
+    by_features, offsets = Linear(weight[:-outputs], bias), _SPARED * weight[-outputs:]
     return SlotModel(by_target, by_features, offsets, variance, errors, left_out, residuals)
 
 

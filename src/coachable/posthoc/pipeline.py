@@ -49,7 +49,7 @@ def fit_posthoc(
         fitted = replace(fitted, clone=clone).with_choices(has_clone=True)
 
     val, few_rated = (cases.sample(affordable_cases(network)) for cases in (val, rated_val))
-    if settings.evidence:
+    if settings.evidence and schema.concepts:
         joint, is_beaten = fit_joint(fitted, design, rated_train, few_rated, learnt_concepts(schema, train))
         fitted = fitted if is_beaten else replace(fitted, joint=joint)
     if not network.predicts_concepts:
@@ -81,4 +81,4 @@ def count_outcomes(network: ConceptNetwork, outcomes: Outcomes, cases: EncodedCa
 def affordable_cases(network: ConceptNetwork) -> int:
     """Look-ahead costs slots × first-layer units per case, so very wide models use fewer validation cases."""
     slots, _, width = network.head.first.weight.shape
-    return int(np.clip(2**26 // (slots * width), 100, 2000))
+    return int(np.clip(2**26 // max(slots * width, 1), 100, 2000))

@@ -14,7 +14,7 @@ from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Taught
 from coachable.asking.outcomes import Outcomes
 from coachable.asking.simulated_experts import sample_amounts
-from coachable.data.labels import is_rated, with_blanks_filled
+from coachable.data.labels import slots_rated, with_blanks_filled
 from coachable.data.ratings import Ratings
 from coachable.model.model import Model
 from coachable.posthoc.belief import fit_joint, learnt_concepts
@@ -31,7 +31,7 @@ def with_ratings(model: Model, ratings: Ratings, parts: Mapping[str, Rated]) -> 
     for name in filter(parts.__contains__, ("train", "val")):
         part = parts[name]
         said = consensus(schema, ratings.slots[part.rows], part.case_of, len(part.cases))
-        said[_slots_rated(schema, part.cases.answers)] = np.nan
+        said[slots_rated(schema, part.cases.answers)] = np.nan
         is_new = np.isfinite(said).any(1)
         rows.append(part.positions[is_new] + (len(model.split("train")) if name == "val" else 0))
         slots.append(said[is_new])
@@ -67,13 +67,9 @@ def without_only_sources(schema: Schema, ratings: Ratings, parts: Mapping[str, R
         return ratings
     slots = ratings.slots.copy()
     for part in (parts[name] for name in ("train", "val") if name in parts):
-        is_checked = _slots_rated(schema, part.cases.answers) | (np.bincount(part.case_of) > 1)[:, None]
+        is_checked = slots_rated(schema, part.cases.answers) | (np.bincount(part.case_of) > 1)[:, None]
         slots[part.rows] = np.where(is_checked[part.case_of], slots[part.rows], np.nan)
     return replace(ratings, slots=slots)
-
-
-def _slots_rated(schema: Schema, labels: NDArray[np.float32]) -> NDArray[np.bool_]:
-    return np.repeat(is_rated(schema, labels), [concept.slots for concept in schema.concepts], 1)
 
 
 def with_taught(model: Model, cases: EncodedCases, start: int = 0) -> EncodedCases:

@@ -66,7 +66,8 @@ def update(
             raise InputError(f"The table of answers has no column {rater!r} to name the raters.")
         parts = matched(model, answers, ratings)
         updated = with_ratings(updated, ratings, parts)
-    if is_refitted := not model.fitted.joint or updated.fitted.taught is not model.fitted.taught:
+    lacks_belief = bool(model.schema.concepts) and not model.fitted.joint
+    if is_refitted := lacks_belief or updated.fitted.taught is not model.fitted.taught:
         updated = refitted(updated)
     if changes or (updated.fitted.costs and is_refitted):
         updated = replace(updated, fitted=with_costs(updated.fitted, settings, updated.encode(model.split("val"))))

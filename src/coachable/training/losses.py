@@ -30,7 +30,7 @@ class Losses(nn.Module):
     def __init__(self, schema: Schema, settings: Settings, labels: Answers, target: Tensor) -> None:
         super().__init__()
         self.settings = settings
-        numeric = torch.tensor([c.is_numeric for c in schema.concepts for _ in range(c.slots)])
+        numeric = torch.tensor([c.is_numeric for c in schema.concepts for _ in range(c.slots)], dtype=torch.bool)
         positives = (labels.values * labels.known).sum(0)
         rarity = (labels.known.sum(0) - positives).clamp_min(1) / positives.clamp_min(1)
         rarity, ones = torch.where(numeric, 1.0, rarity), torch.ones(schema.slots)
@@ -51,8 +51,10 @@ class Losses(nn.Module):
 
     def concepts(self, network: ConceptNetwork, encoding: Encoding, batch: Batch) -> Tensor:
         """Per case, [B]: the mean over slots, to which a missing label adds nothing."""
+        if not network.predicts_concepts:
+            return batch.labels.new_zeros(len(batch.labels))
         weights = torch.where(batch.labels > 0.5, self.positive_weight, self.negative_weight) * batch.known
-        return (network.slots.losses(encoding.scores, batch.labels) * weights).mean(1) * network.predicts_concepts
+        return (network.slots.losses(encoding.scores, batch.labels) * weights).mean(1)
 
     def combined(self, network: ConceptNetwork, task: Tensor, concepts: Tensor) -> Tensor:
         """task + λ_concept·concepts, or the second paper's mean in which the target counts as one more slot."""

@@ -15,6 +15,7 @@ from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.policies.simple import random
 from coachable.asking.stopping import Guarantee
 from coachable.data.cases import Cases, Data
+from coachable.data.checks import NO_CONCEPT
 from coachable.data.labels import targets
 from coachable.errors import InputError
 from coachable.features.devices import best_device
@@ -72,6 +73,8 @@ def train(
     preset = {key: value for key, value in data.preset.items() if backbone is None or key != "backbone"}
     settings = given.resolved(preset)
     bottleneck_named(settings.bottleneck)  # A wrong name is refused before any slow work.
+    if not data.schema.concepts and settings.bottleneck != "none":
+        raise InputError(NO_CONCEPT.format(data.train.table.name))
     data = data_to_resume(data, checkpoint, calibration=guarantee is not None)
     schema = data.schema.with_ordinals_as_numbers() if settings.ordinal == "number" else data.schema
     if guarantee:

@@ -69,6 +69,8 @@ class RatingService:
         self.split, self.kind, self.cases = split, kind_of(model.layout), model.split(split)
         if not self.kind.is_reviewable:
             raise InputError("This model takes arrays, which cannot be shown to a reviewer.")
+        if not model.schema.concepts:
+            raise InputError("This model has no concept to rate. Name some in its config, and train it again.")
         self.store = Store(store_folder)
         try:
             self.store.reserve()
