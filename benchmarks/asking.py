@@ -94,7 +94,8 @@ def guesses(model, evidence=True):
     outcomes, policy, counts = model.fitted.outcomes, model.policy(model.default_policy(evidence)), np.zeros((2, 2))
     for state, answers, _ in model.encode(model.split("test")).batches(model.belief(1.0, evidence)):
         true = outcomes.padded(outcomes.certain(answers)).argmax(2)
-        for row, now in zip(counts, (state, state.after(policy(state).argmax(1), state.impact(answers))), strict=True):
+        first = policy(state).expand(state.asked.shape).argmax(1)
+        for row, now in zip(counts, (state, state.after(first, state.impact(answers))), strict=True):
             unasked = ~now.asked[:, outcomes.concept_of]
             row += int((outcomes.padded(now.guesses.outcomes).argmax(2) == true)[unasked].sum()), int(unasked.sum())
     label = curve(model, model.default_policy(evidence), questions=1, evidence=evidence)

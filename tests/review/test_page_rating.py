@@ -24,9 +24,9 @@ KEYS = {
 }
 """For each class, up to the last concept's Enter."""
 SAID = {
-    "apple": ["no", "small", "small", "none", "8"],
-    "leaf": ["yes", "coarse", "medium", "rods", "9"],
-    "lamp": ["yes", "", "big", "none", "7"],
+    "apple": ["no", "small", "small", "(none)", "8.0"],
+    "leaf": ["yes", "coarse", "medium", "rods", "9.0"],
+    "lamp": ["yes", "", "big", "(none)", "7.0"],
 }
 
 

@@ -111,12 +111,6 @@ def test_a_sheet_does_not_give_the_label_away(rate):
     assert (sheet["concepts"], sheet["guesses"]) == (["shape", "wet"], {})
 
 
-def test_only_training_cases_are_ever_queued(rate):
-    ann = rate()
-    assert sorted(ann.rate_truly(300).index) == truth().query("split == 'train'").index.tolist()
-    assert ann.next() is None
-
-
 def test_test_cases_have_a_round_of_their_own_that_only_evaluates(rate, cli, tmp_path):
     rate().rate_truly(30)
     ann, options = rate("test"), ["--store", tmp_path / "ratings"]
@@ -148,7 +142,7 @@ def test_a_rating_is_stored_whole_or_not_at_all_and_once(rate):
     ann = rate()
     sheet = ann.next()
     refused = ann.send(sheet, shape="flat", wet="maybe")
-    assert refused.status_code == 400 and "'maybe'" in refused.text
+    assert refused.status_code == 422 and "'maybe'" in refused.text
     assert ann.next() == sheet
 
     stored = ann.send(sheet, shape="flat", wet=True).json()
@@ -158,13 +152,15 @@ def test_a_rating_is_stored_whole_or_not_at_all_and_once(rate):
     assert ann.send(sheet | {"number": 99}, shape="flat").status_code == 404
 
 
-def test_the_worth_is_that_on_new_cases(rate, cli, tmp_path):
+def test_only_training_cases_are_queued_and_their_worth_is_that_on_new_cases(rate, cli, tmp_path):
     ann = rate()
-    ann.rate_truly(9)
+    rated = [ann.rate_truly(9)]
     assert ann.progress()["worth"] is None
-    ann.rate_truly(3)
+    rated.append(ann.rate_truly(3))
     early = ann.progress()["worth"]
-    ann.rate_truly(108)
+    rated.append(ann.rate_truly(288))
+    assert sorted(pd.concat(rated).index) == truth().query("split == 'train'").index.tolist()
+    assert ann.next() is None
     worth = ann.progress()["worth"]
     assert (early["is_enough"], worth["is_enough"]) == (False, True)
     assert np.ptp(worth["interval"]) < np.ptp(early["interval"]) / 2

@@ -77,19 +77,19 @@ watch(
   },
 );
 
-watch(
-  ({ picked }) => [rows, picked],
-  (rows, picked) => {
-    const row = rows.get(picked);
-    if (!state.review || row?.element.contains(document.activeElement)) return;
-    (row ? (!row.control.hasChoices && row.control.field) || row.heading : $("save")).focus({ preventScroll: true });
-    if (state.values.size) (row?.element ?? $("save")).scrollIntoView({ block: "nearest" });
-    else $("rows").scrollTop = 0;
-  },
-);
+function focusPicked() {
+  const row = rows.get(state.picked);
+  if (!state.review || row?.element.contains(document.activeElement)) return;
+  (row ? (!row.control.hasChoices && row.control.field) || row.heading : $("save")).focus({ preventScroll: true });
+  (row?.element ?? $("save")).scrollIntoView({ block: "nearest" });
+}
 
-$("sheet").addEventListener("keydown", (event) => {
+// It waits until the rest of the page is drawn, since a hidden element takes no focus.
+watch(({ picked }) => [rows, picked], () => queueMicrotask(focusPicked));
+
+document.addEventListener("keydown", (event) => {
   const { review, picked } = state;
+  if (!review || event.target.closest("#stage, #adjust, dialog")) return;
   const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
   if (event.key === "Escape" && picked) draft(picked, null);
   if (!step) return;
