@@ -14,6 +14,7 @@ import typer
 import coachable
 from coachable.cli import app
 from coachable.config import read_config
+from coachable.review.rating.service import RatingService
 from coachable.review.web import server
 from coachable.tasks import digits
 from coachable.training import train as training
@@ -48,7 +49,13 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 @pytest.fixture(autouse=True, scope="module")
 def _small_and_offline(tmp_path_factory):
     def review(service, *_):
-        """In place of the server and a person, the first and the last case are reviewed."""
+        """In place of the server and a person, the first and the last case are reviewed, or some cases rated."""
+        if isinstance(service, RatingService):
+            for turn in range(12):
+                sheet, concepts = service.next("expert"), service.model.schema.concepts
+                values = {c.name: c.values[turn % 2] if c.values else 10 + turn for c in concepts}
+                service.rate(sheet.number, "expert", sheet.revision, values)
+            return
         for number in (1, sum(service.queue.tally().values())):
             if not (seen := service.look(number, "expert")).revision:
                 service.answer(number, "expert", 0, seen.question.concept, seen.question.values[0], False, False)
@@ -60,6 +67,7 @@ def _small_and_offline(tmp_path_factory):
         patch.setattr(training, "_DEFAULT_STEPS", 1)
         patch.setattr(digits, "SIZES", {"train": 60, "val": 30, "test": 30})
         patch.setattr(server, "listen", lambda *_: io.BytesIO())
+        patch.setattr(server, "address", lambda _: "")
         patch.setattr(server, "run", review)
         yield
 
@@ -72,6 +80,7 @@ def stand_ins(tmp_path_factory):
     table.to_csv(home / "many-cells.csv", index=False)
     table.head(200).to_csv(home / "cells.csv", index=False)
     cells = pd.read_csv(home / "cells.csv")
+    cells[["image", "label"]].to_csv(home / "labels.csv", index=False)
     cells.assign(who=rng.choice(["first", "second"], len(cells))).to_csv(home / "ratings.csv", index=False)
     reviews = {
         "review": [f"{' '.join(rng.choice(WORDS[1:], 8))} {row}" for row in range(90)],
@@ -111,7 +120,9 @@ def test_the_examples_run(page, stand_ins, tmp_path, monkeypatch, cli):
         shutil.copy("many-cells.csv", "cells.csv")  # Only a guarantee needs many cases.
     names = {}
     for file, language, code in blocks(page):
-        assert language in ("python", "sh", "toml", "math")
+        assert language in ("python", "sh", "toml", "csv", "math")
+        if language == "csv":
+            Path(file).write_text(code, encoding="utf-8")
         if language == "python":
             exec(code, names)
         if language == "toml":

@@ -15,12 +15,14 @@ import coachable.report
 from coachable.asking import policies
 from coachable.cli import app
 from coachable.comparison.summary import Comparison
+from coachable.review.rating.service import RatingService
 from coachable.review.service import ReviewService
 from coachable.review.web.api import create_app
 from coachable.review.web.guard import Access
+from coachable.review.web.rating_api import create_rating_app
 from coachable.settings import MODELS
 from coachable.tasks import TASKS
-from tests.builders import toy_frame, toy_model
+from tests.builders import QUICK, toy_data, toy_frame, toy_model
 from tests.review.setups import toy_folder
 
 REFERENCE = (Path(__file__).parents[1] / "docs/reference.md").read_text(encoding="utf-8")
@@ -61,7 +63,14 @@ def command_lines():
 
 def http_lines(home):
     with closing(ReviewService(toy_folder(home), home / "store")) as service:
-        described = create_app(service, Access()).openapi()
+        yield from route_lines(create_app(service, Access()).openapi())
+    toy_frame().to_csv(home / "train.csv", index=False)
+    coachable.train(toy_data(frame=home / "train.csv"), coachable.Settings(**QUICK)).save(home / "rated")
+    with closing(RatingService(home / "rated", home / "ratings", "train")) as service:
+        yield from route_lines(create_rating_app(service, Access()).openapi())
+
+
+def route_lines(described):
     for path, methods in described["paths"].items():
         for method, operation in methods.items():
             yield f"{method.upper()} {path}"

@@ -51,7 +51,7 @@ class Sheet:
 
 
 @dataclass(frozen=True)
-class Progress:
+class RatingProgress:
     split: Split
     rated: int
     """The cases that have every concept rated, in the table, the model or the store."""
@@ -164,10 +164,10 @@ class RatingService:
             raise NotFound("This case's file has changed since the server started, so it is left out.")
         return picture
 
-    def progress(self) -> Progress:
+    def progress(self) -> RatingProgress:
         with self._lock:
             rated = sum(not self._unrated(row) for row in self._order)
-        return Progress(self.split, rated, len(self._order), self._appraised())
+        return RatingProgress(self.split, rated, len(self._order), self._appraised())
 
     def _appraised(self) -> Worth | None:
         if self._appraiser is None:

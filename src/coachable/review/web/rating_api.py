@@ -6,7 +6,7 @@ from fastapi import APIRouter, FastAPI, Response
 from pydantic import BaseModel, Field, StrictBool
 
 from coachable.review import views
-from coachable.review.rating.service import Progress, RatingService, Sheet
+from coachable.review.rating.service import RatingProgress, RatingService, Sheet
 from coachable.review.web import pictures
 from coachable.review.web.api import PNG, AtRevision, Claim, Number, Reviewer, Size, assemble, export_routes
 from coachable.review.web.guard import Access
@@ -31,7 +31,7 @@ def create_rating_app(service: RatingService, access: Access) -> FastAPI:
         return views.model_info(service.name, service.fingerprint, service.model.schema, service.model.layout)
 
     @routes.get("/rating")
-    def progress() -> Progress:
+    def progress() -> RatingProgress:
         """How many cases are rated, and what their ratings are worth."""
         return service.progress()
 
