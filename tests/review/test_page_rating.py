@@ -88,6 +88,7 @@ def test_the_how_to(labels, cli, visit, monkeypatch):
     expected = {image: SAID[labels[image]] for image in rated[:12]}
     expected[rated[11]] = [*expected[rated[11]][:4], "12.5"]
     assert table[table.granularity != ""].T.to_dict("list") == expected
-    assert set(rated[12:]) <= set((model := coachable.load("taught")).split("test").ids)
+    model = coachable.load("taught")
+    assert set(rated[12:]) <= set(model.split("test").ids)
     leaf = model.predict(f"images/{labels.index[labels == 'leaf'][-1]}")[0]
     assert (leaf.concepts["granule_type"].value, leaf.concepts["inclusions"].value) == ("coarse", ["rods"])
