@@ -21,7 +21,7 @@ from coachable.review.web.guard import Access
 from coachable.review.web.rating_api import create_rating_app
 
 COUNTS = (25, 50, 100, 200)
-ORDERS = {"ours": order.teaching_order, "random": lambda cases, _: order.random_order(cases)}
+ORDERS = {"ours": order.teaching_order, "random": lambda cases, *_: (order.random_order(cases), [])}
 
 
 @cache

@@ -90,7 +90,7 @@ def test_ratings_of_test_cases_teach_nothing():
 def test_a_textbook_is_enough_to_ask_and_ratings_put_it_right():
     model = trained(describe=NAMES, class_concepts=BOOK)
     assert model.fitted.unknown_concepts == ["wet"]
-    assert curve(model)[1] > 0.97
+    assert curve(model)[1] > max(0.95, curve(model)[0] + 0.1)
 
     mistaken = trained(describe=NAMES, class_concepts=BOOK.assign(shape=["round", "flat", "tall"]))
     assert curve(mistaken)[1] < 0.6

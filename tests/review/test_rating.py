@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
+from sklearn.linear_model import LogisticRegression
 
 import coachable
 from coachable.review.rating.service import RatingService
@@ -105,6 +106,14 @@ def test_classes_take_turns_with_typical_training_cases_first(rate):
     assert (distances[rated.index[:3]] < distances.quantile(0.2)).all()
 
 
+def test_doubtful_cases_follow_five_typical_ones_of_each_class(rate):
+    rated, train = rate().rate_truly(18), truth().query("split == 'train'")
+    linear = LogisticRegression().fit(train.filter(like="x"), train.label)
+    is_right = linear.predict(rated.filter(like="x")) == rated.label
+    assert is_right[:15].mean() > 0.7
+    assert not is_right[15:].any()
+
+
 def test_a_sheet_does_not_give_the_label_away(rate):
     sheet = rate().next()
     assert truth().label[row_of(sheet)] not in str(sheet)
@@ -169,7 +178,8 @@ def test_only_training_cases_are_queued_and_their_worth_is_that_on_new_cases(rat
     cli("update", tmp_path / "model", "--store", tmp_path / "ratings", "--out", tmp_path / "taught")
     new = truth().query("split != 'train'")
     guesses = [[p.concepts[name].value for name in NAMES] for p in coachable.load(tmp_path / "taught").predict(new)]
-    assert worth["baseline"] < worth["interval"][0] < (new[list(NAMES)] == guesses).mean(None) < worth["interval"][1]
+    accuracy = (new[list(NAMES)].to_numpy() == guesses).mean()
+    assert worth["baseline"] < worth["interval"][0] < accuracy < worth["interval"][1]
 
 
 def test_random_ratings_are_worth_nothing(rate):

@@ -14,7 +14,7 @@ _MOST_COMPONENTS = 1024
 _PSEUDO_CASES = (0.3, 1.0, 3.0, 10.0, 100.0)
 """How many cases of the overall distribution may be mixed into each class's counts."""
 _DOUBTS = (0.3, 0.1, 0.03)
-"""How far a textbook may give way to the overall distribution. The first holds until ratings favour another."""
+"""How far a textbook may give way at a concept, over all its ticks. The first holds until ratings favour another."""
 _SMOOTHING = (0.003, 0.01, 0.03, 0.1, 0.3)
 """How far a pattern's values may give way to those of its class."""
 _NEW_SHARES = (0.003, 0.03, 0.1, 0.3)
@@ -84,7 +84,8 @@ def class_frequencies(
     priors = [pseudo_cases * overall.expand(count, -1) for pseudo_cases in _PSEUDO_CASES]
     if allowed is not None:
         overall = outcomes.normalised((counts + outcomes.normalised(allowed)).sum(0, keepdim=True) + 0.5)
-        books = [outcomes.normalised(allowed * overall).lerp(overall, doubt) for doubt in _DOUBTS]
+        ticks = outcomes.concept_of.bincount()[outcomes.concept_of][outcomes.factor_of]
+        books = [outcomes.normalised(allowed * overall).lerp(overall, doubt / ticks) for doubt in _DOUBTS]
         priors = [pseudo_cases * book for book in books for pseudo_cases in _PSEUDO_CASES[2:]]
 
     def left_out(prior: Tensor) -> Tensor:

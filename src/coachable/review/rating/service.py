@@ -87,7 +87,8 @@ class RatingService:
         if self.split == "train":
             self._encoded = with_taught(model, self._encoded)
             design = Design.of(model.encoder, model.network, self._encoded)
-            self._appraiser, order = Appraiser(model, design, self._encoded), teaching_order(self._encoded, design)
+            order, doubtful = teaching_order(self._encoded, design, model.schema.outputs)
+            self._appraiser = Appraiser(model, design, self._encoded, doubtful)
             others = [model.origins[name].holds(cases) for name in known_cases.HELD_OUT if name in model.origins]
             order = order[~np.any(others, axis=0)[order]]
 

@@ -15,6 +15,7 @@ from coachable.model.model import Model
 from coachable.posthoc.linear import Design, as_columns, baseline_outputs, fit_slots
 from coachable.review.store.reviews import TOLERANCE
 from coachable.scoring.intervals import mean_share
+from coachable.tables.table import Rows
 
 FEWEST = 10
 _MOST = 2000
@@ -40,7 +41,9 @@ class Worth:
 
 
 class Appraiser:
-    def __init__(self, model: Model, design: Design, train: EncodedCases) -> None:
+    def __init__(self, model: Model, design: Design, train: EncodedCases, doubtful: Rows) -> None:
+        """The doubtful cases teach, but are not scored, since they were chosen for being unlike the others."""
+        self.unscored = train.seeds[doubtful]
         self.design, self.outcomes = design, Outcomes(model.schema)
         self.textbook = None if (slots := textbook_slots(model.schema)) is None else Answers.of(slots)
         self.sizes = None if model.schema.target.is_numeric else np.bincount(train.target)
@@ -61,11 +64,14 @@ class Appraiser:
         rated = rated.sample(_MOST)
         assert rated.groups is not None
         groups = np.unique(rated.groups, return_inverse=True)[1]
-        if groups.max(initial=0) + 1 < FEWEST:
+        is_scored = ~np.isin(rated.seeds, self.unscored)
+        scored_groups, group_of = np.unique(groups[is_scored], return_inverse=True)
+        if len(scored_groups) < FEWEST:
             return None
-        full, half, constant = np.mean([self._left_out(rated, groups, repeat) for repeat in range(_REPEATS)], 0)
-        accuracy, interval = mean_share(full, groups)
-        gain, error = float((full - half).mean()), float((full - half).std(ddof=1) / np.sqrt(groups.max() + 1))
+        shares = np.mean([self._left_out(rated, groups, repeat) for repeat in range(_REPEATS)], 0)
+        full, half, constant = shares[:, is_scored]
+        accuracy, interval = mean_share(full, group_of)
+        gain, error = float((full - half).mean()), float((full - half).std(ddof=1) / np.sqrt(len(scored_groups)))
         is_enough = is_covered and len(rated) >= 4 * FEWEST and gain + error < _LITTLE
         return Worth(len(rated), accuracy, interval, float(constant.mean()), gain, is_enough)
 
