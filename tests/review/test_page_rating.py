@@ -91,4 +91,4 @@ def test_the_how_to(labels, cli, visit, monkeypatch):
     model = coachable.load("taught")
     assert set(rated[12:]) <= set(model.split("test").ids)
     leaf = model.predict(f"images/{labels.index[labels == 'leaf'][-1]}")[0]
-    assert (leaf.concepts["granule_type"].value, leaf.concepts["inclusions"].value) == ("coarse", ["rods"])
+    assert (leaf.concepts["granule_type"].value, leaf.concepts["inclusions"].value) == ("coarse", ("rods",))
