@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,14 @@ from coachable.errors import InputError, listed, unknown
 from coachable.schema import Concept
 from coachable.settings import Settings
 from coachable.tables.load import load_table, read_text
+from coachable.tables.nested import with_records_expanded
 from coachable.tables.options import DataOptions
 from coachable.tables.table import Table
 from coachable.tasks import TASKS, read_task
 
 FORMAT_VERSION = 1
 
-_PATH_KEYS = ("table", "folder", "val", "test", "calibration", "class_concepts", "images")
+_PATH_KEYS = ("table", "folder", "val", "test", "calibration", "class_concepts", "images", "join")
 _TABLES: dict[str, Collection[str]] = {
     "data": {*DataOptions.model_fields, *_PATH_KEYS, "task"},
     "train": Settings.model_fields,
@@ -54,10 +55,14 @@ def read_config(path: Path | None, further: Collection[str] = (), data_folder: P
         for key in config[name].keys() - set(keys):
             raise InputError(f"{path}, [{name}]: {unknown('key', key, keys)}")
     for key in config["data"].keys() & set(_PATH_KEYS):
-        config["data"][key] = str((data_folder or path.parent) / str(config["data"][key]))
+        config["data"][key] = _each(config["data"][key], lambda name: str((data_folder or path.parent) / name))
     if data_folder and "task" in config["data"]:
         config["data"]["folder"] = str(data_folder)
     return config
+
+
+def _each(paths: Any, change: Callable[[str], str]) -> Any:
+    return [change(str(path)) for path in paths] if isinstance(paths, list) else change(str(paths))
 
 
 def read_configured(options: dict[str, Any], inspecting: bool = False) -> Data:
@@ -82,8 +87,12 @@ def read_configured(options: dict[str, Any], inspecting: bool = False) -> Data:
 
 
 def _guessed_roles(table: Table, fields: Mapping[str, Any]) -> dict[str, Any]:
+    if fields.get("input") and fields.get("target"):
+        return {}
     given = [fields[key] for key in ("target", "input", "concepts", "ignore", "split", "group", "id") if key in fields]
     taken = [str(name) for names in given for name in (names if isinstance(names, list) else [names])]
+    table = with_records_expanded(table, taken)
+    taken = [name for name in taken if table.has(name) or not fields.get("join")]
     guessed: dict[str, Any] = {}
     if not fields.get("input") and (inputs := likely_input(table, taken)):
         guessed["input"] = inputs
@@ -117,10 +126,12 @@ def write_config(path: Path, data: Data, config: Mapping[str, Mapping[str, Any]]
     layout, target = data.layout, data.schema.target
     describe = {c.name: described(c) | {"question": c.wording, "cost": c.cost} for c in data.schema.concepts}
     describe |= {target.name: described(target)} | {name: {"kind": kind} for name, kind in layout.kinds.items()}
-    inferred = {"input": layout.input, "images": layout.images, "split": layout.split, "ignore": layout.unused}
-    fields = {**config["data"], "target": target.name, **{key: value for key, value in inferred.items() if value}}
+    describe |= {part.columns[0]: {"kind": part.kind} for part in layout.parts if part.kind != "measurements"}
+    images = layout.images if len({cases.images for cases in data.splits.values()}) == 1 else None
+    inferred = {"input": layout.input, "images": images, "split": layout.split, "ignore": layout.unused}
+    fields = {"target": target.name, **config["data"], **{key: value for key, value in inferred.items() if value}}
     for key in fields.keys() & set(_PATH_KEYS):
-        fields[key] = _relative(Path(fields[key]).absolute(), path.resolve().parent)
+        fields[key] = _each(fields[key], lambda name: _relative(Path(name).absolute(), path.resolve().parent))
     tables = {name: table for name, table in {**config, "data": fields | {"describe": describe}}.items() if table}
     write_text(path, _HOW_TO_EDIT + tomli_w.dumps({"format_version": FORMAT_VERSION, **tables}))
 

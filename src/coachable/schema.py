@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from coachable._utils.spelling import folded, number, truth, value_key
+from coachable._utils.spelling import cased_key, folded, no_and_yes, number, truth, value_key
 from coachable.errors import InputError, invalid, suggestion, unknown
 
 Kind: TypeAlias = Literal["binary", "categorical", "multilabel", "ordinal", "continuous"]
@@ -110,7 +110,7 @@ class Concept(Record):
         fits = {"binary": count == 2, "continuous": count == 0, "multilabel": count >= 1}
         if not fits.get(self.kind, count >= 2):
             raise ValueError(f"{self.name!r} cannot be {self.kind} with {count} values")
-        if len({value_key(value) for value in self.values}) < count:
+        if len(set(map(cased_key, self.values))) < count:
             raise ValueError(f"{self.name!r} has the same value twice")
         return self
 
@@ -143,7 +143,8 @@ class Concept(Record):
         if subject.endswith("?"):
             return subject
         if self.kind == "binary":
-            return f"{subject}: {'yes or no' if truth(self.values[1]) else ' or '.join(self.values).replace('_', ' ')}?"
+            is_yes = truth(self.values[1]) or folded(self.values[1]) in ("checked", "ticked", "selected")
+            return f"{subject}: {'yes or no' if is_yes else ' or '.join(self.values).replace('_', ' ')}?"
         endings = {"multilabel": "which apply", "categorical": "which one", "ordinal": "which level"}
         return f"{subject}: {endings.get(self.kind, 'what value')}?"
 
@@ -160,16 +161,25 @@ class Concept(Record):
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        return {value_key(value): position for position, value in enumerate(self.values)}
+        return {self.key(value): position for position, value in enumerate(self.values)}
+
+    @cached_property
+    def _keeps_case(self) -> bool:
+        return len(set(map(value_key, self.values))) < len(self.values)
+
+    def key(self, text: str) -> str:
+        """Equal for two spellings of one value. Letter case counts only if values differ in nothing else."""
+        return cased_key(text) if self._keeps_case else value_key(text)
 
     def position(self, value: str | bool | float) -> int:
         """Where a value stands in `values`, however it is spelt."""
         text = str(value)
-        if (position := self._positions.get(value_key(text))) is not None:
+        if (position := self._positions.get(self.key(text))) is not None:
             return position
-        truths = [truth(known) for known in self.values]
-        if truth(text) is not None and set(truths) == {True, False} and len(truths) == 2:
-            return truths.index(truth(text))
+        sides, said = no_and_yes(self.values), truth(text)
+        # Beside -1 and 1, a 0 may well mean "unsure".
+        if sides and said is not None and not (value_key(sides[0]) == "-1" and number(text) == 0):
+            return self.values.index(sides[said])
         raise InputError(f"{text!r} is not a value of {self.name!r}. {suggestion(text, self.values)}")
 
     def encode(self, value: Value) -> list[float]:

@@ -47,6 +47,7 @@ class Settings(Record):
     # Backbone
     backbone: str | None = None
     image_size: int | None = Field(None, ge=4, le=4096)
+    whole_picture: bool = False
     finetune: bool | None = None
     feature_stages: PositiveInt | None = None
     skipped_features: NonNegativeInt | None = None

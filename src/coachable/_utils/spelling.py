@@ -3,12 +3,17 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from decimal import Context, Decimal
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 TICKS = frozenset({"x", "✓", "✔", "☑"})
 _YES = frozenset({"1", "yes", "y", "true", "t", *TICKS})
 _NO = frozenset({"0", "no", "n", "false", "f"})
+_PAIRS: tuple[tuple[str, str], ...]
+_PAIRS = (("-1", "1"), ("-", "+"), ("unchecked", "checked"), ("unticked", "ticked"), ("unselected", "selected"))
+_PAIRS += (("absent", "present"), ("negative", "positive"))
+"""No and yes, but only in a column that holds nothing else."""
 # What word processors and East Asian keyboards make of ASCII, and marks that cannot be seen.
 _PLAIN = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | str.maketrans(
     "−–—‘’“”", "---''\"\"", "\u200b\u200e\u200f\ufe0f\ufeff\xad"
@@ -39,7 +44,20 @@ def value_key(text: str) -> str:
     return format(amount.normalize(Context(prec=len(text))), "f") if amount else "0"
 
 
+def cased_key(text: str) -> str:
+    """The same, but `Rr` is not `rr`."""
+    return " ".join(_plain(text).split()) if number(text) is None else value_key(text)
+
+
 def truth(text: str) -> bool | None:
     """Yes or no in any usual spelling, else None."""
     key = value_key(text)
     return True if key in _YES else False if key in _NO else None
+
+
+def no_and_yes(values: Sequence[str]) -> tuple[str, str] | None:
+    """The two values in that order, if they are a way to write no and yes."""
+    for pair in (values, values[::-1]) if len(values) == 2 else ():
+        if tuple(map(truth, pair)) == (False, True) or tuple(map(value_key, pair)) in _PAIRS:
+            return pair[0], pair[1]
+    return None

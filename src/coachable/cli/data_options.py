@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,7 +23,7 @@ def _texts(metavar: str, help: str, *names: str) -> Any:
 
 _OPTIONS = {
     "target": _text("COL", "The column to predict."),
-    "input": _texts("COL,…", "The column of image files or texts, or measurements."),
+    "input": _texts("COL,…", "Any columns of images, texts and measurements."),
     "input_kind": _text("KIND", "image, text or measurements, if unclear."),
     "images": Images,
     "concepts": _texts("NAME,…", "By default, every remaining column."),
@@ -33,12 +33,17 @@ _OPTIONS = {
     "test": _text("TABLE", "The test cases."),
     "calibration": _text("TABLE", "The cases that set a stopping rule."),
     "class_concepts": _text("TABLE", "A textbook: each class's usual concept values."),
+    "join": _texts("TABLE", "Further columns, matched on a shared one. Repeatable."),
+    "split_codes": _texts("CODE=SPLIT,…", "What the split column's codes mean."),
     "split_seed": Annotated[int | None, Option(metavar="N", help="The seed of splits that are not given.")],
     "group": _text("COL", "Rows that share this value stay in one split."),
     "id": _text("COL", "By default the file name, else the row number.", "--id"),
     "kinds": _texts("NAME=KIND", "Override a kind. Repeatable.", "--kind"),
     "missing": _texts("TOKEN", "A text that means no value. Repeatable."),
     "decimal": _text("MARK", "The decimal mark, where 1,234 is ambiguous."),
+    "blank_is_no": _texts("COL,…", "Columns in which a blank means no."),
+    "keep_case": _texts("COL,…", "Columns in which Rr is not rr."),
+    "pool": _texts("NAME=COL,…", "One concept from a column per rater. Repeatable."),
     "skip_unreadable": SkipUnreadable,
     "folder": _text("DIR", "A task's data folder.", "--data"),
 }
@@ -66,21 +71,35 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 def merged(source: str | None, flags: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
     """A config's `[data]` table with the command line laid over it."""
-    from coachable.errors import InputError
     from coachable.tasks import TASKS
 
     options = config | flags
     if source is not None:
         options = {key: value for key, value in options.items() if key not in ("table", "task")}
         options["task" if source in TASKS and not Path(source).is_file() else "table"] = source
-    for name in ("input", "concepts", "ignore"):
+    for name in ("input", "concepts", "ignore", "blank_is_no", "keep_case"):
         if flags.get(name):
-            options[name] = [part.strip() for entry in flags[name] for part in entry.split(",") if part.strip()]
-    for entry in options.pop("kinds", ()):
-        name, _, kind = entry.rpartition("=")
-        if not name:
-            raise InputError(f"--kind takes NAME=KIND, not {entry!r}.")
+            options[name] = _names(flags[name])
+    if flags.get("split_codes"):
+        options["split_codes"] = dict(_pairs(_names(flags["split_codes"]), "--split-codes takes CODE=SPLIT"))
+    if flags.get("pool"):
+        options["pool"] = {name: _names([own]) for name, own in _pairs(flags["pool"], "--pool takes NAME=COL,…")}
+    for name, kind in _pairs(options.pop("kinds", ()), "--kind takes NAME=KIND"):
         described = options.setdefault("describe", {})
-        before = described.get(name := name.strip())
-        described[name] = {**(before if isinstance(before, dict) else {}), "kind": kind.strip().lower()}
+        before = described.get(name)
+        described[name] = {**(before if isinstance(before, dict) else {}), "kind": kind.lower()}
     return options
+
+
+def _names(entries: list[str]) -> list[str]:
+    return [part.strip() for entry in entries for part in entry.split(",") if part.strip()]
+
+
+def _pairs(entries: list[str], usage: str) -> Iterator[tuple[str, str]]:
+    from coachable.errors import InputError
+
+    for entry in entries:
+        name, _, value = entry.rpartition("=")
+        if not name:
+            raise InputError(f"{usage}, not {entry!r}.")
+        yield name.strip(), value.strip()

@@ -15,6 +15,7 @@ def train(
     model: Annotated[str | None, Option(metavar="NAME", help="intcem (default), cem, cbm, latent-cbm, …")] = None,
     backbone: Annotated[str | None, Option(metavar="NAME", help="From timm or transformers, or small-cnn.")] = None,
     image_size: Annotated[int | None, Option(metavar="N", help="By default, the backbone's own.")] = None,
+    whole_picture: Annotated[bool, Option("--whole-picture", help="Pad images, and cut nothing off.")] = False,
     finetune: Annotated[bool | None, Option(help="Train a pretrained backbone too.", show_default=False)] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="By default, set by the amount of data.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="The same seed gives the same model.")] = None,
@@ -45,7 +46,7 @@ def train(
     if "compare" in configured:
         log.warning("`train` takes the config's shared settings, and leaves [compare] to `coachable compare`.")
     chosen: dict[str, Any] = {"model": model, "backbone": backbone, "image_size": image_size, "finetune": finetune}
-    chosen |= {"epochs": epochs, "seed": seed, "accelerator": device}
+    chosen |= {"epochs": epochs, "seed": seed, "accelerator": device, "whole_picture": whole_picture or None}
     chosen |= {"positive": positive, "min_sensitivity": min_sensitivity}
     settings = Settings.parse(configured["train"] | data.given(chosen))
     settings.resolved({})

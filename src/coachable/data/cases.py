@@ -35,6 +35,8 @@ class Cases:
     table: Table
     inputs: Inputs
     ids: list[str]
+    images: str | None = None
+    """The folder in which the table's relative paths start."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -48,7 +50,7 @@ class Cases:
         return self.inputs.digests()
 
     def take(self, rows: Rows) -> "Cases":
-        taken = Cases(self.table.take(rows), self.inputs.take(rows), [self.ids[row] for row in rows])
+        taken = Cases(self.table.take(rows), self.inputs.take(rows), [self.ids[row] for row in rows], self.images)
         return self._passing_digests(taken, rows)
 
     def without(self, columns: tuple[str, ...]) -> "Cases":
@@ -112,7 +114,8 @@ class Cases:
             own = own ^ splits.hashes(map(value_key, column.texts))[column.codes]
             own = own ^ splits.hashes(map(str, pd.Series(own).groupby(own).cumcount()))
         groups = self.group_hashes(group)
-        return splits.joined(np.where(groups == 0, own, groups), [own, pd.factorize(np.array(self.ids, object))[0]])
+        links = [own, pd.factorize(np.array(self.ids, object))[0], *self.inputs.links()]
+        return splits.joined(np.where(groups == 0, own, groups), links)
 
     def carve(
         self, shares: Mapping[str, float], target: str, group: str | None, seed: int, coarse: bool = False

@@ -1,28 +1,21 @@
 """What looks wrong in a data set that can nonetheless be read."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from rapidfuzz.distance import OSA
 
 from coachable._utils.console import log
-from coachable._utils.spelling import folded, number, value_key
+from coachable._utils.spelling import folded
 from coachable.data.cases import Cases, Data, Mask
-from coachable.data.labels import concept_slots
+from coachable.data.copies import FEWEST_ROWS, constants_and_copies, giveaways
+from coachable.data.doubts import doubts_of_codes, doubts_of_raters, doubts_of_values
 from coachable.errors import InputError, listed
-from coachable.inputs.kinds import SKIP_REMEDY, Images, Inputs, Measurements, Texts, absent_files, problems
-from coachable.schema import Concept
+from coachable.inputs.kinds import SKIP_REMEDY, Images, Inputs, Texts, absent_files, kind_of, problems
 from coachable.tables.table import Rows, Table, numbered
 
-_FEWEST_ROWS = 20
-"""In fewer rows, two columns may well agree by chance."""
-_MOST_COMPARED = 300
-"""Comparing all pairs of spellings takes too long for more values than this."""
 _OUTLIER_GAP = 20
 """An outlier lies this many times further from the other values than those spread. A long tail has no such gap."""
 
@@ -41,9 +34,14 @@ def warn_of_findings(data: Data) -> None:
 
 def findings(data: Data) -> list[str]:
     described = (*data.schema.concepts, data.schema.target)
+    tables = [cases.table for cases in data.splits.values()]
+    numeric = [concept.name for concept in described if concept.kind != "multilabel"]
     return [
-        *(finding for concept in described for finding in _odd_values(concept)),
-        *_constants_and_copies(data),
+        *(finding for concept in described for finding in doubts_of_values(concept, tables)),
+        *doubts_of_codes([*numeric, *_measured(data)], tables),
+        *doubts_of_raters(data.schema.concepts, data.train.table),
+        *constants_and_copies(data),
+        *giveaways(data),
         *_outliers(data),
         *_unseen_classes(data),
         *_leaks(data),
@@ -51,82 +49,19 @@ def findings(data: Data) -> list[str]:
     ]
 
 
-def _odd_values(concept: Concept) -> Iterator[str]:
-    words = [value for value in concept.values if number(value) is None]
-    if 0 < 2 * len(words) <= len(concept.values) - len(words) and concept.kind == "categorical":
-        yield (
-            f"{concept.name!r} holds numbers, and also {listed(words)}, so each is a class of its own. "
-            f'If that means no value, add --missing "{words[0]}".'
-        )
-    for first, second in combinations([(w, folded(w)) for w in words] if len(words) <= _MOST_COMPARED else (), 2):
-        if _nearly_the_same(first[1], second[1]):
-            yield f"{concept.name!r} has both {first[0]!r} and {second[0]!r}. If they are one value, spell it one way."
-
-
-def _nearly_the_same(first: str, second: str) -> bool:
-    """They differ only in punctuation, or by one slip of the hand. `type 1` and `type 2` are meant to differ."""
-    if abs(len(first) - len(second)) > 2 or re.findall(r"\d+|[<>+≤≥]", first) != re.findall(r"\d+|[<>+≤≥]", second):
-        return False
-    letters = [re.sub(r"[\W_]", "", text) for text in (first, second)]
-    if letters[0] == letters[1]:
-        return bool(letters[0])
-    if min(map(len, letters)) < 4:
-        return False
-    if len(first) == len(second) and min(len(first.split()[-1]), len(second.split()[-1])) == 1:
-        return False  # Such as `type a` and `type b`.
-    return OSA.distance(letters[0], letters[1]) == 1
-
-
-def _constants_and_copies(data: Data) -> Iterator[str]:
-    """Two concepts are copies if they divide the training rows in the same way, whatever their values are called."""
-    schema, table = data.schema, data.train.table
-    slots = np.nan_to_num(concept_slots(table, schema), nan=np.inf)
-    column = table.values(schema.target.name)
-    target = column.respelt([value_key(text) for text in column.texts]).codes
-    alike = defaultdict[bytes, list[str]](list)
-    for concept, span in zip(schema.concepts, schema.spans, strict=True):
-        labels = slots[:, span]
-        codes, known = _row_codes(labels), np.isfinite(labels).any(1)
-        distinct = len(np.unique(codes[known]))
-        if not known.any() or (concept.is_sparse and known.sum() < _FEWEST_ROWS):
-            continue
-        if (np.where(np.isfinite(labels), labels, -np.inf).max(0) <= labels.min(0)).all():
-            yield f"{concept.name!r} is constant in the training rows, so nothing can be learnt of it."
-        elif known.sum() >= _FEWEST_ROWS:
-            # Numbers that differ in every row divide the rows alike without being copies.
-            is_amount = concept.kind == "continuous"
-            alike[(labels.round(4) + 0 if is_amount else np.where(known, codes, -1)).tobytes()].append(concept.name)
-            if is_amount and schema.target.kind == "continuous":
-                amounts = np.array([number(text) for text in column.texts])[column.codes][known]
-                copies = np.ptp(amounts) > 0 and abs(np.corrcoef(labels[known, 0], amounts)[0, 1]) > 0.9999
-            else:
-                same = np.array_equal(pd.factorize(codes[known])[0], pd.factorize(target[known])[0])
-                copies = same and distinct < known.sum()
-            if copies and not concept.by_class:
-                yield f"{concept.name!r} copies the target {schema.target.name!r}. Leave it out with --ignore."
-    for names in alike.values():
-        if len(names) > 1:
-            yield f"The concepts {listed(names)} are duplicates in the training rows. Keep one, and --ignore the rest."
-
-
-def _row_codes(matrix: np.ndarray) -> Rows:
-    """A number per distinct row, in the order in which they first come."""
-    codes = np.zeros(len(matrix), dtype=np.intp)
-    for entries in matrix.T:
-        own, distinct = pd.factorize(entries)
-        codes = pd.factorize(codes * len(distinct) + own)[0]
-    return codes
-
-
 def _outliers(data: Data) -> Iterator[str]:
     splits = data.splits.values()
     for concept in (*data.schema.concepts, data.schema.target):
         if concept.kind in ("continuous", "ordinal"):
             yield from _outliers_in(concept.name, [cases.table for cases in splits if cases.table.has(concept.name)])
-    if measured := [cases.inputs.table for cases in splits if isinstance(cases.inputs, Measurements)]:
-        for name in data.layout.input:
-            if data.layout.kinds.get(name) != "categorical":
-                yield from _outliers_in(name, measured)
+    for name in _measured(data):
+        yield from _outliers_in(name, [cases.table for cases in splits])
+
+
+def _measured(data: Data) -> list[str]:
+    """The input columns that may hold numbers."""
+    columns = (name for own in data.layout.split_up if kind_of(own).are_values for name in own.input)
+    return [name for name in columns if data.layout.kinds.get(name) != "categorical"]
 
 
 def _outliers_in(name: str, tables: list[Table]) -> Iterator[str]:
@@ -152,7 +87,7 @@ def _far_above(amounts: NDArray[np.float64]) -> Mask:
     """Which amounts lie above a wide gap. At most a twentieth can, and NaN never does."""
     ordered = np.sort(amounts[np.isfinite(amounts)])
     tail = max(len(ordered) // 20, 1)
-    if len(ordered) < _FEWEST_ROWS or len(np.unique(ordered[tail:-tail])) < 3:
+    if len(ordered) < FEWEST_ROWS or len(np.unique(ordered[tail:-tail])) < 3:
         return np.zeros(len(amounts), dtype=bool)
     below, above = ordered[-tail - 1 : -1], ordered[-tail:]
     is_wide = above - below > _OUTLIER_GAP * (below - ordered[tail])
@@ -231,8 +166,10 @@ def _others(found: Mapping[int, str], cases: int) -> Rows:
 
 
 def _problems(cases: Cases, column: str) -> dict[int, str]:
-    inputs, table = cases.inputs, cases.table
-    if isinstance(inputs, Images) and len(absent_files(inputs)) == len(inputs) > 1:
-        problem = f"there is no file {inputs.sources[0]!s}, nor any of the others. Give their folder in --images."
-        raise table.error(0, column, problem)
-    return {row: str(table.error(row, column, problem)) for row, problem in problems(inputs).items()}
+    table, found = cases.table, dict[int, str]()
+    for name, rows, inputs in cases.inputs.split_up(column):
+        if isinstance(inputs, Images) and len(absent_files(inputs)) == len(inputs) > 1:
+            problem = f"there is no file {inputs.sources[0]!s}, nor any of the others. Give their folder in --images."
+            raise table.error(rows[0], name, problem)
+        found |= {int(rows[row]): str(table.error(rows[row], name, text)) for row, text in problems(inputs).items()}
+    return found

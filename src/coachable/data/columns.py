@@ -9,6 +9,7 @@ from coachable._utils import limits
 from coachable._utils.console import log
 from coachable._utils.spelling import folded, truth, value_key
 from coachable.data import splits
+from coachable.data.doubts import doubt_of_column
 from coachable.data.infer_schema import NotAConcept, infer_concept, infer_target
 from coachable.data.labels import concept_slots, is_rated
 from coachable.data.textbook import Textbook
@@ -41,8 +42,8 @@ def read_schema(
     roles = [
         train.find(n) for n in (target, layout.split, options.group, options.id, *layout.input) if n and train.has(n)
     ]
-    taken = {*roles, *train.select(options.ignore)}
-    columns = train.select(options.concepts) if options.concepts else list(train.without(NOTE_COLUMNS).columns)
+    taken = {*roles, *train.select(options.ignore), *layout.reading.sources}
+    columns = train.select(options.concepts) or list(train.without([*NOTE_COLUMNS, *train.bookkeeping]).columns)
     if twice := [name for name in options.concepts if train.has(name) and train.find(name) in taken]:
         raise InputError(f"{twice[0]!r} cannot be a concept: it has another role, or is ignored.")
     columns = [name for name in columns if name not in taken and not splits.names_splits(train.text(name))]
@@ -51,7 +52,7 @@ def read_schema(
         columns.remove(name)
     if ticked := [name for name in (*columns, target) if name in train.ticked]:
         log.info("Took the blanks among the ticks to mean no in %s.", listed(ticked, 5))
-    names = list({folded(n := name.partition("::")[0].strip()): n for name in columns}.values())
+    names = list({folded(n := train.concept_of(name)): n for name in columns}.values())
 
     limits.SLOTS.check(len(names), train.name)
     described = {folded(name): description for name, description in options.describe.items()}
@@ -72,8 +73,11 @@ def read_schema(
                 raise InputError(f"{name!r} cannot be a concept: {reason}. See --kind.") from None
             log.warning("Set aside column %r: %s.", name, reason)
     limits.SLOTS.check(sum(concept.slots for concept in concepts), train.name)
+    for concept in concepts if not options.concepts else ():
+        if folded(concept.name) not in described and (doubt := doubt_of_column(train, concept)):
+            log.warning("Warning: %s", doubt)
     kept = {folded(concept.name) for concept in concepts}
-    used = {*roles, *(name for name in columns if folded(name.partition("::")[0]) in kept)}
+    used = {*roles, *(name for name in columns if folded(train.concept_of(name)) in kept)}
     schema = _with_sparse_marked(Schema(concepts=tuple(concepts), target=described_target), train)
     return schema, tuple(name for name in train.columns if name not in used)
 

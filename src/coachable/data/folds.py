@@ -50,6 +50,8 @@ def _pooled(data: Data) -> Cases:
         return pooled.values(name).cells() == [cell for table in tables for cell in table.values(name).cells()]
 
     lacks_columns = set(first.columns) - {*names, data.layout.split}
+    if len({cases.images for cases in data.splits.values()}) > 1:
+        raise InputError("The splits' tables have their images in different folders. For folds, put all cases in one.")
     if first.objects or lacks_columns or not all(map(reads_alike, names)):
         raise InputError("The splits' tables differ in their columns or notation. For folds, put all cases in one.")
     pooled = replace(pooled, name="the pooled tables", positions=np.arange(len(pooled)), path=None, sha256=None)

@@ -2,18 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from coachable._utils import limits
-from coachable._utils.spelling import TICKS, folded, number, truth, value_key
-from coachable.data.labels import parse_ticks, split_cell
+from coachable._utils.spelling import TICKS, cased_key, folded, no_and_yes, number, truth, value_key
+from coachable.data.labels import joined_values, parse_ticks, split_cell
 from coachable.data.splits import names_splits
-from coachable.errors import InputError
+from coachable.errors import InputError, listed
 from coachable.inputs.images import names_images
 from coachable.inputs.text import is_prose
 from coachable.schema import Concept, Kind, Scale
+from coachable.tables.nested import structure
 from coachable.tables.options import ConceptOptions
 from coachable.tables.table import NO_TICKS, Column, Table
 
@@ -32,14 +33,17 @@ def infer_concept(tables: Sequence[Table], name: str, options: ConceptOptions) -
     """The concept in a column, or in a group of `name::value` columns. `tables[0]` is the training split."""
     if not tables[0].has(name):
         return _from_ticks(tables, name, options)
+    if held := structure(tables[0], name):
+        raise NotAConcept(f"it holds {held}")
     having = [table for table in tables if table.has(name)]
     written = Column.concatenate([table.present(name) for table in having])
     kind = options.kind or ("multilabel" if _lists_values(name, written) else None)
     column = written if kind == "multilabel" else Column.concatenate([table.values(name) for table in having])
-    values = _distinct(column)
+    values = _distinct(column, tables[0].key(name))
     if len(options.values or values) < 2 and (kind != "multilabel" or not (options.values or values)):
-        ticks = values and truth(values[0]) and column.is_blank().any()
-        remedy = ". If a blank means no, write x for yes" if ticks else ""
+        remedy = f'. If a blank means no, add --blank-is-no "{name}"' if column.is_blank().any() else ""
+        if len(spellings := _distinct(column, cased_key)) > 1 and truth(spellings[0]) is None:
+            raise NotAConcept(f'{listed(spellings)} count as one value. To keep them apart, add --keep-case "{name}"')
         raise NotAConcept(f"it is constant, only ever {values[0]!r}{remedy}" if values else "it is empty")
     if tables[0].values(name).is_blank().all() and not options.values:
         raise NotAConcept("it is empty in the training rows")
@@ -49,8 +53,10 @@ def infer_concept(tables: Sequence[Table], name: str, options: ConceptOptions) -
 
 
 def infer_target(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
+    if held := structure(tables[0], name):
+        raise InputError(f"The target {name!r} holds {held}. It must be one class or one number.")
     column = Column.concatenate([table.values(name) for table in tables])
-    values, seen = _distinct(column), _distinct(tables[0].values(name))
+    values, seen = (_distinct(cells, tables[0].key(name)) for cells in (column, tables[0].values(name)))
     if len(seen) < 2:
         raise InputError(
             f"The target {name!r} is {seen[0]!r} in every training row, so there is nothing to learn. "
@@ -64,13 +70,13 @@ def infer_target(tables: Sequence[Table], name: str, options: ConceptOptions) ->
     return _described(tables[0], name, kind, values, options)
 
 
-def _distinct(column: Column) -> list[str]:
+def _distinct(column: Column, key_of: Callable[[str], str] = value_key) -> list[str]:
     """Each value once, in its most frequent spelling."""
     counts = np.bincount(column.codes, minlength=len(column.texts))
     spellings: dict[str, str] = {}
     for _, text in sorted(zip(-counts, column.texts, strict=True)):
         if text:
-            key = value_key(text)
+            key = key_of(text)
             spellings.setdefault(key, text if number(text) is None or _is_padded(text) else key)
     return list(spellings.values())
 
@@ -106,7 +112,11 @@ def _lists_values(name: str, column: Column) -> bool:
         cell for text, cell in several.items() if re.fullmatch(r"[+-]?[\d.]*,\d+(e[+-]?\d+)?|\d+,\d{3}[\d,.]+", text)
     ]
     if len(pairs) < len(several):
-        return len(parts) < len(cells) and any(part in cells for part in parts)
+        # In "Smith, John" each part has its place. The values of a list come in any place, or alone.
+        places = {(value_key(part), place) for cell in several.values() for place, part in enumerate(cell)}
+        return len(places) > len({part for part, _ in places}) or (
+            len(parts) < len(cells) and bool(parts.keys() & cells)
+        )
     are_codes = all(len(p) == 2 and set(p) <= cells.keys() and (len(p[0]), p[0]) < (len(p[1]), p[1]) for p in pairs)
     if are_codes and {pair[1] for pair in pairs} != {"5"}:
         raise InputError(
@@ -154,6 +164,10 @@ def _ordered(name: str, kind: Kind, values: Sequence[str]) -> tuple[str, ...]:
         return ()
     if kind == "multilabel":
         values = _distinct(Column.of(part for value in values for part in split_cell(value)))
+        joined = joined_values(values)
+        values = _distinct(Column.of(piece for value in values for piece in joined.get(value, [value])))
+    if kind == "binary" and not _is_yes_or_no(values) and (sides := no_and_yes(values)):
+        return sides
     if kind == "binary" and _is_yes_or_no(values):
         no, yes = (next(value for value in values if truth(value) is side) for side in (False, True))
         return no, "yes" if folded(yes) in TICKS else yes  # Written out as x, it would make blanks mean no.
@@ -164,7 +178,7 @@ def _ordered(name: str, kind: Kind, values: Sequence[str]) -> tuple[str, ...]:
             f"{name!r} is ordinal, but its values are words, so their order is unknown. List them, lowest "
             f'first, in a config: [data.describe."{name}"] values = {sorted(values)[:12]}'
         )
-    return tuple(sorted(values, key=folded))
+    return tuple(sorted(values, key=lambda value: (folded(value), value)))
 
 
 def _described(train: Table, name: str, kind: Kind, values: Sequence[str], options: ConceptOptions) -> Concept:
@@ -212,7 +226,7 @@ _TARGET_NAMES = ("target", "label", "class", "y", "diagnosis", "outcome")
 def likely_input(table: Table, taken: Iterable[str]) -> list[str]:
     """The first column of images, else the longest text, else the columns of fractions."""
     free = _free(table, taken)
-    if images := [name for name in free if names_images(table, name)]:
+    if images := [name for name in (*free, *table.unnamed) if names_images(table, name)]:
         return images[:1]
     samples = {name: [text for text in table.present(name).texts[:200] if text] for name in free}
     if prose := [name for name, texts in samples.items() if is_prose(texts) and len(texts) > min(len(table) / 2, 100)]:
@@ -227,5 +241,5 @@ def likely_target(table: Table, taken: Iterable[str]) -> str | None:
 
 
 def _free(table: Table, taken: Iterable[str]) -> list[str]:
-    used = {*table.select(taken), *table.unnamed}
+    used = {*table.select(taken), *table.unnamed, *table.bookkeeping}
     return [name for name, column in table.columns.items() if name not in used and not names_splits(column)]

@@ -2,17 +2,19 @@
 
 import math
 import re
-from collections.abc import Callable, Container
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coachable._utils.spelling import folded, truth, value_key
+from coachable._utils.spelling import folded, no_and_yes, truth, value_key
 from coachable.errors import InputError
 from coachable.schema import Concept, Schema
 from coachable.tables.table import NO_TICKS, Table
 
 _QUOTED = r"""'([^']*)'|"([^"]*)\""""
+_JOINER = re.compile(r"\s*[&+/]\s*| and ")
 _SAVED_LIST = re.compile(rf"\[\s*+((?:{_QUOTED}|\d++)[,\s]*+)*+\]")
 
 
@@ -29,7 +31,19 @@ def split_cell(text: str, known: Container[str] = ()) -> list[str]:
         end = next((end for end in ends if value_key("".join(pieces[start:end])) in known), start + 1)
         parts.append("".join(pieces[start:end]).strip())
         start = end + 1
-    return [part for part in parts if part]
+    return [piece for part in parts if part for piece in _pieces(part, known)]
+
+
+def _pieces(part: str, known: Container[str]) -> list[str]:
+    pieces = _JOINER.split(part)
+    return pieces if value_key(part) not in known and all(value_key(piece) in known for piece in pieces) else [part]
+
+
+def joined_values(values: Sequence[str]) -> dict[str, list[str]]:
+    """The values such as `spot&scar` whose pieces all occur in other values too, with those pieces."""
+    pieces = {value: _JOINER.split(value) for value in values}
+    uses = Counter(key for own in pieces.values() for key in set(map(value_key, own)))
+    return {v: own for v, own in pieces.items() if len(own) > 1 and all(p and uses[value_key(p)] > 1 for p in own)}
 
 
 def has_concept(table: Table, concept: Concept) -> bool:
@@ -75,13 +89,25 @@ def parse_column(table: Table, name: str, parse: Callable[[str], list[float]], w
     return table.parsed(name, table.values(name), parse, width)
 
 
+def is_ticks(table: Table, name: str) -> bool:
+    return table.has(name) and None not in _ticks(table, name).values()
+
+
 def parse_ticks(table: Table, name: str) -> NDArray[np.float32]:
     def parse(text: str) -> list[float]:
-        if (ticked := truth(text)) is None:
+        if (ticked := ticks[text]) is None:
             raise InputError(f"{text!r} is neither yes nor no.")
         return [float(ticked)]
 
+    ticks = _ticks(table, name)
     return parse_column(table, name, parse, 1)[:, 0]
+
+
+def _ticks(table: Table, name: str) -> dict[str, bool | None]:
+    """What each text of the column means. A -1 is a no only where nothing else could be: no 0 and no blank."""
+    texts = table.values(name).texts
+    words = {"checked": True, "unchecked": False} | ({"-1": False} if no_and_yes(texts) or texts == ["-1"] else {})
+    return {text: words.get(value_key(text), truth(text)) for text in texts if text}
 
 
 def _from_values(table: Table, concept: Concept) -> NDArray[np.float32]:

@@ -14,18 +14,18 @@ from PIL import Image
 from coachable._utils.console import log
 from coachable.data.cases import Cases
 from coachable.data.checks import readable_inputs
-from coachable.data.read import read_cases
+from coachable.data.read import read_cases, with_images_of
+from coachable.data.reshape import as_trained
 from coachable.errors import InputError, listed
 from coachable.inputs.arrays import Arrays
 from coachable.inputs.base import Inputs
-from coachable.inputs.kinds import file_column, kind_of
-from coachable.inputs.paths import image_folder
+from coachable.inputs.kinds import kind_of
 from coachable.tables.load import TableSource, existing, file_and_sheet, load_table
 from coachable.tables.options import Layout
 from coachable.tables.table import Table
 
 Input: TypeAlias = str | PathLike[str] | bytes | Image.Image | Mapping[str, Any] | NDArray[Any]
-InputSource: TypeAlias = TableSource | Cases | NDArray[Any] | Sequence[str]
+InputSource: TypeAlias = TableSource | Table | Cases | NDArray[Any] | Sequence[str]
 
 
 def one_input(source: Input, layout: Layout) -> Inputs:
@@ -56,6 +56,7 @@ def inputs_and_table(
     if found := _without_table(source, layout, images):
         return *(readable_inputs(*found) if skip_unreadable else found), None
     table = load_table(source, layout.missing)  # type: ignore[arg-type]
+    table = as_trained(table, layout)
     cases = read_cases(table, layout_for(table, layout, images), skip_unreadable)
     return cases.ids, cases.inputs, table
 
@@ -66,7 +67,7 @@ def _without_table(source: Any, layout: Layout, images: str | PathLike[str] | No
         return source.ids, source.inputs
     if isinstance(source, str | PathLike):
         return _files(source, layout, images) if kind.suffixes else None
-    if isinstance(source, pd.DataFrame | Mapping):
+    if isinstance(source, pd.DataFrame | Mapping | Table):
         return None
     # An array is never a table. For a model of another kind, preprocessing says what it takes instead.
     for inputs in (reader.from_values(source) for reader in (kind, Arrays)):
@@ -89,13 +90,8 @@ def _files(
 
 def layout_for(table: Table, layout: Layout, images: str | PathLike[str] | None) -> Layout:
     """The training table's layout, adjusted to where this table's images are and whether it has the ids."""
-    changes: dict[str, str | None] = {}
-    if column := file_column(layout):
-        given = None if images is None else str(images)
-        changes["images"] = str(image_folder(table, column, given, layout.images))
-    if layout.id and not table.has(layout.id):
-        changes["id"] = None
-    return layout.model_copy(update=changes)
+    layout = with_images_of(table, layout, images)
+    return layout.model_copy(update={"id": None}) if layout.id and not table.has(layout.id) else layout
 
 
 def _files_in(folder: Path, kind: type[Inputs]) -> list[str]:

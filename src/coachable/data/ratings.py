@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from coachable._utils.console import log
 from coachable._utils.spelling import folded, value_key
 from coachable.data.labels import concept_slots, has_concept
-from coachable.data.read import as_trained, case_ids, id_column
+from coachable.data.read import case_ids, id_column
+from coachable.data.reshape import as_trained
 from coachable.errors import InputError, listed, suggestion
 from coachable.inputs.kinds import file_column
 from coachable.inputs.paths import as_posix, stem_key
@@ -89,7 +90,7 @@ class _Index:
 
 def read_ratings(table: Table, schema: Schema, layout: Layout, rater: str | None = None) -> Ratings:
     """`rater` is the column that names who answered, if the table has it."""
-    table = as_trained(table, layout)
+    table = as_trained(table, layout, are_answers=True)
     raters = table.text(rater).cells() if rater and table.has(rater) else None
     table = table.without([rater] if rater else [])
     is_named = layout.id or file_column(layout) or table.has("id")
@@ -101,10 +102,10 @@ def read_ratings(table: Table, schema: Schema, layout: Layout, rater: str | None
         log.warning("Rows are matched to the cases by their numbers, since %s has no column 'id'.", table.name)
     roles = filter(None, (schema.target.name, layout.id, layout.split, *layout.input))
     ids = table.text("id").cells() if _has_own_ids(table, schema, layout) else case_ids(table, layout)
-    rest = table.without([*layout.unused, *table.unnamed, *roles])
+    rest = table.without([*layout.unused, *table.unnamed, *table.bookkeeping, *roles])
     concepts = {folded(name) for name in schema.names}
     unanswered = [concept.name for concept in schema.concepts if not has_concept(rest, concept)]
-    strange = [n for n in rest.columns if folded(n.partition("::")[0]) not in concepts and folded(n) != "id"]
+    strange = [n for n in rest.columns if not {folded(n), folded(rest.concept_of(n))} & {*concepts, "id"}]
     strange = [name for name in strange if folded(name) not in NOTE_COLUMNS]
     for name in strange:
         # A near miss of a concept that has no column is a typing error, not an extra column.

@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 
 from coachable._utils.console import log
+from coachable._utils.spelling import folded
 from coachable.data import splits
 from coachable.data.cases import Cases, Data
 from coachable.data.checks import readable, require_files, warn_of_findings
 from coachable.data.columns import read_schema, with_declared_columns
+from coachable.data.join import join_key, joined
 from coachable.data.labels import concept_slots, has_concept, targets
+from coachable.data.reshape import as_trained, kept_whole, reading_of, reshaped
 from coachable.data.textbook import Textbook
-from coachable.errors import InputError, listed
-from coachable.inputs.kinds import KINDS, file_column, input_kind, read_inputs
+from coachable.errors import InputError
+from coachable.inputs.kinds import file_column, image_column, input_parts, read_inputs
 from coachable.inputs.paths import image_folder
 from coachable.schema import Kind, Schema
 from coachable.tables.load import TableSource, load_table
-from coachable.tables.memory import expand_vectors
 from coachable.tables.numerals import Mark
-from coachable.tables.options import DataOptions, InputKind, Layout
+from coachable.tables.options import DataOptions, InputKind, Layout, Reading
 from coachable.tables.table import Rows, Table, numbered
 
 
@@ -39,23 +41,29 @@ def read_table(
     test: TableSource | None = None,
     calibration: TableSource | None = None,
     class_concepts: TableSource | None = None,
+    join: TableSource | list[TableSource] | None = None,
+    split_codes: Mapping[Any, str] | None = None,
     split_seed: int = 0,
     group: str | None = None,
     id: str | None = None,
     missing: str | Sequence[str] = (),
     decimal: Mark | None = None,
+    blank_is_no: str | Sequence[str] = (),
+    keep_case: str | Sequence[str] = (),
+    pool: Mapping[str, str | Sequence[str]] | None = None,
     skip_unreadable: bool = False,
-    describe: Mapping[str, Kind | Mapping[str, Any]] | None = None,
+    describe: Mapping[str, Kind | InputKind | Mapping[str, Any]] | None = None,
 ) -> Data:
     """Read a table with one row per case.
 
     Args:
         table: A file (`book.xlsx#Sheet` names a sheet), a frame, a mapping from column names to lists or arrays,
             or a torch dataset whose items are such mappings or (input, concepts, target) tuples.
-        target: The column to predict: a class or a number.
-        input: The column of image files, texts or arrays, or the columns of measurements. Column lists take globs.
+        target: The column to predict: a class or a number. A class may also be ticked over several columns: give
+            their group, their heading, or their names with commas between.
+        input: Any columns of images, texts and measurements, or one of arrays. Column lists take globs.
         input_kind: By default, inferred from the cells.
-        images: The folder of the image files. By default, the table's own.
+        images: The folder of the image files. By default, each table's own.
         concepts: By default, every column that has no other role.
         ignore: Columns that are not concepts.
         split: A column that says train, val or test. Splits that neither it nor `val` and `test` give are
@@ -65,14 +73,20 @@ def read_table(
         calibration: A table of the cases that set a stopping rule. By default, drawn when one is asked for.
         class_concepts: A textbook: a table with a row per class and a column per concept, whose cells hold the usual
             value, several allowed ones, or nothing. It is prior knowledge, which ratings refine.
+        join: Tables with further columns, each matched on a column that it shares with the first.
+        split_codes: What the cells of `split` mean, such as `{0: "train", 1: "val", 2: "test"}`.
         split_seed: Another seed draws other splits.
         group: A column, such as the patient, whose rows stay in one split.
         id: A column that names each case. By default, the image's name or the row's number.
         missing: Further texts that mean "no value".
         decimal: The decimal mark, for a file that leaves open what 1,234 is.
+        blank_is_no: Columns in which a blank means no, zero or none.
+        keep_case: Columns in which values that differ in letter case are different values.
+        pool: For a concept with a column per rater, those columns. The majority or the median counts.
         skip_unreadable: Leave out the rows whose image is absent or damaged, and list them.
         describe: For a concept or the target: its kind, or any of `kind`, `values`, `question` and `cost`.
-            A name with `values` and no column declares a concept that nobody has rated yet.
+            A name with `values` and no column declares a concept that nobody has rated yet. An input can be
+            described as "image" or "text".
 
     Returns:
         The schema, and the cases of each split.
@@ -90,7 +104,8 @@ def read_table(
     splits = {"split": split, "split_seed": split_seed, "val": val, "test": test, "calibration": calibration}
     cells = {"missing": missing, "decimal": decimal, "describe": describe or {}, "class_concepts": class_concepts}
     inputs = {"input_kind": input_kind, "images": images and str(images), "skip_unreadable": skip_unreadable}
-    data = read_described(load_table(table), {**roles, **splits, **cells, **inputs})
+    codes = {"split_codes": split_codes or {}, "blank_is_no": blank_is_no, "keep_case": keep_case, "pool": pool or {}}
+    data = read_described(load_table(table), {**roles, **splits, **cells, **inputs, **codes, "join": join})
     warn_of_findings(data)
     return data
 
@@ -99,15 +114,36 @@ def read_described(table: Table, fields: Mapping[str, Any], check_files: bool = 
     """`fields` are the keys of a config's `[data]` table, where one name may stand for a list of names."""
     fields = dict(fields)
     sources = {name: fields.pop(name, None) for name in ("val", "test", "calibration", "class_concepts")}
-    for key in fields.keys() & {"input", "concepts", "ignore", "missing"}:
-        fields[key] = [fields[key]] if isinstance(fields[key], str | int | float) else fields[key]
-    if isinstance(described := fields.get("describe"), Mapping):
-        fields["describe"] = {name: {"kind": d} if isinstance(d, str) else d for name, d in described.items()}
-    options = DataOptions.parse(fields, "Data options")
+    further = fields.pop("join", None)
+    options = _options(fields)
     others = {name: load_table(source, options.missing) for name, source in sources.items() if source is not None}
     book = others.pop("class_concepts", None)
     textbook = None if book is None else Textbook.of(replace(book, decimal=options.decimal), options.target)
-    return assemble(replace(table, missing=options.missing), options, others, textbook, check_files)
+    table = replace(table, missing=options.missing)
+    for source in [] if further is None else further if isinstance(further, list | tuple) else [further]:
+        other = load_table(source, options.missing)
+        key = join_key(table, other, [*filter(None, (options.id, *options.input[:1], options.group, options.target))])
+        log.info("Joined %s on %r.", other.name, key)
+        table, others = joined(table, other, key), {name: joined(own, other, key) for name, own in others.items()}
+    return assemble(table, options, others, textbook, check_files)
+
+
+def _options(fields: dict[str, Any]) -> DataOptions:
+    def as_list(names: Any) -> Any:
+        return [names] if isinstance(names, str | int | float) else names
+
+    lists = fields.keys() & {"input", "concepts", "ignore", "missing", "blank_is_no", "keep_case"}
+    fields = fields | {key: as_list(fields[key]) for key in lists}
+    if isinstance(pool := fields.get("pool"), Mapping):
+        fields["pool"] = {name: as_list(columns) for name, columns in pool.items()}
+    if isinstance(codes := fields.get("split_codes"), Mapping):
+        fields["split_codes"] = {str(code): meaning for code, meaning in codes.items()}
+    if isinstance(described := fields.get("describe"), Mapping):
+        described = {name: {"kind": own} if isinstance(own, str) else own for name, own in described.items()}
+        kinds = {n: own["kind"] for n, own in described.items() if own in ({"kind": "image"}, {"kind": "text"})}
+        fields["input_kinds"] = {**fields.get("input_kinds", {}), **kinds}
+        fields["describe"] = {name: own for name, own in described.items() if name not in kinds}
+    return DataOptions.parse(fields, "Data options")
 
 
 HELD_OUT = 0.15
@@ -118,11 +154,16 @@ def assemble(
     table: Table, options: DataOptions, others: Mapping[str, Table], textbook: Textbook | None, check_files: bool
 ) -> Data:
     """`others` holds the splits that came in tables of their own."""
-    table = expand_vectors(replace(table, decimal=options.decimal), options.input)
-    options = options.model_copy(update={"input": table.select(options.input)})
+    table = replace(table, decimal=options.decimal)
+    reading, target = reading_of(table, options)
+    table = reshaped(table, reading, kept_whole(table, options))
+    options = options.model_copy(update={"input": table.select(options.input), "target": target})
     table = with_declared_columns(table, options, textbook)
-    layout = _layout(table, options, may_name_splits=not others)
-    read = {name: _labelled(t, layout, options.target) for name, t in {"train": table, **others}.items()}
+    layout = _layout(table, options, reading, may_name_splits=not others)
+    read = {"train": _labelled(table, layout, target)}
+    for name, other in others.items():
+        other = as_trained(other, layout.model_copy(update={"unused": options.ignore}))
+        read[name] = _labelled(other, with_images_of(other, layout, options.images), target)
     if options.skip_unreadable:
         read = {name: readable(cases, layout.input[0]) for name, cases in read.items()}
     elif check_files:
@@ -177,7 +218,7 @@ def check_labels(table: Table, schema: Schema) -> None:
 
 
 def id_column(table: Table, layout: Layout) -> str | None:
-    return layout.id or (None if table.objects else file_column(layout))
+    return layout.id or (None if folded(file_column(layout) or "") in table.objects else file_column(layout))
 
 
 def case_ids(table: Table, layout: Layout) -> list[str]:
@@ -201,12 +242,18 @@ def read_cases(table: Table, layout: Layout, skip_unreadable: bool = False) -> C
 
 
 def labelled_cases(table: Table, layout: Layout, target: str) -> Cases:
-    return _checked(_labelled(table, layout, target), layout, skip_unreadable=False)
+    return _checked(_labelled(as_trained(table, layout), layout, target), layout, skip_unreadable=False)
 
 
-def as_trained(table: Table, layout: Layout) -> Table:
-    """The table under the options that its model was trained with."""
-    return expand_vectors(replace(table, decimal=layout.decimal), layout.input)
+def with_images_of(table: Table, layout: Layout, images: str | PathLike[str] | None) -> Layout:
+    """The layout with the folder of this table's images: the one that is given, else where they are found."""
+    if (column := image_column(layout)) is None or not table.has(column):
+        return layout
+    folder = image_folder(
+        table, column, None if images is None else str(images), layout.images, layout.searches_images
+    ).resolve()
+    searches = images is not None or (layout.searches_images and str(folder) == layout.images)
+    return layout.model_copy(update={"images": str(folder), "searches_images": searches})
 
 
 def rows_with_target(table: Table, target: str) -> Rows:
@@ -220,14 +267,13 @@ def rows_with_target(table: Table, target: str) -> Rows:
 
 
 def _labelled(table: Table, layout: Layout, target: str) -> Cases:
-    table = as_trained(table, layout)
     rows = rows_with_target(table, target)
     return unchecked_cases(table if len(rows) == len(table) else table.take(rows), layout)
 
 
 def unchecked_cases(table: Table, layout: Layout) -> Cases:
     """Whether the files and the ids are there is not checked."""
-    return Cases(table.without(layout.unused), read_inputs(table, layout), _ids(table, layout))
+    return Cases(table.without(layout.unused), read_inputs(table, layout), _ids(table, layout), layout.images)
 
 
 def _checked(cases: Cases, layout: Layout, skip_unreadable: bool) -> Cases:
@@ -239,7 +285,7 @@ def _checked(cases: Cases, layout: Layout, skip_unreadable: bool) -> Cases:
     return cases
 
 
-def _layout(table: Table, options: DataOptions, may_name_splits: bool) -> Layout:
+def _layout(table: Table, options: DataOptions, reading: Reading, may_name_splits: bool) -> Layout:
     for name in filter(None, (options.target, options.split, options.group, options.id)):
         table.find(name)
     inputs = table.select(options.input)
@@ -251,15 +297,13 @@ def _layout(table: Table, options: DataOptions, may_name_splits: bool) -> Layout
         split = next((n for n, c in table.columns.items() if n not in taken and splits.names_splits(c)), None)
         if split:
             log.info("Took the splits from column %r.", split)
-    kind = options.input_kind or input_kind(table, inputs, options.images)
-    if not KINDS[kind].are_values and len(inputs) > 1:
-        raise InputError(f"An input of kind {kind!r} comes from one column, not from {listed(inputs)}.")
+    parts = input_parts(table, inputs, options)
     kinds = {table.find(name): given.kind for name, given in options.describe.items() if table.has(name)}
-    images = str(image_folder(table, inputs[0], options.images).resolve()) if KINDS[kind].are_files else None
-    return Layout(
-        input_kind=kind,
+    layout = Layout(
+        input_kind=parts[0].kind if len(parts) == 1 else "mixed",
         input=tuple(inputs),
-        images=images,
+        parts=tuple(parts) if len(parts) > 1 else (),
+        reading=reading,
         id=options.id,
         split=split,
         group=options.group,
@@ -267,3 +311,4 @@ def _layout(table: Table, options: DataOptions, may_name_splits: bool) -> Layout
         decimal=options.decimal,
         kinds={name: given for name in inputs if (given := kinds.get(name))},
     )
+    return with_images_of(table, layout, options.images)

@@ -37,7 +37,10 @@ def by_column(table: Table, name: str) -> dict[str, Rows]:
     column = table.text(name)
     for code, text in enumerate(column.texts):
         if folded(text) not in SPLIT_NAMES:
-            raise table.error_at(name, column, code, f"{text!r} is not one of {', '.join(_SPELLINGS)}.")
+            remedy = f"If it is a code, say what each means, as in --split-codes {text}=train,…" if text else ""
+            raise table.error_at(
+                name, column, code, f"{text!r} is not one of {', '.join(_SPELLINGS)}. {remedy}".strip()
+            )
     splits = np.array([SPLIT_NAMES[folded(text)] for text in column.texts])[column.codes]
     return {split: np.flatnonzero(splits == split) for split in _SPELLINGS if split in splits}
 

@@ -32,6 +32,10 @@ def figures(data: Data) -> dict[str, Any]:
         "rows": len(slots),
         "splits": {name: len(cases) for name, cases in data.splits.items()},
         "input": {"kind": data.layout.input_kind, "columns": list(data.layout.input), "images": data.layout.images},
+        "parts": [
+            part.model_dump(mode="json") | {"missing": len(slots) - sum(len(rows) for _, rows, _ in given)}
+            for part, *given in zip(data.layout.parts, *(cases.inputs.split_up() for cases in splits), strict=False)
+        ],
         "measurements": data.train.inputs.describe_columns(held_out),
         "target": _entry(schema.target, classes, 0),
         "concepts": [
@@ -52,17 +56,20 @@ def describe_fully(data: Data) -> str:
 
     rows = [row(c.name, c, entry) for c, entry in zip(data.schema.concepts, found["concepts"], strict=True)]
     rows.append(row(f"Target: {data.schema.target.name}", data.schema.target, found["target"]))
-    columns = f", {listed(layout.input, 8)}" if layout.input else ""
+    inputs = "; ".join(f"{own.input_kind}, {listed(own.input, 8)}".removesuffix(", ") for own in layout.split_up)
     source = f"column {layout.split!r}" if layout.split else None
     lines = [
         aligned([["Concept", "Kind", "Missing", "Values"], *rows], left=(0, 1, 3)),
         "",
-        f"Input: {layout.input_kind}{columns}" + (f" in {layout.images}" if layout.images else ""),
+        f"Input: {inputs}" + (f" in {layout.images}" if layout.images else ""),
         f"Cases: {found['rows']:,} ({_sizes(data)})" + (f", split by {source}" if source else ""),
     ]
     for label, key in (("Categorical inputs", "categories"), ("Inputs with gaps", "gaps")):
         if names := [measure["name"] for measure in found["measurements"] if measure[key]]:
             lines.append(f"{label}: {listed(names)}")
+    for part in found["parts"]:
+        if part["missing"]:
+            lines.append(f"Cases without {part['columns'][0]!r}: {part['missing']:,}")
     if layout.unused:
         lines.append(f"Not used: {listed(layout.unused)}")
     return "\n".join(lines)

@@ -38,7 +38,7 @@ class Textbook:
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(name.partition("::")[0].strip() for name in self.concepts.columns))
+        return list(dict.fromkeys(map(self.concepts.concept_of, self.concepts.columns)))
 
     def has(self, name: str) -> bool:
         return folded(name) in map(folded, self.names)
@@ -50,7 +50,7 @@ class Textbook:
         name, cells = self.concepts.name, self.classes.cells()
         rows: dict[str, int] = {}
         for value in target.values:
-            found = [row for row, cell in enumerate(cells) if value_key(cell) == value_key(value)]
+            found = [row for row, cell in enumerate(cells) if target.key(cell) == target.key(value)]
             found = found or [row for row, cell in enumerate(cells) if _bare(cell) == _bare(value)]
             if len(found) > 1:
                 raise InputError(

@@ -1,7 +1,6 @@
 """Which cases to score, so that none that a model has seen is silently taken for new."""
 
 from contextlib import suppress
-from dataclasses import replace
 from os import PathLike
 
 import numpy as np
@@ -11,9 +10,10 @@ from coachable.data import splits
 from coachable.data.cases import Cases
 from coachable.data.new_cases import layout_for
 from coachable.data.read import check_labels, labelled_cases
+from coachable.data.reshape import as_trained
 from coachable.errors import InputError
 from coachable.model.model import Model
-from coachable.model.provenance import Origin, packed, unpacked
+from coachable.model.provenance import Origin, packed, unpacked, with_own_joins
 from coachable.tables.load import TableSource, load_table
 
 _SEEN = "that the model was trained, validated, calibrated or updated on"
@@ -70,10 +70,11 @@ def _requested(
     if isinstance(source, Cases):
         return source, False
     if source is None:
-        if images is not None:
-            model = replace(model, layout=model.layout.model_copy(update={"images": str(images)}))
+        if images is not None and "test" not in model.splits_at_hand and "test" in model.origins:
+            return model.origins["test"].read("test", model.layout, str(images)), True
         return model.split("test"), True
-    table, column = load_table(source, model.layout.missing), model.layout.split
+    table, column = with_own_joins(load_table(source, model.layout.missing), model.origins), model.layout.split
+    table = as_trained(table, model.layout)
     parts = splits.by_column(table, column) if column and table.has(column) else {}
     if "test" in parts and len(parts) > 1:
         log.warning("Using the %s test rows of %s.", f"{len(parts['test']):,}", table.name)

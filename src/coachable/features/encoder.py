@@ -11,8 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from coachable._utils.console import log
 from coachable.errors import InputError, unknown
 from coachable.features.cache import cached_features, scratch_array
+from coachable.features.processor import image_config
 from coachable.features.watching import early_layers, watching
 from coachable.inputs.base import Inputs, Load, Preprocessing
 from coachable.inputs.kinds import require_readable
@@ -24,7 +26,7 @@ from coachable.tables.table import Rows
 _PRETRAINED = ("timm", "transformers")
 _FROZEN_STAGES = 4
 _CUSTOM_IMAGE_SIZE = 224
-_TRANSFORMER_CONFIGS = {"image": transformer.image_config, "text": transformer.text_config}
+_TRANSFORMER_CONFIGS = {"image": image_config, "text": transformer.text_config}
 """By kind of input, how a transformers model wants it preprocessed."""
 
 
@@ -44,6 +46,10 @@ class Encoder:
     @property
     def pretrained(self) -> bool:
         return self.backbone.architecture.family in _PRETRAINED
+
+    @property
+    def has_images(self) -> bool:
+        return self.preprocessing.kind == "image"
 
     @property
     def stage_widths(self) -> list[int]:
@@ -68,6 +74,10 @@ class Encoder:
             widths = [self.width // layers] * layers
         return [range(*ends) for ends in pairwise(accumulate([*widths, *self.watched.values()], initial=0))]
 
+    def stages_given(self, features: NDArray[np.float32]) -> NDArray[np.bool_]:
+        """[cases, stages]: whether the case has the input that the stage comes from."""
+        return np.ones((len(features), len(self.stages)), dtype=bool)
+
     def features(self, inputs: Inputs, cache: bool = True) -> NDArray[np.float32]:
         """[cases, total_width], memory-mapped."""
         try:
@@ -78,6 +88,8 @@ class Encoder:
             raise
 
     def _features(self, inputs: Inputs, cache: bool) -> NDArray[np.float32]:
+        if warning := self.preprocessing.warning(inputs):
+            log.warning("Warning: %s", warning)
         encode = partial(self.encoded, inputs, self.preprocessing.loader(inputs))
         if not (cache and self.frozen and inputs.is_costly):
             return encode(np.arange(len(inputs)))
@@ -127,11 +139,13 @@ def make_encoder(inputs: Inputs, settings: Settings, own: nn.Module | None, devi
     else:
         config = timm_config(name) if family == "timm" else getattr(own, "pretrained_cfg", {})
     default_size = _CUSTOM_IMAGE_SIZE if family == "custom" and not config else None
-    preprocessing = inputs.fit(config, settings.image_size or default_size)
+    preprocessing = inputs.fit(config, settings.image_size or default_size, settings.whole_picture)
 
     if family in ("timm", "small-cnn") and len(preprocessing.shape) != 3:
         raise InputError(f"The backbone {name!r} takes images, but the inputs are {inputs.kind}. Use 'mlp'.")
     if family == "timm":
+        options = dict(config.get("model_args") or {}) | {key: config[key] for key in config.keys() & {"architecture"}}
+        options.pop("num_classes", None)
         options["in_chans"] = preprocessing.shape[0]
         options |= {"img_size": preprocessing.shape[1]} if config.get("fixed_input_size") else {}
     architecture = Architecture(family=family, name=name, shape=preprocessing.shape, options=options)

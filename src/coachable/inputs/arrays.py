@@ -83,7 +83,7 @@ class Arrays(Inputs):
     def default_backbone(self) -> str:
         return "small-cnn" if self._at(0).ndim == 3 else "mlp"
 
-    def fit(self, config: Mapping[str, Any], image_size: int | None) -> ArrayPreprocessing:
+    def fit(self, config: Mapping[str, Any], image_size: int | None, whole_picture: bool = False) -> ArrayPreprocessing:
         return ArrayPreprocessing(shape=self._at(0).shape)
 
     def view(self, row: int) -> View:

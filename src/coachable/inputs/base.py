@@ -55,6 +55,10 @@ class Preprocessing(Record):
     @abstractmethod
     def loader(self, inputs: "Inputs") -> Load: ...
 
+    def warning(self, inputs: "Inputs") -> str | None:
+        """Of what these inputs lose on their way to the backbone."""
+        return None
+
 
 class Inputs(ABC):
     """The inputs of some cases, before any preprocessing. A kind of input is a subclass that `kinds.KINDS` lists."""
@@ -79,6 +83,10 @@ class Inputs(ABC):
 
     @abstractmethod
     def take(self, rows: Rows) -> Self: ...
+
+    def split_up(self, column: str = "") -> Iterator[tuple[str, Rows, "Inputs"]]:
+        """Each input's column, the cases that have it, and their inputs. `column` is that of a single one."""
+        yield column, np.arange(len(self)), self
 
     # Reading
 
@@ -129,6 +137,10 @@ class Inputs(ABC):
     def digests(self) -> Digests:
         """A hash of each input. Models store them, so the way they are made never changes."""
 
+    def links(self) -> list[NDArray[Any]]:
+        """Further keys per case. Cases that agree in one stay in the same split."""
+        return []
+
     def contents(self) -> Iterator[bytes]:
         """For a costly kind, bytes that change whenever an input does. They key the feature cache."""
         raise NotImplementedError
@@ -140,7 +152,7 @@ class Inputs(ABC):
         return "mlp"
 
     @abstractmethod
-    def fit(self, config: Mapping[str, Any], image_size: int | None) -> Preprocessing:
+    def fit(self, config: Mapping[str, Any], image_size: int | None, whole_picture: bool = False) -> Preprocessing:
         """The preprocessing for these training inputs. `config` is a pretrained backbone's own, or empty."""
 
     def batching(self, rows: Rows, shape: Sequence[int]) -> tuple[Rows, int]:
@@ -152,8 +164,13 @@ class Inputs(ABC):
     @abstractmethod
     def view(self, row: int) -> View: ...
 
-    def stored(self) -> Sequence[str]:
+    def stored(self, store: Path) -> Sequence[str]:
         raise NotImplementedError
+
+    @classmethod
+    def stored_files(cls, stored: str, digest: str | None) -> list[tuple[str, str | None]]:
+        """The files of a case with this hash, each with the hash of its own content."""
+        return [(stored, digest)] if cls.are_files else []
 
     @classmethod
     def restored(cls, stored: Sequence[str], layout: Layout, store: Path) -> Self:

@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,7 +17,7 @@ from PIL.ExifTags import Base as Tag
 
 from coachable._utils import limits
 from coachable.errors import InputError
-from coachable.inputs.dicom import dicom_pixels, is_dicom
+from coachable.inputs.dicom import is_dicom, read_scan
 from coachable.tables.load import read_bytes
 
 ImageSource: TypeAlias = Path | bytes | Image.Image
@@ -25,10 +26,24 @@ Pixels: TypeAlias = Image.Image | NDArray[Any]
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"),
-    *(".npy", ".dcm", ".dicom"),
+    *(".avif", ".jp2", ".j2k", ".jpx", ".npy", ".dcm", ".dicom"),
 )
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: Pixels
+    """For a grey DICOM file, from black at 0 to white at 65535, over its window or else all that its bits can hold."""
+    values: NDArray[Any] | None = None
+    """Those of a deep image that does not say what is black and white, in its own units."""
+    aspect: float = 1.0
+    """A pixel's height over its width."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.size if isinstance(self.pixels, Image.Image) else self.pixels.shape[1::-1]
 
 
 def content(source: ImageSource) -> bytes:
@@ -40,14 +55,21 @@ def content(source: ImageSource) -> bytes:
 
 
 def decode(source: ImageSource, smallest: bool = False) -> Pixels:
+    return read_picture(source, smallest).pixels
+
+
+def read_picture(source: ImageSource, smallest: bool = False) -> Picture:
     """With `smallest`, a JPEG is decoded at an eighth of its size, which is enough to find damage."""
     data = b"" if isinstance(source, Image.Image) else content(source)
     try:
         if is_dicom(data):
-            return _from_array(dicom_pixels(data))
+            shown, values, aspect = read_scan(data)
+            return Picture(_from_array(shown), None if values is None else values[..., None], aspect)
         if data.startswith(np.lib.format.MAGIC_PREFIX):
-            return _from_array(_npy(data))
-        return _from_image(source if isinstance(source, Image.Image) else _opened(data, smallest))
+            pixels = _from_array(_npy(data))
+        else:
+            pixels = _from_image(source if isinstance(source, Image.Image) else _opened(data, smallest))
+        return Picture(pixels, None if isinstance(pixels, Image.Image) else pixels)
     except Exception as error:  # Decoders meet a damaged file with errors of many unrelated types.
         cause = "it is not an image" if isinstance(error, UnidentifiedImageError) else " ".join(str(error).split())
         name = source if isinstance(source, Path) else "The image"
@@ -55,7 +77,7 @@ def decode(source: ImageSource, smallest: bool = False) -> Pixels:
 
 
 @cache
-def _formats() -> list[str]:
+def known_formats() -> list[str]:
     """Pillow would hand PostScript to another program to run."""
     Image.init()
     return [name for name in Image.ID if name != "EPS"]
@@ -64,7 +86,7 @@ def _formats() -> list[str]:
 def _opened(data: bytes, smallest: bool) -> Image.Image:
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(data), formats=_formats())
+            image = Image.open(io.BytesIO(data), formats=known_formats())
     except Image.DecompressionBombError:  # Pillow's own limit is a little higher.
         limits.PIXELS.check(limits.PIXELS.most + 1, "it")
         raise

@@ -5,77 +5,33 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
-from pydantic import Field
 
+from coachable._utils.console import log
 from coachable._utils.files import atomically
 from coachable._utils.spelling import folded
 from coachable.errors import InputError, suggestion
 from coachable.inputs import uploads
-from coachable.inputs.base import Augmentation, Digests, Inputs, Load, Preprocessing, View, digests_of, require_kind
-from coachable.inputs.decoding import IMAGE_SUFFIXES, ImageSource, Pixels, content, decode
+from coachable.inputs.base import Digests, Inputs, Load, View, digests_of, require_kind
+from coachable.inputs.decoding import IMAGE_SUFFIXES, ImageSource, content, decode, read_picture
 from coachable.inputs.dicom import is_dicom
+from coachable.inputs.framing import Framing, depth_of
 from coachable.inputs.paths import Finder
-from coachable.inputs.viewing import windowed
+from coachable.inputs.viewing import shown
 from coachable.tables.load import TABLE_SUFFIXES, existing
 from coachable.tables.options import Layout
 from coachable.tables.table import Rows, Table
 
+_WIDE = 1.5
 
-class ImagePreprocessing(Preprocessing):
-    kind: Literal["image"] = "image"
-    size: int
-    crop: float = Field(1.0, gt=0, le=1)
-    """The share of the shorter side that the central crop keeps."""
-    interpolation: Literal["bicubic", "bilinear"] = "bicubic"
-    mean: tuple[float, float, float] = (0.5, 0.5, 0.5)
-    std: tuple[float, float, float] = (0.5, 0.5, 0.5)
-    depth: tuple[float, float] = (0.0, 65535.0)
-    """In an image of more than 8 bits, the values that stand for black and white. Nothing is clipped."""
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return 3, self.size, self.size
-
+class ImagePreprocessing(Framing):
     def loader(self, inputs: Inputs) -> Load:
         sources = require_kind(inputs, Images).sources
-        mean, std = (np.array(values, dtype=np.float32)[:, None, None] for values in (self.mean, self.std))
-
-        def load(rows: Rows, augmentation: Augmentation | None) -> NDArray[Any]:
-            decoded = (decode(sources[row]) for row in rows)
-            if augmentation and augmentation.crops:
-                pictures = augmentation.crop(map(self._planes, decoded), self.size, self.interpolation)
-            else:
-                pictures = [self._central_square(pixels) for pixels in decoded]
-            batch = np.stack([np.broadcast_to(picture, self.shape) for picture in pictures])
-            if augmentation and not augmentation.crops:
-                batch = augmentation.shift(batch)
-            batch -= mean
-            batch /= std
-            return batch
-
-        return load
-
-    def _planes(self, pixels: Pixels) -> NDArray[Any]:
-        """[channels, height, width]: 8 bits, or for a deep image floats with black at 0 and white at 1."""
-        if isinstance(pixels, Image.Image):
-            return np.array(pixels).transpose(2, 0, 1)
-        black, white = self.depth
-        return ((pixels.astype(np.float32) - black) / np.float32(white - black)).transpose(2, 0, 1)
-
-    def _central_square(self, pixels: Pixels) -> NDArray[Any]:
-        """At the model's size, with black at 0 and white at 1."""
-        width, height = pixels.size if isinstance(pixels, Image.Image) else pixels.shape[1::-1]
-        half = self.crop * min(width, height) / 2
-        box = (width / 2 - half, height / 2 - half, width / 2 + half, height / 2 + half)
-        size, method = (self.size, self.size), Image.Resampling[self.interpolation.upper()]
-        if isinstance(pixels, Image.Image):
-            return np.asarray(self._planes(pixels.resize(size, method, box)) / np.float32(255))
-        return np.stack([np.asarray(Image.fromarray(p).resize(size, method, box)) for p in self._planes(pixels)])
+        return lambda rows, augmentation: self.batch((read_picture(sources[row]) for row in rows), augmentation)
 
 
 @dataclass(frozen=True)
@@ -99,9 +55,12 @@ class Images(Inputs):
     @classmethod
     def from_table(cls, table: Table, layout: Layout) -> Self:
         if (pictures := table.objects.get(folded(layout.input[0]))) is not None:
-            return cls([pictures[row] for row in table.positions.tolist()])
+            if "" in (column := table.text(layout.input[0])).texts:
+                raise table.error_at(layout.input[0], column, column.texts.index(""), "it holds no image.")
+            found = (pictures[row] for row in table.positions.tolist())
+            return cls([Path(layout.images or ".", one) if isinstance(one, str) else one for one in found])
         column = table.text(layout.input[0])
-        paths = Finder(Path(layout.images or ".")).find_all(column.texts)
+        paths = Finder(Path(layout.images or "."), layout.searches_images).find_all(column.texts)
         return cls([paths[code] for code in column.codes.tolist()])
 
     @classmethod
@@ -149,27 +108,55 @@ class Images(Inputs):
     def contents(self) -> Iterator[bytes]:
         return map(content, self.sources)
 
-    def fit(self, config: Mapping[str, Any], image_size: int | None) -> ImagePreprocessing:
-        depth = fit_depth(self.sources)
+    def fit(self, config: Mapping[str, Any], image_size: int | None, whole_picture: bool = False) -> ImagePreprocessing:
+        depths, shapes = [], []
+        for source in self.sources[:: math.ceil(len(self) / 200)]:
+            picture = read_picture(source, smallest=True)
+            depths += [] if picture.values is None else [np.array([picture.values.min(), picture.values.max()])]
+            shapes.append(picture.size[0] / (picture.size[1] * picture.aspect))
+        changes = {"depth": depth_of(depths) if depths else None} | ({"size": image_size} if image_size else {})
+        fitted = self.preprocessing_for(config).model_copy(update=changes)
+        if whole_picture:
+            return fitted.model_copy(update={"mode": "border", "crop": 1.0})
+        if fitted.mode == "center" and (ratio := float(np.exp(np.median(np.abs(np.log(shapes)))))) > _WIDE + 0.01:
+            log.warning(
+                "Warning: the backbone sees a central square, which is %.0f%% of a typical picture's longer side. "
+                "If the rest matters, add --whole-picture.",
+                100 * fitted.crop / ratio,
+            )
+        return fitted
+
+    @staticmethod
+    def preprocessing_for(config: Mapping[str, Any]) -> ImagePreprocessing:
+        """From a backbone's config in timm's keys, which may be empty."""
         if not config:
-            return ImagePreprocessing(size=image_size or 32, depth=depth)
+            return ImagePreprocessing(size=32, follows_dicom=True)
         return ImagePreprocessing(
-            size=image_size or config["input_size"][-1],
+            size=config["input_size"][-1],
+            mode=config.get("crop_mode") or "center",
             crop=min(config["crop_pct"], 1.0),
-            interpolation="bilinear" if config["interpolation"] == "bilinear" else "bicubic",
-            mean=config["mean"],
-            std=config["std"],
-            depth=depth,
+            interpolation=config["interpolation"] if config["interpolation"] in ("bilinear", "nearest") else "bicubic",
+            is_bgr=config.get("is_bgr", False),
+            mean=tuple(np.broadcast_to(config["mean"], 3).tolist()),
+            std=tuple(np.broadcast_to(config["std"], 3).tolist()),
+            follows_dicom=True,
         )
 
     def view(self, row: int) -> View:
-        pixels = decode(self.sources[row])
-        if isinstance(pixels, Image.Image):
-            return View(pixels)
-        return View(windowed(pixels), note="Contrast stretched for display.")
+        picture = read_picture(self.sources[row])
+        return View(shown(picture), note="" if picture.values is None else "Contrast stretched for display.")
 
-    def stored(self) -> Sequence[str]:
-        return [str(cast(Path, source).absolute()) for source in self.sources]
+    def stored(self, store: Path) -> Sequence[str]:
+        """A picture that a table embeds is written to the store."""
+        paths = []
+        for source in self.sources:
+            if isinstance(source, bytes):
+                name = f"embedded/{digests_of([source])[0]:016x}.{uploads.image_suffix(source)}"
+                if not (store / name).exists():
+                    with atomically(store / name) as scratch:
+                        scratch.write_bytes(source)
+            paths.append(name if isinstance(source, bytes) else str(cast(Path, source).absolute()))
+        return paths
 
     @classmethod
     def restored(cls, stored: Sequence[str], layout: Layout, store: Path) -> Self:
@@ -190,19 +177,6 @@ class Images(Inputs):
         return [(path.relative_to(str(layout.images)) if in_training_folder else path).as_posix()]
 
 
-def fit_depth(images: Sequence[ImageSource], sample: int = 200) -> tuple[float, float]:
-    """Black and white for deep images: the bits that whole numbers use, else the range that is seen."""
-    sampled = (decode(source, smallest=True) for source in images[:: math.ceil(len(images) / sample)])
-    ranges = [(p.min(), p.max(), p.dtype.kind != "f") for p in sampled if isinstance(p, np.ndarray)]
-    if not ranges:
-        return 0.0, 65535.0
-    lows, highs, whole = zip(*ranges, strict=True)
-    low, high = float(min(lows)), float(max(highs))
-    if all(whole) and low >= 0:
-        return 0.0, float(2 ** max(int(high).bit_length(), 1) - 1)
-    return low, high if high > low else low + 1
-
-
 def _absence(path: Path, suggest: bool) -> str:
     if os.path.isdir(path):  # noqa: PTH112
         return "no file is named."
@@ -212,5 +186,7 @@ def _absence(path: Path, suggest: bool) -> str:
 
 
 def names_images(table: Table, column: str) -> bool:
+    if (objects := table.objects.get(folded(column))) is not None:
+        return isinstance(objects[0], Image.Image | bytes)
     texts = [text for text in table.text(column).texts[:200] if text]
     return 2 * sum(text.lower().endswith(IMAGE_SUFFIXES) for text in texts) > len(texts)

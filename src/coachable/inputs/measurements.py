@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from coachable._utils import limits
 from coachable._utils.console import log
-from coachable._utils.spelling import folded, number, truth, value_key
+from coachable._utils.spelling import cased_key, folded, number, truth, value_key
 from coachable.errors import InputError, listed
 from coachable.inputs import uploads
 from coachable.inputs.base import Digests, Inputs, Load, Preprocessing, View, digests_of, require_kind
 from coachable.schema import Record
 from coachable.tables.load import load_table
-from coachable.tables.memory import expand_vectors
+from coachable.tables.nested import with_records_expanded, with_vectors_expanded
 from coachable.tables.options import Layout
 from coachable.tables.table import Rows, Table
 
@@ -34,6 +34,7 @@ class Measure(Record):
     std: float = 1.0
     gaps: bool = False
     """Whether training had gaps. A further input then marks them."""
+    keeps_case: bool = False
 
     @classmethod
     def fit(cls, table: Table, name: str, kind: str | None = None) -> "Measure":
@@ -45,9 +46,9 @@ class Measure(Record):
         # A stray word among numbers is an error, not a reason to make each number a category.
         is_numeric = kind in ("continuous", "ordinal") if kind else yes_or_no or 2 * words <= len(texts)
         if not is_numeric:
-            categories = sorted({value_key(text) for text in texts})
+            categories = sorted(set(map(table.key(name), texts)))
             limits.CATEGORIES.check(len(categories), f"The input column {name!r}")
-            return cls(name=name, categories=tuple(categories), gaps=gaps)
+            return cls(name=name, categories=tuple(categories), gaps=gaps, keeps_case=folded(name) in table.cased)
         amounts = cls(name=name, yes_or_no=yes_or_no)._amounts(table)
         known = amounts[np.isfinite(amounts)] if texts else np.zeros(1)
         if np.abs(known).max() > 1e100:
@@ -69,9 +70,10 @@ class Measure(Record):
             encoded[:, 0] = np.nan_to_num((self._amounts(table) - self.mean) / self.std)
             return encoded
         known = {category: position for position, category in enumerate(self.categories)}
-        positions = np.array([known.get(value_key(text), -1) for text in column.texts])[column.codes]
+        key = cased_key if self.keeps_case else value_key
+        positions = np.array([known.get(key(text), -1) for text in column.texts])[column.codes]
         encoded[positions >= 0, positions[positions >= 0]] = 1
-        if new := [text for text in column.texts if text and value_key(text) not in known]:
+        if new := [text for text in column.texts if text and key(text) not in known]:
             log.warning("Training never saw %s in column %r, so that counts as no category.", listed(new), self.name)
         return encoded
 
@@ -129,7 +131,8 @@ class Measurements(Inputs):
     @classmethod
     def _from_row(cls, row: Any, layout: Layout) -> Self:
         table = load_table({str(name): [cell] for name, cell in row.items()}, layout.missing)
-        return cls.from_table(expand_vectors(replace(table, decimal=layout.decimal), layout.input), layout)
+        table = with_records_expanded(replace(table, decimal=layout.decimal), (*layout.input, *layout.unused))
+        return cls.from_table(with_vectors_expanded(table, layout.reading.vectors, layout.input), layout)
 
     def describe_columns(self, held_out: Iterable[Table]) -> list[dict[str, Any]]:
         measures = self.fit({}, None).columns
@@ -144,7 +147,9 @@ class Measurements(Inputs):
         cells = [column.respelt([_canonical(text) for text in column.texts]).cells() for column in columns]
         return digests_of("\x1f".join(row).encode() for row in zip(*cells, strict=True))
 
-    def fit(self, config: Mapping[str, Any], image_size: int | None) -> MeasurementPreprocessing:
+    def fit(
+        self, config: Mapping[str, Any], image_size: int | None, whole_picture: bool = False
+    ) -> MeasurementPreprocessing:
         measures = (Measure.fit(self.table, name, self.kinds.get(name)) for name in self.columns)
         return MeasurementPreprocessing(columns=tuple(measures))
 
@@ -152,7 +157,7 @@ class Measurements(Inputs):
         table = self.table.take(np.array([row]))
         return View(values={name: table.values(name).cells()[0] for name in self.columns})
 
-    def stored(self) -> Sequence[str]:
+    def stored(self, store: Path) -> Sequence[str]:
         columns = [self.table.values(name).cells() for name in self.columns]
         return [json.dumps(cells) for cells in zip(*columns, strict=True)]
 
@@ -163,14 +168,7 @@ class Measurements(Inputs):
 
     @classmethod
     def from_upload(cls, body: bytes, layout: Layout, store: Path) -> tuple[str, str]:
-        text = uploads.plain_text(body)
-        try:
-            row = json.loads(text)
-        except (ValueError, RecursionError):
-            row = None
-        if not isinstance(row, dict) or not all(isinstance(v, str | int | float | None) for v in row.values()):
-            raise InputError(f"This model takes a JSON object with a value for each of {listed(layout.input)}.")
-        (stored,) = cls._from_row(row, layout).stored()
+        (stored,) = cls._from_row(uploads.json_row(body, layout.input), layout).stored(store)
         return uploads.case_id(stored.encode()), stored
 
     @classmethod

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -33,8 +34,9 @@ def stem_key(name: str) -> str:
 class Finder:
     """An exact name wins. Otherwise letter case is ignored, and the extension may be left out."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, searches: bool = False) -> None:
+        """If it `searches`, a name that is not where it is written is looked for in all folders below."""
+        self.folder, self.searches = folder, searches
         self._listings: dict[Path, dict[str, list[str]]] = {}
 
     def find_all(self, cells: Sequence[str]) -> list[Path]:
@@ -43,7 +45,7 @@ class Finder:
         for cell in cells:
             written = as_posix(cell)
             path = self._whole(cell, written)
-            if path is None and (path := self._by_ending(written)):
+            if path is None and (path := self._by_ending(written) or self._anywhere(written)):
                 other = shortened.setdefault(path, written)
                 if folded(other) != folded(written):
                     raise InputError(f"{other!r} and {written!r} both come down to {path}. See --images.")
@@ -68,8 +70,34 @@ class Finder:
             return self._walk(parts[1:]) if folded(parts[0]) == folded(self.folder.name) else None
         return next(filter(None, (self._walk(parts[start:]) for start in range(1, len(parts)))), None)
 
-    def _walk(self, parts: Sequence[str]) -> Path | None:
-        path = self.folder
+    def _anywhere(self, written: str) -> Path | None:
+        parts = [part for part in written.split("/") if part not in ("", ".")]
+        if not self.searches or not parts:
+            return None
+        parts = parts[-1:] if _ELSEWHERE.match(written) else parts
+        starts = {
+            folder for holder in self._holders.get(stem_key(parts[-1]), ()) for folder in (holder, *holder.parents)
+        }
+        starts = {folder for folder in starts if folder.is_relative_to(self.folder)}
+        found = sorted({path for folder in starts if (path := self._walk(parts, folder))})
+        if len(found) > 1:
+            raise InputError(
+                f"{written!r} could be any of {listed(map(str, found), 3)}. Write its folder in the table."
+            )
+        return found[0] if found else None
+
+    @cached_property
+    def _holders(self) -> dict[str, list[Path]]:
+        """By `stem_key`, the folders that have such a file."""
+        holders: dict[str, list[Path]] = {}
+        for folder, below, names in os.walk(self.folder):
+            below[:] = [name for name in below if not name.startswith((".", "__MACOSX"))]
+            for key in set(map(stem_key, names)):
+                holders.setdefault(key, []).append(Path(folder))
+        return holders
+
+    def _walk(self, parts: Sequence[str], start: Path | None = None) -> Path | None:
+        path = start or self.folder
         for part in (part for part in parts if part not in ("", ".")):
             alike = self._listing(path).get(stem_key(part), [])
             same = [name for name in alike if folded(name) == folded(part)]
@@ -91,11 +119,17 @@ class Finder:
         return self._listings[folder]
 
 
-def image_folder(table: Table, column: str, given: str | None, remembered: str | None = None) -> Path:
-    """The folder that was given, else whichever likely one holds most of the table's first files."""
+def image_folder(
+    table: Table, column: str, given: str | None, remembered: str | None = None, searched: bool = False
+) -> Path:
+    """The folder that was given, else whichever likely one holds most of the table's first files.
+
+    `searched` says that the `remembered` folder may have them further down.
+    """
     beside = table.path.parent if table.path else Path.cwd()
     if given is not None:
         return existing(beside / given if not Path(given).exists() and (beside / given).exists() else Path(given))
     known = [beside / Path(remembered).name, Path(remembered)] if remembered else []
     likely, names = [beside, *known, beside / "images", Path.cwd()], table.text(column).texts[:20]
-    return max(likely, key=lambda folder: Finder(folder).count(names))
+    counts = {folder: Finder(folder).count(names) for folder in likely}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) or not searched else known[-1]

@@ -1,5 +1,6 @@
 """Texts as inputs."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,37 +21,63 @@ from coachable.tables.load import read_text
 from coachable.tables.options import Layout
 from coachable.tables.table import Rows, Table, as_text
 
+MOST_TOKENS = 16_384
+
 
 class TextPreprocessing(Preprocessing):
     kind: Literal["text"] = "text"
     tokens: int
-    """A longer text is cut off here."""
+    """In one window, which the backbone reads at once."""
+    windows: int = Field(1, ge=1)
+    """A text is cut off after so many. Models of format version 1 read one."""
     tokenizer: str = Field(repr=False)
     """The whole tokenizer as JSON, so that a saved model needs no hub."""
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.tokens,)
+        return (self.tokens,) if self.windows == 1 else (self.windows, self.tokens)
 
     @cached_property
     def _tokenizer(self) -> Any:
         tokenizer = import_extra("tokenizers", "transformers").Tokenizer.from_str(self.tokenizer)
         tokenizer.no_padding()
-        tokenizer.enable_truncation(self.tokens)
+        tokenizer.no_truncation()
         return tokenizer
 
+    def windows_of(self, text: str) -> list[Any]:
+        """The tokenizer's encoding of each, with its own special tokens. They are of about one length."""
+        whole = self._tokenizer.encode(text, add_special_tokens=False)
+        count = math.ceil(len(whole) / self._room)
+        whole.truncate(math.ceil(len(whole) / count) if 1 < count <= self.windows else self._room)
+        whole = self._tokenizer.post_process(whole)
+        return [whole, *whole.overflowing][: self.windows]
+
+    @property
+    def _room(self) -> int:
+        return max(self.tokens - int(self._tokenizer.num_special_tokens_to_add(False)), 1)
+
     def loader(self, inputs: Inputs) -> Load:
-        """Batches of token ids, padded with -1 to their longest text."""
+        """Batches of token ids, padded with -1: [texts, windows, tokens], or [texts, tokens] for one window."""
         texts = require_kind(inputs, Texts).texts
 
         def load(rows: Rows, _: Augmentation | None) -> NDArray[Any]:
-            encoded = [self._tokenizer.encode(texts[row]).ids for row in rows]
-            batch = np.full((len(rows), max(1, *map(len, encoded))), -1, dtype=np.int64)
-            for padded, ids in zip(batch, encoded, strict=True):
-                padded[: len(ids)] = ids
-            return batch
+            encoded = [[window.ids for window in self.windows_of(texts[row])] for row in rows]
+            longest = max(1, *(len(ids) for windows in encoded for ids in windows))
+            batch = np.full((len(rows), max(map(len, encoded)), longest), -1, dtype=np.int64)
+            for padded, windows in zip(batch, encoded, strict=True):
+                for window, ids in zip(padded, windows, strict=False):
+                    window[: len(ids)] = ids
+            return batch if self.windows > 1 else batch[:, 0]
 
         return load
+
+    def warning(self, inputs: Inputs) -> str | None:
+        texts, most = require_kind(inputs, Texts).texts, self.windows * self._room
+        long = (text for text in texts if len(text.encode(errors="replace")) > most)  # No token is shorter than a byte.
+        if not (cut := sum(len(self._tokenizer.encode(text, add_special_tokens=False)) > most for text in long)):
+            return None
+        remedy = "Train the model again to read them whole." if self.windows == 1 else "Shorten or divide them."
+        return f"{cut:,} of {len(texts):,} texts are cut off after {most:,} tokens, and the rest is not read. {remedy}"
 
 
 @dataclass(frozen=True)
@@ -103,8 +130,8 @@ class Texts(Inputs):
     def contents(self) -> Iterator[bytes]:
         return map(str.encode, self.texts)
 
-    def fit(self, config: Mapping[str, Any], image_size: int | None) -> TextPreprocessing:
-        return TextPreprocessing(**config)
+    def fit(self, config: Mapping[str, Any], image_size: int | None, whole_picture: bool = False) -> TextPreprocessing:
+        return TextPreprocessing(**config, windows=max(math.ceil(MOST_TOKENS / config["tokens"]), 2))
 
     def batching(self, rows: Rows, shape: Sequence[int]) -> tuple[Rows, int]:
         """Texts of similar length go together, which saves padding."""
@@ -113,7 +140,7 @@ class Texts(Inputs):
     def view(self, row: int) -> View:
         return View(text=self.texts[row])
 
-    def stored(self) -> Sequence[str]:
+    def stored(self, store: Path) -> Sequence[str]:
         return self.texts
 
     @classmethod

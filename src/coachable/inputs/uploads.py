@@ -2,19 +2,23 @@
 
 import hashlib
 import io
+import json
 import math
 import warnings
+from collections.abc import Sequence
+from typing import Any
 
 from PIL import Image
 
-from coachable.errors import InputError, import_extra
+from coachable.errors import InputError, import_extra, listed
+from coachable.inputs.decoding import known_formats
 from coachable.inputs.dicom import is_dicom
 
 ID_PREFIX = "upload-"
 MOST_BYTES = 20_000_000
 MOST_PIXELS = 40_000_000
 MOST_CHARACTERS = 20_000
-_PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF")
+_PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "AVIF", "JPEG2000")
 FORMATS = (*_PILLOW_FORMATS, "DICOM")
 
 
@@ -41,12 +45,14 @@ def _header(body: bytes) -> tuple[str, float]:
         if pydicom:
             scan = pydicom.dcmread(io.BytesIO(body), stop_before_pixels=True, force=True)
             return "dcm", scan.Rows * scan.Columns
-        image = Image.open(io.BytesIO(body), formats=_PILLOW_FORMATS)
+        image = Image.open(io.BytesIO(body), formats=[name for name in _PILLOW_FORMATS if name in known_formats()])
     except Image.DecompressionBombError:
         return "", math.inf
     except Exception:  # Decoders meet a damaged file with errors of many unrelated types.
         raise InputError(f"This file is not an image in one of the formats {', '.join(FORMATS)}.") from None
-    return str(image.format).lower().replace("mpo", "jpeg"), image.width * image.height  # Phones write MPO.
+    return str(image.format).lower().replace("mpo", "jpeg").replace(
+        "jpeg2000", "jp2"
+    ), image.width * image.height  # Phones write MPO.
 
 
 def plain_text(body: bytes) -> str:
@@ -59,3 +65,13 @@ def plain_text(body: bytes) -> str:
     if len(text) > MOST_CHARACTERS:
         raise TooLarge(f"A text may have at most {MOST_CHARACTERS:,} characters, and this one has {len(text):,}.")
     return text
+
+
+def json_row(body: bytes, columns: Sequence[str]) -> dict[str, Any]:
+    try:
+        row = json.loads(body)
+    except (ValueError, RecursionError):
+        row = None
+    if not isinstance(row, dict) or not all(isinstance(cell, str | int | float | None) for cell in row.values()):
+        raise InputError(f"This model takes a JSON object with a value for each of {listed(columns)}.")
+    return row

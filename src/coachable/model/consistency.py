@@ -10,9 +10,12 @@ import torch
 
 from coachable.asking.case import Case
 from coachable.errors import InputError
+from coachable.features.encoder import Encoder
+from coachable.features.mixed import MixedEncoder
 from coachable.features.watching import watching
 from coachable.inputs.measurements import MeasurementPreprocessing
 from coachable.inputs.text import TextPreprocessing, Texts
+from coachable.tables.options import Layout
 
 if TYPE_CHECKING:
     from coachable.model.model import Model
@@ -33,9 +36,12 @@ def blaming_manifest(folder: Path) -> Iterator[None]:
 def require_consistent(model: "Model", folder: Path) -> None:
     """Check the stored values, and try the model out, so that a fault shows now and not in the middle of work."""
     with blaming_manifest(folder), torch.no_grad(), torch.random.fork_rng(devices=[]):
-        _check_inputs(model)
+        _check_inputs(model.layout, model.encoder)
         _check_choices(model)
-        _try_backbone(model)
+        parts = model.encoder.parts if isinstance(model.encoder, MixedEncoder) else [model.encoder]
+        for layout, encoder in zip(model.layout.split_up, parts, strict=True):
+            _check_inputs(layout, encoder)
+            _try_backbone(encoder)
         _try_dialogue(model)
 
 
@@ -44,8 +50,8 @@ def _require(holds: object, problem: str) -> None:
         raise ValueError(problem)
 
 
-def _check_inputs(model: "Model") -> None:
-    layout, encoder, preprocessing = model.layout, model.encoder, model.encoder.preprocessing
+def _check_inputs(layout: Layout, encoder: Encoder) -> None:
+    preprocessing = encoder.preprocessing
     _require(layout.input_kind == preprocessing.kind, "layout and preprocessing name different kinds of input")
     _require(layout.input or layout.input_kind == "array", "layout names no input column")
     _require(preprocessing.shape == encoder.backbone.architecture.shape, "preprocessing does not fit the architecture")
@@ -73,8 +79,8 @@ def _check_choices(model: "Model") -> None:
         _require(rule.threshold >= 0 and rule.budget >= 0, "the stopping rule has a negative threshold or budget")
 
 
-def _try_backbone(model: "Model") -> None:
-    encoder, preprocessing = model.encoder, model.encoder.preprocessing
+def _try_backbone(encoder: Encoder) -> None:
+    preprocessing = encoder.preprocessing
     if encoder.backbone.architecture.family == "custom":
         return  # The caller built it, and it may not accept a blank input.
     if isinstance(preprocessing, TextPreprocessing):

@@ -1,6 +1,7 @@
 """Where a model's splits came from and which cases they held, so that those are found and recognised again."""
 
 import base64
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +9,15 @@ from pydantic import field_validator
 
 from coachable._utils.files import sha256
 from coachable.data.cases import Cases, Data, Mask
+from coachable.data.join import joined
 from coachable.data.read import read_cases
+from coachable.data.reshape import as_trained
 from coachable.errors import InputError
 from coachable.inputs.kinds import Digests
 from coachable.schema import Record
 from coachable.tables.load import load_table
 from coachable.tables.options import Layout
+from coachable.tables.table import Table
 from coachable.tasks import read_task
 
 
@@ -32,6 +36,14 @@ def unpacked(text: str | None) -> Digests:
     return np.frombuffer(base64.b64decode(text or "", validate=True), dtype="<u8")
 
 
+class Join(Record):
+    """A table whose columns were added."""
+
+    source: str
+    sha256: str
+    key: str
+
+
 class Origin(Record):
     path: str | None = None
     """A table, or a task's data folder. A table in memory has none."""
@@ -39,6 +51,9 @@ class Origin(Record):
     rows: tuple[int, ...] = ()
     task: str | None = None
     sheet: str | None = None
+    joins: tuple[Join, ...] = ()
+    images: str | None = None
+    """The folder of the images, where it is not that of the training table."""
     digests: str | None = None
     """The hashes of the inputs, packed. Format version 1 has none."""
     groups: str = ""
@@ -58,7 +73,7 @@ class Origin(Record):
             return cases.in_rows(self.sha256, self.sheet, np.array(self.rows, dtype=np.intp))
         return np.isin(cases.digests, unpacked(self.digests))
 
-    def read(self, split: str, layout: Layout) -> Cases:
+    def read(self, split: str, layout: Layout, images: str | None = None) -> Cases:
         if self.path is None:
             raise InputError(f"This model's {split} split was never in a file. Give a table of cases.")
         path, remedy = Path(self.path), f"Give a table of cases in place of the {split} split."
@@ -70,10 +85,25 @@ class Origin(Record):
         if self.task or sha256(path) != self.sha256:
             raise InputError(f"The {split} split came from {path}, which has changed since training. {remedy}")
         source = path if self.sheet is None else f"{path}#{self.sheet}"
-        table = load_table(source, layout.missing)
+        table = as_trained(self.joined(load_table(source, layout.missing), may_differ=False), layout)
         if not self.rows or min(self.rows) < 0 or max(self.rows) >= len(table):
             raise InputError(f"model.json names rows for the {split} split that {path} does not have. {remedy}")
+        layout = layout.model_copy(update={"images": images or self.images or layout.images})
         return read_cases(table.take(np.array(self.rows)), layout)
+
+    def joined(self, table: Table, may_differ: bool) -> Table:
+        for join in self.joins:
+            other = load_table(join.source, table.missing)
+            if other.sha256 != join.sha256 and not may_differ:
+                raise InputError(f"{join.source} has changed since training. Give a table of cases.")
+            table = joined(table, other, join.key)
+        return table
+
+
+def with_own_joins(table: Table, origins: Mapping[str, Origin]) -> Table:
+    """A file that the model was trained from is joined as it was then. Another's ids may mean other cases."""
+    own = (origin for origin in origins.values() if origin.path == str(table.path) and not table.joined)
+    return next(own, Origin()).joined(table, may_differ=True)
 
 
 def origins(data: Data) -> dict[str, Origin]:
@@ -85,12 +115,17 @@ def _origin(cases: Cases, data: Data) -> Origin:
     place: dict[str, object] = {}
     if data.task:
         place = {"task": data.task[0], "path": data.task[1], "sha256": cases.table_fingerprint()}
-    elif table.path:
+    elif table.path and all(other.path for other, _ in table.joined):
         place = {
             "path": str(table.path),
             "sha256": table.sha256,
             "rows": table.positions.tolist(),
             "sheet": table.sheet,
+            "images": cases.images if cases.images != data.layout.images else None,
+            "joins": [
+                {"source": f"{own.path}#{own.sheet}" if own.sheet else str(own.path), "sha256": own.sha256, "key": key}
+                for own, key in table.joined
+            ],
         }
     content = {"digests": packed(cases.digests), "groups": packed(groups[groups != 0]), "coarse": data.coarse}
     return Origin.model_validate(place | content)

@@ -16,12 +16,14 @@ from coachable.asking.fitted import Choices, Fitted
 from coachable.errors import InputError, invalid
 from coachable.features.devices import best_device
 from coachable.features.encoder import Encoder
+from coachable.features.mixed import MixedEncoder
 from coachable.features.preprocessing import Preprocessing
 from coachable.model.consistency import blaming_manifest
 from coachable.model.provenance import Epoch, Origin
 from coachable.nn import ConceptNetwork
 from coachable.nn.backbones import Architecture, Backbone, build
 from coachable.nn.bottlenecks import bottleneck_named
+from coachable.nn.mixed import MixedBackbone
 from coachable.schema import Concept, Record, Scale, Schema
 from coachable.settings import Settings
 from coachable.tables.load import existing
@@ -97,13 +99,16 @@ def read(folder: Path, backbone: nn.Module | None = None, device: str | None = N
     manifest, tensors = _contents(folder)
     bottleneck_named(manifest.settings.bottleneck)  # A missing import is not a fault of the folder.
     with torch.random.fork_rng(devices=[]):
-        module = build(manifest.architecture, pretrained=False) if backbone is None else backbone
-        wrapped = Backbone(module, manifest.architecture)
+        architecture = manifest.architecture
+        if architecture.branches:
+            wrapped: Backbone = MixedBackbone.empty(architecture)
+        else:
+            wrapped = Backbone(build(architecture, pretrained=False) if backbone is None else backbone, architecture)
         tensors["backbone"] = wrapped.current_weights(tensors["backbone"])
         with blaming_manifest(folder):
             manifest = _with_scales(manifest)
             network = ConceptNetwork(manifest.labels, manifest.features, manifest.settings).requires_grad_(False)
-    for part, filled in zip(PARTS, (module, network), strict=False):
+    for part, filled in zip(PARTS, (wrapped.module, network), strict=False):
         try:
             filled.load_state_dict(tensors[part])
         except RuntimeError as error:
@@ -113,7 +118,8 @@ def read(folder: Path, backbone: nn.Module | None = None, device: str | None = N
         filled.to(place).eval()
     with torch.random.fork_rng(devices=[]), blaming_manifest(folder):
         fitted = Fitted.restored(network, manifest.choices, tensors["tuning"])
-    encoder = Encoder(
+    kind: type[Encoder] = MixedEncoder if architecture.branches else Encoder
+    encoder = kind(
         wrapped,
         manifest.preprocessing,
         manifest.features,

@@ -11,20 +11,30 @@ from pydantic import JsonValue
 from torch import Tensor, nn
 
 from coachable.errors import InputError, suggestion
-from coachable.nn.transformer import Weights, build_transformer, current_weights, original_weights, pooled
+from coachable.nn.transformer import TIMM_SOURCES, Weights, build_transformer, current_weights, original_weights, pooled
 from coachable.schema import Record
 
 
 class Architecture(Record):
     """Enough to build a backbone again without its weights or a network connection."""
 
-    family: Literal["timm", "transformers", "small-cnn", "mlp", "none", "custom"]
+    family: Literal["timm", "transformers", "small-cnn", "mlp", "none", "custom", "mixed"]
     name: str
     shape: tuple[int, ...]
     """The shape of one input."""
     options: dict[str, JsonValue] = {}
     stages: int = 1
     """How many of a pretrained model's last stages are pooled into the features."""
+    branches: tuple["Branch", ...] = ()
+    """A mixed backbone has one for each input."""
+
+
+class Branch(Record):
+    architecture: Architecture
+    width: int
+    frozen: bool
+    gaps: bool
+    """Whether some training cases lack this input."""
 
 
 def small_cnn(shape: Sequence[int]) -> nn.Module:
@@ -59,9 +69,11 @@ def mlp(shape: Sequence[int]) -> nn.Module:
 
 
 def timm_config(name: str) -> dict[str, JsonValue]:
-    """The size and normalisation of a timm model's inputs. Nothing is downloaded."""
+    """The size and normalisation of a timm model's inputs. No weights are downloaded."""
     import timm
 
+    if name.startswith(TIMM_SOURCES):
+        return _saved_timm_config(name)
     try:
         config = timm.models.get_pretrained_cfg(name.removeprefix("timm/"))
     except RuntimeError:  # A known architecture with an unknown tag.
@@ -70,6 +82,19 @@ def timm_config(name: str) -> dict[str, JsonValue]:
         names = [*timm.list_pretrained(), "small-cnn", "mlp", "none"]
         raise InputError(f"Unknown backbone {name!r}. {suggestion(name, names)}")
     return dict(config.to_dict())
+
+
+def _saved_timm_config(name: str) -> dict[str, JsonValue]:
+    """With `architecture` and `model_args`, which build the model again where its source is out of reach."""
+    from timm.models import PretrainedCfg, _hub
+
+    source, _, place = name.partition(":")
+    try:
+        load = _hub.load_model_config_from_path if source == "local-dir" else _hub.load_model_config_from_hf
+        config, architecture, arguments = load(place)
+    except Exception as error:  # The hub's clients raise errors of many unrelated types.
+        raise InputError(f"The backbone {name!r} could not be loaded: {error}\nCheck the name.") from error
+    return {**PretrainedCfg().to_dict(), **config, "architecture": architecture, "model_args": arguments}
 
 
 def build(architecture: Architecture, pretrained: bool) -> nn.Module:
@@ -102,6 +127,8 @@ def build(architecture: Architecture, pretrained: bool) -> nn.Module:
     import timm
 
     name, options = architecture.name.removeprefix("timm/"), dict[str, Any](architecture.options)
+    if (plain := options.pop("architecture", None)) and not pretrained:
+        name = plain
     try:
         return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
     except Exception as error:  # The hub's clients raise errors of many unrelated types.
@@ -161,7 +188,7 @@ class Backbone(nn.Module):
 
     def fingerprint(self) -> str:
         """Changes with the layers or any weight."""
-        digest = hashlib.sha256(f"{self.architecture.model_dump_json()}{self.module}".encode())
+        digest = hashlib.sha256(f"{self.architecture.model_dump_json(exclude={'branches'})}{self.module}".encode())
         for name, tensor in self.module.state_dict().items():
             digest.update(name.encode())
             digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes())

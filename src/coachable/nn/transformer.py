@@ -2,27 +2,34 @@
 
 import inspect
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor, nn
 
 from coachable.errors import InputError, import_extra, listed
 
 Weights: TypeAlias = dict[str, Tensor]
 
-MOST_TOKENS = 512
+_USUAL_TOKENS = 512
+"""The window of a model that states none."""
+_MOST_TOKENS = 8192
+"""In one window, and in one call of the model unless a single window has more."""
 
+TIMM_SOURCES = ("hf-hub:", "hf_hub:", "local-dir:")
 _NOT_STRUCTURE = ("auto_map", "quantization_config", "transformers_version", "id2label", "label2id", "dtype")
 _NEVER_USED = {"pooler", "mask_token"}
 
 
 def is_transformer(name: str) -> bool:
     """Whether a backbone's name is a hub's `owner/model` or a folder, and not one of timm's."""
-    return ("/" in name and not name.startswith("timm/")) or Path(name, "config.json").is_file()
+    return ("/" in name and not name.startswith(("timm/", *TIMM_SOURCES))) or Path(name, "config.json").is_file()
 
 
 @contextmanager
@@ -59,35 +66,42 @@ def model_config(name: str) -> dict[str, Any]:
         return _structure(json.loads(Path(library.utils.cached_file(name, "config.json")).read_bytes()))
 
 
-def image_config(name: str) -> dict[str, Any]:
-    """How the model's images were prepared, in the keys that timm uses."""
+def image_processor(name: str) -> tuple[Callable[[Image.Image], NDArray[np.float32]], dict[str, Any]]:
+    """The model's own preprocessing of a picture, and its settings."""
+    with _fetching(name) as library:
+        processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
 
-    def side(size: Any) -> int:
-        return int(min(filter(None, size.values())) if isinstance(size, dict) else size)
+    def process(picture: Image.Image) -> NDArray[np.float32]:
+        try:
+            return np.asarray(processor(images=picture, return_tensors="pt")["pixel_values"][0], dtype=np.float32)
+        except Exception as error:  # Each processor refuses in its own way.
+            raise InputError(
+                f"The image processor of {name!r} cannot take a colour picture ({error}). "
+                "Only models that take three colour planes can be used. Choose another with --backbone."
+            ) from error
 
-    with _fetching(name) as library:  # The file leaves out whatever is its class's default.
-        config = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False).to_dict()
-    resized = side(config.get("size", 224))
-    cropped = side(config["crop_size"]) if config.get("do_center_crop") and "crop_size" in config else resized
-    return {
-        "input_size": (3, cropped, cropped),
-        "crop_pct": config.get("crop_pct") or cropped / resized,
-        "interpolation": "bilinear" if config.get("resample") == 2 else "bicubic",
-        "mean": config["image_mean"] if config.get("do_normalize") else (0, 0, 0),
-        "std": config["image_std"] if config.get("do_normalize") else (1, 1, 1),
-    }
+    return process, processor.to_dict()
 
 
 def text_config(name: str) -> dict[str, Any]:
-    """The model's tokenizer as JSON, and how many tokens it takes."""
+    """The model's tokenizer as JSON, and how many tokens it was trained to take at once."""
     with _fetching(name) as library:
         tokenizer = library.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         as_json = tokenizer.backend_tokenizer.to_str()
         config = library.AutoConfig.from_pretrained(name, trust_remote_code=False).get_text_config()
+        file = library.utils.cached_file(
+            name,
+            "sentence_bert_config.json",
+            _raise_exceptions_for_missing_entries=False,
+            _raise_exceptions_for_connection_errors=False,
+        )
+        trained = json.loads(Path(file).read_bytes()).get("max_seq_length") if file else None
     # Without its files, the library makes a tokenizer that knows its special tokens and perhaps a space.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(f"The backbone {name!r} has no tokenizer. Save one beside its weights.")
-    tokens, positions = min(tokenizer.model_max_length, MOST_TOKENS), getattr(config, "max_position_embeddings", 0)
+    # A sentence encoder was trained on shorter texts than the model that it began as.
+    tokens = int(trained or (tokenizer.model_max_length if tokenizer.model_max_length < 1e9 else _USUAL_TOKENS))
+    tokens, positions = min(tokens, _MOST_TOKENS), getattr(config, "max_position_embeddings", 0)
     if 0 < positions < tokens:
         tokens = positions - 2  # RoBERTa and its kin count from 2.
     return {"tokenizer": as_json, "tokens": int(tokens)}
@@ -178,6 +192,19 @@ def pooled(module: nn.Module, inputs: Tensor, stages: int) -> Tensor:
         if layers[-1].ndim == 4:
             return torch.cat([layer.mean((2, 3)) for layer in layers], 1)
         return torch.cat([*(layer.mean(1) for layer in layers), layers[-1][:, 0]], 1)  # With the class token.
+    if inputs.ndim == 2:
+        return _pooled_window(module, inputs, stages)
+    lengths = (inputs >= 0).sum(2)  # [texts, windows]. Every token of a text gets the same weight.
+    lengths[:, 0].clamp_(min=1)
+    text, window = lengths.nonzero(as_tuple=True)
+    windows = inputs[text, window, : lengths.max()]
+    chunks = windows.split(max(_MOST_TOKENS // windows.shape[1], 1))
+    each = torch.cat([_pooled_window(module, chunk, stages) for chunk in chunks])
+    shares = (lengths / lengths.sum(1, keepdim=True))[text, window, None].to(each.dtype)
+    return each.new_zeros(len(inputs), each.shape[1]).index_add(0, text, each * shares)
+
+
+def _pooled_window(module: nn.Module, inputs: Tensor, stages: int) -> Tensor:
     real = inputs >= 0
     output = module(input_ids=inputs.clamp(min=0), attention_mask=real.long(), output_hidden_states=True)
     shares = (real / real.sum(1, keepdim=True).clamp(min=1))[..., None]

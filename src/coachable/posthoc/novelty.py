@@ -14,11 +14,13 @@ _MOST_COLUMNS = 1024
 _FEWEST_HELD_OUT = 50
 
 
-def fit_novelty(stages: Sequence[range], train: Tensor, val: Tensor, is_fixed: bool, is_pooled: bool) -> Novelty:
+def fit_novelty(
+    stages: Sequence[range], train: Tensor, val: Tensor, is_fixed: bool, is_pooled: bool, given: Tensor | None = None
+) -> Novelty:
     """From the features of training and validation cases, and the columns of each stage.
 
     Where the features did not learn from the training cases, each of those counts as held out once its own part is
-    taken out of the statistics.
+    taken out of the statistics. `given` says which stages each validation case has, and then each training case.
     """
     watched = [torch.tensor(stage[:: math.ceil(len(stage) / _MOST_COLUMNS)]) for stage in stages]
     powers = [0.5 if is_pooled and train[:, columns].min() >= 0 else 1.0 for columns in watched]
@@ -40,8 +42,10 @@ def fit_novelty(stages: Sequence[range], train: Tensor, val: Tensor, is_fixed: b
         left_out = own - (1 - (2 * own).exp() / len(train)).clamp_min(1e-3).log() / 2  # Sherman and Morrison
         held_out = torch.cat([held_out, left_out])
 
-    typical = held_out.median(0).values
-    spread = (held_out.quantile(0.9, 0) - typical).clamp_min(0.01)
+    measured = held_out if given is None else held_out.where(given[: len(held_out)], torch.nan)
+    measured = measured.where(measured.isfinite().any(0), held_out)
+    typical = measured.nanmedian(0).values
+    spread = (measured.nanquantile(0.9, 0) - typical).clamp_min(0.01)
     scores = ((held_out - typical) / spread).amax(1)
     rank = min(math.ceil((len(scores) + 1) * (1 - FALSE_ALARMS)), len(scores))
     threshold = max(float(scores.kthvalue(rank).values) * 1.001, 1.0)

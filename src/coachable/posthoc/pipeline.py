@@ -65,7 +65,9 @@ def fit_posthoc(
 def fit_detector(encoder: Encoder, train: EncodedCases, val: EncodedCases) -> Novelty:
     seen, held_out = (torch.tensor(cases.sample(20_000).features) for cases in (train, val))
     is_fixed, is_pooled = encoder.frozen or bool(encoder.passthrough), encoder.pretrained or bool(encoder.watched)
-    return fit_novelty(encoder.stages, seen, held_out, is_fixed, is_pooled).to(encoder.device)
+    is_pooled &= not encoder.backbone.architecture.branches  # The root of a missing input's mean would stand out.
+    given = torch.from_numpy(encoder.stages_given(torch.cat([held_out, seen]).numpy()))
+    return fit_novelty(encoder.stages, seen, held_out, is_fixed, is_pooled, given).to(encoder.device)
 
 
 def count_outcomes(network: ConceptNetwork, outcomes: Outcomes, cases: EncodedCases) -> Tensor:

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from PIL import Image
 
@@ -35,19 +35,19 @@ def preview(inputs: Inputs, row: int) -> Preview:
         view = inputs.view(row)
     except InputError:
         return Preview(note="The picture can no longer be read.")
-    if view.picture is not None:
-        return _picture(view.picture, view.note)
-    if view.text is not None:
-        return Preview(text=view.text[:_MOST_CHARACTERS] + ("…" if len(view.text) > _MOST_CHARACTERS else ""))
+    text = (view.text or "")[:_MOST_CHARACTERS] + "…" * (len(view.text or "") > _MOST_CHARACTERS)
     values = [(name, value or "missing") for name, value in (view.values or {}).items()]
-    more = len(values) - _MOST_VALUES
-    return Preview(values=values[:_MOST_VALUES], note=f"And {more:,} more." if more > 0 else "")
+    more = f"And {len(values) - _MOST_VALUES:,} more." * (len(values) > _MOST_VALUES)
+    shown = Preview() if view.picture is None else _picture(view.picture)
+    return replace(
+        shown, text=text, values=values[:_MOST_VALUES], note=f"{view.note * bool(view.picture)} {more}".strip()
+    )
 
 
-def _picture(image: Image.Image, note: str) -> Preview:
+def _picture(image: Image.Image) -> Preview:
     image, content = image.convert("RGB"), io.BytesIO()
     image.info = {}  # Metadata may be private, so none goes into the report.
     image.thumbnail((_SIDE, _SIDE))
     is_tiny = max(image.size) < _TINY
     image.save(content, kind := "png" if is_tiny else "jpeg", quality=90)
-    return Preview(embedded(content.getvalue(), f"image/{kind}"), is_tiny, note=note)
+    return Preview(embedded(content.getvalue(), f"image/{kind}"), is_tiny)

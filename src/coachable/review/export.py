@@ -9,8 +9,9 @@ from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable._utils.text import counted
 from coachable.errors import InputError, listed
+from coachable.inputs import contents
 from coachable.inputs.kinds import kind_of
-from coachable.review.store import contents, journal
+from coachable.review.store import journal
 from coachable.review.store.database import Store
 from coachable.review.store.journal import Action, Said
 from coachable.review.store.queue import Entry
@@ -49,7 +50,8 @@ def answer_rows(store: Store, with_lost: bool = True) -> Iterator[Sequence[objec
             if not with_lost:
                 continue
             # The old name must not lead to the picture that has it now.
-            name = f"{entry.input} (overwritten)" if (store.folder / entry.input).exists() else entry.input
+            is_taken = kind_of(layout).are_files and (store.folder / entry.input).exists()
+            name = f"{entry.input} (overwritten)" if is_taken else entry.input
             input = _as_cells(store, layout, name)
         if case.is_disputed(schema.target):
             disputed.append(entry.upload or entry.id)
@@ -90,7 +92,9 @@ def log_rows(store: Store) -> Iterator[Sequence[object]]:
 def input_cells(store: Store, layout: Layout, entry: Entry) -> Cells | None:
     """For a file, the name of one that has the case's content now, or None if there is none."""
     if not kind_of(layout).are_files:
-        return _as_cells(store, layout, entry.input)
+        files = kind_of(layout).stored_files(entry.input, entry.digest)
+        is_whole = all(contents.find(store.folder, file, digest, None) for file, digest in files)
+        return _as_cells(store, layout, entry.input) if is_whole else None
     file = contents.find(store.folder, entry.input, entry.digest, entry.version)
     return _as_cells(store, layout, str(file)) if file else None
 

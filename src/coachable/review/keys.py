@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from coachable._utils.spelling import folded, number, truth, value_key
+from coachable._utils.spelling import folded, no_and_yes, number, truth, value_key
 
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _MEANINGS = {"absent": False, "negative": False, "nil": False, "none": False, "present": True, "positive": True}
@@ -15,6 +15,8 @@ def keys_of(values: Sequence[str]) -> tuple[str | None, ...]:
     A value that is or starts with a number has that number: 2 must never mean "one". Other values are counted from 1,
     but a no is always 0 and a yes always 1.
     """
+    if sides := no_and_yes(values):
+        return tuple(str(sides.index(value)) for value in values)
     own = [_own_number(value) for value in values]
     if any(own):
         return tuple(key if own.count(key) == 1 else None for key in own)

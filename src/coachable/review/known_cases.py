@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from coachable._utils.console import log
 from coachable.errors import InputError
+from coachable.inputs.contents import as_hex
 from coachable.inputs.kinds import kind_of
 from coachable.model.provenance import Origin, unpacked
-from coachable.review.store.contents import as_hex
 from coachable.tables.options import Layout
 
 HELD_OUT = ("val", "calibration", "test")

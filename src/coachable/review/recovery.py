@@ -13,9 +13,9 @@ from coachable._utils.console import log
 from coachable._utils.text import counted
 from coachable.errors import InputError
 from coachable.review.ranking import Ranker
-from coachable.review.store import contents
 from coachable.review.store.database import Store
 from coachable.review.store.journal import ANSWERED
+from coachable.review.store.keeping import keep
 from coachable.review.store.queue import ENTRY, Entry
 
 _ROUNDING = 1e-4
@@ -45,7 +45,7 @@ def rejoin_lost_cases(store: Store, ranker: Ranker) -> None:
 
 
 def _rejoin(store: Store, lost: int, entry: Entry) -> None:
-    contents.keep(store.folder, entry.input, entry.digest)
+    keep(store.folder, entry.input, entry.digest)
     columns = "id, input, cells, digest, version, queued, priority, label, probability, problem"
     with store.transaction() as database:
         copy = f"UPDATE cases SET ({columns}) = (SELECT {columns} FROM cases WHERE number = ?) WHERE number = ?"

@@ -14,6 +14,7 @@ from PIL import Image
 from coachable._utils.spelling import folded
 from coachable.data.new_cases import InputSource, inputs_and_table
 from coachable.errors import InputError, listed, unknown
+from coachable.inputs import contents
 from coachable.inputs.kinds import kind_of
 from coachable.model import storage
 from coachable.model.model import Reliability, load
@@ -22,10 +23,11 @@ from coachable.review.advice import Adviser
 from coachable.review.open_review import OpenReview
 from coachable.review.ranking import Ranker
 from coachable.review.recovery import rejoin_lost_cases
-from coachable.review.store import claims, contents, journal
+from coachable.review.store import claims, journal
 from coachable.review.store.database import Store
 from coachable.review.store.intake import Intake, Uploaded
 from coachable.review.store.journal import Action, Said
+from coachable.review.store.keeping import keep_files
 from coachable.review.store.queue import Queue
 from coachable.review.store.refusals import Conflict
 from coachable.tables.table import Table
@@ -98,7 +100,7 @@ class ReviewService:
         """Those that are neither the input nor what a reviewer says."""
         schema, layout = self.model.schema, self.model.layout
         taken = set(map(folded, (*layout.input, *schema.names, schema.target.name)))
-        columns = table.columns.items() if table else ()
+        columns = table.without([*taken, *table.objects]).columns.items() if table else ()
         return {name: column.cells() for name, column in columns if folded(name.partition("::")[0]) not in taken}
 
     def upload(self, body: bytes, name: str, reviewer: str | None = None) -> Uploaded:
@@ -146,7 +148,9 @@ class ReviewService:
     def reviewed_picture(self, number: int) -> Image.Image | None:
         """Of an answered case, also one that has left the queue."""
         query = f"SELECT input, digest, version FROM cases WHERE number = ? AND {journal.ANSWERED}"
-        for found in self.store.rows(query, number) if self.kind.are_files else ():
+        for found in self.store.rows(query, number):
+            if not self.kind.are_files:
+                return self.kind.restored([found[0]], self.model.layout, self.store.folder).view(0).picture
             if file := contents.find(self.store.folder, *found):
                 return self.kind.from_files([file]).view(0).picture
         return None
@@ -193,8 +197,8 @@ class ReviewService:
     def _act(self, number: int, reviewer: str, revision: int, action: Action | None) -> views.Review:
         entry, reviewer = self.ranker.verified(number), journal.person(self.store, reviewer, action is not None)
         features = self.ranker.features(entry)
-        if action and self.kind.are_files:
-            contents.keep(self.store.folder, entry.input, entry.digest)
+        if action:
+            keep_files(self.store.folder, self.kind, entry.input, entry.digest)
         with self._lock, torch.inference_mode():
             # The review leaves the cache until the action is stored, so a failed write leaves no trace in memory.
             review = self._reviews.pop((number, reviewer), None)

@@ -52,7 +52,8 @@ class Conversation:
 
     def run(self) -> None:
         """Until the reviewer decides or leaves, or the input ends."""
-        _say(f"{self.review.name}\n{self.review.text}\n" if self.review.text else f"{self.review.name}\n")
+        values = ", ".join(f"{name} {value or 'not given'}" for name, value in (self.review.measurements or {}).items())
+        _say("\n".join(filter(None, (self.review.name, values, self.review.text))) + "\n")
         _say(f"{HELP}\n\n{self._prediction()}")
         if self.review.decision is not None:
             _say(f"You decided on {_in_words(self.review.decision)}. Type /undo to change that.")

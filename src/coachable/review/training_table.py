@@ -12,20 +12,20 @@ from coachable.data import splits
 from coachable.data.labels import concept_slots, has_concept
 from coachable.data.new_cases import many_inputs
 from coachable.data.ratings import plain_id
-from coachable.data.read import as_trained
+from coachable.data.reshape import as_trained
 from coachable.errors import InputError
+from coachable.inputs.contents import as_hex
 from coachable.inputs.kinds import kind_of
-from coachable.model.provenance import Origin, unpacked
+from coachable.model.provenance import Origin, unpacked, with_own_joins
 from coachable.review import known_cases
 from coachable.review.export import Cells, columns_of, input_cells, key, said_cells, warn_of
-from coachable.review.store.contents import as_hex
 from coachable.review.store.database import Store
 from coachable.review.store.journal import Said, spelt_out
 from coachable.review.store.reviews import TOLERANCE, Reviewed, agree, agreed, reviewed
 from coachable.schema import Schema
 from coachable.tables.load import load_table
 from coachable.tables.options import REVIEWER_COLUMN, UPLOAD_COLUMN, Layout
-from coachable.tables.table import Table
+from coachable.tables.table import UNRATED, Table
 
 _NOTES = {
     "filled": "Filled blanks in the rows of %s with ratings: %s.",
@@ -54,7 +54,11 @@ def training_rows(store: Store, path: Path, origins: Mapping[str, Origin]) -> li
     more = [name for name in (REVIEWER_COLUMN, UPLOAD_COLUMN) if any(row.get(name) for row in rows)]
     header = [*table.header, *(name for name in more if name not in map(key, table.header))]
     keys = list(map(key, header))
-    return [header, *([row.get(column) for column in keys] for row in rows)]
+    unrated = dict.fromkeys(map(key, table.layout.reading.blanks), UNRATED)  # A blank there would be read as no.
+    return [
+        header,
+        *([unrated.get(c) if row.get(c) in (None, "") and c in unrated else row.get(c) for c in keys] for row in rows),
+    ]
 
 
 def _distinct(store: Store, is_coarse: bool) -> Iterator[Reviewed]:
@@ -75,15 +79,17 @@ class _TrainingTable:
     def __init__(self, store: Store, path: Path, origins: Mapping[str, Origin]) -> None:
         self.store, self.notes = store, defaultdict[str, list[str]](list)
         self.schema, self.layout = schema, layout = store.described()
-        table = as_trained(load_table(path, layout.missing), layout)
+        table = as_trained(with_own_joins(load_table(path, layout.missing), origins), layout)
         table.find(schema.target.name)
+        if table.objects:
+            raise InputError(f"{table.name} holds pictures or arrays in its cells, which an exported table cannot.")
         columns = [_plain_column(table, name, schema, layout) for name in table.columns]
         keys, self.labels = list(map(key, table.columns)), concept_slots(table, schema)
         lacking = (concept for concept in schema.concepts if not has_concept(table, concept))
         self.header = [*table.columns, *(name for concept in lacking for name in columns_of(concept))]
         self.rows: list[Cells] = [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
 
-        self.ids, inputs = many_inputs(path, layout, None)
+        self.ids, inputs = many_inputs(table, layout, None)
         self.taken_ids, self.by_content = set(self.ids), defaultdict[str | None, list[int]](list)
         for position, digest in enumerate(as_hex(inputs.digests())):
             self.by_content[digest].append(position)
@@ -204,7 +210,7 @@ class _TrainingTable:
             return None
 
     def _is_said(self, column: str) -> bool:
-        return column.partition("::")[0] in map(key, (*self.schema.names, self.schema.target.name))
+        return bool({column, column.partition("::")[0]} & set(map(key, (*self.schema.names, self.schema.target.name))))
 
     def _decided(self, case: Reviewed, label: Said) -> Cells:
         """What those who have decided the case agree on."""
@@ -225,5 +231,5 @@ def _distinct_id(case: Reviewed) -> str:
 def _plain_column(table: Table, name: str, schema: Schema, layout: Layout) -> list[str]:
     """Decimal commas, and ticks among blanks, would be read differently beside the new rows."""
     single = [concept.name for concept in (*schema.concepts, schema.target) if concept.kind != "multilabel"]
-    parsed = [*single, *(layout.input if kind_of(layout).are_values else ())]
+    parsed = [*single, *(name for own in layout.split_up if kind_of(own).are_values for name in own.input)]
     return (table.values(name) if "::" in name or folded(name) in map(folded, parsed) else table.text(name)).cells()

@@ -13,7 +13,7 @@ from coachable.review.store import journal
 from coachable.review.store.journal import Said
 from coachable.review.store.queue import Entry
 from coachable.schema import Concept, Kind, Scale, Schema
-from coachable.tables.options import InputKind, Layout
+from coachable.tables.options import InputKind, Layout, Part
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class ModelInfo:
     target: ConceptInfo
     concepts: list[ConceptInfo]
     limits: Limits
+    parts: tuple[Part, ...]
+    """Each input's kind and columns. A model with the `input_kind` "mixed" has several."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,8 @@ def model_info(name: str, fingerprint: str, schema: Schema, layout: Layout) -> M
         return ConceptInfo(c.name, c.kind, c.values, c.wording, c.mean, c.std, c.scale, keys_of(c.values))
 
     concepts = [info(concept) for concept in schema.concepts]
-    return ModelInfo(name, fingerprint, layout.input_kind, layout.input, info(schema.target), concepts, Limits())
+    parts = tuple(Part(kind=own.input_kind, columns=own.input) for own in layout.split_up)
+    return ModelInfo(name, fingerprint, layout.input_kind, layout.input, info(schema.target), concepts, Limits(), parts)
 
 
 def review(entry: Entry, layout: Layout, reviewer: str, case: OpenReview, advice: Advice) -> Review:

@@ -1,4 +1,4 @@
-"""Text files: their encoding, and tables that commas, semicolons, tabs or bars separate."""
+"""Text files: their encoding, and tables that commas, semicolons, tabs, bars or spaces separate."""
 
 import csv
 import io
@@ -13,6 +13,7 @@ import chardet
 
 from coachable._utils import limits
 from coachable._utils.console import log
+from coachable._utils.spelling import number
 from coachable.errors import InputError
 from coachable.tables.grid import Row, table_from_rows
 from coachable.tables.table import Table
@@ -51,6 +52,8 @@ def read_delimited(text: str, name: str) -> Table:
     hint = re.match(r'"?sep=(.)"? *(\r\n?|\n)', text, re.IGNORECASE)
     text = text[hint.end() :] if hint else text
     delimiter = hint[1] if hint else _delimiter(text[:_SAMPLE])
+    if not hint and (spaced := _spaced_rows(text, name, delimiter)):
+        return table_from_rows(name, spaced, " ")
     limits.CELLS.check(text.count(delimiter) + text.count("\n"), name)
     for attempt, quoting in _attempts(text, delimiter):
         try:
@@ -61,6 +64,28 @@ def read_delimited(text: str, name: str) -> Table:
         f"{name}, {problem}. A cell that starts with a quote must end with one, with any inside it doubled, "
         f"and holds at most {csv.field_size_limit():,} characters."
     )
+
+
+def _spaced_rows(text: str, name: str, delimiter: str) -> list[Row] | None:
+    """The rows, if nothing but spaces divides them and all have the same three or more cells.
+
+    A line with the number of rows may come first, and the header may lack a name for the first column.
+    """
+    lines = [line for line in text[:_SAMPLE].splitlines()[:200] if line.strip()]
+    if len(lines) < 3 or delimiter in lines[0] + lines[1] or len(lines[1].split()) + len(lines[0].split()) < 4:
+        return None
+    limits.CELLS.check(text.count(" "), name)
+    try:
+        rows = [row for row in _rows(re.sub(r"(?m)^ +| +(?=\r?$)", "", text), name, " ", csv.QUOTE_MINIMAL) if row[1]]
+    except csv.Error:
+        return None
+    (line, header), *body = rows[len(rows[0][1]) == 1 and rows[0][1][0].isdigit() :]
+    width = Counter(len(cells) for _, cells in body).most_common(1)[0][0]
+    has_numbers = any(number(cell) is not None for cell in body[0][1])
+    is_even = has_numbers or all(len(cells) == width for _, cells in body)  # A row of numbers that is cut is reported.
+    if width < 3 or len(header) not in (width - 1, width) or not is_even:
+        return None
+    return [(line, [""] * (width - len(header)) + header), *body]
 
 
 def _attempts(text: str, delimiter: str) -> Iterator[tuple[str, Any]]:

@@ -14,10 +14,13 @@ from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable.errors import InputError, listed, unknown
 from coachable.tables.grid import Row, table_from_rows
-from coachable.tables.table import Table, as_text
+from coachable.tables.table import Table, as_text, numbered
 
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _NOT_CALCULATED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
+_RESULTS = re.compile(rb'<c r="(\w+)"[^>]*><f[^<]*(?:</f>)?<v>([^<]*)</v>')
+_HIDDEN_ROWS = re.compile(rb'<row (?=[^>]*hidden="(?:1|true)")[^>]*?\br="(\d+)"[^>]*(?<!/)>')
+_HIDDEN_COLUMNS = re.compile(rb'<col (?=[^>]*hidden="(?:1|true)")(?=[^>]*min="(\d+)")(?=[^>]*max="(\d+)")')
 
 
 def read_workbook(path: Path, wanted: str | None) -> Table:
@@ -28,10 +31,16 @@ def read_workbook(path: Path, wanted: str | None) -> Table:
             warnings.simplefilter("ignore")  # About styles and extensions, which are not read.
             with zipfile.ZipFile(file) as archive:
                 limits.FILE_BYTES.check(sum(entry.file_size for entry in archive.infolist()), f"{path}, unpacked,")
+                settings = archive.read("xl/workbook.xml") if "xl/workbook.xml" in archive.namelist() else b""
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
             sheet = _choose(book.worksheets, wanted, path)
             name = f"{path}#{sheet.title}" if len(book.worksheets) > 1 else str(path)
-            return replace(table_from_rows(name, _rows(sheet, name)), sheet=sheet.title)
+            with sheet._get_source() as source:  # In read-only mode, openpyxl reports nothing but the cells.
+                xml = source.read()
+            _require_results(xml, name, may_be_placeholders=bool(re.search(rb'fullCalcOnLoad="(1|true)"', settings)))
+            table = table_from_rows(name, _rows(sheet, xml))
+            _warn_of_hidden(sheet, xml, table)
+            return replace(table, sheet=sheet.title)
     except InputError:
         raise
     except Exception as error:  # A damaged archive fails in zipfile, zlib, the XML parser or openpyxl.
@@ -65,17 +74,34 @@ def _with_rows(sheets: list[Any], cells: int) -> list[Any]:
     return [sheet for sheet in sheets if rows(sheet) > 1]
 
 
-def _rows(sheet: Any, name: str) -> Iterator[Row]:
+def _require_results(xml: bytes, name: str, may_be_placeholders: bool) -> None:
+    """XlsxWriter gives every formula the result 0, and asks whatever opens the file to calculate them."""
+    cells = [formula[1]] if (formula := _NOT_CALCULATED.search(xml)) else []
+    if may_be_placeholders and {result for _, result in _RESULTS.findall(xml)} == {b"0"}:
+        cells.append(_RESULTS.findall(xml)[0][0])
+    if cells:
+        raise InputError(
+            f"{name}: the formula in {cells[0].decode()} has never been calculated. "
+            "Open the workbook in a spreadsheet program, have it calculate everything, and save it."
+        )
+
+
+def _warn_of_hidden(sheet: Any, xml: bytes, table: Table) -> None:
+    from openpyxl.utils import get_column_letter
+
+    if rows := sorted(set(map(int, _HIDDEN_ROWS.findall(xml))) & set(table.lines.tolist())):
+        log.warning("Read the hidden rows of %s too: %s. Delete any that should not count.", table.name, numbered(rows))
+    if spans := [range(int(first), int(last) + 1) for first, last in _HIDDEN_COLUMNS.findall(xml)]:
+        top = islice(sheet.iter_rows(values_only=True), 100)
+        filled = {position for row in top for position, value in enumerate(row, 1) if value is not None}
+        if letters := [get_column_letter(at) for at in sorted(filled) if any(at in span for span in spans)]:
+            log.warning("Read the hidden columns of %s too: %s. See --ignore.", table.name, listed(letters))
+
+
+def _rows(sheet: Any, xml: bytes) -> Iterator[Row]:
     """A cell that is merged downwards counts in each of its rows."""
     from openpyxl.utils import range_boundaries
 
-    with sheet._get_source() as source:  # In read-only mode, openpyxl reports neither merges nor formulas.
-        xml = source.read()
-    if formula := _NOT_CALCULATED.search(xml):
-        raise InputError(
-            f"{name}: the formula in {formula[1].decode()} has never been calculated. "
-            "Open the workbook in a spreadsheet program, and save it."
-        )
     merges: dict[int, list[tuple[int, int]]] = {}
     for left, top, _, bottom in (range_boundaries(area.decode()) for area in _MERGED.findall(xml)):
         merges.setdefault(top, []).append((left - 1, bottom))

@@ -1,7 +1,8 @@
 """From rows of cells, as a text file or a sheet holds them, to a table: finding the header and the body."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from dataclasses import replace
+from itertools import chain, islice, pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -45,7 +46,15 @@ def table_from_rows(name: str, rows: Iterable[Row], delimiter: str | None = None
     if _ends_in_totals(columns):
         log.warning("Left out row %d of %s, which holds totals.", lines.pop(), name)
         columns = [column.take(np.arange(len(lines))) for column in columns]
-    return Table.of(name, header, columns, np.array(lines), points_may_group=delimiter not in (",", None))
+    table = Table.of(name, header, columns, np.array(lines), points_may_group=delimiter not in (",", " ", None))
+    return replace(table, parts=_headings(top[start - 1][1], header)) if start else table
+
+
+def _headings(above: list[str], header: list[str]) -> dict[str, tuple[str, ...]]:
+    """Each cell above the header stands for the columns from there to the next such cell."""
+    starts = [position for position, cell in enumerate(above) if cell.strip()]
+    spans = pairwise([*starts, len(header)])
+    return {folded(above[start]): tuple(" ".join(cell.split()) for cell in header[start:end]) for start, end in spans}
 
 
 def _header_position(top: list[Row]) -> int:

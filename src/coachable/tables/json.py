@@ -8,32 +8,33 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from coachable._utils import limits
-from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable.errors import InputError, listed
+from coachable.tables import label_studio
 from coachable.tables.table import Column, Table
 
 Fields: TypeAlias = dict[str, Any]
 
-_BOOKKEEPING = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time")
-_ANSWER_TYPES = {"choices": "choices", "rating": "rating", "number": "number", "textarea": "text"}
+EXPORT_A_TABLE = (
+    "Export a table with one row per picture and a column per concept instead, as CSV, xlsx or JSON Lines. "
+    "The manual's page on tables has a recipe."
+)
 
 
 def read_json(text: str, name: str) -> Table:
-    lines, records = [], []
-    unread: set[str] = set()
+    lines, records, has_tasks = list[int](), list[Fields](), False
     for line, value in _values(text, name):
         if not isinstance(value, dict):
             raise InputError(f"{name}, row {line}: each case must be an object, with a key per column.")
-        is_task = isinstance(value.get("data"), dict) and isinstance(value.get("annotations"), list)
+        if isinstance(value.get("images"), list) and value.keys() & {"annotations", "categories"} and line == 1:
+            _refuse_coco(value, name)
+        has_tasks |= (is_task := label_studio.is_task(value))
         try:
-            found = _annotations(value, unread) if is_task else [_flat(value)]
+            found = label_studio.rows_of(value) if is_task else [value]
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{name}, row {line}: this is not as Label Studio exports it ({error!r}).") from None
         lines += [line] * len(found)
         records += found
-    if unread:
-        log.warning("Ignored annotations in %s that are no choices, ratings or numbers: %s.", name, listed(unread))
 
     spellings: dict[str, list[str]] = {}
     for key in dict.fromkeys(key for record in records for key in record):
@@ -41,7 +42,13 @@ def read_json(text: str, name: str) -> Table:
     limits.COLUMNS.check(len(spellings), name)
     limits.CELLS.check(len(spellings) * len(records), name)
     columns = [Column.of([_field(record, keys, name) for record in records]) for keys in spellings.values()]
-    return Table.of(name, [keys[0] for keys in spellings.values()], columns, np.array(lines, dtype=np.intp))
+    table = Table.of(name, [keys[0] for keys in spellings.values()], columns, np.array(lines, dtype=np.intp))
+    return label_studio.from_json(table, has_tasks) if label_studio.is_flat(table.columns) else table
+
+
+def _refuse_coco(document: Fields, name: str) -> None:
+    if all(isinstance(image, dict) and "file_name" in image for image in document["images"]):
+        raise InputError(f"{name} is a COCO file, which describes objects in pictures. {EXPORT_A_TABLE}")
 
 
 def _field(record: Fields, keys: list[str], name: str) -> Any:
@@ -65,27 +72,3 @@ def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
             line += text.count("\n", found.start(), position)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not valid JSON: {error}. Export it again.") from None
-
-
-def _flat(record: Fields) -> Fields:
-    """Label Studio's short export wraps several choices, and adds keys of its own."""
-    if "annotation_id" not in record or "lead_time" not in record:
-        return record
-    kept = {"task_id" if key == "id" else key: value for key, value in record.items() if key not in _BOOKKEEPING}
-    return {key: value.get("choices", value) if isinstance(value, dict) else value for key, value in kept.items()}
-
-
-def _annotations(task: Fields, unread: set[str]) -> list[Fields]:
-    """A row per annotation of a task, or one without labels. The model's own predictions are no labels."""
-    rows = []
-    for annotation in task["annotations"]:
-        if annotation.get("was_cancelled"):
-            continue
-        row = dict(task["data"])
-        for result in annotation["result"]:
-            if result["type"] in _ANSWER_TYPES and not result["value"].keys() & {"x", "start", "points"}:
-                row[result["from_name"]] = result["value"][_ANSWER_TYPES[result["type"]]]
-            else:  # It is about a region, not about the case.
-                unread.add(result.get("from_name", result["type"]))
-        rows.append(row)
-    return rows or [task["data"]]

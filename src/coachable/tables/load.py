@@ -1,5 +1,6 @@
 """The one reader of tables, which every command uses."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike, fspath
@@ -11,10 +12,11 @@ import pandas as pd
 from coachable._utils import limits
 from coachable._utils.files import sha256
 from coachable.errors import InputError, suggestion
+from coachable.tables import label_studio
 from coachable.tables.csv import decoded, read_delimited
 from coachable.tables.excel import read_workbook
-from coachable.tables.json import read_json
-from coachable.tables.memory import from_memory
+from coachable.tables.json import EXPORT_A_TABLE, read_json
+from coachable.tables.memory import class_names, from_memory
 from coachable.tables.table import Table
 
 
@@ -28,7 +30,8 @@ class Dataset(Protocol):
 TableSource: TypeAlias = str | PathLike[str] | pd.DataFrame | Mapping[str, Any] | Dataset
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq", *_JSON_SUFFIXES)
+_TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xml", *_JSON_SUFFIXES)
+TABLE_SUFFIXES = (*_TEXT_SUFFIXES, ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
 
 
 def existing(path: Path) -> Path:
@@ -63,7 +66,9 @@ def read_text(path: Path) -> str:
     return decoded(read_bytes(existing(path)), path)
 
 
-def load_table(source: TableSource, missing: Sequence[str] = ()) -> Table:
+def load_table(source: TableSource | Table, missing: Sequence[str] = ()) -> Table:
+    if isinstance(source, Table):
+        return replace(source, missing=tuple(missing))
     table = _read_file(*file_and_sheet(source)) if isinstance(source, str | PathLike) else from_memory(source)
     if not len(table):
         raise InputError(f"{table.name} has no rows.")
@@ -80,10 +85,18 @@ def _read_file(path: Path, sheet: str | None) -> Table:
     elif start == b"PAR1" and path.suffix.lower() not in (".csv", ".tsv"):
         table = _read_parquet(path)
     else:
-        text = read_text(path)
-        is_json = path.suffix.lower() in _JSON_SUFFIXES or text.startswith('{"')
-        table = read_json(text, str(path)) if is_json else read_delimited(text, str(path))
+        table = _read_text(read_text(path), path)
     return replace(table, path=path.resolve(), sha256=sha256(path))
+
+
+def _read_text(text: str, path: Path) -> Table:
+    if text.lstrip().startswith(("<?xml", "<annotation")):
+        kind = "CVAT's XML" if "<annotations" in text[:1000] else "XML"
+        raise InputError(f"{path} is {kind}, which is not read. {EXPORT_A_TABLE}")
+    if path.suffix.lower() in _JSON_SUFFIXES or text.startswith('{"'):
+        return read_json(text, str(path))
+    table = read_delimited(text, str(path))
+    return label_studio.unwrapped(table) if label_studio.is_flat(table.columns) else table
 
 
 def _read_parquet(path: Path) -> Table:
@@ -98,8 +111,10 @@ def _read_parquet(path: Path) -> Table:
             limits.CELLS.check(sum(chunk.num_values for chunk in chunks), path)
             limits.FILE_BYTES.check(sum(group.total_byte_size for group in groups), f"{path}, unpacked,")
             frame = file.read().to_pandas(integer_object_nulls=True)  # As floats, long ids would lose digits.
+            described = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
     except InputError:
         raise
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read as Parquet ({error}). Export it again.") from error
-    return from_memory(frame, str(path))
+    names = class_names(described.get("info", {}).get("features") or {})
+    return replace(from_memory(frame, str(path)), class_names=names)

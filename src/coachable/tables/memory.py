@@ -1,6 +1,7 @@
 """Tables that are already in memory: frames, mappings of columns, and torch datasets."""
 
-from collections.abc import Iterable, Mapping, Sized
+import re
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,42 +43,65 @@ def from_memory(source: Any, name: str = "the table") -> Table:
     rows, objects, texts = max(lengths, default=0), dict[str, Any](), []
     for header, cells in columns:
         cells = cells.to_numpy() if isinstance(cells, pd.Series) and cells.dtype == object else cells
+        if rows and not isinstance(cells, pd.Series | _Field) and _is_file(_first(cells)):
+            cells = [cell["bytes"] or cell.get("path") if _is_file(cell) else cell for cell in cells]
         if rows and not isinstance(cells, pd.Series) and _are_objects(cells):
             objects[folded(str(header))] = cells
-            cells = np.arange(1, rows + 1)
+            lacking = [_is_nothing(cell) for cell in cells] if _may_lack(cells) else [False] * rows
+            cells = ["" if is_lacking else str(row) for row, is_lacking in enumerate(lacking, 1)]
         texts.append(Column.of(cells.tolist() if hasattr(cells, "detach") else cells))
     table = Table.of(name, [str(header) for header, _ in columns], texts, np.arange(1, rows + 1))
-    return replace(table, objects=objects)
+    features: Any = None if isinstance(source, pd.DataFrame) else getattr(source, "features", None)
+    return replace(
+        table, objects=objects, class_names=class_names(features.to_dict() if hasattr(features, "to_dict") else {})
+    )
+
+
+def class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:
+    """By column, from the features of a Hugging Face data set. A list of classes has them one level down."""
+    found = {}
+    for name, feature in features.items():
+        feature = feature[0] if isinstance(feature, list) else feature
+        feature = feature.get("feature", feature) if isinstance(feature, Mapping) else {}
+        if feature.get("_type") == "ClassLabel" and feature.get("names"):
+            found[name] = [str(label) for label in feature["names"]]
+        elif "_type" not in feature:
+            found |= class_names(feature)
+    return found
 
 
 def as_array(cell: Any) -> Any:
     return np.asarray(cell.detach().cpu() if hasattr(cell, "detach") else cell)
 
 
-def expand_vectors(table: Table, inputs: Iterable[str]) -> Table:
-    """With a column `name_1`, `name_2`, … for each entry of the vectors that are not the input."""
-    kept = {folded(name) for name in inputs}
-    if table.objects.keys() <= kept:
-        return table
-    columns = {}
-    for name, column in table.columns.items():
-        cells = None if folded(name) in kept else table.objects.get(folded(name))
-        if cells is None or np.ndim(cells[0]) != 1:
-            columns[name] = column
-            continue
-        matrix = np.stack([as_array(cells[row]) for row in table.positions.tolist()])
-        for index, entries in enumerate(matrix.T, 1):
-            columns[f"{name}_{index}" if matrix.shape[1] > 1 else name] = Column.of(entries)
-    return replace(table, columns=columns, objects={key: table.objects[key] for key in kept & table.objects.keys()})
-
-
 def _are_objects(cells: Any) -> bool:
-    """Pictures, or arrays of numbers. Arrays of differing lengths list a multilabel concept's values."""
-    first = cells[0]
-    if isinstance(cells, _Field) or _is_large(first):
+    """Pictures, files, or arrays of numbers. Arrays of differing lengths list a multilabel concept's values."""
+    if isinstance(cells, _Field) or _is_large(first := _first(cells)) or _is_binary(first):
         return True
     is_vector = getattr(first, "ndim", 0) == 1 and len(first) > 0 and as_array(first).dtype.kind in "biuf"
     return is_vector and all(getattr(cell, "shape", None) == first.shape for cell in cells)
+
+
+def _may_lack(cells: Any) -> bool:
+    return isinstance(cells, list | tuple) or getattr(cells, "dtype", None) == np.dtype(object)
+
+
+def _is_nothing(cell: Any) -> bool:
+    return cell is None or cell is pd.NA or (isinstance(cell, float) and cell != cell)
+
+
+def _first(cells: Any) -> Any:
+    return next((cell for cell in cells if not _is_nothing(cell)), None)
+
+
+def _is_file(cell: Any) -> bool:
+    """As Hugging Face embeds one."""
+    return isinstance(cell, Mapping) and "bytes" in cell and cell.keys() <= {"bytes", "path"}
+
+
+def _is_binary(cell: Any) -> bool:
+    """Older programs write plain text as bytes too."""
+    return isinstance(cell, bytes) and bool(re.search("[\0-\b\ufffd]", cell.decode(errors="replace")))
 
 
 def _is_large(cell: Any) -> bool:

@@ -1,6 +1,7 @@
 """A table as columns of text, whatever file it came from."""
 
 import datetime
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,7 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from coachable._utils import limits
-from coachable._utils.spelling import TICKS, folded, number
+from coachable._utils.spelling import TICKS, cased_key, folded, number, truth, value_key
 from coachable._utils.text import unguarded
 from coachable.errors import InputError, listed, suggestion
 from coachable.tables.numerals import Mark, Notation
@@ -25,6 +26,8 @@ Rows: TypeAlias = NDArray[np.intp]
 MISSING = ("", "NA", "N/A", "#N/A", "NaN", "?")
 NO_TICKS = "(none)"
 """In a cell that lists a multilabel concept's values: none of them applies."""
+UNRATED = "?"
+"""Means no value, also in a column whose blanks mean no."""
 
 _FAILED_FORMULAS = frozenset({"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"})
 _NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
@@ -36,6 +39,8 @@ def as_text(cell: Any) -> str:
         return (cell if cell.isascii() else cell.encode(errors="replace").decode()).replace("\0", "")
     if hasattr(cell, "tolist") and not isinstance(cell, np.generic):
         return as_text(cell.tolist())
+    if isinstance(cell, Mapping) or (isinstance(cell, list | tuple) and any(map(_has_parts, cell))):
+        return as_text(json.dumps(cell, ensure_ascii=False, default=_as_json, skipkeys=True))
     if isinstance(cell, list | tuple | set):
         return "; ".join(as_text(part) for part in cell) if cell else NO_TICKS
     if cell is None or cell is pd.NA or cell != cell:
@@ -45,6 +50,16 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, datetime.datetime):
         return str(cell).removesuffix(" 00:00:00")
     return str(cell).removesuffix(".0")
+
+
+def _has_parts(cell: Any) -> bool:
+    return isinstance(cell, Mapping | list | tuple) or getattr(cell, "ndim", 0) > 0
+
+
+def _as_json(cell: Any) -> Any:
+    if isinstance(cell, Mapping | set):
+        return dict(cell) if isinstance(cell, Mapping) else sorted(map(as_text, cell))
+    return cell.tolist() if hasattr(cell, "tolist") else as_text(cell)
 
 
 def numbered(lines: Iterable[int]) -> str:
@@ -125,6 +140,20 @@ class Table:
     """The columns without a header, such as a saved index."""
     objects: Mapping[str, Any] = field(default_factory=dict)
     """By folded column name, the arrays or pictures of a table in memory. `positions` index them."""
+    untickable: frozenset[str] = frozenset()
+    """The columns with `::` in their name that hold values, and so belong to no group of ticks."""
+    parts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By folded name, the columns under a heading, or those that a column of records or vectors has become."""
+    bookkeeping: frozenset[str] = frozenset()
+    """The columns that an annotation tool has added."""
+    checkboxes: frozenset[str] = frozenset()
+    """The columns that an annotation tool leaves blank where nothing is ticked."""
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By column, the names that the file gives for its codes."""
+    cased: frozenset[str] = frozenset()
+    """By folded name, the columns in which letter case tells values apart."""
+    joined: tuple[tuple["Table", str], ...] = ()
+    """The tables whose columns were added, each with the column that matched the rows."""
 
     @classmethod
     def of(
@@ -145,6 +174,7 @@ class Table:
         texts = {title: column.texts for title, column in named}
         notation = Notation.of(texts, points_may_group)
         facts: dict[str, Any] = {"notation": notation, "ticked": _ticked(texts), "unnamed": frozenset(unnamed)}
+        facts["untickable"] = _untickable(texts)
         return cls(name, dict(named), lines, np.arange(len(lines)), **facts)
 
     def __len__(self) -> int:
@@ -164,11 +194,14 @@ class Table:
         return self._names[folded(name)]
 
     def select(self, patterns: Iterable[str]) -> list[str]:
-        """The columns that names or globs mean. A group's name means all its `group::value` columns."""
+        """The columns that names or globs mean. The name of a group, a heading or a record means all of its columns."""
         selected: list[str] = []
         for pattern in patterns:
             if self.has(pattern):
                 selected.append(self.find(pattern))
+                continue
+            if parts := [name for name in self.parts.get(folded(pattern), ()) if self.has(name)]:
+                selected += parts
                 continue
             globs = (folded(pattern), f"{folded(pattern)}::*")
             matches = [name for key, name in self._names.items() if any(fnmatchcase(key, g) for g in globs)]
@@ -182,9 +215,17 @@ class Table:
         groups: dict[str, dict[str, str]] = {}
         for name in self.columns:
             group, separator, value = name.partition("::")
-            if separator:
+            if separator and name not in self.untickable:
                 groups.setdefault(folded(group), {})[value.strip()] = name
         return groups
+
+    def concept_of(self, name: str) -> str:
+        """The name of the concept that a column belongs to."""
+        return name if name in self.untickable else name.partition("::")[0].strip()
+
+    def key(self, name: str) -> Callable[[str], str]:
+        """What is equal for two spellings of one of the column's values."""
+        return cased_key if folded(name) in self.cased else value_key
 
     def text(self, name: str) -> Column:
         """A column as it was written."""
@@ -249,6 +290,25 @@ class Table:
         dropped = {folded(name) for name in names}
         return replace(self, columns={n: c for n, c in self.columns.items() if folded(n) not in dropped})
 
+    def with_column(self, name: str, column: Column) -> "Table":
+        return replace(self, columns=self.columns | {self._names.get(folded(name), name): column})
+
+    def with_parts(self, parts: Mapping[str, Mapping[str, Column]]) -> "Table":
+        """With several columns in the place of each of these."""
+        named = [part for name, column in self.columns.items() for part in parts.get(name, {name: column}).items()]
+        header, columns = zip(*named, strict=True)
+        fresh = Table.of(self.name, header, columns, self.lines, self.notation.points_may_group)
+        below = {folded(name): tuple(own) for name, own in parts.items()}
+        above = {key: tuple(n for old in own for n in below.get(folded(old), [old])) for key, own in self.parts.items()}
+        return replace(
+            self,
+            columns=fresh.columns,
+            notation=fresh.notation,
+            ticked=self.ticked | (fresh.ticked - self.columns.keys()),
+            parts=above | below,
+            objects={key: cells for key, cells in self.objects.items() if key not in below},
+        )
+
     def error(self, row: int, column: str, problem: object) -> InputError:
         return InputError(f"{self.name}, row {self.lines[row]}, column {column!r}: {problem}")
 
@@ -260,6 +320,19 @@ class Table:
     def from_frame(cls, frame: pd.DataFrame, name: str = "the table") -> "Table":
         columns = [Column.of(cells) for _, cells in frame.items()]
         return cls.of(name, [str(header) for header in frame.columns], columns, np.arange(1, len(frame) + 1))
+
+
+def _untickable(columns: Mapping[str, Sequence[str]]) -> frozenset[str]:
+    """In a group of several columns, one stray word is taken for a slip, and reported later with its row."""
+    groups = Counter(folded(name.partition("::")[0]) for name in columns if "::" in name)
+    allowed = {"-1", "checked", "unchecked", *map(folded, MISSING)}
+
+    def holds_values(name: str) -> bool:
+        others = {folded(text) for text in columns[name] if truth(text) is None} - allowed
+        has_ticks = any(truth(text) is not None for text in columns[name])
+        return len(others) > (has_ticks and groups[folded(name.partition("::")[0])] > 1)
+
+    return frozenset(name for name in columns if "::" in name and holds_values(name))
 
 
 def _ticked(columns: Mapping[str, Sequence[str]]) -> frozenset[str]:

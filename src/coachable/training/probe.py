@@ -18,7 +18,7 @@ _RIDGE = 0.05
 def features_to_skip(encoder: Encoder, train: EncodedCases, val: EncodedCases) -> int:
     """The features of those first stages without which a ridge regression does best on the validation cases."""
     starts = list(accumulate(encoder.stage_widths[:-1], initial=0))
-    if len(starts) == 1:
+    if len(starts) == 1 or encoder.backbone.architecture.branches:  # Whole inputs are never skipped.
         return 0
     train, val = train.sample(20_000), val.sample(5000)
     mean, std = train.features.mean(0), train.features.std(0) + 1e-6

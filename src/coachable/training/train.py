@@ -19,7 +19,7 @@ from coachable.data.checks import NO_CONCEPT
 from coachable.data.labels import targets
 from coachable.errors import InputError
 from coachable.features.devices import best_device
-from coachable.features.encoder import make_encoder
+from coachable.features.mixed import encoder_for
 from coachable.inputs.kinds import require_readable
 from coachable.model.model import Model
 from coachable.model.provenance import origins
@@ -91,7 +91,7 @@ def train(
     device = best_device(settings.accelerator)
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.manual_seed(settings.seed)
-        encoder = make_encoder(data.train.inputs, settings, copy.deepcopy(backbone), device)
+        encoder = encoder_for(data.train.inputs, settings, copy.deepcopy(backbone), device)
         splits = EncodedSplits(encoder, schema, data)
         settings = _with_defaults(settings, {*given.model_fields_set, *preset}, splits)
         network = ConceptNetwork(schema, encoder.width, settings)
@@ -130,7 +130,7 @@ def _with_defaults(settings: Settings, chosen: set[str], splits: EncodedSplits) 
     finetuning = encoder.pretrained and not encoder.frozen
     # Batch norm makes a layer indifferent to the scale of its weights. Without it, large steps undo the pretraining.
     is_fragile = finetuning and not any(isinstance(layer, nn.BatchNorm2d) for layer in encoder.backbone.modules())
-    augments = encoder.preprocessing.kind == "image" and not encoder.frozen
+    augments = encoder.has_images and not encoder.frozen
     batch_size = 32 if finetuning and "batch_size" not in chosen else settings.batch_size
     steps_per_epoch = math.ceil(len(splits.data.train) / batch_size)
     defaults: dict[str, object] = {

@@ -16,6 +16,7 @@ from coachable.asking.prediction import ConceptValue, predictions
 from coachable.data.labels import is_rated, with_blanks_filled
 from coachable.data.ratings import plain_id
 from coachable.errors import InputError
+from coachable.inputs import contents
 from coachable.inputs.kinds import kind_of
 from coachable.model import storage
 from coachable.model.model import load
@@ -24,9 +25,10 @@ from coachable.posthoc.teaching import consensus, with_taught
 from coachable.review import known_cases
 from coachable.review.rating.order import random_order, teaching_order
 from coachable.review.rating.worth import Appraiser, Worth
-from coachable.review.store import claims, contents, journal
+from coachable.review.store import claims, journal
 from coachable.review.store.database import Store
 from coachable.review.store.journal import Action, Said
+from coachable.review.store.keeping import keep_files
 from coachable.review.store.refusals import Conflict, NotFound
 from coachable.review.store.reviews import reviewed
 from coachable.scoring.intervals import independent_groups
@@ -96,7 +98,7 @@ class RatingService:
             known_cases.is_coarse(model.origins, model.layout),
             contents.as_hex(cases.digests),
         )
-        self._inputs, self._row_of = cases.inputs.stored(), dict[str, int]()
+        self._inputs, self._row_of = cases.inputs.stored(self.store.folder), dict[str, int]()
         for row in order.tolist():  # Of equal cases, only the first is rated.
             self._row_of.setdefault(self._key(self._digests[row], cases.ids[row]), row)
         self._order, self._is_labelled = list(self._row_of.values()), is_rated(model.schema, self._encoded.answers)
@@ -141,8 +143,7 @@ class RatingService:
         schema, row, reviewer = self.model.schema, self._row(number), journal.person(self.store, reviewer)
         concepts = [schema.concepts[schema.index(name)] for name in values]
         said = {c.name: journal.spelt_out(c, value) for c, value in zip(concepts, values.values(), strict=True)}
-        if self.kind.are_files:
-            contents.keep(self.store.folder, self._inputs[row], self._digests[row])
+        keep_files(self.store.folder, self.kind, self._inputs[row], self._digests[row])
         with self._lock:
             with self.store.transaction() as database:
                 actions = journal.read(self.store, number, reviewer)
@@ -194,7 +195,8 @@ class RatingService:
         return [name for name, is_labelled in names if not is_labelled and not any(name in own for own in said)]
 
     def _is_intact(self, row: int) -> bool:
-        if not self.kind.are_files or contents.file_digest(Path(self._inputs[row])) == self._digests[row]:
+        files = self.kind.stored_files(self._inputs[row], self._digests[row])
+        if all(contents.file_digest(self.store.folder / file) == digest for file, digest in files):
             return True
         log.warning("Left out %s, which has changed since the server started.", self._inputs[row])
         self._order = [other for other in self._order if other != row]

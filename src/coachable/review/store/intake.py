@@ -10,9 +10,9 @@ from typing import NamedTuple
 from coachable._utils.console import log, progress
 from coachable._utils.text import counted
 from coachable.errors import InputError, listed
-from coachable.inputs import uploads
+from coachable.inputs import contents, uploads
 from coachable.inputs.base import Inputs
-from coachable.review.store import contents, journal
+from coachable.review.store import journal
 from coachable.review.store.queue import Entry, Queue, draw_doubles
 from coachable.review.store.refusals import Conflict, NotFound
 
@@ -100,8 +100,9 @@ class Intake:
             self._delete_unused(entry.input)
 
     def _delete_unused(self, upload: str) -> None:
-        if self.kind.are_files and not self.store.rows("SELECT 1 FROM cases WHERE input = ? AND NOT discarded", upload):
-            (self.store.folder / upload).unlink(missing_ok=True)
+        for file, _ in self.kind.stored_files(upload, None):
+            if not self.store.rows("SELECT 1 FROM cases WHERE instr(input, ?) AND NOT discarded", file):
+                (self.store.folder / file).unlink(missing_ok=True)
 
     def is_unchanged(self, entry: Entry) -> bool:
         if not self.kind.are_files:
@@ -144,7 +145,7 @@ class Intake:
 
     def _arrivals(self, ids: Sequence[str], inputs: Inputs, columns: Mapping[str, Sequence[str]]) -> list[Arrival]:
         arrivals, inputs_by_id = list[Arrival](), dict[str, str]()
-        for row, (case_id, input) in enumerate(zip(ids, inputs.stored(), strict=True)):
+        for row, (case_id, input) in enumerate(zip(ids, inputs.stored(self.store.folder), strict=True)):
             for text in (case_id, input):
                 if text != text.encode(errors="replace").decode():
                     raise InputError(f"The name {text!r} is not valid UTF-8. Rename it.")

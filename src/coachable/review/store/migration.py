@@ -11,8 +11,10 @@ from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable._utils.text import counted
 from coachable.errors import listed
+from coachable.inputs import contents
 from coachable.inputs.kinds import kind_of
-from coachable.review.store import contents, tables
+from coachable.review.store import tables
+from coachable.review.store.keeping import keep
 from coachable.tables.options import Layout
 
 _COLUMNS = "number, id, input, upload, queued, decisions, priority, label, probability, problem"
@@ -79,7 +81,7 @@ def _identify_files(database: sqlite3.Connection, folder: Path, keep_files: bool
         if was_ranked and file.stat().st_mtime <= datetime.fromisoformat(first_action).timestamp() + 0.001:
             database.execute("UPDATE cases SET digest = ?, version = ? WHERE number = ?", (digest, version, number))
             if keep_files:
-                contents.keep(folder, input, digest)
+                keep(folder, input, digest)
             continue
         lost.append(case_id)
         if was_ranked:  # The features are then of the later file, and must not be used to recognise the case.

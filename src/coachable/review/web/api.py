@@ -195,7 +195,10 @@ def _queue_routes(service: ReviewService) -> APIRouter:
         name: Annotated[str, Query(max_length=255)] = "",
         reviewer: Annotated[Reviewer | None, Query(description="The case is claimed for them.")] = None,
     ) -> Uploaded:
-        """Add a case. The body is an image file, UTF-8 text, or a JSON object of measurements."""
+        """Add a case. The body is an image file, UTF-8 text, or a JSON object with a value per input column.
+
+        Among several inputs, an image is its file in base64, and a missing input is null.
+        """
         return await run_in_threadpool(service.upload, await request.body(), name, reviewer)
 
     @routes.delete("/cases/{number}")

@@ -5,7 +5,7 @@ import { claim, nextCase } from "./claims.js";
 import { closeCaseDialogs, confirm, confirmNumber, signIn } from "./dialogs.js";
 import { h } from "./dom.js";
 import { refreshQueue } from "./queue.js";
-import { isUnsent, set, state } from "./state.js";
+import { imageColumns, isUnsent, set, state } from "./state.js";
 import { runStep, stepsEnded } from "./steps.js";
 import { caseName, labelName } from "./words.js";
 
@@ -70,7 +70,7 @@ async function arriveAt(review) {
 }
 
 async function showPicture() {
-  if (state.model.input_kind !== "image") return;
+  if (!imageColumns(state.model).length) return;
   set({ picture: null });
   set({ picture: await loadPicture(new Image(), state.review.number, 4096).catch((error) => error) });
 }

@@ -2,7 +2,7 @@
 
 import { get, loadPicture } from "./api.js";
 import { $, fill, h } from "./dom.js";
-import { set, state, watch } from "./state.js";
+import { imageColumns, set, state, watch } from "./state.js";
 import { caseName, count, labelName, percent } from "./words.js";
 
 const PAGE = 30;
@@ -65,7 +65,7 @@ watch(
 );
 
 function thumbnail({ number, problem }) {
-  if (state.model.input_kind !== "image" || problem) return null;
+  if (!imageColumns(state.model).length || problem) return null;
   const image = h("img", { alt: "" });
   loadPicture(image, number, 96).catch(() => thumbnails.delete(number)); // The next drawing tries again.
   return image;

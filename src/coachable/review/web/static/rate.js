@@ -5,7 +5,7 @@ import { signIn } from "./dialogs.js";
 import { $, fill, h } from "./dom.js";
 import { useKeys } from "./keys.js";
 import { activeControl, goTo, unfinished } from "./sheet.js";
-import { isInputShown, set, state, watch } from "./state.js";
+import { imageColumns, isInputShown, set, state, watch } from "./state.js";
 import { runStep } from "./steps.js";
 import { showInputs } from "./viewer.js";
 import { count } from "./words.js";
@@ -48,7 +48,7 @@ async function show(sheet) {
 }
 
 async function showPicture() {
-  if (state.model.input_kind !== "image") return;
+  if (!imageColumns(state.model).length) return;
   set({ picture: await loadPicture(new Image(), state.review.number, 4096).catch((error) => error) });
 }
 

@@ -61,7 +61,10 @@ export function askedConcept({ model, review, picked }) {
   return model.concepts.find(({ name }) => name === (picked ?? review.question?.concept));
 }
 
+/** The model's columns of images. The server sends a case's images as one, side by side. */
+export const imageColumns = (model) => model?.parts.filter(({ kind }) => kind === "image").map(({ columns }) => columns[0]) ?? [];
+
 /** Nothing can be said of a case whose image is not on the screen. */
-export const isInputShown = ({ model, picture }) => model?.input_kind !== "image" || picture instanceof Image;
+export const isInputShown = ({ model, picture }) => !imageColumns(model).length || picture instanceof Image;
 
 export const isUnsent = (draft) => Boolean(draft?.typed?.trim()) || draft?.ticks !== undefined;

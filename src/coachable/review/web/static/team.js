@@ -85,10 +85,17 @@ async function update(work = () => {}, outcome = "") {
 }
 
 function inputOf({ number, name, text, measurements }) {
-  if (text !== null) return h("blockquote", {}, text);
-  if (measurements) {
-    return h("div.fields", {}, Object.entries(measurements).map(([key, value]) => h("p", {}, h("small.muted", {}, title(key)), h("div", {}, value))));
-  }
+  const field = ([key, value]) => h("p", {}, h("small.muted", {}, title(key)), h("div", {}, value || "not given"));
+  return h(
+    "div",
+    {},
+    model.parts.some(({ kind }) => kind === "image") && imageOf(number, name),
+    measurements && h("div.fields", {}, Object.entries(measurements).map(field)),
+    text !== null && h("blockquote", {}, text),
+  );
+}
+
+function imageOf(number, name) {
   const image = h("img", { alt: name });
   request(`disputes/${number}/image?size=1600`)
     .then(async (response) => {

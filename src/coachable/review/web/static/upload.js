@@ -1,4 +1,4 @@
-// The dialog that adds cases: several images at once, or one text or set of measurements.
+// The dialog that adds cases: several images at once, or one case of any other kind.
 
 import { later, remindOfUnsent } from "./actions.js";
 import { request } from "./api.js";
@@ -16,8 +16,9 @@ watch(
   (model) => model && prepare(model),
 );
 
-function prepare({ input_kind: kind, inputs, limits }) {
+function prepare({ input_kind: kind, inputs, limits, parts }) {
   const formats = `${limits.formats.join(", ")}; each up to ${limits.bytes / 1e6} MB and ${limits.pixels / 1e6} megapixels.`;
+  if (kind === "mixed") return prepareMixed(parts, limits);
   const files = h("input", { type: "file", multiple: true, required: true });
   const text = h("textarea", { rows: 7, required: true });
   const cells = inputs.map(() => h("input"));
@@ -30,6 +31,25 @@ function prepare({ input_kind: kind, inputs, limits }) {
   const measured = () => JSON.stringify(Object.fromEntries(inputs.map((name, index) => [name, cells[index].value])));
   onSubmit("add", (form) => addAll({ image: [...files.files], text: [text.value], measurements: [measured()] }[kind], form));
 }
+
+/** A field for each column, and any may stay empty. */
+function prepareMixed(parts, limits) {
+  const make = { image: () => h("input", { type: "file" }), text: () => h("textarea", { rows: 4 }), measurements: () => h("input") };
+  const controls = new Map(parts.flatMap(({ kind, columns }) => columns.map((name) => [name, make[kind]()])));
+  const labelled = (name) => h("label", {}, title(name), controls.get(name));
+  const groups = parts.map(({ kind, columns }) => (kind === "measurements" ? h("div.fields", {}, columns.map(labelled)) : labelled(columns[0])));
+  fill($("add-fields"), groups, h("small.muted", {}, `Leave empty what the case lacks. Up to ${(limits.bytes * 0.75) / 1e6} MB in all.`));
+  onSubmit("add", async (form) => {
+    const cell = async ([name, { files, value }]) => [name, files?.length ? await inBase64(files[0]) : value];
+    await addAll([new Blob([JSON.stringify(Object.fromEntries(await Promise.all([...controls].map(cell))))])], form);
+  });
+}
+
+const inBase64 = (file) =>
+  new Promise((resolve, reject) => {
+    const reader = Object.assign(new FileReader(), { onload: () => resolve(reader.result.split(",").at(-1)), onerror: () => reject(reader.error) });
+    reader.readAsDataURL(file);
+  });
 
 /** One new case opens at once. Otherwise the dialog stays, and says what became of each. */
 async function addAll(bodies, form) {

@@ -1,7 +1,7 @@
 // The input of a case. An image zooms by button, key, wheel or pinch, and moves by dragging or scrolling.
 
 import { $, fill, h } from "./dom.js";
-import { state, watch } from "./state.js";
+import { imageColumns, state, watch } from "./state.js";
 import { title } from "./words.js";
 
 const stage = $("stage");
@@ -17,9 +17,16 @@ export function showInputs(retry) {
 }
 
 function showInput(review, picture, retry) {
-  $("case").dataset.kind = state.model.input_kind;
-  if (review.text !== null) fill(stage, h("blockquote", { dir: "auto" }, review.text));
-  else if (review.measurements) fill(stage, measurements(review.measurements));
+  const images = imageColumns(state.model);
+  const written = [
+    images.length > 1 && h("p.muted", {}, `From the left: ${images.map(title).join(", ")}`),
+    review.measurements && measurements(review.measurements),
+    review.text !== null && h("blockquote", { dir: "auto" }, review.text),
+  ].filter(Boolean);
+  $("case").dataset.kind = images.length ? "image" : state.model.input_kind;
+  $("beside").hidden = !images.length || !written.length;
+  fill($("beside"), images.length > 0 && written);
+  if (!images.length) fill(stage, written);
   else if (picture instanceof Error) fill(stage, failure(picture, retry));
   else fill(stage, picture && Object.assign(picture, { alt: `The image of ${review.name}`, draggable: false }));
   zoomTo(1);

@@ -1,11 +1,9 @@
-"""Telling inputs by their content, and keeping a copy of each file that has been answered."""
+"""Telling inputs by their content, and finding a file that still has it."""
 
-import shutil
 from pathlib import Path
 
-from coachable._utils.files import atomically, sha256
+from coachable._utils.files import sha256
 from coachable.inputs.base import Digests
-from coachable.review.store.refusals import Conflict
 
 
 def as_hex(digests: Digests) -> list[str]:
@@ -30,24 +28,14 @@ def file_version(path: Path) -> str | None:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def _copy_of(store: Path, input: str, digest: str | None) -> Path:
+def copy_of(store: Path, input: str, digest: str | None) -> Path:
     return store / "kept" / f"{digest}{Path(input).suffix.lower()}"
 
 
 def own_copy(store: Path, input: str, digest: str | None) -> Path | None:
     """The store's copy of a file that has been answered."""
-    copy = _copy_of(store, input, digest)
+    copy = copy_of(store, input, digest)
     return copy if copy.is_file() else None
-
-
-def keep(store: Path, input: str, digest: str | None) -> None:
-    """Copy a file into the store, so that its answers outlast a move or an overwrite. An upload is there already."""
-    if not Path(input).is_absolute() or own_copy(store, input, digest):
-        return
-    with atomically(_copy_of(store, input, digest)) as scratch:
-        shutil.copyfile(input, scratch)
-        if file_digest(scratch) != digest:
-            raise Conflict(f"{input} has just changed, so nothing was saved. Look at the case again.")
 
 
 def find(store: Path, input: str, digest: str | None, version: str | None) -> Path | None:
