@@ -6,7 +6,7 @@ from PIL import Image
 
 from coachable.features.preprocessing import training_loader
 from coachable.inputs.arrays import Arrays
-from coachable.inputs.images import ImagePreprocessing, Images, fit_depth
+from coachable.inputs.images import ImagePreprocessing, Images
 
 FIRST = np.arange(1)
 
@@ -24,7 +24,7 @@ def test_sixteen_bit_images_are_not_clipped(tmp_path):
     pixels = np.array([[0, 255], [1024, 4000]], dtype=np.uint16)
     for name, array in (("seen.png", pixels), ("brighter.png", pixels * 2)):
         Image.fromarray(array).save(tmp_path / name)
-    depth = fit_depth([tmp_path / "seen.png"])
+    depth = Images([tmp_path / "seen.png"]).fit({}, None).depth
     preprocessing = ImagePreprocessing(size=2, mean=(0, 0, 0), std=(1, 1, 1), depth=depth)
     batch = preprocessing.loader(Images([tmp_path / "seen.png", tmp_path / "brighter.png"]))(np.arange(2), None)
     np.testing.assert_allclose(batch[:, 1] * 4095, [pixels, pixels * 2], rtol=1e-5)

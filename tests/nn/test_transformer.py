@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from safetensors.torch import load_file, save_file
 import coachable
 from coachable import InputError
 from coachable._utils.files import sha256
+from coachable.features.processor import image_config
 from coachable.inputs.kinds import Texts
 from coachable.nn import transformer
 from coachable.training.checkpoints import Checkpoint
@@ -129,7 +131,7 @@ def test_a_text_is_cut_to_the_positions_that_the_model_has(hub):
 def test_images_are_prepared_with_the_processors_own_defaults(tmp_path, config, written, expected):
     config().save_pretrained(tmp_path)
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(written))
-    assert expected.items() <= transformer.image_config(str(tmp_path)).items()
+    assert expected.items() <= image_config(str(tmp_path)).items()
 
 
 def test_a_config_may_ask_for_tuples(hub):
@@ -220,3 +222,28 @@ def test_a_checkpoint_with_the_names_of_transformers_4_is_resumed(tmp_path, monk
 
     resumed, unbroken = coachable.train(data, settings, checkpoint=tmp_path / "older"), coachable.train(data, settings)
     assert resumed.history == unbroken.history
+
+
+def test_a_long_text_is_read_in_windows_of_the_trained_length(hub, caplog):
+    (hub / "sentence_bert_config.json").write_text('{"max_seq_length": 6}')
+    encoder = coachable.train(reviews(), coachable.Settings(**QUICK, backbone=str(hub))).encoder
+    first, second = "the food was very very good", "bad bad food was the the"
+    texts = [first, second, f"{first} {second}", *(f"{'very ' * 700}{end}" for end in ("good", "bad"))]
+    features = encoder.features(Texts(texts), cache=False)
+    np.testing.assert_allclose(features[2], features[:2].mean(0), atol=1e-5)
+    assert np.abs(features[3] - features[4]).max() > 1e-4 and "cut off" not in caplog.text
+
+    stored = replace(encoder, preprocessing=encoder.preprocessing.model_copy(update={"windows": 1}))
+    np.testing.assert_allclose(stored.features(Texts(texts), cache=False)[2], features[0], atol=1e-5)
+    assert "3 of 5 texts are cut off after 6 tokens" in caplog.text and "Train the model again" in caplog.text
+    encoder.features(Texts([first, "very " * 17_000]))
+    assert "1 of 2 texts are cut off after 16,386 tokens" in caplog.text
+
+
+def test_a_model_of_one_channel_is_refused(tmp_path):
+    config = transformers.ViTConfig(image_size=16, patch_size=4, intermediate_size=16, num_channels=1, **SMALL)
+    transformers.ViTModel(config).save_pretrained(tmp_path / "vit")
+    (tmp_path / "vit/preprocessor_config.json").write_text('{"size": 16, "image_mean": [0.5], "image_std": [0.5]}')
+    data = coachable.read_table(write_pictures(tmp_path), input="image", target="label")
+    with pytest.raises(InputError, match=r"three colour planes|cannot take an input of shape"):
+        coachable.train(data, coachable.Settings(backbone=str(tmp_path / "vit")))

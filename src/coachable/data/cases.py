@@ -23,6 +23,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 _MOST_CHANCE_MATCHES = 0.05
 """Measurements are coarse if a new case is more likely than this to equal a known one by chance."""
+_FEW_INPUTS = 5
+"""So few different pictures or texts cannot be divided into splits that share none."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,10 +75,11 @@ class Cases:
         return hashlib.sha256(self.table_fingerprint().encode() + self.digests.astype("<u8").tobytes()).hexdigest()
 
     def is_coarse(self) -> bool:
-        """Whether the inputs are measurements with so few values that different cases are often equal in all."""
+        """Whether the inputs have so few values that different cases are often equal."""
+        distinct = len(np.unique(self.digests))
         if not isinstance(self.inputs, Measurements) or len(self) < 2:
-            return False
-        matches = float(len(np.unique(self.digests)))  # Expected for a new case, if the columns are independent.
+            return distinct <= min(_FEW_INPUTS, len(self) / 5)
+        matches = float(distinct)  # Expected for a new case, if the columns are independent.
         for name in self.inputs.columns:
             counts = np.bincount(self.inputs.table.values(name).codes)
             matches *= float((counts * (counts - 1)).sum()) / (len(self) * (len(self) - 1))
@@ -137,7 +140,7 @@ class Data:
     calibration: Cases | None = None
     split_seed: int = 0
     coarse: bool = False
-    """Whether the inputs are measurements that different cases often share by chance."""
+    """Whether different cases often have equal inputs by chance."""
     source: tuple[Mapping[str, Cases], DataOptions] | None = None
     """The splits that were given and the options, if further splits were drawn from them."""
     task: tuple[str, str] | None = None

@@ -109,7 +109,9 @@ def _unseen_classes(data: Data) -> Iterator[str]:
 
 
 def _leaks(data: Data) -> Iterator[str]:
-    if data.coarse and not data.group:
+    if data.coarse and not kind_of(data.layout).are_values:
+        yield "The table repeats five different inputs or fewer, so the figures say nothing about new ones."
+    elif data.coarse and not data.group:
         yield (
             "The measurements take so few values that different cases are often equal in all of them, so copies "
             "cannot be recognised. If the table repeats cases, name the column that identifies them with --group."

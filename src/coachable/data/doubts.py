@@ -34,8 +34,8 @@ def doubt_of_column(table: Table, concept: Concept) -> str | None:
     if _SPLIT.fullmatch(words) and all(number(v) is not None or truth(v) is not None for v in concept.values):
         codes = ",".join(f"{value}=…" for value in concept.values[:3])
         return (
-            f"{name!r} is taken for a concept, but sounds like the splits. If so, add --split {name} --split-codes {codes} "
-            "with train, val or test for each code. Otherwise --ignore it, or name it in --concepts."
+            f"{name!r} is taken for a concept, but sounds like the splits. If so, add --split {name} "
+            f"--split-codes {codes} with train, val or test for each. Otherwise --ignore it, or name it in --concepts."
         )
     are_dates = bool(concept.values) and all(map(_DATE.fullmatch, concept.values))
     what = (

@@ -50,8 +50,9 @@ def held_out_cases(
 
     inputs = np.concatenate([unpacked(origin.digests) for origin in origins.values()])
     if alike := (np.isin(cases.digests, inputs) & ~seen).sum():
+        what = "measurements" if cases.inputs.are_values else "input"
         warnings.append(
-            f"{alike:,} of the {len(cases):,} cases have the same measurements as cases {_SEEN}. With so few "
+            f"{alike:,} of the {len(cases):,} cases have the same {what} as cases {_SEEN}. With so few "
             "different values that happens by chance, so they are scored. Any that are copies flatter the figures."
         )
     groups = np.concatenate([unpacked(origin.groups) for origin in origins.values()])

@@ -33,8 +33,8 @@ def image_config(name: str) -> dict[str, Any]:
     shared = {
         "input_size": (3, size, size),
         "interpolation": _INTERPOLATIONS.get(stated.get("resample", 3), "bicubic"),
-        "mean": [float(f"{mean:.5g}") for mean in -black * std],
-        "std": [float(f"{deviation:.5g}") for deviation in std],
+        "mean": tuple(float(f"{mean:.5g}") for mean in -black * std),
+        "std": tuple(float(f"{deviation:.5g}") for deviation in std),
         "is_bgr": bool(np.argmax((red - black) * std) == 2),
     }
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from coachable.errors import InputError
-from coachable.schema import Record
+from coachable.schema import Keyed
 from coachable.tables.options import InputKind, Layout
 from coachable.tables.table import Rows, Table
 
@@ -42,7 +42,7 @@ Load: TypeAlias = Callable[[Rows, Augmentation | None], NDArray[Any]]
 """Gives the backbone's batch for some rows."""
 
 
-class Preprocessing(Record):
+class Preprocessing(Keyed):
     """From inputs to the arrays that a backbone takes. It is saved with the model, and keys the feature cache."""
 
     kind: InputKind

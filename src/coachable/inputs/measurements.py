@@ -16,14 +16,14 @@ from coachable._utils.spelling import cased_key, folded, number, truth, value_ke
 from coachable.errors import InputError, listed
 from coachable.inputs import uploads
 from coachable.inputs.base import Digests, Inputs, Load, Preprocessing, View, digests_of, require_kind
-from coachable.schema import Record
+from coachable.schema import Keyed
 from coachable.tables.load import load_table
 from coachable.tables.nested import with_records_expanded, with_vectors_expanded
 from coachable.tables.options import Layout
 from coachable.tables.table import Rows, Table
 
 
-class Measure(Record):
+class Measure(Keyed):
     """How one column becomes numbers."""
 
     name: str
@@ -35,6 +35,8 @@ class Measure(Record):
     gaps: bool = False
     """Whether training had gaps. A further input then marks them."""
     keeps_case: bool = False
+
+    added = ("keeps_case",)
 
     @classmethod
     def fit(cls, table: Table, name: str, kind: str | None = None) -> "Measure":

@@ -33,6 +33,8 @@ class TextPreprocessing(Preprocessing):
     tokenizer: str = Field(repr=False)
     """The whole tokenizer as JSON, so that a saved model needs no hub."""
 
+    added = ("windows",)
+
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.tokens,) if self.windows == 1 else (self.windows, self.tokens)

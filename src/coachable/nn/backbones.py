@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from coachable.errors import InputError, suggestion
 from coachable.nn.transformer import TIMM_SOURCES, Weights, build_transformer, current_weights, original_weights, pooled
-from coachable.schema import Record
+from coachable.schema import Keyed, Record
 
 
-class Architecture(Record):
+class Architecture(Keyed):
     """Enough to build a backbone again without its weights or a network connection."""
 
     family: Literal["timm", "transformers", "small-cnn", "mlp", "none", "custom", "mixed"]
@@ -27,6 +27,8 @@ class Architecture(Record):
     """How many of a pretrained model's last stages are pooled into the features."""
     branches: tuple["Branch", ...] = ()
     """A mixed backbone has one for each input."""
+
+    added = ("branches",)
 
 
 class Branch(Record):
@@ -188,7 +190,7 @@ class Backbone(nn.Module):
 
     def fingerprint(self) -> str:
         """Changes with the layers or any weight."""
-        digest = hashlib.sha256(f"{self.architecture.model_dump_json(exclude={'branches'})}{self.module}".encode())
+        digest = hashlib.sha256(f"{self.architecture.model_dump_json()}{self.module}".encode())
         for name, tensor in self.module.state_dict().items():
             digest.update(name.encode())
             digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes())
