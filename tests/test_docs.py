@@ -90,6 +90,11 @@ def stand_ins(tmp_path_factory):
         "source_review": range(90),
     }
     pd.DataFrame(reviews).to_csv(home / "reviews.csv", index=False)
+    lesions = {"derm": cells.image, "clinic": [*cells.image[1::-1], *[""] * 198], "age": cells.index, "sex": "f"}
+    notes = [f"the food was good {row}" for row in cells.index]
+    cells[["granularity"]].assign(**lesions, note=notes, diagnosis=cells.label).to_csv(
+        home / "lesions.csv", index=False
+    )
     (home / "new-cells").mkdir()
     for name in ("new-cell.jpg", "new-cells/new.png"):
         shutil.copy(home / "images/000.png", home / name)

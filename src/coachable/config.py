@@ -27,7 +27,7 @@ FORMAT_VERSION = 1
 
 _PATH_KEYS = ("table", "folder", "val", "test", "calibration", "class_concepts", "images", "join")
 _TABLES: dict[str, Collection[str]] = {
-    "data": {*DataOptions.model_fields, *_PATH_KEYS, "task"},
+    "data": {*DataOptions.model_fields, *_PATH_KEYS, "task"} - {"input_kinds"},
     "train": Settings.model_fields,
     "guarantee": Guarantee.model_fields,
 }
