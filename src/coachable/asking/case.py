@@ -6,6 +6,8 @@ import numpy as np
 import torch
 
 from coachable.asking.dialogue import Dialogue
+from coachable.asking.explaining.explainer import Explainer
+from coachable.asking.explaining.explanation import Explanation
 from coachable.asking.prediction import ConceptValue, Prediction
 from coachable.asking.rollout import Policy, choose
 from coachable.asking.stopping import Status
@@ -55,7 +57,7 @@ class Step:
 class Case:
     """A dialogue about one input. Get one from `Model.open`.
 
-    The backbone has already run, so every method here takes milliseconds.
+    The backbone has already run, so every method but `explain` takes milliseconds.
 
     Example:
         >>> case = model.open(frame.iloc[0])
@@ -65,8 +67,8 @@ class Case:
         5
     """
 
-    def __init__(self, start: Dialogue) -> None:
-        self._history = [start]
+    def __init__(self, start: Dialogue, explainer: Explainer | None = None) -> None:
+        self._history, self._explainer = [start], explainer
 
     @property
     def prediction(self) -> Prediction:
@@ -166,6 +168,27 @@ class Case:
             raise InputError("There is no answer to undo.")
         self._history.pop()
         return self.prediction
+
+    def explain(self, *, similar: int = 0) -> Explanation:
+        """Say why the case has its present prediction, what would change it, and where the model looked.
+
+        Args:
+            similar: Also find so many similar training cases. The first time, this reads the training table.
+
+        Returns:
+            The explanation. The case does not change.
+
+        Raises:
+            InputError: If the input can no longer be read.
+
+        Example:
+            >>> explanation = model.open(frame.iloc[0]).explain()
+            >>> abs(sum(explanation.contributions.values()) + explanation.unexplained - explanation.total) < 1e-9
+            True
+        """
+        if self._explainer is None:
+            raise InputError("Only a case from Model.open can be explained.")
+        return self._explainer(self._history[-1], similar)
 
     def __repr__(self) -> str:
         return f"<Case: {self.prediction.headline} after {len(self._history[-1].replies)} answers>"

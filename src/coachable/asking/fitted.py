@@ -65,6 +65,8 @@ class Choices(Record):
     raters: Raters = Field(default_factory=Raters)
     seeds_by_content: bool = False
     """Whether a case's chance follows from its input. In version 1 it follows from its id, or its features."""
+    map_ratios: dict[str, dict[str, float]] = {}
+    """By input and concept, how much more covering a map's hottest region moves the guess than a random one does."""
     # Only in model folders of version 1.
     sharpness: float = 1.0
     class_share: float = 0.0

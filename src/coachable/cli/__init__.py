@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from coachable.cli import ask, compare, demo, evaluate, export, inspect, predict, serve, train, update
+from coachable.cli import ask, compare, demo, evaluate, explain, export, inspect, predict, serve, train, update
 
 app = typer.Typer(
     help="Train models that explain a prediction in your concepts, ask an expert, and improve with each answer.",
@@ -26,6 +26,7 @@ for verb in (
     train.train,
     evaluate.evaluate,
     predict.predict,
+    explain.explain,
     ask.ask,
     serve.serve,
     export.export_answers,

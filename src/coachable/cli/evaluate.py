@@ -28,9 +28,10 @@ def evaluate(
     import coachable
     from coachable._utils.console import log
     from coachable._utils.files import require_writable
+    from coachable.evaluation.page_figures import PageFigures
 
     if report:
-        from coachable.report.page import check_destination, write_report
+        from coachable.report.page import check_destination, write_page
 
         check_destination(report)
         require_writable(report)
@@ -50,10 +51,11 @@ def evaluate(
         leakage=leakage,
     )
     evaluation = evaluation.with_robustness() if robustness else evaluation
+    page = PageFigures(evaluation)
     if as_json:
-        shared.show_json(evaluation.to_dict())
+        shared.show_json(evaluation.to_dict() | {"report": page.to_dict()})
     else:
         shared.show(evaluation)
     if report:
         log.info("Writing the report to %s", report)
-        write_report(evaluation, report)
+        write_page(page, report)

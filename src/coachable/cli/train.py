@@ -29,6 +29,9 @@ def train(
     confidence: Annotated[float | None, Option(metavar="P", help="Of the rule's guarantee; 0.9 by default.")] = None,
     config: data.Config = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
+    keep_examples: Annotated[
+        bool, Option("--keep-examples", help="Put a few training cases in the folder, for the app to show.")
+    ] = False,
     overwrite: Overwrite = False,
     device: Device = None,
 ) -> None:
@@ -75,7 +78,7 @@ def train(
             cases.task[0],
         )
     trained = training.train(cases, settings, guarantee=guarantee, checkpoint=checkpoint)
-    trained.save(out, overwrite=overwrite)
+    trained.save(out, overwrite=overwrite, keep_examples=keep_examples)
     if not trained.is_replica:
         checkpoint.unlink(missing_ok=True)
         show(f"Saved {trained.settings.model} to {out}. Next: coachable evaluate {out}")

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
@@ -16,13 +17,13 @@ from coachable.data.cases import Cases
 from coachable.data.checks import readable_inputs
 from coachable.data.read import read_cases, with_images_of
 from coachable.data.reshape import as_trained
-from coachable.errors import InputError, listed
+from coachable.errors import InputError, listed, unknown
 from coachable.inputs.arrays import Arrays
 from coachable.inputs.base import Inputs
 from coachable.inputs.kinds import kind_of
 from coachable.tables.load import TableSource, existing, file_and_sheet, load_table
 from coachable.tables.options import Layout
-from coachable.tables.table import Table
+from coachable.tables.table import Rows, Table
 
 Input: TypeAlias = str | PathLike[str] | bytes | Image.Image | Mapping[str, Any] | NDArray[Any]
 InputSource: TypeAlias = TableSource | Table | Cases | NDArray[Any] | Sequence[str]
@@ -40,6 +41,15 @@ def one_input(source: Input, layout: Layout) -> Inputs:
     if len(inputs) > 1:
         raise InputError(f"{source!s} holds {len(inputs):,} cases, and a dialogue is about one.")
     return inputs
+
+
+def chosen_row(ids: Sequence[str], case: str | None, source: object) -> Rows:
+    """That of the case with this id, or of the only one."""
+    if case is None and len(ids) > 1:
+        raise InputError(f"{source} holds {len(ids):,} cases. Choose one with --case: {listed(ids, 3)}.")
+    if case is not None and case not in ids:
+        raise unknown("case", case, ids)
+    return np.array([0 if case is None else ids.index(case)])
 
 
 def many_inputs(

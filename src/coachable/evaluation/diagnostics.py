@@ -24,6 +24,9 @@ _IMPURITY_WORK = 50_000_000
 """Cases × slots², beyond which the impurity takes too long to compute unasked."""
 _TABLE_THRESHOLDS = (0.8, 0.9, 0.95, 0.99)
 _BINS = 10
+MOST_DOTS = 1000
+WEAK = 0.25
+"""A concept with a lower skill is called weak."""
 
 
 def leading_policy(evaluation: Evaluation) -> str:
@@ -168,6 +171,19 @@ class Calibration:
     def error(self) -> float:
         """The expected calibration error."""
         return float(np.average(np.abs(self.stated - self.right), weights=self.cases))
+
+
+def skills(evaluation: Evaluation) -> dict[str, float | None]:
+    """By concept, the weakest first: the share of the error saved against always giving the commonest value or the mean."""
+    schema, answers, found = evaluation.schema, evaluation.experiment.labelled.answers, dict[str, float | None]()
+    for score, span in zip(evaluation.concepts, schema.spans, strict=False):
+        if score.rmse is not None:
+            found[score.name] = 1 - score.rmse / max(float(np.sqrt(np.nanmean(np.square(answers[:, span])))), 1e-6)
+        elif score.accuracy is not None and score.majority is not None and score.majority < 1:
+            found[score.name] = (score.accuracy - score.majority) / (1 - score.majority)
+        else:
+            found[score.name] = None
+    return dict(sorted(found.items(), key=lambda item: np.inf if item[1] is None else item[1]))
 
 
 def commonest_mistakes(evaluation: Evaluation) -> dict[str, tuple[str, int]]:

@@ -1,11 +1,14 @@
 """A few cases, question by question, exactly as the evaluation asked them."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from coachable.asking.dialogue import Dialogue
+from coachable.asking.explaining.explanation import Explanation
 from coachable.asking.prediction import Prediction, Shown, in_words, predictions
 from coachable.evaluation.diagnostics import leading_trace
 from coachable.evaluation.results import Evaluation
@@ -40,6 +43,11 @@ class Example:
     """Its position among the evaluated cases."""
     truth: str | float
     turns: list[Turn]
+    explanation: Explanation
+    """Of the prediction before any answer."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"turns": list(map(asdict, self.turns)), "explanation": self.explanation.to_dict()}
 
     @property
     def classes(self) -> list[str]:
@@ -86,7 +94,9 @@ def _example(evaluation: Evaluation, row: int, outcome: str, alike: int) -> Exam
     encoded, labels = experiment.drawn().take(slice(row, row + 1)), experiment.labelled.answers[row]
     state, answers, _ = encoded.opened(experiment.belief)
     impact, start = state.impact(answers), next(predictions(state))
-    turns = [Turn(start)]
+    turns, model = [Turn(start)], experiment.model
+    procedure = replace(model.procedure(1.0, experiment.evidence), belief=experiment.belief)
+    explanation = model.explainer(experiment.cases.inputs.take(np.array([row])))(Dialogue(procedure, state))
     for index in trace.order[row].tolist():
         state = state.after(torch.tensor([index], device=experiment.network.device), impact)
         concept, span = schema.concepts[index], schema.spans[index]
@@ -96,7 +106,7 @@ def _example(evaluation: Evaluation, row: int, outcome: str, alike: int) -> Exam
         turns.append(Turn(next(predictions(state)), concept.name, guess, said_in_words(concept, said), label))
     target, truth = schema.target, trace.truth[row]
     truth = float(truth) * target.std + target.mean if target.is_numeric else target.values[truth]
-    return Example(experiment.cases.ids[row], outcome, alike, row, truth, turns)
+    return Example(experiment.cases.ids[row], outcome, alike, row, truth, turns, explanation)
 
 
 def value_in_words(concept: Concept, value: Shown) -> str:

@@ -118,7 +118,7 @@ class Evaluation:
         return {measure: mean_over_slots(self.schema, self.concepts, measure) for measure in measures}
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures as `coachable evaluate --json` gives them.
+        """The figures as `coachable evaluate --json` gives them, but for those that only the report has.
 
         Returns:
             Plain data, ready for JSON. An undefined figure is None.
@@ -137,7 +137,7 @@ class Evaluation:
         if self.stopping and self.stopping_rule:
             shares = {"share_decided": self.stopping.share_decided, "error": self.stopping.error}
             figures["stopping"] = asdict(self.stopping) | shares | {"rule": self.stopping_rule.model_dump()}
-        return _without_nan(figures)  # type: ignore[no-any-return]
+        return without_nan(figures)  # type: ignore[no-any-return]
 
     def figure(self, value: float) -> str:
         """A value of the metric as it is shown."""
@@ -269,9 +269,9 @@ def shown_steps(questions: int) -> list[int]:
     return sorted({*range(8), *(questions * eighths // 8 for eighths in range(2, 9))})
 
 
-def _without_nan(value: Any) -> Any:
+def without_nan(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_nan(entry) for key, entry in value.items()}
+        return {key: without_nan(entry) for key, entry in value.items()}
     if isinstance(value, list):
-        return [_without_nan(entry) for entry in value]
+        return [without_nan(entry) for entry in value]
     return None if isinstance(value, float) and math.isnan(value) else value

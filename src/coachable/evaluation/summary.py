@@ -1,17 +1,18 @@
 """Whether asking pays, in plain words."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from coachable.asking.rollout import Oracle
-from coachable.evaluation.diagnostics import change_interval, leading_policy
-from coachable.evaluation.results import Evaluation
+from coachable.evaluation.diagnostics import WEAK, WrongAnswers, change_interval, leading_policy, skills
+from coachable.evaluation.results import Evaluation, share
 from coachable.scoring.numbers import counted, format_change
 
-_MOST = 0.8
+_MOST = 0.9
 """The share of the whole gain that counts as most of it."""
 
 
@@ -21,13 +22,53 @@ class Summary:
     headline: str
     finding: str
     details: list[str]
+    worth_asking: int | None = None
+    """Where asking pays, the fewest questions that bring most of the gain."""
+    weaknesses: tuple[str, ...] = ()
+    """The weak concepts, and the worst results on the page."""
 
 
 def metric_in_words(evaluation: Evaluation) -> str:
     return {"accuracy": "accuracy", "auc": "the AUC", "rmse": "the error (RMSE)"}[evaluation.metric]
 
 
-def summarise(evaluation: Evaluation) -> Summary:
+def summarise(evaluation: Evaluation, wrong_answers: WrongAnswers | None = None) -> Summary:
+    return replace(_verdict(evaluation), weaknesses=tuple(_weaknesses(evaluation, wrong_answers)))
+
+
+def _weaknesses(evaluation: Evaluation, wrong_answers: WrongAnswers | None) -> Iterator[str]:
+    known = {name: skill for name, skill in skills(evaluation).items() if skill is not None}
+    if weak := [name for name, skill in known.items() if skill < WEAK]:
+        names = ", ".join(weak[:6]) + f" and {len(weak) - 6} more" * (len(weak) > 6)
+        yield f"The model is weak at guessing {names}: little better than always giving the commonest value or the mean."
+    elif known:
+        yield f"No concept is weak. The model is least good at guessing {next(iter(known))}."
+
+    results = {
+        f"after {counted(step, 'question')}" if step else "without asking": value
+        for step, value in enumerate(evaluation.curves[leading_policy(evaluation)])
+    }
+    if wrong_answers:
+        results |= {
+            f"when {100 * rate:.3g}% of the answers are wrong": end for rate, end in wrong_answers.ends.items() if rate
+        }
+        trusting = {rate: end for rate, end in wrong_answers.trusting_ends.items() if rate}
+        results |= {
+            f"when {100 * rate:.3g}% of the answers are wrong and the model is not told": end
+            for rate, end in trusting.items()
+        }
+    for row in evaluation.robustness[1:]:
+        results[f"with {row.change} in the pictures"] = (max if evaluation.metric == "rmse" else min)(row.curve)
+    if defined := [name for name, value in results.items() if not math.isnan(value)]:
+        worst = (max if evaluation.metric == "rmse" else min)(defined, key=results.__getitem__)
+        yield f"At worst, {metric_in_words(evaluation)} is {evaluation.figure(results[worst])}: {worst}."
+    if present := [score for score in evaluation.classes if score.cases]:
+        missed = min(present, key=lambda score: score.recall[0])
+        after = f", and {share(missed.recall[-1])} after all questions" * (len(missed.recall) > 1)
+        yield f"The class missed most is {missed.name}: {share(missed.recall[0])} of its {counted(missed.cases, 'case')} are found without asking{after}."
+
+
+def _verdict(evaluation: Evaluation) -> Summary:
     """The verdict rests on the last question alone, since a step picked on these cases would flatter the model."""
     policy, figure, metric = leading_policy(evaluation), evaluation.figure, metric_in_words(evaluation)
     curve = evaluation.curves[policy]
@@ -54,8 +95,6 @@ def summarise(evaluation: Evaluation) -> Summary:
     unit = "" if evaluation.metric == "rmse" else " points"
     details = [f"That is a change of {change}{unit}, with a 95% interval from {low} to {high}."]
     least, most = sorted(sign * bound for bound in interval)
-    if least > 0:
-        details += _how_soon(evaluation, gains.tolist())
     best = int(gains.argmax())
     if least <= 0 and figure(curve[best]) not in (figure(curve[0]), figure(curve[-1])):
         details.append(
@@ -63,9 +102,16 @@ def summarise(evaluation: Evaluation) -> Summary:
             "but that point is picked on these very cases, so check it on others."
         )
     if isinstance(evaluation.experiment.policies[policy], Oracle):
-        details.append(f"The policy {policy} knows the true label, so no real dialogue can follow its order.")
+        details.append(
+            f"The policy {policy} picks questions by knowing the true label, so no real dialogue can follow it."
+        )
     if least > 0:
-        return Summary("good", "Asking pays", finding, details)
+        enough = enough_questions(gains.tolist())
+        worth = f"{counted(enough, 'question')} a case {'is' if enough == 1 else 'are'} worth asking."
+        soon = _how_soon(evaluation, gains.tolist())
+        return Summary(
+            "good", "Asking pays", " ".join([worth, *(soon or [finding])]), [finding] * bool(soon) + details, enough
+        )
     if most < 0:
         return Summary("bad", "These answers make the model worse", finding, details)
     return Summary("unclear", "Asking shows no clear gain", finding, details)
@@ -81,8 +127,8 @@ def _how_soon(evaluation: Evaluation, gains: list[float]) -> list[str]:
     if enough == len(gains) - 1:
         return []
     first = "first question brings" if enough == 1 else f"first {enough} questions bring"
-    share = "all" if gains[enough] >= gains[-1] else f"{math.floor(100 * gains[enough] / gains[-1])}%"
-    sentence = f"The {first} {share} of the gain and reach{'es' * (enough == 1)} "
+    part = "all" if gains[enough] >= gains[-1] else f"{math.floor(100 * gains[enough] / gains[-1])}%"
+    sentence = f"The {first} {part} of the gain and reach{'es' * (enough == 1)} "
     sentence += evaluation.figure(evaluation.curves[policy][enough])
     if policy != "random" and "random" in evaluation.curves:
         sentence += f", against {evaluation.figure(evaluation.curves['random'][enough])} in a random order"

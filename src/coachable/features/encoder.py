@@ -101,17 +101,21 @@ class Encoder:
 
     def encoded(self, inputs: Inputs, load: Load, rows: Rows) -> NDArray[np.float32]:
         """The features of these rows as `load` gives them, without the cache."""
-        self.backbone.to(self.device).eval()
         features = scratch_array(len(rows), self.total_width)
         for batch in self._batches(inputs, rows):
-            loaded = torch.from_numpy(load(rows[batch], None)).to(self.device)
-            with torch.inference_mode(), watching(self.backbone, list(self.watched)) as early:
-                parts = [self.backbone(loaded), loaded.flatten(1)[:, : self.passthrough]]
-                encoded = torch.cat([part.float() for part in (*parts, *map(early.__getitem__, self.watched))], 1)
-            if not encoded.isfinite().all():
-                raise InputError("The backbone gives NaN or infinity. Look for extreme values in the inputs.")
-            features[batch] = encoded.cpu().numpy()
+            features[batch] = self.of_batch(load(rows[batch], None))
         return features
+
+    def of_batch(self, batch: NDArray[Any]) -> NDArray[np.float32]:
+        """The features of inputs that are preprocessed."""
+        self.backbone.to(self.device).eval()
+        loaded = torch.from_numpy(batch).to(self.device)
+        with torch.inference_mode(), watching(self.backbone, list(self.watched)) as early:
+            parts = [self.backbone(loaded), loaded.flatten(1)[:, : self.passthrough]]
+            encoded = torch.cat([part.float() for part in (*parts, *map(early.__getitem__, self.watched))], 1)
+        if not encoded.isfinite().all():
+            raise InputError("The backbone gives NaN or infinity. Look for extreme values in the inputs.")
+        return encoded.cpu().numpy()
 
     def _batches(self, inputs: Inputs, rows: Rows) -> Iterator[Rows]:
         """Positions in `rows`."""

@@ -82,6 +82,13 @@ class MixedEncoder(Encoder):
         return features
 
 
+def parts_of(encoder: Encoder) -> list[tuple[Encoder, range]]:
+    """The encoder of each input, with its columns among the features."""
+    if isinstance(encoder, MixedEncoder):
+        return list(zip(encoder.parts, encoder.spans, strict=True))
+    return [(encoder, range(encoder.total_width))]
+
+
 def encoder_for(inputs: Inputs, settings: Settings, own: nn.Module | None, device: torch.device) -> Encoder:
     """As `make_encoder`, for any number of inputs."""
     if not isinstance(inputs, Mixed):

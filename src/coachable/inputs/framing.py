@@ -12,6 +12,7 @@ from coachable._utils.console import log
 from coachable.inputs.base import Augmentation, Preprocessing
 from coachable.inputs.decoding import Picture
 
+Box = tuple[float, float, float, float]
 Depth = tuple[float, float]
 """In an image of more than 8 bits, the values that stand for black and white."""
 _SIXTEEN_BITS = (0.0, 65535.0)
@@ -53,7 +54,7 @@ class Framing(Preprocessing):
         batch /= np.array(self.std, dtype=np.float32)[:, None, None]
         return batch
 
-    def box(self, picture: Picture, crop: float | None = None) -> tuple[float, float, float, float]:
+    def box(self, picture: Picture, crop: float | None = None) -> Box:
         """Left, top, right and bottom of what the backbone sees, in pixels. A border reaches beyond the picture."""
         (width, height), aspect = picture.size, picture.aspect if self.follows_dicom else 1.0
         side = (max if self.mode == "border" else min)(width, height * aspect)

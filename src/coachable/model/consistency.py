@@ -11,7 +11,7 @@ import torch
 from coachable.asking.case import Case
 from coachable.errors import InputError
 from coachable.features.encoder import Encoder
-from coachable.features.mixed import MixedEncoder
+from coachable.features.mixed import parts_of
 from coachable.features.watching import watching
 from coachable.inputs.measurements import MeasurementPreprocessing
 from coachable.inputs.text import TextPreprocessing, Texts
@@ -38,8 +38,7 @@ def require_consistent(model: "Model", folder: Path) -> None:
     with blaming_manifest(folder), torch.no_grad(), torch.random.fork_rng(devices=[]):
         _check_inputs(model.layout, model.encoder)
         _check_choices(model)
-        parts = model.encoder.parts if isinstance(model.encoder, MixedEncoder) else [model.encoder]
-        for layout, encoder in zip(model.layout.split_up, parts, strict=True):
+        for layout, (encoder, _) in zip(model.layout.split_up, parts_of(model.encoder), strict=True):
             _check_inputs(layout, encoder)
             _try_backbone(encoder)
         _try_dialogue(model)

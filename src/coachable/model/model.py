@@ -1,5 +1,6 @@
 """A trained model: predicting, opening a dialogue, saving and loading."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
@@ -18,10 +19,12 @@ from coachable.asking.belief import Belief
 from coachable.asking.case import Case
 from coachable.asking.dialogue import Procedure
 from coachable.asking.encoded_cases import EncodedCases
+from coachable.asking.explaining.explainer import Explainer
+from coachable.asking.explaining.gallery import Gallery, Kept
 from coachable.asking.fitted import Fitted
 from coachable.asking.prediction import Prediction, predictions
 from coachable.asking.rollout import Oracle, Policy
-from coachable.asking.seeds import Seeds, content_seeds, reseeded
+from coachable.asking.seeds import Seeds, content_seeds, reseeded, seeds_of
 from coachable.data.cases import Cases
 from coachable.data.new_cases import Input, InputSource, many_inputs, one_input
 from coachable.data.ratings import Ratings, read_ratings
@@ -46,6 +49,9 @@ class _Unstated(float):
 
 
 UNSTATED = _Unstated(1.0)
+_GALLERY_CASES = {True: 10_000, False: 2000}
+"""The most training cases to search, by whether the backbone is frozen, so that their features are cached."""
+_GALLERY_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, repr=False, eq=False, slots=True)
@@ -62,6 +68,9 @@ class Model:
     splits_at_hand: Mapping[str, Cases] = field(default_factory=dict)
     is_replica: bool = False
     """True in all but the first of the processes that trained it together. Those do not write."""
+    kept: Kept | None = None
+    """The training examples that its folder holds."""
+    _galleries: list[Gallery | None] = field(default_factory=list, init=False)
     _built_policies: dict[str, Policy | Oracle] = field(default_factory=dict, init=False)
 
     @property
@@ -110,10 +119,37 @@ class Model:
             >>> case.answer("colour", "red").concepts["colour"].answered
             True
         """
-        inputs = one_input(input, self.layout)
+        return self.case(one_input(input, self.layout), reliability, evidence)
+
+    def case(self, inputs: Inputs, reliability: Reliability | None = None, evidence: bool = True) -> Case:
         self.warn_of_unknown_concepts()
         features, seeds = self.encoder.features(inputs, cache=False)[0], self.dialogue_seeds(inputs)
-        return Case(self.procedure(reliability, evidence).begin(features, self._error_scale(reliability), seeds))
+        start = self.procedure(reliability, evidence).begin(features, self._error_scale(reliability), seeds)
+        return Case(start, self.explainer(inputs))
+
+    def explainer(self, inputs: Inputs) -> Explainer:
+        return Explainer(self.fitted, self.encoder, inputs, self.layout.input, self.gallery)
+
+    def gallery(self) -> Gallery | None:
+        """From the training table if it is at hand, else from the examples that the folder holds, if any."""
+        with _GALLERY_LOCK:
+            if not self._galleries:
+                self._galleries.append(self._read_gallery())
+        return self._galleries[0]
+
+    def _read_gallery(self) -> Gallery | None:
+        try:
+            cases = self.split("train")
+            most = _GALLERY_CASES[self.encoder.frozen]
+            cases = cases if len(cases) <= most else cases.take(np.sort(np.argsort(seeds_of(cases.ids))[:most]))
+            return Gallery.of(
+                cases, EncodedCases.of(cases, self.schema, self.encoder.features(cases.inputs)), self.belief()
+            )
+        except InputError as problem:
+            if self.kept:
+                return Gallery.restored(self.kept)
+            log.warning("There are no training examples to show. %s", str(problem).partition(" Give")[0][:300])
+            return None
 
     @torch.no_grad()
     def predict(
@@ -165,18 +201,22 @@ class Model:
             found += predictions(state.after_all(state.impact(given)))
         return [replace(prediction, id=ids[row]) for prediction, row in zip(found, rows, strict=True)]
 
-    def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, folder: str | PathLike[str], *, overwrite: bool = False, keep_examples: bool = False) -> None:
         """Write the model folder, whole or not at all.
 
         Args:
             folder: A new or empty folder.
             overwrite: Replace a model that is already there. Other files are never replaced.
+            keep_examples: Put a few typical training cases of each value in the folder, pictures and texts included,
+                so that the app can show them where the training table is not at hand.
 
         Raises:
             InputError: If the folder is in use or cannot be written.
         """
         if self.is_replica:
             return
+        if (gallery := self.gallery() if keep_examples else None) is None and keep_examples:
+            raise InputError("The training table is not at hand, so there are no examples to keep.")
         manifest = storage.Manifest(
             labels=self.schema,
             layout=self.layout,
@@ -190,6 +230,7 @@ class Model:
             choices=self.fitted.choices,
             history=self.history,
             origins=self.origins,
+            examples=gallery.kept() if gallery else None,
         )
         parts = storage.Parts(manifest, self.encoder, self.network, self.fitted)
         storage.write(Path(folder), parts, overwrite)
@@ -315,6 +356,15 @@ def load(folder: str | PathLike[str], *, backbone: nn.Module | None = None, devi
         True
     """
     manifest, encoder, network, fitted = storage.read(Path(folder), backbone, device)
-    model = Model(manifest.settings, manifest.layout, encoder, network, fitted, manifest.history, manifest.origins)
+    model = Model(
+        manifest.settings,
+        manifest.layout,
+        encoder,
+        network,
+        fitted,
+        manifest.history,
+        manifest.origins,
+        kept=manifest.examples,
+    )
     require_consistent(model, Path(folder))
     return model

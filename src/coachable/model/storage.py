@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from coachable._utils.files import PENDING, atomically, current, require_writable, sha256
+from coachable.asking.explaining.gallery import Kept
 from coachable.asking.fitted import Choices, Fitted
 from coachable.errors import InputError, invalid
 from coachable.features.devices import best_device
@@ -50,6 +51,7 @@ class Manifest(Record):
     choices: Choices
     history: tuple[Epoch, ...]
     origins: dict[str, Origin]
+    examples: Kept | None = None
 
 
 class Parts(NamedTuple):

@@ -11,7 +11,15 @@ from pydantic import JsonValue
 from torch import Tensor, nn
 
 from coachable.errors import InputError, suggestion
-from coachable.nn.transformer import TIMM_SOURCES, Weights, build_transformer, current_weights, original_weights, pooled
+from coachable.nn.transformer import (
+    TIMM_SOURCES,
+    Weights,
+    build_transformer,
+    current_weights,
+    image_maps,
+    original_weights,
+    pooled,
+)
 from coachable.schema import Keyed, Record
 
 
@@ -167,6 +175,21 @@ class Backbone(nn.Module):
         module: Any = self.module
         last, maps = module.forward_intermediates(inputs, indices=self.architecture.stages, output_fmt="NCHW")
         return torch.cat([*(stage.mean((2, 3)) for stage in maps[:-1]), module.forward_head(last, pre_logits=True)], 1)
+
+    @property
+    def has_maps(self) -> bool:
+        return self.architecture.family == "transformers" or hasattr(self.module, "forward_intermediates")
+
+    def maps(self, images: Tensor) -> list[Tensor]:
+        """Those of the stages that are pooled into the features, in their order, each [B, channels, rows, columns]."""
+        if self.architecture.family == "transformers":
+            return image_maps(self.module, images, self.architecture.stages)
+        if self.architecture.family != "timm" or not self.has_maps:
+            return []
+        module: Any = self.module
+        images = images.contiguous(memory_format=torch.channels_last)
+        last, maps = module.forward_intermediates(images, indices=self.architecture.stages, output_fmt="NCHW")
+        return [*maps[:-1], last if last.ndim == 4 and last.shape[2:] == maps[-1].shape[2:] else maps[-1]]
 
     def stored_weights(self) -> Weights:
         """The weights to save. A transformer's get their original names, provided that those load back exactly."""

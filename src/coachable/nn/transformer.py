@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -187,8 +188,7 @@ def build_transformer(name: str, config: Mapping[str, Any], images: bool, pretra
 def pooled(module: nn.Module, inputs: Tensor, stages: int) -> Tensor:
     """The mean output of each of the last layers. Inputs are images, or token ids padded with -1."""
     if inputs.is_floating_point():
-        further = {"interpolate_pos_encoding": True} if _takes(module, "interpolate_pos_encoding") else {}
-        layers = _last_layers(module(pixel_values=inputs, output_hidden_states=True, **further), stages)
+        layers = _image_layers(module, inputs, stages)
         if layers[-1].ndim == 4:
             return torch.cat([layer.mean((2, 3)) for layer in layers], 1)
         return torch.cat([*(layer.mean(1) for layer in layers), layers[-1][:, 0]], 1)  # With the class token.
@@ -202,6 +202,21 @@ def pooled(module: nn.Module, inputs: Tensor, stages: int) -> Tensor:
     each = torch.cat([_pooled_window(module, chunk, stages) for chunk in chunks])
     shares = (lengths / lengths.sum(1, keepdim=True))[text, window, None].to(each.dtype)
     return each.new_zeros(len(inputs), each.shape[1]).index_add(0, text, each * shares)
+
+
+def _image_layers(module: nn.Module, images: Tensor, stages: int) -> list[Tensor]:
+    further = {"interpolate_pos_encoding": True} if _takes(module, "interpolate_pos_encoding") else {}
+    return _last_layers(module(pixel_values=images, output_hidden_states=True, **further), stages)
+
+
+def image_maps(module: nn.Module, images: Tensor, stages: int) -> list[Tensor]:
+    """Each [B, channels, rows, columns]. The patches are the last tokens, and form a square."""
+
+    def as_grid(tokens: Tensor) -> Tensor:
+        side = math.isqrt(tokens.shape[1])
+        return tokens[:, -(side**2) :].mT.unflatten(2, (side, side))
+
+    return [layer if layer.ndim == 4 else as_grid(layer) for layer in _image_layers(module, images, stages)]
 
 
 def _pooled_window(module: nn.Module, inputs: Tensor, stages: int) -> Tensor:

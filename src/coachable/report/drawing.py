@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from matplotlib import rc_context
@@ -22,7 +23,9 @@ BEFORE, SOME, LEAD = "#d9822b", "#45c4a8", "#1a63c7"
 """With no questions, with some, and with all."""
 COLOURS = ("#d9822b", "#14907c", "#a44fb8", "#cf4455", "#54a9dd", "#8a6d3b", "#86a523", "#e07fb0", "#34447c")
 SHADES = LinearSegmentedColormap.from_list("shades", ["#f5f8fc", "#8fb6ea", "#14498f"])
-_WIDTH = 9.2
+_WIDTH, _NARROW_WIDTH = 9.2, 4.0
+_IS_NARROW = ContextVar("is_narrow", default=False)
+SIGNED = LinearSegmentedColormap.from_list("signed", ["#a85a10", "#f0bd85", "#f7f8fa", "#8fb6ea", "#14498f"])
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -65,10 +68,25 @@ class Plot(Figure):
 
 
 @contextmanager
+def narrow() -> Iterator[None]:
+    """Plots that are drawn in the block fit a phone: their panels are stacked, and their names are shorter."""
+    token = _IS_NARROW.set(True)
+    try:
+        yield
+    finally:
+        _IS_NARROW.reset(token)
+
+
+def is_narrow() -> bool:
+    return _IS_NARROW.get()
+
+
+@contextmanager
 def canvas(height: float, panels: int = 1, *, sharey: bool = False) -> Iterator[tuple[Figure, list[Axes]]]:
     with rc_context(_STYLE):
-        figure = Plot(figsize=(_WIDTH, height), layout="constrained")
-        yield figure, list(figure.subplots(1, panels, sharey=sharey, squeeze=False, gridspec_kw={"wspace": 0.06})[0])
+        size, grid = ((_NARROW_WIDTH, height * panels), (panels, 1)) if is_narrow() else ((_WIDTH, height), (1, panels))
+        figure = Plot(figsize=size, layout="constrained")
+        yield figure, list(figure.subplots(*grid, sharey=sharey, squeeze=False, gridspec_kw={"wspace": 0.06}).flat)
 
 
 def as_svg(figure: Figure) -> bytes:
@@ -81,7 +99,7 @@ def as_svg(figure: Figure) -> bytes:
 
 def short(name: str, most: int = 32) -> str:
     """On one line, and cut in the middle, since long names tend to differ at their ends."""
-    name = printable(" ".join(name.split()))
+    name, most = printable(" ".join(name.split())), most * 2 // 3 if is_narrow() else most
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 

@@ -1,5 +1,6 @@
 """The report: one HTML page that needs no other file, no network and no script."""
 
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,22 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from coachable._utils.files import write_text
+from coachable.asking.explaining import cards
+from coachable.asking.explaining.explanation import Explanation
 from coachable.asking.prediction import percent
 from coachable.errors import InputError
-from coachable.evaluation import diagnostics
-from coachable.evaluation.examples import examples, outcomes, value_in_words
+from coachable.evaluation import diagnostics, speaking
+from coachable.evaluation.examples import value_in_words
+from coachable.evaluation.page_figures import PageFigures
 from coachable.evaluation.results import Evaluation, share, shown_steps
-from coachable.evaluation.summary import metric_in_words, summarise
+from coachable.evaluation.summary import metric_in_words
+from coachable.inputs.previews import Preview, embedded, preview
 from coachable.report import plots
-from coachable.report.drawing import as_svg
-from coachable.report.previews import embedded, preview
+from coachable.report.drawing import as_svg, narrow
 from coachable.scoring.metrics import METRIC_NAMES
 from coachable.scoring.numbers import counted, format_interval
+
+_SVG = "image/svg+xml"
 
 
 def write_report(evaluation: Evaluation, file: str | PathLike[str]) -> None:
@@ -31,8 +37,17 @@ def write_report(evaluation: Evaluation, file: str | PathLike[str]) -> None:
     Raises:
         InputError: If `file` is a folder, or its name does not end in `.html`.
     """
-    check_destination(Path(file))
-    write_text(Path(file), _environment().get_template("report.html").render(_contents(evaluation)))
+    write_page(PageFigures(evaluation), Path(file))
+
+
+def write_page(page: PageFigures, file: Path) -> None:
+    check_destination(file)
+    write_text(file, _environment().get_template("report.html").render(_contents(page)))
+
+
+def write_explanation(explanation: Explanation, file: Path, name: str, target: str, input: Preview) -> None:
+    page = _environment().get_template("explanation.html")
+    write_text(file, page.render(shown=cards.shown(explanation), name=name, target=target, preview=input))
 
 
 def check_destination(file: Path) -> None:
@@ -57,42 +72,40 @@ def _environment() -> Environment:
         "shares": lambda interval: format_interval("accuracy", interval),
         "rate": lambda rate: f"{100 * rate:.4g}%",
         "thousands": "{:,}".format,
-        "embedded": _embedded_plot,
     }
     return environment
 
 
-def _embedded_plot(figure: Figure) -> str:
-    return embedded(as_svg(figure), "image/svg+xml")
+def _drawn(draw: Callable[..., Figure], *arguments: object) -> tuple[str, str]:
+    """As data URLs, for a wide screen and for a phone."""
+    wide = draw(*arguments)
+    with narrow():
+        return embedded(as_svg(wide), _SVG), embedded(as_svg(draw(*arguments)), _SVG)
 
 
-def _contents(evaluation: Evaluation) -> dict[str, Any]:
-    policy, trace = diagnostics.leading_policy(evaluation), diagnostics.leading_trace(evaluation)
-    target, questions, cases = evaluation.schema.target, trace.order.shape[1], diagnostics.distinct_cases(evaluation)
-    contents = {
+def _contents(page: PageFigures) -> dict[str, Any]:
+    evaluation = page.evaluation
+    policy = diagnostics.leading_policy(evaluation)
+    return {
+        "page": page,
         "evaluation": evaluation,
         "experiment": evaluation.experiment,
         "figure": evaluation.figure,
         "plots": plots,
+        "drawn": _drawn,
         "in_words": value_in_words,
         "preview": lambda row: preview(evaluation.experiment.cases.inputs, row),
-        "target": target,
-        "cases": cases,
+        "explained": lambda example: cards.shown(example.explanation, most_cards=3),
+        "target": evaluation.schema.target,
+        "cases": diagnostics.distinct_cases(evaluation),
         "table": Path(evaluation.experiment.cases.table.name).name,  # Without the sender's folders.
         "metric": METRIC_NAMES[evaluation.metric],
         "metric_in_words": metric_in_words(evaluation),
         "policy": policy,
         "curve": evaluation.curves[policy],
-        "questions": questions,
-        "steps": shown_steps(questions),
-        "summary": summarise(evaluation),
-        "outcomes": {name: int(among.sum()) for name, among in outcomes(trace, target).items()},
-        "wrong_answers": diagnostics.WrongAnswers.of(evaluation) if questions else None,
-        "mistakes": diagnostics.commonest_mistakes(evaluation),
-        "impurity": diagnostics.impurity(evaluation),
-        "examples": examples(evaluation) if questions else [],
+        "questions": page.questions,
+        "steps": shown_steps(page.questions),
+        "skills": diagnostics.skills(evaluation),
+        "weak": diagnostics.WEAK,
+        "speaking_cases": speaking.CASES,
     }
-    if not target.is_numeric:
-        contents["thresholds"] = diagnostics.stopping_table(trace)
-        contents["calibration"] = [diagnostics.Calibration.of(trace, step) for step in (0, questions)]
-    return contents

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from coachable.asking.rollout import Oracle
 from coachable.errors import InputError
 from coachable.evaluation import diagnostics
-from coachable.evaluation.diagnostics import Calibration, WrongAnswers, leading_policy, leading_trace
+from coachable.evaluation.diagnostics import MOST_DOTS, Calibration, WrongAnswers, leading_policy, leading_trace
 from coachable.evaluation.results import Evaluation
+from coachable.evaluation.speaking import Speaking
 from coachable.report.drawing import (
     BEFORE,
     COLOURS,
@@ -20,10 +21,12 @@ from coachable.report.drawing import (
     INK,
     LEAD,
     SHADES,
+    SIGNED,
     SOME,
     as_shares,
     canvas,
     count_questions,
+    is_narrow,
     name_ticks,
     short,
     show_metric,
@@ -38,7 +41,6 @@ MOST_CLASSES = 12
 MOST_CONCEPTS = 30
 FEWEST_IN_A_POINT = 10
 """A share of fewer cases is not drawn."""
-MOST_DOTS = 1000
 
 
 def plot_curves(evaluation: Evaluation) -> Figure:
@@ -66,7 +68,10 @@ def plot_curves(evaluation: Evaluation) -> Figure:
             names.append("Linear model")
         count_questions(panel)
         show_metric(panel, evaluation)
-        figure.legend([*lines, band], [*names, "95% interval"], loc="outside right upper")
+        place: dict[str, Any] = (
+            {"loc": "outside lower center", "ncols": 2} if is_narrow() else {"loc": "outside right upper"}
+        )
+        figure.legend([*lines, band], [*names, "95% interval"], **place)
     return figure
 
 
@@ -137,7 +142,7 @@ def plot_stopping(evaluation: Evaluation) -> Figure:
         referrals.set_ylabel("Wrong among the decided cases")
         effort.set(title="Errors against questions", xlabel="Questions a case, on average")
         as_shares(referrals.xaxis, referrals.yaxis)
-        figure.legend(*referrals.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+        figure.legend(*referrals.get_legend_handles_labels(), loc="outside lower center", ncols=2 if is_narrow() else 4)
     return figure
 
 
@@ -217,13 +222,30 @@ def plot_questions(evaluation: Evaluation) -> Figure:
         raise InputError("This evaluation asked no questions. Evaluate with at least one.")
     asked = diagnostics.asked_shares(evaluation)
     names = list(asked)[:MOST_CONCEPTS]
-    shares = np.array([asked[name][:MOST_CONCEPTS] for name in names])
+    shares = np.array([asked[name][: 11 if is_narrow() else MOST_CONCEPTS] for name in names])
     with canvas(0.9 + len(names) * (0.34 if len(names) <= 15 else 0.23)) as (figure, (panel,)):
         texts = [[f"{100 * share:.0f}" if share >= 0.02 else "" for share in row] for row in shares]
-        _heat(panel, shares**0.7, texts, size=9.5 if shares.shape[1] <= 15 else 8)
+        _heat(panel, shares**0.7, texts, size=9.5 if shares.shape[1] <= (6 if is_narrow() else 15) else 8)
         name_ticks(panel.yaxis, [short(name) for name in names])
         name_ticks(panel.xaxis, [str(step + 1) for step in range(shares.shape[1])])
-        panel.set_xlabel("Question number (cells: % of cases)")
+        panel.set_xlabel("Question (cells: % of cases)")
+    return figure
+
+
+def draw_speaking(evaluation: Evaluation, found: Speaking) -> Figure:
+    effects, is_number = np.array(found.effects), evaluation.schema.target.is_numeric
+    largest, is_crowded = np.abs(effects).max() or 1.0, is_narrow() and len(found.classes) > 5
+    with canvas(1.3 + 0.25 * len(found.values)) as (figure, (panel,)):
+        texts = [
+            [f"{e:+.2g}" if is_number else f"{100 * e:+.0f}" * (abs(e) >= 0.01) for e in row] for row in found.effects
+        ]
+        _heat(
+            panel, effects / largest, [[""] * len(row) for row in texts] if is_crowded else texts, 8.5, is_signed=True
+        )
+        name_ticks(panel.yaxis, [short(name, 40) for name in found.values])
+        names = [short(name, 24) for name in found.classes]
+        name_ticks(panel.xaxis, names, slanted=len(names) * max(map(len, names)) > (20 if is_narrow() else 70))
+        panel.tick_params(labelsize=9)
     return figure
 
 
@@ -238,13 +260,22 @@ def _ends(trace: Trace) -> dict[int, str]:
     return {0: "Before asking"} | ({questions: f"After {counted(questions, 'question')}"} if questions else {})
 
 
-def _heat(panel: Axes, shades: NDArray[Any], texts: list[list[str]], size: float = 10) -> None:
+def _heat(panel: Axes, shades: NDArray[Any], texts: list[list[str]], size: float = 10, is_signed: bool = False) -> None:
     down, across = (np.arange(length + 1) - 0.5 for length in shades.shape)
     panel.grid(False)
-    panel.pcolormesh(across, down, shades, cmap=SHADES, vmin=0, vmax=1, edgecolors="white", linewidth=1)
+    panel.pcolormesh(
+        across,
+        down,
+        shades,
+        cmap=SIGNED if is_signed else SHADES,
+        vmin=-is_signed,
+        vmax=1,
+        edgecolors="white",
+        linewidth=1,
+    )
     for (row, column), shade in np.ndenumerate(shades):
         if text := texts[row][column]:
-            colour = "white" if shade > 0.65 else INK
+            colour = "white" if abs(shade) > 0.65 else INK
             panel.text(column, row, text, ha="center", va="center", size=size, color=colour, in_layout=False)
     panel.set_ylim(down[-1], down[0])
     panel.spines[:].set_visible(False)
@@ -257,7 +288,7 @@ def _matrix(panel: Axes, trace: Trace, step: int, target: Concept) -> None:
     _heat(panel, shades, [[f"{n:,}" if n else "" for n in row] for row in counts], 10 if len(counts) <= 7 else 8)
     names = [short(value, 22) for value in target.values]
     name_ticks(panel.yaxis, names)
-    name_ticks(panel.xaxis, names, slanted=len(names) * max(map(len, names)) > 40)
+    name_ticks(panel.xaxis, names, slanted=len(names) * max(map(len, names)) > (24 if is_narrow() else 40))
 
 
 def _scatter(panel: Axes, trace: Trace, step: int, target: Concept) -> None:
@@ -269,16 +300,16 @@ def _scatter(panel: Axes, trace: Trace, step: int, target: Concept) -> None:
 def _commonest_confusions(trace: Trace, target: Concept) -> Figure:
     ends = _ends(trace)
     pairs = diagnostics.commonest_confusions(trace, list(ends), len(target.values), MOST_CLASSES)
-    with canvas(1.4 + 0.3 * len(pairs)) as (figure, (panel,)):
+    with canvas(1.4 + (0.42 if is_narrow() else 0.3) * len(pairs)) as (figure, (panel,)):
         for end, (title, colour, offset) in enumerate(zip(ends.values(), (BEFORE, LEAD), (-0.19, 0.19), strict=False)):
             cases = [counts[end] for counts in pairs.values()]
             bars = panel.barh(np.arange(len(pairs)) + offset, cases, 0.36, color=colour, label=title)
             panel.bar_label(bars, padding=3, size=8, color=colour)
-        names = [short(value, 30) for value in target.values]
-        name_ticks(panel.yaxis, [f"{names[true]} → {names[predicted]}" for true, predicted in pairs])
+        names, arrow = [short(value, 30) for value in target.values], "\n→ " if is_narrow() else " → "
+        name_ticks(panel.yaxis, [f"{names[true]}{arrow}{names[predicted]}" for true, predicted in pairs])
         panel.invert_yaxis()
         panel.grid(False, axis="y")
         panel.locator_params("x", integer=True)
-        panel.set(title="True class → predicted class" if pairs else "No case is confused", xlabel="Cases")
+        panel.set(title="True → predicted class" if pairs else "No case is confused", xlabel="Cases")
         figure.legend(loc="outside lower right", ncols=2)
     return figure

@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import torch
 from PIL import Image
 
 from coachable._utils.spelling import folded
-from coachable.data.new_cases import InputSource, inputs_and_table
-from coachable.errors import InputError, listed, unknown
+from coachable.asking.explaining.explanation import Explanation
+from coachable.data.new_cases import InputSource, chosen_row, inputs_and_table
+from coachable.errors import InputError
 from coachable.inputs import contents
 from coachable.inputs.kinds import kind_of
 from coachable.model import storage
@@ -32,6 +32,7 @@ from coachable.review.store.queue import Queue
 from coachable.review.store.refusals import Conflict
 from coachable.tables.table import Table
 
+_SIMILAR = 4
 _OPEN_REVIEWS = 64
 """So many undecided reviews stay in memory. Any other is rebuilt from its stored actions."""
 
@@ -89,11 +90,7 @@ class ReviewService:
     def add(self, source: Path, case: str | None, images: str | None) -> int:
         """Queue one case of a file, a table or a folder beside those that are there."""
         ids, inputs, table = inputs_and_table(source, self.model.layout, images)
-        if case is None and len(ids) > 1:
-            raise InputError(f"{source} holds {len(ids):,} cases. Choose one with --case: {listed(ids, 3)}.")
-        if case is not None and case not in ids:
-            raise unknown("case", case, ids)
-        rows = np.array([0 if case is None else ids.index(case)])
+        rows = chosen_row(ids, case, source)
         return self.intake.add(ids[rows[0]], inputs.take(rows), self._other_columns(table and table.take(rows)))
 
     def _other_columns(self, table: Table | None) -> dict[str, list[str]]:
@@ -154,6 +151,16 @@ class ReviewService:
             if file := contents.find(self.store.folder, *found):
                 return self.kind.from_files([file]).view(0).picture
         return None
+
+    def explain(self, number: int, reviewer: str) -> Explanation:
+        """As this reviewer's answers stand. It changes nothing."""
+        entry, reviewer = self.ranker.verified(number), journal.person(self.store, reviewer, is_acting=False)
+        features, inputs = self.ranker.features(entry), self.ranker.inputs([entry])
+        with torch.inference_mode():
+            review = OpenReview(self._procedure.begin(features, self._error_scale(reviewer)))
+            for action in journal.read(self.store, number, reviewer):
+                review.apply(action)
+            return self.model.explainer(inputs)(review.now, similar=_SIMILAR)
 
     def is_quick(self, number: int) -> bool:
         """Whether to expect that a step takes milliseconds, because no file must be hashed and the backbone has run."""

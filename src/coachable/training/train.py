@@ -28,6 +28,7 @@ from coachable.nn.bottlenecks import LogitBottleneck, bottleneck_named
 from coachable.posthoc.costs import stated_costs
 from coachable.posthoc.guarantee import calibration_cases, fit_stopping_rule
 from coachable.posthoc.linear import baseline_outputs
+from coachable.posthoc.maps import map_ratios
 from coachable.posthoc.pipeline import fit_posthoc
 from coachable.scoring.baselines import validation_warnings
 from coachable.scoring.intervals import independent_groups
@@ -104,6 +105,11 @@ def train(
         seen, val = splits.encoded_splits
         val = replace(val, groups=independent_groups(data.val, data.group))
         fitted = fit_posthoc(encoder, network, settings, seen, val)
+        ratios = map_ratios(fitted.belief(), encoder, data.val.inputs, val, data.layout.input)
+        known = {
+            name: {c: r for c, r in own.items() if c not in fitted.unknown_concepts} for name, own in ratios.items()
+        }
+        fitted = fitted.with_choices(map_ratios=known)
     model = Model(settings, data.layout, encoder, network, fitted, history, origins(data), data.splits, rank > 0)
     if guarantee:
         calibration = model.encode(calibration_cases(data, guarantee, settings.positive))

@@ -2,6 +2,7 @@
 
 import mimetypes
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,6 +16,7 @@ from pydantic import BaseModel, Field, StrictBool, StringConstraints
 
 from coachable._utils.console import log
 from coachable._utils.text import as_csv
+from coachable.asking.explaining import cards
 from coachable.errors import InputError
 from coachable.inputs.uploads import TooLarge
 from coachable.review import export, listing, team, views
@@ -155,6 +157,18 @@ def _review_routes(service: ReviewService) -> APIRouter:
     def image(number: Number, size: Size = 4096) -> Response:
         """The input as a PNG with no side longer than `size`."""
         return pictures.response(service.picture(number), size)
+
+    @routes.get("/cases/{number}/explanation")
+    def explanation(number: Number, reviewer: Reviewer) -> dict[str, Any]:
+        """What `coachable explain --json` gives, after this reviewer's answers; and under `shown`, the page's parts."""
+        found = service.explain(number, reviewer)
+        return found.to_dict() | {"shown": asdict(cards.shown(found))}
+
+    @routes.get("/examples")
+    def examples() -> dict[str, Any]:
+        """By concept and value, typical training cases. It is empty where the training table is not at hand."""
+        gallery = service.model.gallery()
+        return gallery.typical if gallery else {}
 
     @routes.post("/cases/{number}/claim")
     async def claim(number: Number, who: Claim) -> Holders:

@@ -3,6 +3,7 @@
 import gc
 import signal
 import socket
+import threading
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 
@@ -46,6 +47,8 @@ def run(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     ranking = service.ranker.in_background() if isinstance(service, ReviewService) else nullcontext()
     with suppress(KeyboardInterrupt), ranking:
+        if isinstance(service, ReviewService):  # The page then need not wait for its examples.
+            threading.Thread(target=service.model.gallery, daemon=True).start()
         gc.freeze()  # Else every full collection walks all of torch, and stalls an answer for a tenth of a second.
         try:
             ready()

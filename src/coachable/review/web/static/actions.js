@@ -4,6 +4,7 @@ import { get, loadPicture, post, request } from "./api.js";
 import { claim, nextCase } from "./claims.js";
 import { closeCaseDialogs, confirm, confirmNumber, signIn } from "./dialogs.js";
 import { h } from "./dom.js";
+import { loadExamples } from "./explain.js";
 import { refreshQueue } from "./queue.js";
 import { imageColumns, isUnsent, set, state } from "./state.js";
 import { runStep, stepsEnded } from "./steps.js";
@@ -34,7 +35,7 @@ async function recover(error) {
 export const start = () =>
   step(async () => {
     set({ model: await get("model") });
-    if (state.reviewer) await follow();
+    if (state.reviewer) await loadExamples().then(follow);
     else signIn({ then: start });
   });
 

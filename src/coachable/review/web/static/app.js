@@ -70,6 +70,7 @@ function preference(id, field) {
 }
 
 preference("guesses", "showsGuesses");
+preference("examples", "showsExamples");
 preference("shortcuts", "usesKeys");
 $("again").onclick = later;
 $("export").onclick = download;

@@ -27,6 +27,14 @@ function guessNote(guess, value) {
   return isGuessed && h("small.guess", {}, `model ${percent(guess.probabilities[value])}`);
 }
 
+/** A few typical pictures of a value, or else one text. They are no part of the choice's name. */
+function examplesOf(concept, value) {
+  const previews = (concept.examples?.[value] ?? []).map(({ preview }) => preview);
+  const pictures = previews.filter(({ picture }) => picture).map(({ picture }) => h("img", { src: picture, alt: "" }));
+  const text = !pictures.length && previews[0]?.text && h("q", { title: previews[0].text }, previews[0].text);
+  return (pictures.length > 0 || text) && h("span.examples", { "aria-hidden": "true" }, pictures, text);
+}
+
 /** A key chooses at once, unless it could be the start of another: 1 waits for Enter where there is a 10. */
 function choices(concept, guess, earlier, onDraft, onSend) {
   const options = keyed(concept);
@@ -37,6 +45,7 @@ function choices(concept, guess, earlier, onDraft, onSend) {
       { type: "button", "aria-current": value === earlier && "true", onclick: () => onSend(value) },
       key !== value && keyHint(key),
       h("span.value", {}, spaced(value)),
+      examplesOf(concept, value),
       guessNote(guess, value),
     );
   const buttons = options.map(button);
@@ -80,7 +89,7 @@ function ticks(concept, guess, earlier, onDraft, onSend) {
   const ticked = () => concept.values.filter((value) => boxes[options.findIndex((o) => o.value === value)].checked);
   const onchange = () => onDraft({ ticks: JSON.stringify(ticked()) === JSON.stringify(earlier ?? []) ? undefined : ticked() });
   const option = ({ value, key }, index) =>
-    h("label.option", {}, keyHint(key), h("span.value", {}, spaced(value)), guessNote(guess, value), boxes[index]);
+    h("label.option", {}, keyHint(key), h("span.value", {}, spaced(value)), examplesOf(concept, value), guessNote(guess, value), boxes[index]);
   const list = h("div.options", { ...group(concept), onchange }, options.map(option));
   const send = h("button.send", { type: "button", onclick: () => onSend(ticked()) });
 
@@ -134,6 +143,7 @@ function number(concept, guess, earlier, onDraft, onSend) {
       { type: "button", "aria-current": value === earlier && "true", onclick: () => onSend(value) },
       h("span.value", {}, exact(value)),
     );
+  const sample = (value) => examplesOf(concept, value) && h("small.muted", {}, examplesOf(concept, value), value);
   const few = choicesOf(scale).map(choice);
   const hint = h("small.muted", {}, `${scale.estimated ? "Training values:" : "From"} ${scaleInWords(scale)}`);
 
@@ -142,6 +152,7 @@ function number(concept, guess, earlier, onDraft, onSend) {
       "div.number",
       {},
       few.length > 0 && h("div.options.scale", group(concept), few),
+      h("div.samples", {}, Object.keys(concept.examples ?? {}).toSorted((a, b) => a - b).map(sample)),
       h("p.row.spread", {}, hint, guess && h("small.guess", {}, `model ${inWords(guess.value)}`)),
     ),
     footer: h("div.row", {}, field, h("button.send", { type: "button", onclick: submit }, "Send", keyHint("enter"))),

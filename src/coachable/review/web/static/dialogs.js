@@ -66,7 +66,7 @@ export async function confirmNumber({ name, scale }, number, { isEstimate = fals
 
 /** A dialog that was opened about one case must not outlive it. */
 export function closeCaseDialogs() {
-  for (const id of ["confirm", "relabel"]) $(id).close();
+  for (const id of ["confirm", "relabel", "explanation"]) $(id)?.close();
 }
 
 for (const button of document.querySelectorAll("[data-opens]")) button.onclick = () => $(button.dataset.opens).showModal();

@@ -29,11 +29,17 @@ watch(
 
 function ask(concept, guess, earlier) {
   const onDraft = (changes) => draft(concept.name, changes);
-  control = controlFor(concept, { guess, earlier, onDraft, onSend: (value) => answer(concept, value) });
+  control = controlFor({ ...concept, examples: state.examples[concept.name] }, { guess, earlier, onDraft, onSend: (value) => answer(concept, value) });
   fill($("question-control"), control.element);
   fill($("question-send"), control.footer);
   $("question-control").scrollTop = 0;
+  $("examples-choice").hidden = !$("question-control").querySelector(".examples");
 }
+
+watch(
+  ({ showsExamples }) => [showsExamples],
+  (showsExamples) => $("question").classList.toggle("without-examples", !showsExamples),
+);
 
 watch(
   (state) => [control, state.drafts.get(askedConcept(state)?.name), state.picked, state.showsGuesses],

@@ -31,6 +31,9 @@ export const state = {
   queue: null,
   isQueueOpen: false,
   showsGuesses: localStorage.getItem("guesses") !== "false",
+  /** By concept and value, typical training cases. */
+  examples: {},
+  showsExamples: localStorage.getItem("examples") !== "false",
   usesKeys: localStorage.getItem("shortcuts") !== "false",
   /** The text of an error, and `{text, undoes}` for a passing note. */
   alert: null,
