@@ -103,6 +103,8 @@ def test_returned_objects_have_what_the_reference_says():
     prediction, evaluation = case.answer("round", "yes"), coachable.evaluate(model, draws=1)
     objects = [data, data.test, model.schema, model.schema.target, question, prediction, question.guess, *case.steps]
     objects += [evaluation, evaluation.concepts[0], states[0], states[0].answers, model.network, model.network.slots]
+    explanation = model.open(toy_frame(1).iloc[0]).explain(similar=1)
+    objects += [explanation, explanation.counterfactual, *explanation.maps, *explanation.similar]
     having = {type(found).__name__: dir(found) for found in objects}
     having["Comparison"] = [*dir(Comparison), *(field.name for field in dataclasses.fields(Comparison))]
     documented = documented_attributes()

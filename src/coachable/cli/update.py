@@ -42,8 +42,9 @@ def update(
     if store:
         with closing(Store(store, create=False)) as reviews:
             table, rater = answers_by_reviewer(reviews)
-    updated = coachable.update(coachable.load(folder, device=device), table, rater=rater, **changes)
-    updated.save(out, overwrite=overwrite)
+    model = coachable.load(folder, device=device)
+    updated = coachable.update(model, table, rater=rater, **changes)
+    updated.save(out, overwrite=overwrite, keep_examples=model.kept is not None)
     updated.warn_of_unknown_concepts()
 
     concepts = dict(zip(updated.schema.names, (1 - updated.belief(None).error).tolist(), strict=True))

@@ -174,7 +174,7 @@ class Calibration:
 
 
 def skills(evaluation: Evaluation) -> dict[str, float | None]:
-    """By concept, the weakest first: the share of the error saved against always giving the commonest value or the mean."""
+    """By concept, the weakest first: the share of the error saved against the commonest value or the mean."""
     schema, answers, found = evaluation.schema, evaluation.experiment.labelled.answers, dict[str, float | None]()
     for score, span in zip(evaluation.concepts, schema.spans, strict=False):
         if score.rmse is not None:

@@ -40,7 +40,7 @@ def _weaknesses(evaluation: Evaluation, wrong_answers: WrongAnswers | None) -> I
     known = {name: skill for name, skill in skills(evaluation).items() if skill is not None}
     if weak := [name for name, skill in known.items() if skill < WEAK]:
         names = ", ".join(weak[:6]) + f" and {len(weak) - 6} more" * (len(weak) > 6)
-        yield f"The model is weak at guessing {names}: little better than always giving the commonest value or the mean."
+        yield f"The model guesses {names} little better than by always giving the commonest value or the mean."
     elif known:
         yield f"No concept is weak. The model is least good at guessing {next(iter(known))}."
 
@@ -65,7 +65,8 @@ def _weaknesses(evaluation: Evaluation, wrong_answers: WrongAnswers | None) -> I
     if present := [score for score in evaluation.classes if score.cases]:
         missed = min(present, key=lambda score: score.recall[0])
         after = f", and {share(missed.recall[-1])} after all questions" * (len(missed.recall) > 1)
-        yield f"The class missed most is {missed.name}: {share(missed.recall[0])} of its {counted(missed.cases, 'case')} are found without asking{after}."
+        found = f"{share(missed.recall[0])} of its {counted(missed.cases, 'case')} are found without asking"
+        yield f"The class missed most is {missed.name}: {found}{after}."
 
 
 def _verdict(evaluation: Evaluation) -> Summary:

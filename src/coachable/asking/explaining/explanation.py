@@ -67,7 +67,8 @@ class Explanation:
         """What the parts add up to, in a sentence."""
         if self.rival is None:
             return f"The parts add up to the predicted {in_words(self.total)}."
-        return f"{self.prediction.label} leads {self.rival} by {100 * self.total:.1f} points of probability, which the parts add up to."
+        points = f"{100 * self.total:.1f} points of probability"
+        return f"{self.prediction.label} leads {self.rival} by {points}, which the parts add up to."
 
     @property
     def warnings(self) -> list[str]:
@@ -99,7 +100,8 @@ class Explanation:
         if (found := self.counterfactual) is None:
             return f"No plausible answers were found that give another label, among sets of up to {MOST_ANSWERS}."
         answers = "; ".join(f"{name} is {in_words(value)}" for name, value in found.answers.items())
-        return f"With {counted(len(found.answers), 'answer')}, it would be {found.label} ({percent(found.probability)}): {answers}."
+        outcome = f"{found.label} ({percent(found.probability)})"
+        return f"With {counted(len(found.answers), 'answer')}, it would be {outcome}: {answers}."
 
     def to_dict(self) -> dict[str, Any]:
         """The explanation as `coachable explain --json` gives it.

@@ -74,8 +74,7 @@ def _spread(rng: np.random.Generator, rows: int, columns: int) -> Tensor:
 
 def _drawn(outcomes: Outcomes, chances: Tensor, rng: np.random.Generator) -> Tensor:
     """Slots, [rows, S], from each row's probabilities of the outcomes, [rows, O]."""
-    below = outcomes.padded(chances).cumsum(2) < _spread(rng, len(chances), len(outcomes.sizes)).to(chances).unsqueeze(
-        2
-    )
+    levels = _spread(rng, len(chances), len(outcomes.sizes)).to(chances)
+    below = outcomes.padded(chances).cumsum(2) < levels.unsqueeze(2)
     chosen = below.sum(2).minimum(outcomes.sizes - 1)
     return outcomes.slot_means(outcomes.unpadded(torch.nn.functional.one_hot(chosen, outcomes.widest).float()))
