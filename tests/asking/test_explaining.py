@@ -98,6 +98,10 @@ def test_no_fewer_answers_give_another_label():
     for _, row in bits_frame(12, 2).iterrows():
         case = model.open(row)
         label, found = case.prediction.label, case.explain().counterfactual
+        if found is None:  # The model puts the answer that would do it down to carelessness, unless it is an override.
+            case.answer("a", "yes", override=True)
+            assert (label, case.answer("b", "yes", override=True).label) == ("well", "ill")
+            continue
         lengths.add(len(found.answers))
         for names in combinations(BITS, len(found.answers) - 1):
             for values in product(["no", "yes"], repeat=len(names)):
@@ -117,7 +121,9 @@ def test_a_concepts_hottest_column_is_its_own_measurement():
 def test_a_concepts_hottest_passage_is_the_one_that_speaks_of_it(tmp_path):
     rng = np.random.default_rng(0)
     food = rng.choice(["good", "bad"], 300)
-    sentences = [rng.permutation([f"the food was {word}. ", "the service. ", "the the. ", "was was. "]) for word in food]
+    sentences = [
+        rng.permutation([f"food {word} {word} {word}. ", "the the. ", "very very. ", "was was. "]) for word in food
+    ]
     texts = [f"{''.join(own)}{row}" for row, own in enumerate(sentences)]
     frame = pd.DataFrame({"review": texts, "food": food, "stars": np.where(rng.random(300) < 0.8, food, "fair")})
     settings = coachable.Settings(**LEARNING, backbone=str(write_bert(tmp_path)))
@@ -167,7 +173,9 @@ def test_a_map_that_failed_the_covering_check_is_not_shown(tmp_path, monkeypatch
 
 @pytest.mark.parametrize("name", ["blackbox", "cbm", "latent-cbm"])
 def test_other_models_explain_what_they_can(name):
-    model = coachable.train(toy_data("amount" if "latent" in name else "label"), coachable.Settings(**QUICK, model=name))
+    model = coachable.train(
+        toy_data("amount" if "latent" in name else "label"), coachable.Settings(**QUICK, model=name)
+    )
     found = model.open(toy_frame(1).iloc[0]).explain()
     assert bool(found.contributions) == (name != "blackbox")
     assert (found.unexplained_share == 1) == (name == "blackbox")

@@ -3,9 +3,9 @@
 from playwright.sync_api import expect
 
 import coachable
+from tests.builders import toy_frame
 from tests.review.browsing import assert_accessible, case_number, press, said
 from tests.review.setups import ANSWERS, Reviewer, picture_folder, toy_folder
-from tests.builders import toy_frame
 
 
 def test_the_route_explains_this_reviewers_answers(serve, tmp_path):
@@ -32,7 +32,9 @@ def test_choices_have_examples_and_w_explains(visit, open_desk, tmp_path):
     dialog = page.locator("#explanation")
     expect(dialog).to_contain_text("Not explained by the concepts")
     expect(dialog).to_contain_text("The most similar training cases")
-    assert dialog.locator(".cards.image img").evaluate_all("all => all.map((one) => one.naturalWidth > 0)") == [True] * 2
+    assert (
+        dialog.locator(".cards.image img").evaluate_all("all => all.map((one) => one.naturalWidth > 0)") == [True] * 2
+    )
     assert_accessible(page)
     number = case_number(page)
     press(page, "1", "a", "Escape")

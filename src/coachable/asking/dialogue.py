@@ -122,7 +122,7 @@ class Dialogue:
         if (np.abs(slots) > _FARTHEST).any():
             raise InputError(f"{value} is far beyond any {name!r} that the model has seen. Check the number.")
         answers = Answers.of(slots).to(self.state.network.device)
-        effects = (self._certain if override else self.state.posterior).effects(answers)
+        effects = self._certain.undoubted(answers) if override else self.state.posterior.effects(answers)
         # Only this concept's row is kept, so that a long dialogue takes little memory.
         own = {name: ((UNSURE if unsure else 1) * e[:, concept, None]).expand_as(e) for name, e in effects.items()}
         reply = Reply(concept, value, unsure, override, Impact(answers, own))

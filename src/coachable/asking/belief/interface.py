@@ -42,6 +42,13 @@ class Belief(ABC):
     def open(self, features: Tensor, error_scale: Tensor) -> "Posterior":
         """The belief about a batch of cases, [B, F], whose raters err at these multiples of `error`, [B]."""
 
+    def patterns(self, classes: Tensor, by_class: Tensor) -> tuple[Tensor, Tensor]:
+        """Kinds of training case within which concepts are independent: their shares, and their outcomes', [·, O].
+
+        The classes, [K], with their outcomes' frequencies, [K, O], serve where nothing finer is known.
+        """
+        return classes, by_class
+
     @property
     def uses_evidence(self) -> bool:
         """Whether answers count in any other way than by overwriting the bottleneck."""
@@ -70,6 +77,10 @@ class Posterior(ABC):
     @abstractmethod
     def effects(self, answers: Answers) -> Sums:
         """What the answer to each concept adds, whatever else has been answered."""
+
+    def undoubted(self, answers: Answers) -> Sums:
+        """The effects of values that are never put down to carelessness, however unlikely they are."""
+        return self.effects(answers)
 
     @abstractmethod
     def target(self, sums: Sums) -> Tensor:

@@ -30,7 +30,7 @@ def effects_of(dialogue: Dialogue, answers: Answers) -> Sums:
     """What each of these rows of answers would add if it were certain, [rows, G, ·], for every sum of the dialogue."""
     state, rows = dialogue.state, len(answers.values)
     features = state.posterior.features
-    own = dialogue.procedure.certain.open(features.expand(rows, -1), features.new_ones(rows)).effects(answers)
+    own = dialogue.procedure.certain.open(features.expand(rows, -1), features.new_ones(rows)).undoubted(answers)
     concepts = state.asked.shape[1]
     return {
         name: own.get(name, total.new_zeros(1, 1, 1).expand(rows, concepts, total.shape[1]))
@@ -44,9 +44,9 @@ def shares(dialogue: Dialogue, counts: Tensor, score: Callable[[Tensor], Tensor]
     concepts, device = outcomes.concepts, counts.device
     paths = 2 * int(np.clip(_ROWS // (2 * concepts + 2), 4, 128))
 
-    classes, by_class = frequencies(outcomes, counts)
-    drawn = torch.searchsorted(classes.cumsum(0), _spread(rng, paths, 1).to(device)[:, 0]).clamp(max=len(classes) - 1)
-    typical = _drawn(outcomes, by_class[drawn], rng)
+    weights, patterns = state.belief.patterns(*frequencies(outcomes, counts))
+    drawn = torch.searchsorted(weights.cumsum(0), _spread(rng, paths, 1).to(device)[:, 0]).clamp(max=len(weights) - 1)
+    typical = _drawn(outcomes, patterns[drawn], rng)
     held = _drawn(outcomes, state.guesses.outcomes.expand(paths, -1), rng)
     held = torch.where(outcomes.is_continuous[outcomes.factor_of_slot], state.predicted, held)
     values = torch.cat([typical, held])

@@ -34,6 +34,13 @@ class JointBelief(Belief):
     def open(self, features: Tensor, error_scale: Tensor) -> "JointPosterior":
         return JointPosterior(self, features, error_scale)
 
+    def patterns(self, classes: Tensor, by_class: Tensor) -> tuple[Tensor, Tensor]:
+        mixture = self.joint.mixture
+        chances = self.outcomes.unpadded(mixture.tables.permute(2, 0, 1))
+        is_number = self.outcomes.is_numeric[self.outcomes.factor_of]
+        chances = torch.where(is_number, by_class.repeat_interleave(mixture.log_weights.shape[1], 0), chances)
+        return (classes.unsqueeze(1) * mixture.log_weights.exp()).flatten(), chances
+
     @property
     def uses_evidence(self) -> bool:
         return True
@@ -103,6 +110,10 @@ class JointPosterior(Posterior):
             counted = outcomes.per_factor(possible.unsqueeze(2) * by_class.frequencies.T).clamp_min(1e-12).log()
             effects["counted"] = share.unsqueeze(2) * outcomes.per_concept(counted)
         return effects | {name: values.unsqueeze(1) * outcomes.slot_mask for name, values in per_slot.items()}
+
+    def undoubted(self, answers: Answers) -> Sums:
+        effects = self.effects(answers)
+        return effects | {"careless": effects["careful"]}
 
     def target(self, sums: Sums) -> Tensor:
         if self._latest is None or self._latest[0] is not sums:  # The policy and the curve both ask for each step's.
