@@ -23,10 +23,10 @@ def test_the_route_explains_this_reviewers_answers(serve, tmp_path):
 def test_choices_have_examples_and_w_explains(visit, open_desk, tmp_path):
     service = open_desk(picture_folder(tmp_path), tmp_path / "table.csv")
     page = visit(service)
-    expect(page.locator("#question img")).to_have_count(6)
+    expect(page.locator("#question img:visible")).to_have_count(6)
     assert_accessible(page)
     press(page, "x")
-    expect(page.locator("#question img")).to_have_count(0)
+    expect(page.locator("#question img:visible")).to_have_count(0)
 
     press(page, "w")
     dialog = page.locator("#explanation")
