@@ -17,7 +17,7 @@ from coachable.config import read_config
 from coachable.review.rating.service import RatingService
 from coachable.review.web import server
 from coachable.tasks import digits
-from coachable.training import train as training
+from coachable.training import defaults
 from tests.builders import write_pictures
 from tests.tiny_bert import WORDS, write_bert
 
@@ -64,7 +64,7 @@ def _small_and_offline(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("coachable.inputs.images.Images.default_backbone", "none")
         patch.setattr("coachable.inputs.text.Texts.default_backbone", str(write_bert(tmp_path_factory.mktemp("bert"))))
-        patch.setattr(training, "_DEFAULT_STEPS", 1)
+        patch.setattr(defaults, "_DEFAULT_STEPS", 1)
         patch.setattr(digits, "SIZES", {"train": 60, "val": 30, "test": 30})
         patch.setattr(server, "listen", lambda *_: io.BytesIO())
         patch.setattr(server, "address", lambda _: "")

@@ -27,6 +27,9 @@ MODELS: dict[str, Mapping[str, object]] = {
 }
 
 
+Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
+
+
 class Settings(Record):
     """How to build and train a model. A field that is set wins over the preset that `model` names.
 
@@ -43,6 +46,7 @@ class Settings(Record):
 
     model: str = "intcem"
     seed: int = Field(0, ge=0, lt=2**32)
+    effort: Literal["quick", "best"] = "quick"
 
     # Backbone
     backbone: str | None = None
@@ -105,7 +109,7 @@ class Settings(Record):
     accelerator: str = "auto"
     devices: PositiveInt = 1
     nodes: PositiveInt = 1
-    precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
+    precision: Precision = "32-true"
     workers: NonNegativeInt | None = None
     logger: Literal["csv", "tensorboard", "wandb", "mlflow", "comet"] | None = None
     logger_options: dict[str, JsonValue] = {}

@@ -29,7 +29,7 @@ def fetch(numbers, encoder="a", fail_from=np.inf):
         computed.extend(numbers[rows].tolist())
         return np.stack([numbers[rows], -numbers[rows]], 1).astype(np.float32)
 
-    features = cache.cached_features(encoder, (str(n).encode() for n in numbers), 2, encode)
+    features = cache.cached_features(encoder, (str(n).encode() for n in numbers), 2, lambda groups: map(encode, groups))
     np.testing.assert_array_equal(features, np.stack([numbers, -numbers], 1))
     return computed
 

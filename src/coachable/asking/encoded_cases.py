@@ -22,7 +22,10 @@ from coachable.schema import Schema
 from coachable.tables.table import Rows
 
 CHUNK_NUMBERS = 2**22
-"""Cases are taken in chunks whose largest tensor holds about this many numbers, which suits a CPU's cache."""
+"""Cases are taken in chunks whose largest tensor holds about this many numbers, which suits a CPU's cache.
+
+An accelerator's are 16 times as large.
+"""
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ class EncodedCases:
         candidates = getattr(policy, "candidates", network.slots.concepts)
         per_case = max(candidates * max(width, network.schema.outputs, 32), slots * size * 4)
         per_case = max(per_case, belief.numbers_per_case if belief else 0)
-        rows = max(1, CHUNK_NUMBERS // max(per_case, 1))
+        rows = max(1, CHUNK_NUMBERS * (1 if network.device.type == "cpu" else 16) // max(per_case, 1))
         return (self.take(slice(start, start + rows)) for start in range(0, len(self), rows))
 
     def opened(self, belief: Belief) -> tuple[State, Answers, Tensor]:

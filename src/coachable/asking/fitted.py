@@ -48,6 +48,14 @@ class Raters(Record):
         return None if names is None else np.array([known.get(folded(name), 1) for name in names], dtype=np.float32)
 
 
+class Tried(Record):
+    """A candidate of the effort `best`, and its validation loss after learning from so many cases."""
+
+    candidate: str
+    cases: int
+    loss: float
+
+
 class Choices(Record):
     """The fitted values that are small enough to read."""
 
@@ -67,6 +75,7 @@ class Choices(Record):
     """Whether a case's chance follows from its input. In version 1 it follows from its id, or its features."""
     map_ratios: dict[str, dict[str, float]] = {}
     """By input and concept, how much more covering a map's hottest region moves the guess than a random one does."""
+    tried: tuple[Tried, ...] = ()
     # Only in model folders of version 1.
     sharpness: float = 1.0
     class_share: float = 0.0

@@ -13,8 +13,11 @@ def train(
     out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
     source: Annotated[str | None, Argument(metavar="TABLE|TASK", help="A table, or a task of the papers.")] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="intcem (default), cem, cbm, latent-cbm, …")] = None,
+    effort: Annotated[
+        str | None, Option(metavar="quick|best", help="best tries sizes, backbones and fine-tuning. It takes longer.")
+    ] = None,
     backbone: Annotated[str | None, Option(metavar="NAME", help="From timm or transformers, or small-cnn.")] = None,
-    image_size: Annotated[int | None, Option(metavar="N", help="By default, the backbone's own.")] = None,
+    image_size: Annotated[int | None, Option(metavar="N", help="By default, the backbone's or the pictures'.")] = None,
     whole_picture: Annotated[bool, Option("--whole-picture", help="Pad images, and cut nothing off.")] = False,
     finetune: Annotated[bool | None, Option(help="Train a pretrained backbone too.", show_default=False)] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="By default, set by the amount of data.")] = None,
@@ -50,7 +53,7 @@ def train(
         log.warning("`train` takes the config's shared settings, and leaves [compare] to `coachable compare`.")
     chosen: dict[str, Any] = {"model": model, "backbone": backbone, "image_size": image_size, "finetune": finetune}
     chosen |= {"epochs": epochs, "seed": seed, "accelerator": device, "whole_picture": whole_picture or None}
-    chosen |= {"positive": positive, "min_sensitivity": min_sensitivity}
+    chosen |= {"effort": effort, "positive": positive, "min_sensitivity": min_sensitivity}
     settings = Settings.parse(configured["train"] | data.given(chosen))
     settings.resolved({})
     bounds = {"max_error": max_error, "max_missed": max_missed, "budget": budget, "confidence": confidence}
@@ -67,7 +70,7 @@ def train(
     checkpoint = out.resolve().with_name(f"{out.resolve().name}.checkpoint")
     if checkpoint.exists() and not resume:
         raise InputError(f"{checkpoint} holds an unfinished run. Go on with --resume, or delete the file.")
-    if resume and not checkpoint.exists():
+    if resume and not checkpoint.exists() and settings.effort == "quick":  # A search resumes from the cache.
         log.warning("There is no checkpoint yet, so training starts from the beginning.")
     log.info("%s\n", describe(cases))
     warn_of_findings(cases)

@@ -147,6 +147,8 @@ class Data:
     """The name and data folder of the built-in task that this is."""
     preset: Mapping[str, object] = field(default_factory=dict)
     """The settings that the task's paper used."""
+    is_legacy: bool = False
+    """Whether a run of format version 1 goes on with it, which keeps that version's default image size and epochs."""
 
     @property
     def group(self) -> str | None:

@@ -23,7 +23,7 @@ def with_legacy_splits(data: Data, calibration: bool = False) -> Data:
     if calibration and data.calibration is None:
         parts = _carve(data.train, {"calibration": 0.2}, data, seed=0)
         data = replace(data, train=parts["train"], calibration=parts["calibration"]).without_calibration_overlap()
-    return data
+    return replace(data, is_legacy=True)
 
 
 def _carve(cases: Cases, shares: Mapping[str, float], data: Data, seed: int) -> dict[str, Cases]:

@@ -43,7 +43,7 @@ class Robustness:
 
 def robustness(experiment: Experiment, policy: str) -> list[Robustness]:
     """On a sample of the cases. The backbone runs again for each change."""
-    model, rng = experiment.model, np.random.default_rng(0)
+    model = experiment.model
     rows = np.sort(np.argsort(experiment.labelled.seeds, kind="stable")[:MOST_CASES])
     inputs, answered, found = experiment.cases.inputs.take(rows), experiment.drawn().take(rows), []
     if not isinstance(preprocessing := model.encoder.preprocessing, ImagePreprocessing):
@@ -53,7 +53,7 @@ def robustness(experiment: Experiment, policy: str) -> list[Robustness]:
     for name, change in CHANGES.items():
 
         def changed(batch: Rows, _: object, change: Change = change) -> NDArray[np.float32]:
-            pictures = load(batch, None) * std + mean
+            pictures, rng = load(batch, None) * std + mean, np.random.default_rng(batch[0])
             # A deep image may reach beyond black and white, and keeps what it has there.
             altered = [change(picture, rng).clip(min(picture.min(), 0), max(picture.max(), 1)) for picture in pictures]
             return np.asarray((np.stack(altered) - mean) / std, dtype=np.float32)

@@ -45,9 +45,12 @@ def scratch_array(rows: int, width: int) -> NDArray[np.float32]:
 
 
 def cached_features(
-    encoder_id: str, contents: Iterator[bytes], width: int, encode: Callable[[Rows], NDArray[np.float32]]
+    encoder_id: str,
+    contents: Iterator[bytes],
+    width: int,
+    encode: Callable[[list[Rows]], Iterator[NDArray[np.float32]]],
 ) -> NDArray[np.float32]:
-    """The features of each content, calling `encode` only for rows that no earlier run has met."""
+    """The features of each content, calling `encode` only for rows that no earlier run has met, shard by shard."""
     encoder = hashlib.sha256(encoder_id.encode()).hexdigest()[:32]
     folder = cache_folder() / f"features-v{FORMAT_VERSION}" / encoder
     keys = [hashlib.sha256(content).hexdigest()[:32].encode() for content in contents]
@@ -66,10 +69,11 @@ def cached_features(
 
     missing = np.array([rows[0] for rows in wanted.values()], dtype=np.intp)
     with progress("Extracting features", len(missing), shown=len(missing) > SHARD_ROWS) as update:
-        for start in range(0, len(missing), SHARD_ROWS):
-            rows = missing[start : start + SHARD_ROWS]
+        starts = range(0, len(missing), SHARD_ROWS)
+        groups = [missing[start : start + SHARD_ROWS] for start in starts]
+        for start, rows, encoded in zip(starts, groups, encode(groups), strict=True):
             shard = np.empty(len(rows), dtype=record)
-            shard["key"], shard["features"] = [keys[row] for row in rows], encode(rows)
+            shard["key"], shard["features"] = [keys[row] for row in rows], encoded
             _store(folder, shard)
             fill(shard)
             update(start + len(rows), "")

@@ -1,6 +1,7 @@
 """Inputs to features: a backbone together with its preprocessing."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate, pairwise
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from coachable._utils.console import log
+from coachable._utils.threads import cores, in_threads
 from coachable.errors import InputError, unknown
 from coachable.features.cache import cached_features, scratch_array
 from coachable.features.processor import image_config
@@ -20,7 +22,7 @@ from coachable.inputs.base import Inputs, Load, Preprocessing
 from coachable.inputs.kinds import require_readable
 from coachable.nn import transformer
 from coachable.nn.backbones import Architecture, Backbone, build, timm_config
-from coachable.settings import Settings
+from coachable.settings import Precision, Settings
 from coachable.tables.table import Rows
 
 _PRETRAINED = ("timm", "transformers")
@@ -42,6 +44,9 @@ class Encoder:
     """So many input values follow the backbone's features unchanged, for linear models to read."""
     watched: Mapping[int, int] = field(default_factory=dict)
     """Early layers by position, with their widths. Their pooled outputs come last, to tell unfamiliar images by."""
+    precision: Precision = "32-true"
+    workers: int | None = None
+    """Threads that decode images while the backbone runs."""
 
     @property
     def pretrained(self) -> bool:
@@ -90,27 +95,43 @@ class Encoder:
     def _features(self, inputs: Inputs, cache: bool) -> NDArray[np.float32]:
         if warning := self.preprocessing.warning(inputs):
             log.warning("Warning: %s", warning)
-        encode = partial(self.encoded, inputs, self.preprocessing.loader(inputs))
+        load = self.preprocessing.loader(inputs)
         if not (cache and self.frozen and inputs.is_costly):
-            return encode(np.arange(len(inputs)))
+            return self.encoded(inputs, load, np.arange(len(inputs)))
+        encode = partial(self._encoded_groups, inputs, load)
         return cached_features(self.identity(), inputs.contents(), self.total_width, encode)
 
     def identity(self) -> str:
         """Equal for encoders that give the same features. It hashes every weight of the backbone."""
-        return self.backbone.fingerprint() + self.preprocessing.model_dump_json() + str(self.watched or "")
+        further = f"{self.watched or ''}{self.precision.removeprefix('32-true')}"
+        return self.backbone.fingerprint() + self.preprocessing.model_dump_json() + further
 
     def encoded(self, inputs: Inputs, load: Load, rows: Rows) -> NDArray[np.float32]:
         """The features of these rows as `load` gives them, without the cache."""
-        features = scratch_array(len(rows), self.total_width)
-        for batch in self._batches(inputs, rows):
-            features[batch] = self.of_batch(load(rows[batch], None))
+        (features,) = self._encoded_groups(inputs, load, [rows])
         return features
+
+    def _encoded_groups(self, inputs: Inputs, load: Load, groups: list[Rows]) -> Iterator[NDArray[np.float32]]:
+        """On a CPU, decoding and the backbone take turns by default, since each can use all of the cores."""
+        batches = [list(self._batches(inputs, rows)) for rows in groups]
+        wanted = [rows[batch] for rows, own in zip(groups, batches, strict=True) for batch in own]
+        overlapped = self.device.type != "cpu" or self.workers is not None
+        threads = cores() if self.device.type != "cpu" else min(cores(), torch.get_num_threads())
+        threads = (threads if self.workers is None else self.workers) if inputs.are_files and len(wanted) > 1 else 0
+        loaded = in_threads(lambda rows: load(rows, None), wanted, threads, overlapped)
+        for rows, own in zip(groups, batches, strict=True):
+            features = scratch_array(len(rows), self.total_width)
+            for batch in own:
+                features[batch] = self.of_batch(next(loaded))
+            yield features
 
     def of_batch(self, batch: NDArray[Any]) -> NDArray[np.float32]:
         """The features of inputs that are preprocessed."""
         self.backbone.to(self.device).eval()
         loaded = torch.from_numpy(batch).to(self.device)
-        with torch.inference_mode(), watching(self.backbone, list(self.watched)) as early:
+        half = torch.float16 if self.precision == "16-mixed" and self.device.type != "cpu" else torch.bfloat16
+        mixed = nullcontext() if self.precision == "32-true" else torch.autocast(self.device.type, half)
+        with torch.inference_mode(), mixed, watching(self.backbone, list(self.watched)) as early:
             parts = [self.backbone(loaded), loaded.flatten(1)[:, : self.passthrough]]
             encoded = torch.cat([part.float() for part in (*parts, *map(early.__getitem__, self.watched))], 1)
         if not encoded.isfinite().all():
@@ -129,7 +150,7 @@ def make_encoder(inputs: Inputs, settings: Settings, own: nn.Module | None, devi
     if own is not None and settings.backbone is not None:
         raise InputError("Give either your own backbone or the name of one, not both.")
     name = type(own).__name__ if own is not None else settings.backbone or inputs.default_backbone
-    family: Any = "custom" if own is not None else _family(name)
+    family: Any = "custom" if own is not None else family_of(name)
     if inputs.needs_transformer and family != "transformers":
         raise InputError(
             f"{inputs.kind.title()} needs a transformers backbone such as {inputs.default_backbone!r}, not {name!r}."
@@ -173,10 +194,19 @@ def make_encoder(inputs: Inputs, settings: Settings, own: nn.Module | None, devi
     has_early_stages = family == "timm" and architecture.stages > 2
     width = _width(backbone.cpu().eval(), example)
     watched = early_layers(backbone, example) if example.ndim == 4 and not has_early_stages else {}
-    return Encoder(backbone, preprocessing, width, not learns, device, passthrough, watched)
+    precision = settings.precision if family in _PRETRAINED else "32-true"
+    return Encoder(
+        backbone, preprocessing, width, not learns, device, passthrough, watched, precision, settings.workers
+    )
 
 
-def _family(name: str) -> str:
+def own_size(name: str) -> int:
+    """The side of the pictures that a pretrained backbone was trained on."""
+    config: Mapping[str, Any] = timm_config(name) if family_of(name) == "timm" else image_config(name)
+    return int(config["input_size"][-1])
+
+
+def family_of(name: str) -> str:
     if name in ("small-cnn", "mlp", "none"):
         return name
     return "transformers" if transformer.is_transformer(name) else "timm"

@@ -28,7 +28,10 @@ class MixedEncoder(Encoder):
     @cached_property
     def parts(self) -> list[Encoder]:
         each = zip(self.backbone.each, self.preprocessing.parts, self.branches, strict=True)
-        return [Encoder(backbone, own, branch.width, branch.frozen, self.device) for backbone, own, branch in each]
+        return [
+            Encoder(backbone, own, branch.width, branch.frozen, self.device, workers=self.workers)
+            for backbone, own, branch in each
+        ]
 
     @property
     def branches(self) -> tuple[Branch, ...]:
@@ -112,7 +115,9 @@ def encoder_for(inputs: Inputs, settings: Settings, own: nn.Module | None, devic
         MixedBackbone([part.backbone for part in parts], architecture),
         sum(b.width + b.gaps for b in branches),
     )
-    encoder = MixedEncoder(backbone, preprocessing, width, all(part.frozen for part in parts), device)
+    encoder = MixedEncoder(
+        backbone, preprocessing, width, all(part.frozen for part in parts), device, workers=settings.workers
+    )
     for fill, part, member in zip(backbone.module.fills, encoder.parts, inputs.members, strict=True):
         if part.frozen:  # One that learns keeps a running mean.
             fill.copy_(torch.from_numpy(part.features(member.inputs).mean(0)))

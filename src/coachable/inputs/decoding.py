@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -29,6 +30,8 @@ IMAGE_SUFFIXES = (
     *(".avif", ".jp2", ".j2k", ".jpx", ".npy", ".dcm", ".dicom"),
 )
 
+_FILTERS = threading.Lock()
+"""All threads share the filters of warnings."""
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
@@ -85,7 +88,7 @@ def known_formats() -> list[str]:
 
 def _opened(data: bytes, smallest: bool) -> Image.Image:
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        with _FILTERS, warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             image = Image.open(io.BytesIO(data), formats=known_formats())
     except Image.DecompressionBombError:  # Pillow's own limit is a little higher.
         limits.PIXELS.check(limits.PIXELS.most + 1, "it")

@@ -13,6 +13,7 @@ from PIL import Image
 from coachable._utils.console import log
 from coachable._utils.files import atomically
 from coachable._utils.spelling import folded
+from coachable._utils.threads import cores, in_threads
 from coachable.errors import InputError, suggestion
 from coachable.inputs import uploads
 from coachable.inputs.base import Digests, Inputs, Load, View, digests_of, require_kind
@@ -26,6 +27,7 @@ from coachable.tables.options import Layout
 from coachable.tables.table import Rows, Table
 
 _WIDE = 1.5
+_CHECKED_TOGETHER = 64
 
 
 class ImagePreprocessing(Framing):
@@ -89,16 +91,18 @@ class Images(Inputs):
         return [row for row, path in enumerate(self.sources) if isinstance(path, Path) and not os.path.isfile(path)]  # noqa: PTH113
 
     def problems(self) -> dict[int, str]:
-        found, absent = dict[int, str](), set(self.absent())
-        for row, source in enumerate(self.sources):
-            if row in absent:
-                found[row] = _absence(cast(Path, source), suggest=len(found) < 3)
-                continue
-            try:
-                decode(source, smallest=True)
-            except InputError as error:
-                found[row] = str(error)
-        return found
+        absent = {row: _absence(cast(Path, self.sources[row]), suggest=i < 3) for i, row in enumerate(self.absent())}
+
+        def found_in(start: int) -> dict[int, str]:
+            rows = range(start, min(start + _CHECKED_TOGETHER, len(self)))
+            return {row: problem for row in rows if (problem := absent.get(row) or _damage(self.sources[row]))}
+
+        parts = in_threads(found_in, range(0, len(self), _CHECKED_TOGETHER), cores())
+        return {row: problem for part in parts for row, problem in part.items()}
+
+    def typical_side(self) -> float:
+        """The median of the shorter sides, in pixels."""
+        return float(np.median([min(read_picture(s).size) for s in self.sources[:: math.ceil(len(self) / 15)]]))
 
     def digests(self) -> Digests:
         """A file that is absent counts by its name."""
@@ -175,6 +179,14 @@ class Images(Inputs):
         path = store / stored
         in_training_folder = layout.images and path.is_relative_to(layout.images)
         return [(path.relative_to(str(layout.images)) if in_training_folder else path).as_posix()]
+
+
+def _damage(source: ImageSource) -> str | None:
+    try:
+        decode(source, smallest=True)
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def _absence(path: Path, suggest: bool) -> str:

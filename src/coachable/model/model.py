@@ -227,6 +227,7 @@ class Model:
             passthrough=self.encoder.passthrough,
             watched=dict(self.encoder.watched),
             frozen=self.encoder.frozen,
+            precision=self.encoder.precision,
             choices=self.fitted.choices,
             history=self.history,
             origins=self.origins,

@@ -26,7 +26,7 @@ from coachable.nn.backbones import Architecture, Backbone, build
 from coachable.nn.bottlenecks import bottleneck_named
 from coachable.nn.mixed import MixedBackbone
 from coachable.schema import Concept, Record, Scale, Schema
-from coachable.settings import Settings
+from coachable.settings import Precision, Settings
 from coachable.tables.load import existing
 from coachable.tables.options import Layout
 
@@ -48,6 +48,8 @@ class Manifest(Record):
     passthrough: int = 0
     watched: dict[int, int] = {}
     frozen: bool
+    precision: Precision = "32-true"
+    """That of the backbone, when it gives features."""
     choices: Choices
     history: tuple[Epoch, ...]
     origins: dict[str, Origin]
@@ -129,6 +131,7 @@ def read(folder: Path, backbone: nn.Module | None = None, device: str | None = N
         place,
         manifest.passthrough,
         manifest.watched,
+        manifest.precision,
     )
     return Parts(manifest, encoder, network, fitted)
 

@@ -23,6 +23,8 @@ _USUAL_TOKENS = 512
 _MOST_TOKENS = 8192
 """In one window, and in one call of the model unless a single window has more."""
 
+_TRAINED_TOGETHER = 11
+
 TIMM_SOURCES = ("hf-hub:", "hf_hub:", "local-dir:")
 _NOT_STRUCTURE = ("auto_map", "quantization_config", "transformers_version", "id2label", "label2id", "dtype")
 _NEVER_USED = {"pooler", "mask_token"}
@@ -197,9 +199,13 @@ def pooled(module: nn.Module, inputs: Tensor, stages: int) -> Tensor:
     lengths = (inputs >= 0).sum(2)  # [texts, windows]. Every token of a text gets the same weight.
     lengths[:, 0].clamp_(min=1)
     text, window = lengths.nonzero(as_tuple=True)
-    windows = inputs[text, window, : lengths.max()]
-    chunks = windows.split(max(_MOST_TOKENS // windows.shape[1], 1))
-    each = torch.cat([_pooled_window(module, chunk, stages) for chunk in chunks])
+    order = lengths[text, window].argsort(stable=True)
+    text, window = text[order], window[order]
+    rows = max(_MOST_TOKENS // int(lengths.max()), 1)
+    if module.training and inputs.is_cpu:  # A shuffled batch is half padding, which parts of like length save.
+        rows = min(rows, _TRAINED_TOGETHER)
+    parts = zip(inputs[text, window].split(rows), lengths[text, window].split(rows), strict=True)
+    each = torch.cat([_pooled_window(module, ids[:, : own.max()], stages) for ids, own in parts])
     shares = (lengths / lengths.sum(1, keepdim=True))[text, window, None].to(each.dtype)
     return each.new_zeros(len(inputs), each.shape[1]).index_add(0, text, each * shares)
 

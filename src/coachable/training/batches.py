@@ -1,13 +1,13 @@
 """A split as batches. Order, augmentation and wrong answers follow from the seed and the epoch alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset
 
 from coachable.asking.answers import Answers
 from coachable.asking.seeds import Seeds, reseeded
@@ -23,7 +23,7 @@ Request: TypeAlias = tuple[int, Rows]
 
 
 @dataclass(frozen=True)
-class Examples:
+class Examples(Dataset[Batch]):
     load: Loader
     labels: NDArray[np.float32]  # [N, S], NaN where missing
     target: NDArray[np.float32] | NDArray[np.int64]
@@ -31,6 +31,9 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def __getitem__(self, rows: Rows) -> Batch:
+        return self.batch(rows)
 
     def batch(self, rows: Rows, rng: np.random.Generator | None = None) -> Batch:
         labels = Answers.of(self.labels[rows])
@@ -68,3 +71,16 @@ class Schedule:
     def __iter__(self) -> Iterator[Request]:
         order = np.random.default_rng([self.seed, self.epoch]).permutation(self.cases)
         return ((self.epoch, rows[self.rank :: self.ranks]) for rows in np.array_split(order, self.steps))
+
+
+def loading(batches: Dataset[Batch], requests: Iterable[Any], workers: int, device: torch.device) -> DataLoader[Batch]:
+    return DataLoader(
+        batches,
+        batch_size=None,
+        sampler=requests,
+        num_workers=workers,
+        multiprocessing_context="fork" if workers else None,  # Other ways cannot pass on a closure.
+        generator=torch.Generator(),
+        collate_fn=lambda batch: batch,
+        pin_memory=device.type == "cuda",
+    )

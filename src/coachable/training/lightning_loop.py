@@ -1,25 +1,23 @@
 """One stage of training, as a Lightning module."""
 
 import math
-import os
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from lightning import pytorch as pl
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
 
 from coachable._utils.console import progress as progress_bar
+from coachable._utils.threads import cores
 from coachable.errors import InputError
 from coachable.model.provenance import Epoch
 from coachable.nn import ConceptNetwork
 from coachable.settings import Settings
-from coachable.training.batches import Examples, Schedule, TrainingBatches
+from coachable.training.batches import Examples, Schedule, TrainingBatches, loading
 from coachable.training.checkpoints import Checkpoint, Progress
 from coachable.training.lightning_setup import fit, global_rank, make_trainer, quietly
 from coachable.training.losses import Batch, Losses
@@ -49,7 +47,7 @@ class StageModule(pl.LightningModule):
         self.run, self.index, self.stage, self.val, self.schedule = run, index, stage, val, schedule
         self.backbone, self.network, self.losses = backbone, run.network, run.losses
         self.report: Callable[[int, str], None] = lambda done, status: None
-        self.saved_at, self.status = time.monotonic(), ""
+        self.saved_at, self.status, self.workers = time.monotonic(), "", 0
         self.network.requires_grad_(False)
         for module in stage.modules:
             module.requires_grad_(True)
@@ -111,7 +109,9 @@ class StageModule(pl.LightningModule):
         self.eval()
         rows = np.arange(self.global_rank, len(self.val), ranks)
         with_task = not isinstance(self.stage.objective, ConceptsOnly)
-        validation = summed_validation_loss(self.backbone, self.network, self.losses, self.val, rows, with_task)
+        validation = summed_validation_loss(
+            self.backbone, self.network, self.losses, self.val, rows, with_task, self.workers
+        )
         sums = torch.stack([self.summed_loss / (len(self.schedule) * ranks), validation / len(self.val)])
         training_loss, validation_loss = self.trainer.strategy.reduce(sums, reduce_op="sum").tolist()
         if not math.isfinite(training_loss + validation_loss):
@@ -158,30 +158,16 @@ def fit_stage(run: Run, index: int, stage: Stage, backbone: nn.Module, train: Ex
         trainer = make_trainer(settings, run.epochs - len(module.history), backbone)
         if not module.finished:
             device = trainer.strategy.root_device
-            workers = _default_workers(device, backbone) if settings.workers is None else settings.workers
-            if workers and sys.platform == "win32":
-                raise InputError("On Windows, images are loaded by the training process. Set workers to 0.")
-            batches = DataLoader(
-                TrainingBatches(train, run.network.schema, settings),
-                batch_size=None,
-                sampler=schedule,
-                num_workers=workers,
-                multiprocessing_context="fork" if workers else None,  # Other ways cannot pass on a closure.
-                generator=torch.Generator(),
-                collate_fn=_unchanged,
-                pin_memory=device.type == "cuda",
-            )
+            module.workers = _workers(settings, device, backbone)
+            batches = loading(TrainingBatches(train, run.network.schema, settings), schedule, module.workers, device)
             with progress_bar(stage.title, run.epochs * len(schedule), global_rank(settings) == 0) as module.report:
                 fit(trainer, module, batches)
     run.weights.load_state_dict(run.progress.best)
 
 
-def _default_workers(device: torch.device, backbone: nn.Module) -> int:
+def _workers(settings: Settings, device: torch.device, backbone: nn.Module) -> int:
     """Loading in other processes pays only where a backbone learns on an accelerator. Forking is safe on Linux."""
-    if device.type == "cpu" or isinstance(backbone, nn.Identity) or sys.platform != "linux":
+    if isinstance(backbone, nn.Identity) or sys.platform == "win32":
         return 0
-    return min(8, (os.cpu_count() or 1) - 1)
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch
+    pays = device.type != "cpu" and sys.platform == "linux"
+    return (cores() - 1) * pays if settings.workers is None else settings.workers

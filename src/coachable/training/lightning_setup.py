@@ -35,6 +35,15 @@ def global_rank(settings: Settings) -> int:
     return int(os.environ.get("RANK") or os.environ.get("LOCAL_RANK") or 0)
 
 
+def start_ranks(settings: Settings) -> tuple[int, int]:
+    """Start the other processes if nothing else has, and join them. Returns this one's rank, and their number."""
+    with quietly():
+        strategy = make_trainer(settings, 1, nn.Identity()).strategy
+        assert strategy.launcher
+        strategy.launcher.launch(strategy.setup_environment)
+    return torch.distributed.get_rank(), torch.distributed.get_world_size()
+
+
 def fit(trainer: pl.Trainer, module: pl.LightningModule, batches: DataLoader[Batch]) -> None:
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:

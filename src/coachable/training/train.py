@@ -1,7 +1,7 @@
 """`train`: from a data set to a finished model."""
 
-import copy
-import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,18 +12,17 @@ from torch import nn
 
 from coachable._utils.console import log
 from coachable.asking.encoded_cases import EncodedCases
+from coachable.asking.fitted import Tried
 from coachable.asking.policies.simple import random
 from coachable.asking.stopping import Guarantee
-from coachable.data.cases import Cases, Data
+from coachable.data.cases import Data
 from coachable.data.checks import NO_CONCEPT
 from coachable.data.labels import targets
 from coachable.errors import InputError
 from coachable.features.devices import best_device
-from coachable.features.mixed import encoder_for
 from coachable.inputs.kinds import require_readable
 from coachable.model.model import Model
 from coachable.model.provenance import origins
-from coachable.nn import ConceptNetwork
 from coachable.nn.bottlenecks import LogitBottleneck, bottleneck_named
 from coachable.posthoc.costs import stated_costs
 from coachable.posthoc.guarantee import calibration_cases, fit_stopping_rule
@@ -34,10 +33,13 @@ from coachable.scoring.baselines import validation_warnings
 from coachable.scoring.intervals import independent_groups
 from coachable.scoring.trace import trace
 from coachable.settings import Settings
-from coachable.training.probe import features_to_skip
-from coachable.training.weights import EncodedSplits, data_to_resume, fit_weights
+from coachable.training.defaults import schema_for
+from coachable.training.effort.candidates import best_candidates, can_choose, quick_candidates
+from coachable.training.effort.race import cheapest_that_will_do, race
+from coachable.training.effort.trials import squared_errors
+from coachable.training.weights import data_to_resume, fit_weights, preset_for, untrained
 
-_DEFAULT_STEPS = 800
+_NEARLY_PERFECT = 0.99
 
 
 def train(
@@ -71,13 +73,12 @@ def train(
         'probability'
     """
     given = settings or Settings()
-    preset = {key: value for key, value in data.preset.items() if backbone is None or key != "backbone"}
-    settings = given.resolved(preset)
+    settings = given.resolved(preset_for(data, backbone))
     bottleneck_named(settings.bottleneck)  # A wrong name is refused before any slow work.
     if not data.schema.concepts and settings.bottleneck != "none":
         raise InputError(NO_CONCEPT.format(data.train.table.name))
     data = data_to_resume(data, checkpoint, calibration=guarantee is not None)
-    schema = data.schema.with_ordinals_as_numbers() if settings.ordinal == "number" else data.schema
+    schema = schema_for(data, settings)
     if guarantee:
         data = data.with_calibration()
         calibration_cases(data, guarantee, settings.positive)
@@ -87,15 +88,70 @@ def train(
     if len(data.train) < 2 * settings.devices * settings.nodes:
         raise InputError(f"{len(data.train)} training cases are too few: each device needs at least two.")
 
-    require_readable(cases.inputs for cases in data.splits.values())
+    has_choice = backbone is None and not data.is_legacy and can_choose(data, settings)
+    with _naming_all_bad_files(data, settings):
+        if has_choice and settings.effort == "best":
+            model, val = _best(data, given, checkpoint)
+        else:
+            if settings.effort == "best":
+                log.warning("The effort `best` has nothing to try: it needs one input, with a pretrained backbone.")
+            if has_choice and (sizes := quick_candidates(data, settings)):
+                on_one_device = given.model_copy(update={"devices": 1, "nodes": 1})
+                given = cheapest_that_will_do(sizes, data, on_one_device).applied(given)
+            model, val = _fit(data, given, backbone, checkpoint)
+    if guarantee:
+        calibration = model.encode(calibration_cases(data, guarantee, settings.positive))
+        rule = fit_stopping_rule(model.fitted, val, calibration, guarantee)
+        model = replace(model, fitted=model.fitted.with_choices(stopping=rule))
+    if not model.is_replica:
+        model.warn_of_unknown_concepts()
+        _judge(model, val, has_choice and settings.effort == "quick" and settings.finetune is None)
+    return model
 
-    device = best_device(settings.accelerator)
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.manual_seed(settings.seed)
-        encoder = encoder_for(data.train.inputs, settings, copy.deepcopy(backbone), device)
-        splits = EncodedSplits(encoder, schema, data)
-        settings = _with_defaults(settings, {*given.model_fields_set, *preset}, splits)
-        network = ConceptNetwork(schema, encoder.width, settings)
+
+@contextmanager
+def _naming_all_bad_files(data: Data, settings: Settings) -> Iterator[None]:
+    """Files that training will not decode are checked now. So are all, if a bad one would leave other ranks waiting."""
+    unused = [cases.inputs for name, cases in data.splits.items() if name not in ("train", "val")]
+    every = [cases.inputs for cases in data.splits.values()]
+    if any(inputs.absent() for inputs in every) or settings.devices * settings.nodes > 1:
+        require_readable(every)
+    try:
+        require_readable(unused)
+        yield
+    except InputError:
+        require_readable(every)
+        raise
+
+
+def _best(data: Data, given: Settings, checkpoint: str | PathLike[str] | None) -> tuple[Model, EncodedCases]:
+    """The race's finalists learn from all cases. The last, which is the slow one, has the checkpoint."""
+    settings = given.resolved(data.preset)
+    if settings.devices * settings.nodes > 1:
+        raise InputError("The effort `best` runs on one device. Give what it chooses to a run on several.")
+    candidates = best_candidates(data, settings, on_cpu=best_device(settings.accelerator).type == "cpu")
+    finalists, tried = race(candidates, data, given)
+    finished = []
+    for candidate in finalists:
+        log.info("\nTraining on all cases: %s.", candidate)
+        model, val = _fit(data, candidate.applied(given), None, checkpoint if candidate is finalists[-1] else None)
+        with torch.no_grad():
+            outputs = torch.cat([state.outputs.cpu() for state, _, _ in val.batches(model.belief())])
+        loss = float(squared_errors(outputs, torch.tensor(val.target)).mean())
+        log.info("Its validation loss is %.4f.", loss)
+        tried.append(Tried(candidate=str(candidate), cases=len(data.train), loss=loss))
+        finished.append((loss, candidate, model, val))
+    _, winner, model, val = min(finished, key=lambda entry: entry[0])
+    log.info("The best is %s.", winner)
+    return replace(model, fitted=model.fitted.with_choices(tried=tuple(tried))), val
+
+
+def _fit(
+    data: Data, given: Settings, backbone: nn.Module | None, checkpoint: str | PathLike[str] | None
+) -> tuple[Model, EncodedCases]:
+    """The model, and its validation cases."""
+    with untrained(data, given, backbone) as (network, splits, settings):
+        encoder, device = splits.encoder, splits.encoder.device
         history, rank = fit_weights(network, splits, settings, None if checkpoint is None else Path(checkpoint))
         network.to(device).eval().requires_grad_(False)
         if isinstance(network.bottleneck, LogitBottleneck):
@@ -110,53 +166,17 @@ def train(
             name: {c: r for c, r in own.items() if c not in fitted.unknown_concepts} for name, own in ratios.items()
         }
         fitted = fitted.with_choices(map_ratios=known)
-    model = Model(settings, data.layout, encoder, network, fitted, history, origins(data), data.splits, rank > 0)
-    if guarantee:
-        calibration = model.encode(calibration_cases(data, guarantee, settings.positive))
-        rule = fit_stopping_rule(fitted, val, calibration, guarantee)
-        model = replace(model, fitted=fitted.with_choices(stopping=rule))
-    if not model.is_replica:
-        model.warn_of_unknown_concepts()
-        _warn_if_weak(model, data.val, splits.encoded_splits[1])
-    return model
+    return Model(settings, data.layout, encoder, network, fitted, history, origins(data), data.splits, rank > 0), val
 
 
-def _warn_if_weak(model: Model, cases: Cases, encoded: EncodedCases, most: int = 2000) -> None:
+def _judge(model: Model, val: EncodedCases, could_try_harder: bool, most: int = 2000) -> None:
     """Set the model beside its baselines, on a sample of the validation cases."""
-    rows = np.argsort(encoded.seeds)[:most]
-    encoded, groups = encoded.take(rows), independent_groups(cases, model.layout.group)[rows]
-    traced, linear = trace(model.network, model.belief(), random, encoded), baseline_outputs(model, encoded)
-    for warning in validation_warnings(model.schema.target, traced, groups, model.fitted.choices.baseline, linear):
+    val, target = val.take(np.argsort(val.seeds)[:most]), model.schema.target
+    traced, linear = trace(model.network, model.belief(), random, val), baseline_outputs(model, val)
+    assert val.groups is not None
+    for warning in validation_warnings(target, traced, val.groups, model.fitted.choices.baseline, linear):
         log.warning("%s", warning)
-
-
-def _with_defaults(settings: Settings, chosen: set[str], splits: EncodedSplits) -> Settings:
-    """Fill in the settings whose defaults depend on the backbone and on the data."""
-    encoder = splits.encoder
-    finetuning = encoder.pretrained and not encoder.frozen
-    # Batch norm makes a layer indifferent to the scale of its weights. Without it, large steps undo the pretraining.
-    is_fragile = finetuning and not any(isinstance(layer, nn.BatchNorm2d) for layer in encoder.backbone.modules())
-    augments = encoder.has_images and not encoder.frozen
-    batch_size = 32 if finetuning and "batch_size" not in chosen else settings.batch_size
-    steps_per_epoch = math.ceil(len(splits.data.train) / batch_size)
-    defaults: dict[str, object] = {
-        "batch_size": batch_size,
-        "epochs": int(np.clip(_DEFAULT_STEPS // steps_per_epoch, 5, 30 if finetuning else 100)),
-        "augmentation": "none" if not augments else "crop" if finetuning else "shift",
-        "backbone_rate": settings.learning_rate / (20 if is_fragile and "learning_rate" not in chosen else 1),
-        "skipped_features": 0,
-    }
-    if encoder.frozen and not chosen & {"skipped_features", "feature_stages"}:
-        defaults["skipped_features"] = features_to_skip(encoder, *splits.encoded_splits)
-    if settings.optimizer == "adamw":
-        defaults["weight_decay"] = _frozen_decay(splits) if encoder.frozen else 0.05
-    if (settings.skipped_features or 0) >= encoder.width:
-        raise InputError(f"skipped_features must leave some of the backbone's {encoder.width} features.")
-    filled = {name: value for name, value in defaults.items() if name not in chosen or getattr(settings, name) is None}
-    return settings.model_copy(update=filled | {"finetune": not encoder.frozen})
-
-
-def _frozen_decay(splits: EncodedSplits) -> float:
-    """From few cases, numbers are overfitted until they are predicted worse than by their mean."""
-    has_numbers = any(concept.is_numeric for concept in splits.schema.concepts)
-    return float(np.clip(7000 / len(splits.data.train), 1, 10)) if has_numbers else 1.0
+    right = None if target.is_numeric else float((traced.labels[:, 0] == traced.truth).mean())
+    if could_try_harder and (right is None or right < _NEARLY_PERFECT):
+        found = "" if right is None else f"Without answers, {right:.1%} of the validation cases are right. "
+        log.info("%s--effort best looks worth it: it tries stronger models, in several times as long.", found)

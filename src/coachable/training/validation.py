@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from coachable.asking.seeds import reseeded, uniform
 from coachable.nn import ConceptNetwork
 from coachable.tables.table import Rows
-from coachable.training.batches import Examples
+from coachable.training.batches import Examples, loading
 from coachable.training.losses import Batch, Losses
 
 
@@ -19,13 +19,13 @@ def summed_validation_loss(
     examples: Examples,
     rows: Rows,
     with_task: bool,
+    workers: int = 0,
 ) -> Tensor:
     """The concept loss, and the mean of the task loss without answers and with a fixed random set of them."""
-    summed = torch.zeros((), device=network.device)
-    size = losses.settings.batch_size
-    for start in range(0, len(rows), size):
-        chosen = rows[start : start + size]
-        batch = Batch(*(tensor.to(network.device) for tensor in examples.batch(chosen)))
+    summed, size = torch.zeros((), device=network.device), losses.settings.batch_size
+    requests = [rows[start : start + size] for start in range(0, len(rows), size)]
+    for chosen, loaded in zip(requests, loading(examples, requests, workers, network.device), strict=True):
+        batch = Batch(*(tensor.to(network.device, non_blocking=network.device.type == "cuda") for tensor in loaded))
         encoding = network.encode(backbone(batch.inputs))
         loss = losses.concepts(network, encoding, batch)
         if with_task:

@@ -1,6 +1,9 @@
 """Running an objective's stages over a data set."""
 
+import copy
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -20,20 +23,25 @@ from coachable.data.cases import Cases, Data
 from coachable.data.labels import concept_slots, targets
 from coachable.data.legacy_splits import with_legacy_splits
 from coachable.data.textbook import with_textbook
+from coachable.features.cache import scratch_array
+from coachable.features.devices import best_device
 from coachable.features.encoder import Encoder
+from coachable.features.mixed import encoder_for
 from coachable.features.preprocessing import Loader, training_loader
+from coachable.inputs.kinds import require_readable
 from coachable.model.provenance import Epoch
 from coachable.nn import ConceptNetwork
 from coachable.schema import Schema
 from coachable.settings import Settings
 from coachable.training.batches import Examples
 from coachable.training.checkpoints import Checkpoint, Progress, version_of
+from coachable.training.defaults import schema_for, with_defaults
 from coachable.training.losses import Losses
 from coachable.training.renaming import with_current_names
 from coachable.training.stages import stages
 
-_FREE_TO_CHANGE = {"accelerator", "workers", "logger", "logger_options", "checkpoint_seconds"}
-_FREE_TO_CHANGE |= {"positive", "min_sensitivity", "error_costs"}
+FREE_TO_CHANGE = {"accelerator", "workers", "logger", "logger_options", "checkpoint_seconds"}
+FREE_TO_CHANGE |= {"positive", "min_sensitivity", "error_costs"}
 """Settings in which a resumed run may differ."""
 
 
@@ -44,13 +52,26 @@ class EncodedSplits:
     encoder: Encoder
     schema: Schema
     data: Data
+    settings: Settings
 
     @cached_property
     def encoded_splits(self) -> tuple[EncodedCases, EncodedCases]:
-        train, val = (
-            EncodedCases.of(c, self.schema, self.encoder.features(c.inputs)) for c in (self.data.train, self.data.val)
-        )
+        train, val = (EncodedCases.of(c, self.schema, self._features(c)) for c in (self.data.train, self.data.val))
         return train, val
+
+    def _features(self, cases: Cases) -> NDArray[np.float32]:
+        """Each of several ranks encodes its share for a frozen backbone, and gets the others'."""
+        if not self.encoder.frozen or self.settings.devices * self.settings.nodes == 1:
+            return self.encoder.features(cases.inputs)
+        from coachable.training.lightning_setup import start_ranks
+
+        rank, ranks = start_ranks(self.settings)
+        own = self.encoder.features(cases.inputs.take(np.arange(rank, len(cases), ranks)))
+        torch.distributed.all_gather_object(shares := [own] * ranks, own)
+        features = scratch_array(len(cases), self.encoder.total_width)
+        for other, share in enumerate(shares):
+            features[other::ranks] = share
+        return features
 
     def encoded(self) -> list[Examples]:
         filled = (split.with_textbook(self.schema) for split in self.encoded_splits)
@@ -67,6 +88,29 @@ class EncodedSplits:
 
 def _rows_of(features: NDArray[np.float32]) -> Loader:
     return lambda rows, _: features[rows]
+
+
+@contextmanager
+def untrained(
+    data: Data, given: Settings, backbone: nn.Module | None
+) -> Iterator[tuple[ConceptNetwork, EncodedSplits, Settings]]:
+    """A new network, its data, and the settings with every default filled in. In the block, chance follows the seed."""
+    preset = preset_for(data, backbone)
+    settings = given.resolved(preset)
+    device = best_device(settings.accelerator)
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(settings.seed)
+        encoder = encoder_for(data.train.inputs, settings, copy.deepcopy(backbone), device)
+        splits = EncodedSplits(encoder, schema_for(data, settings), data, settings)
+        if not encoder.frozen:  # Otherwise extraction meets every file before any training.
+            require_readable([data.train.inputs, data.val.inputs])
+        chosen = {*given.model_fields_set, *preset}
+        settings = with_defaults(settings, chosen, encoder, data, lambda: splits.encoded_splits)
+        yield ConceptNetwork(splits.schema, encoder.width, settings), splits, settings
+
+
+def preset_for(data: Data, backbone: nn.Module | None) -> dict[str, object]:
+    return {key: value for key, value in data.preset.items() if backbone is None or key != "backbone"}
 
 
 def fit_weights(
@@ -114,7 +158,7 @@ def data_to_resume(data: Data, checkpoint: str | PathLike[str] | None, calibrati
 def _checkpoint(path: Path, splits: EncodedSplits, settings: Settings) -> Checkpoint:
     version = version_of(path)
     fingerprint = Cases.table_fingerprint if version == 1 else Cases.fingerprint
-    described = (settings.identity(without=_FREE_TO_CHANGE), splits.schema.identity())
+    described = (settings.identity(without=FREE_TO_CHANGE), splits.schema.identity())
     cases = (fingerprint(splits.data.train), fingerprint(splits.data.val))
     return Checkpoint(path, hashlib.sha256(repr(described + cases).encode()).hexdigest(), version)
 
