@@ -1,5 +1,9 @@
-"""Every speed figure, as a ratio within one run: `python -m benchmarks.speed [SECTION]...`"""
+"""Every speed figure, as a ratio within one run: `python -m benchmarks.speed [SECTION]... [--device NAME]`
 
+With a device, only the sections that compare coachable with itself or with a bare backbone run.
+"""
+
+import argparse
 import contextlib
 import copy
 import itertools
@@ -19,10 +23,11 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import coachable
-from benchmarks import rivals
+from benchmarks import rivals, timing
 from benchmarks.timing import Line, costs, duration, faster, race
 from benchmarks.workloads import CUB, MNIST_ADD, Shape, our_curve, our_step
 from coachable.evaluation.leakage import oracle_impurity
+from coachable.features.devices import best_device
 from coachable.features.encoder import make_encoder
 from coachable.inputs.kinds import Images
 from coachable.nn.backbones import Architecture, Backbone
@@ -30,19 +35,20 @@ from coachable.training import lightning_loop
 from coachable.training.batches import Schedule, TrainingBatches
 from coachable.training.optimisation import make_optimizer
 from coachable.training.validation import summed_validation_loss
+from tests.builders import write_pictures
 
 AUTHORS = "cem.interventions.optimal"
 
 
 def steps():
-    square = torch.randn(2048, 2048)
+    square, on_cpu = torch.randn(2048, 2048, device=timing.device), timing.device.type == "cpu"
     for shape in (CUB, MNIST_ADD):
         work = {model: our_step(shape, model) for model in ("intcem", "cem")}
-        others = {"the literal transcription": rivals.transcription_step(shape)}
-        if rivals.importable(AUTHORS):
+        others = {"the literal transcription": rivals.transcription_step(shape)} if on_cpu else {}
+        if on_cpu and rivals.importable(AUTHORS):
             others["the authors', their metrics off"] = rivals.authors_step(shape, metrics=False)
             others["the authors', their metrics on"] = rivals.authors_step(shape, metrics=True)
-        if rivals.importable("torch_concepts.nn"):
+        if on_cpu and rivals.importable("torch_concepts.nn"):
             work["peer"], peer_size = rivals.pytorch_concepts_step(shape)
         seconds = race(work | others | {"multiply": lambda square=square: square @ square})
         for name in others:
@@ -124,36 +130,65 @@ def lightning():
         yield costs(f"{shape.name}: training through Lightning against a bare loop", *seconds.values())
 
 
-def extraction(count=256):
-    """On one shard of the cache. Hashing the weights, which happens once for a whole split, counts too."""
+@contextlib.contextmanager
+def _photographs(count):
+    """JPEG files of CUB's usual size, with about as much detail as a photograph."""
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{index}.jpg") for index in range(count)]
-        for path in paths:  # CUB's usual size, with about as much detail as a photograph.
-            Image.fromarray(rng.integers(256, size=(75, 100, 3), dtype=np.uint8)).resize((500, 375)).save(
-                path, quality=90
-            )
-        create = timm.create_model
-        with mock.patch.object(timm, "create_model", lambda name, pretrained, **options: create(name, **options)):
-            encoder = make_encoder(Images(paths), coachable.Settings(backbone="resnet18"), None, torch.device("cpu"))
-        ready = torch.from_numpy(encoder.preprocessing.loader(Images(paths))(np.arange(count), None))
-        ready = ready.contiguous(memory_format=torch.channels_last)
+        for path in paths:
+            small = Image.fromarray(rng.integers(256, size=(75, 100, 3), dtype=np.uint8))
+            small.resize((500, 375)).save(path, quality=90)
+        yield Images(paths)
+
+
+def _untrained_timm():
+    create = timm.create_model
+    return mock.patch.object(timm, "create_model", lambda name, pretrained, **options: create(name, **options))
+
+
+def extraction(count=512):
+    """On two shards of the cache. Hashing the weights, which happens once for a whole split, counts too."""
+    with _photographs(count) as images:
+        with _untrained_timm():
+            encoder = make_encoder(images, coachable.Settings(backbone="resnet18"), None, timing.device)
+        ready = torch.from_numpy(encoder.preprocessing.loader(images)(np.arange(count), None))
+        ready = ready.to(timing.device, memory_format=torch.channels_last)
 
         def from_files():
-            with mock.patch.dict(os.environ, COACHABLE_CACHE=tempfile.mkdtemp(dir=folder)):
-                encoder.features(Images(paths))
+            with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, COACHABLE_CACHE=cache):
+                encoder.features(images)
 
         @torch.inference_mode()
         def bare():
-            for batch in ready.split(13):
+            for batch in ready.split(13 if ready.is_cpu else 104):
                 encoder.backbone.module(batch)
 
         seconds = race({"files": from_files, "bare": bare}, 3)
     yield costs("Features from 500 × 375 JPEG files into the cache, against the bare ResNet-18", *seconds.values())
 
 
+class _Sleeper(nn.Module):
+    """Stands in for an accelerator that takes 2,000 images a second, and no time of the CPU."""
+
+    def forward(self, images):
+        time.sleep(len(images) / 2000)
+        return images[:, :, 0, 0]
+
+
+def workers(count=512):
+    with _photographs(count) as images:
+        cpu, settings = torch.device("cpu"), [coachable.Settings(workers=n) for n in (2, 1)]
+        encoders = [make_encoder(images, own, _Sleeper(), cpu) for own in settings]
+        seconds = race({own.workers: lambda own=own: own.features(images, cache=False) for own in encoders}, 5)
+    yield faster("Extraction for a backbone that only sleeps: two workers against one", *seconds.values())
+
+
 def questions():
-    model = coachable.train(CUB.data(512, 200), coachable.Settings(backbone="none", epochs=1, cloning_epochs=1))
+    model = coachable.train(
+        CUB.data(512, 200),
+        coachable.Settings(backbone="none", epochs=1, cloning_epochs=1, accelerator=str(timing.device)),
+    )
     features = np.zeros(CUB.features, dtype=np.float32)
 
     def first_question(policy):
@@ -200,14 +235,32 @@ def start_up():
     )
     yield costs("`coachable --help` against an empty Python", *seconds.values())
 
+    with tempfile.TemporaryDirectory() as folder, _untrained_timm(), _photographs(1) as images:
+        data = coachable.read_table(write_pictures(Path(folder)), input="image", images="images", target="label")
+        coachable.train(data, coachable.Settings(image_size=224, epochs=1)).save(Path(folder, "model"))
+        predict = ["-m", "coachable", "predict", Path(folder, "model"), images.sources[0]]
+        commands = {"predict": [sys.executable, *predict], "torch": [sys.executable, "-c", "import torch"]}
+        seconds = race(
+            {name: lambda c=c: subprocess.run(c, check=True, capture_output=True) for name, c in commands.items()}, 5
+        )
+    yield costs("`coachable predict` of one image with a ResNet-18, against importing torch", *seconds.values())
+
 
 SECTIONS = {
-    s.__name__: s for s in (steps, curves, finetuning, lightning, extraction, questions, start_up, impurity, options)
+    s.__name__: s
+    for s in (steps, curves, finetuning, lightning, extraction, workers, questions, start_up, impurity, options)
 }
 
+ON_ANY_DEVICE = ("steps", "finetuning", "extraction", "questions")
+
 if __name__ == "__main__":
-    print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads\n")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*")
+    parser.add_argument("--device", default="cpu")
+    given = parser.parse_args()
+    timing.device = best_device(given.device)
+    print(f"PyTorch {torch.__version__} on {timing.device}, {torch.get_num_threads()} threads\n")
     print(Line("Work", "coachable", "Other", "Result"), Line(*["---"] * 4), sep="\n")
-    for section in sys.argv[1:] or SECTIONS:
+    for section in given.sections or (SECTIONS if timing.device.type == "cpu" else ON_ANY_DEVICE):
         for line in SECTIONS[section]():
             print(line, flush=True)

@@ -4,6 +4,11 @@ import statistics
 import time
 from dataclasses import dataclass
 
+import torch
+
+device = torch.device("cpu")
+"""Where coachable's side runs. A timing waits until it has finished."""
+
 
 def race(work, rounds=7, least_seconds=0.25, warm_up=True):
     """The median seconds per call of each named function."""
@@ -15,6 +20,7 @@ def race(work, rounds=7, least_seconds=0.25, warm_up=True):
             start, calls = time.perf_counter(), 0
             while (spent := time.perf_counter() - start) < least_seconds or not calls:
                 function()
+                torch.get_device_module(device.type).synchronize()
                 calls += 1
             seconds[name].append(spent / calls)
     return {name: statistics.median(times) for name, times in seconds.items()}

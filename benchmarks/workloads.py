@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 import coachable
+from benchmarks import timing
 from coachable.asking import policies
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.inputs.kinds import Arrays
@@ -40,7 +41,7 @@ class Shape:
         return nn.Linear(self.features, self.features)
 
     def draws(self):
-        start = torch.rand(self.cases, len(self.widths)) < 0.25
+        start = torch.rand(self.cases, len(self.widths), device=timing.device) < 0.25
         start[:, :HORIZON] = False
         return Draws(start, start, gumbel_noise((HORIZON, *start.shape), start.device))
 
@@ -76,6 +77,8 @@ def stepper(loss, *modules):
 def our_step(shape, model, backbone=None, inputs=None, wrap=lambda function: function):
     network, losses, batch = shape.build(model)
     backbone, inputs = backbone or shape.backbone(), batch.inputs if inputs is None else inputs
+    network, losses, backbone, inputs = (part.to(timing.device) for part in (network, losses, backbone, inputs))
+    batch = batch._make(tensor.to(timing.device) for tensor in batch)
     if model == "cem":
         return stepper(lambda: Joint(losses, 0.25)(network, backbone(inputs), batch, 0), network, backbone)
     given = wrap(InterventionAware(losses).given)

@@ -56,6 +56,11 @@ def test_the_stand_in_refuses_what_a_real_device_does(stand_in, fault, message):
         fault(there)
 
 
+def _trained_on_cpu(data, settings, guarantee):
+    fields = settings.model_dump(exclude_unset=True) | {"accelerator": "cpu", "evidence": False, "cloning_epochs": 0}
+    return coachable.train(data.with_calibration() if guarantee else data, Settings(**fields))
+
+
 def assert_close(found, expected):
     for ours, theirs in zip(found, expected, strict=True):
         assert ours.label == pytest.approx(theirs.label, abs=1e-3)
@@ -90,6 +95,14 @@ def test_the_whole_path(device, target, tmp_path):
         case.skip("grade")
         case.undo()
     assert_close(*([step.prediction for step in case.steps] for case in cases))
+    assert cases[0].explain().contributions == pytest.approx(cases[1].explain().contributions, abs=0.02)
+    curves = [coachable.evaluate(each, data.test, policies=["cva"], draws=1).curves["cva"] for each in (model, on_cpu)]
+    assert curves[0] == pytest.approx(curves[1], abs=0.03)
+    losses = [
+        [epoch.validation_loss for epoch in each.history]
+        for each in (trained, _trained_on_cpu(data, settings, guarantee))
+    ]
+    assert losses[0] == pytest.approx(losses[1], rel=0.1)  # Each device draws its own dropout and answers.
 
     with closing(ReviewService(folder, tmp_path / "store", device)) as service:
         service.fill(table)

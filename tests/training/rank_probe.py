@@ -6,12 +6,13 @@ import sys
 from pathlib import Path
 
 from coachable.cli import main
+from coachable.features.encoder import Encoder
 from coachable.model import storage
 from coachable.training import lightning_loop, objectives
 from coachable.training import train as training
 from coachable.training.batches import TrainingBatches
 
-notes = {"horizons": [], "trained": [], "validated": [], "writes": [], "models": []}
+notes = {"horizons": [], "trained": [], "validated": [], "writes": [], "models": [], "encoded": []}
 
 
 def spy(owner, name, key, note):
@@ -29,6 +30,7 @@ if __name__ == "__main__":
     spy(objectives, "draw", "horizons", lambda _, draws: len(draws.gumbel))
     spy(TrainingBatches, "__getitem__", "trained", lambda a, _: [a[1][0], a[1][1].tolist()])
     spy(lightning_loop, "summed_validation_loss", "validated", lambda a, total: [a[4].tolist(), total.item()])
+    spy(Encoder, "features", "encoded", lambda _, features: len(features))
     spy(storage, "write", "writes", lambda *_: 1)
     spy(
         training,

@@ -54,7 +54,7 @@ def two_nodes():
     ("launch", "settings"),
     [
         (two_nodes, "nodes = 2\nmodel = 'intcbm-logit'"),
-        (two_devices, "devices = 2\nmodel = 'latent-cbm-sequential'"),
+        (two_devices, "devices = 2\nmodel = 'latent-cbm-sequential'\nbackbone = 'none'"),
     ],
 )
 def test_ranks_agree_cover_each_case_once_and_one_writes(tmp_path, launch, settings):
@@ -76,6 +76,13 @@ def test_ranks_agree_cover_each_case_once_and_one_writes(tmp_path, launch, setti
     assert first["horizons"] == second["horizons"]
     assert (len(set(first["horizons"])) > 1) == (model.network.policy is not None)
     assert first["models"] == second["models"] and len(model.history) < 60
+
+    if model.encoder.frozen:
+        train, shares = len(model.split("train")), (first["encoded"][0], second["encoded"][0])
+        assert shares == (train - train // 2, train // 2)
+        assert model.network.feature_mean.numpy() == pytest.approx(
+            model.encode(model.split("train")).features.mean(0), abs=1e-5
+        )
 
     in_second_epoch = [row for rank in (first, second) for epoch, rows in rank["trained"] if epoch == 1 for row in rows]
     stages = model.history[-1].stage + 1
