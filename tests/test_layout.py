@@ -4,8 +4,21 @@ import sys
 from pathlib import Path
 
 SOURCE = Path(__file__).parents[1] / "src/coachable"
-LAYERS = ["cli", "review.web", "review", "review.store", "report", "comparison", "config", "evaluation", "training"]
-LAYERS += ["posthoc", "model", "scoring", "asking", "features", "nn", "tasks", "data", "inputs", "tables"]
+LAYERS = ["cli", "review.web", "review", "review.store", "report", "export", "estimators", "comparison", "config"]
+LAYERS += [
+    "evaluation",
+    "training",
+    "posthoc",
+    "model",
+    "scoring",
+    "asking",
+    "features",
+    "nn",
+    "tasks",
+    "data",
+    "inputs",
+    "tables",
+]
 LAYERS += ["settings", "schema", "_utils", "errors"]
 
 

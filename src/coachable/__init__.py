@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from coachable.comparison import compare
     from coachable.data.read import read_table
     from coachable.errors import InputError
+    from coachable.estimators import ConceptClassifier, ConceptRegressor
     from coachable.evaluation.evaluate import evaluate
     from coachable.model.model import Model, load
     from coachable.posthoc.update import update
@@ -28,6 +29,8 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # In cycles, as a power 
 # Names load on first use, so that `coachable --help` does not wait for torch.
 _HOMES = {
     "Case": "asking.case",
+    "ConceptClassifier": "estimators",
+    "ConceptRegressor": "estimators",
     "Guarantee": "asking.stopping",
     "InputError": "errors",
     "Model": "model.model",
@@ -44,6 +47,8 @@ _HOMES = {
 
 __all__ = [
     "Case",
+    "ConceptClassifier",
+    "ConceptRegressor",
     "Guarantee",
     "InputError",
     "Model",

@@ -69,7 +69,11 @@ def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell.lstrip("' ").startswith(_FORMULA_STARTS) else cell
 
 
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\|*`<\[])", r"\\\1", " ".join(text.split()))
+
+
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:
     """The first row is the header."""
-    escaped = [[re.sub(r"([\\|*`<\[])", r"\\\1", " ".join(cell.split())) for cell in row] for row in rows]
+    escaped = [[markdown_text(cell) for cell in row] for row in rows]
     return "\n".join(f"| {' | '.join(row)} |" for row in (escaped[0], ["---"] * len(rows[0]), *escaped[1:]))

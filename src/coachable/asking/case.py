@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from coachable._utils.notebook import as_html
 from coachable.asking.dialogue import Dialogue
 from coachable.asking.explaining.explainer import Explainer
 from coachable.asking.explaining.explanation import Explanation
-from coachable.asking.prediction import ConceptValue, Prediction
+from coachable.asking.prediction import ConceptValue, Prediction, blocks_of
 from coachable.asking.rollout import Policy, choose
 from coachable.asking.stopping import Status
 from coachable.errors import InputError
@@ -192,6 +193,15 @@ class Case:
 
     def __repr__(self) -> str:
         return f"<Case: {self.prediction.headline} after {len(self._history[-1].replies)} answers>"
+
+    def _repr_html_(self) -> str:
+        steps = [
+            [step.concept, "can't tell" if step.value is None else str(step.prediction.concepts.get(step.concept, ""))]
+            for step in self.steps
+        ]
+        path = [[*row, step.prediction.headline] for row, step in zip(steps, self.steps, strict=True)]
+        question = f"Next: {self.next_question()}" if self.status == "open" and not self._history[-1].exhausted else ""
+        return as_html([*blocks_of(self.prediction), path and [["Asked", "Answer", "Then"], *path], question])
 
     def _record(self, concept: str, value: Value | None, unsure: bool, override: bool) -> Prediction:
         self._history.append(self._history[-1].told(concept, value, unsure, override))

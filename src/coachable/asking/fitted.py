@@ -56,6 +56,15 @@ class Tried(Record):
     loss: float
 
 
+class HeldOut(Record):
+    """For the model card: the sizes of the splits, and the figures on so many validation cases."""
+
+    cases: dict[str, int]
+    measured: int
+    figures: dict[str, float]
+    warnings: tuple[str, ...]
+
+
 class Choices(Record):
     """The fitted values that are small enough to read."""
 
@@ -76,6 +85,7 @@ class Choices(Record):
     map_ratios: dict[str, dict[str, float]] = {}
     """By input and concept, how much more covering a map's hottest region moves the guess than a random one does."""
     tried: tuple[Tried, ...] = ()
+    held_out: HeldOut | None = None
     # Only in model folders of version 1.
     sharpness: float = 1.0
     class_share: float = 0.0

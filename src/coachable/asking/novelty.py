@@ -5,6 +5,7 @@ colour, focus and noise that the last one has learnt to ignore, and one distance
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -31,11 +32,15 @@ class Novelty(Tensors):
     limit: Tensor  # [J] the log-distance from which a case is flagged
     cases: Tensor  # [] behind `mean`
 
+    @cached_property
+    def _widths(self) -> list[int]:
+        return self.stage_of.bincount().tolist()
+
     def whitened(self, features: Tensor) -> list[Tensor]:
         """For each stage, [B, its width], with the mean 0 and about the covariance I in training."""
         features = features[:, self.columns]
         centred = features.sign() * features.abs() ** self.powers - self.mean
-        widths = self.stage_of.bincount().tolist()
+        widths = self._widths
         matrices = self.whitening.split([width**2 for width in widths])
         stages = zip(centred.split(widths, 1), matrices, widths, strict=True)
         return [stage @ matrix.view(width, width) for stage, matrix, width in stages]

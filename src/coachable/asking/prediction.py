@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import TypeAlias
 
+from torch import Tensor
+
+from coachable._utils.notebook import Block, as_html
 from coachable.asking.belief.joint.parameters import COVERAGE
 from coachable.asking.state import State
 from coachable.schema import Concept
@@ -69,6 +72,14 @@ class Prediction:
             [self.headline, *warning, *(f"  {name:<{width}}  {held}" for name, held in self.concepts.items())]
         )
 
+    def _repr_html_(self) -> str:
+        return as_html(blocks_of(self))
+
+
+def blocks_of(prediction: Prediction) -> list[Block]:
+    rows = [[name, str(held)] for name, held in prediction.concepts.items()]
+    return [prediction.headline, UNFAMILIAR * prediction.unfamiliar, rows and [["Concept", "Value"], *rows]]
+
 
 def percent(probability: float) -> str:
     return ">99.9%" if probability > 0.999 else f"{probability:.1%}"
@@ -92,11 +103,17 @@ def labels(state: State) -> list[tuple[str | float, float | None]]:
     return [(target.values[c], p) for c, p in zip(classes.tolist(), probabilities.tolist(), strict=True)]
 
 
+def held_values(state: State) -> tuple[Tensor, Tensor]:
+    """The slots, [B, S], and the outcomes' probabilities, [B, O]: as answered where they are, and else as guessed."""
+    outcomes, answers = state.belief.outcomes, state.answers
+    chances = outcomes.normalised(state.guesses.outcomes.clamp_min(1e-9) * outcomes.possible(answers))
+    return state.predicted.lerp(answers.values, answers.known), chances
+
+
 def predictions(state: State) -> Iterator[Prediction]:
     """One for each case of the state."""
     schema, outcomes, target = state.schema, state.belief.outcomes, state.schema.target
-    held = state.predicted.lerp(state.answers.values, state.answers.known)
-    chances = outcomes.normalised(state.guesses.outcomes.clamp_min(1e-9) * outcomes.possible(state.answers))
+    held, chances = held_values(state)
     margins, scores = (
         [None] * len(held) if values is None else values.tolist()
         for values in (state.posterior.margin(state.sums), state.posterior.novelty)

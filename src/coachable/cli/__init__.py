@@ -10,7 +10,21 @@ from typing import Annotated
 
 import typer
 
-from coachable.cli import ask, compare, demo, evaluate, explain, export, inspect, predict, serve, train, update
+from coachable.cli import (
+    ask,
+    compare,
+    demo,
+    evaluate,
+    explain,
+    export,
+    export_onnx,
+    inspect,
+    predict,
+    serve,
+    share,
+    train,
+    update,
+)
 
 app = typer.Typer(
     help="Train models that explain a prediction in your concepts, ask an expert, and improve with each answer.",
@@ -32,6 +46,8 @@ for verb in (
     export.export_answers,
     update.update,
     compare.compare,
+    share.share,
+    export_onnx.export_onnx,
 ):
     app.command()(verb)
 

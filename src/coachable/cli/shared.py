@@ -20,6 +20,9 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[
     str | None, Option(metavar="NAME", help="cpu, cuda, cuda:1, mps, … By default, a GPU if there is one.")
 ]
+KeepExamples = Annotated[
+    bool, Option("--keep-examples", help="Put a few training cases in the folder, for the app to show.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a model that is already there.")]
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from coachable.cli import data_options as data
-from coachable.cli.shared import Device, MinSensitivity, Overwrite, Positive, show
+from coachable.cli.shared import Device, KeepExamples, MinSensitivity, Overwrite, Positive, show
 
 
 @data.takes_data_options
@@ -32,9 +32,7 @@ def train(
     confidence: Annotated[float | None, Option(metavar="P", help="Of the rule's guarantee; 0.9 by default.")] = None,
     config: data.Config = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
-    keep_examples: Annotated[
-        bool, Option("--keep-examples", help="Put a few training cases in the folder, for the app to show.")
-    ] = False,
+    keep_examples: KeepExamples = False,
     overwrite: Overwrite = False,
     device: Device = None,
 ) -> None:

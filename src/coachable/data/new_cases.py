@@ -20,13 +20,13 @@ from coachable.data.reshape import as_trained
 from coachable.errors import InputError, listed, unknown
 from coachable.inputs.arrays import Arrays
 from coachable.inputs.base import Inputs
-from coachable.inputs.kinds import kind_of
+from coachable.inputs.kinds import Images, kind_of
 from coachable.tables.load import TableSource, existing, file_and_sheet, load_table
 from coachable.tables.options import Layout
 from coachable.tables.table import Rows, Table
 
 Input: TypeAlias = str | PathLike[str] | bytes | Image.Image | Mapping[str, Any] | NDArray[Any]
-InputSource: TypeAlias = TableSource | Table | Cases | NDArray[Any] | Sequence[str]
+InputSource: TypeAlias = TableSource | Table | Cases | NDArray[Any] | Sequence[Input] | pd.Series
 
 
 def one_input(source: Input, layout: Layout) -> Inputs:
@@ -79,11 +79,25 @@ def _without_table(source: Any, layout: Layout, images: str | PathLike[str] | No
         return _files(source, layout, images) if kind.suffixes else None
     if isinstance(source, pd.DataFrame | Mapping | Table):
         return None
+    if hasattr(source, "__len__") and not len(source):
+        raise InputError("There are no cases: the list is empty.")
+    if isinstance(inputs := kind.from_values(source), Images):
+        return _listed_images(inputs, layout, images)
     # An array is never a table. For a model of another kind, preprocessing says what it takes instead.
     for inputs in (reader.from_values(source) for reader in (kind, Arrays)):
         if inputs is not None:
             return [str(row + 1) for row in range(len(inputs))], inputs
     return None
+
+
+def _listed_images(given: Images, layout: Layout, images: str | PathLike[str] | None) -> tuple[list[str], Inputs]:
+    """A path names its case. It starts at `images`; else at the working folder, or where the training images are."""
+
+    def found(path: Path) -> Path:
+        return Path(images) / path if images else path if path.exists() else Path(layout.images or ".", path)
+
+    ids = [own.as_posix() if isinstance(own, Path) else str(row + 1) for row, own in enumerate(given.sources)]
+    return ids, Images([found(own) if isinstance(own, Path) else own for own in given.sources])
 
 
 def _files(

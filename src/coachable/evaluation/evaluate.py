@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from coachable._utils.console import log
+from coachable._utils.text import counted
 from coachable.asking.answers import Answers
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.policies.simple import random
@@ -31,7 +32,6 @@ from coachable.scoring.classes import class_scores, detection
 from coachable.scoring.concepts import concept_scores
 from coachable.scoring.intervals import Estimate, independent_groups
 from coachable.scoring.metrics import metric_of, task_metric
-from coachable.scoring.numbers import counted
 from coachable.scoring.stopping import StoppingOutcome, stopping_outcome
 from coachable.scoring.trace import Trace, decision_function, trace
 from coachable.tables.load import TableSource

@@ -5,18 +5,20 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from coachable._utils.text import aligned
+import pandas as pd
+
+from coachable._utils.notebook import Block, as_html
+from coachable._utils.text import aligned, counted
 from coachable.asking.stopping import StoppingRule
 from coachable.evaluation.experiment import Experiment
 from coachable.evaluation.leakage import Reliance
-from coachable.evaluation.notebook import Block, as_html
 from coachable.evaluation.robustness import Robustness, robustness
 from coachable.schema import Schema
 from coachable.scoring.classes import ClassScore, Detection
 from coachable.scoring.concepts import ConceptScore, mean_over_slots
 from coachable.scoring.intervals import Estimate
 from coachable.scoring.metrics import METRIC_NAMES, Metric, area
-from coachable.scoring.numbers import counted, format_interval, format_metric
+from coachable.scoring.numbers import format_interval, format_metric
 from coachable.scoring.stopping import StoppingOutcome
 from coachable.scoring.trace import Trace
 
@@ -138,6 +140,19 @@ class Evaluation:
             shares = {"share_decided": self.stopping.share_decided, "error": self.stopping.error}
             figures["stopping"] = asdict(self.stopping) | shares | {"rule": self.stopping_rule.model_dump()}
         return without_nan(figures)  # type: ignore[no-any-return]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The curves as a tidy frame.
+
+        Returns:
+            A row per `policy` and number of `questions`: the `metric`, its `value`, and its 95% `low` and `high`.
+        """
+        rows = [
+            (policy, step, self.metric, value, *self.intervals[policy][step])
+            for policy, curve in self.curves.items()
+            for step, value in enumerate(curve)
+        ]
+        return pd.DataFrame(rows, columns=["policy", "questions", "metric", "value", "low", "high"])
 
     def figure(self, value: float) -> str:
         """A value of the metric as it is shown."""

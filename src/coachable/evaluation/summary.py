@@ -7,10 +7,11 @@ from typing import Literal
 
 import numpy as np
 
+from coachable._utils.text import counted
 from coachable.asking.rollout import Oracle
 from coachable.evaluation.diagnostics import WEAK, WrongAnswers, change_interval, leading_policy, skills
 from coachable.evaluation.results import Evaluation, share
-from coachable.scoring.numbers import counted, format_change
+from coachable.scoring.numbers import format_change
 
 _MOST = 0.9
 """The share of the whole gain that counts as most of it."""

@@ -131,12 +131,16 @@ class Encoder:
         loaded = torch.from_numpy(batch).to(self.device)
         half = torch.float16 if self.precision == "16-mixed" and self.device.type != "cpu" else torch.bfloat16
         mixed = nullcontext() if self.precision == "32-true" else torch.autocast(self.device.type, half)
-        with torch.inference_mode(), mixed, watching(self.backbone, list(self.watched)) as early:
-            parts = [self.backbone(loaded), loaded.flatten(1)[:, : self.passthrough]]
-            encoded = torch.cat([part.float() for part in (*parts, *map(early.__getitem__, self.watched))], 1)
+        with torch.inference_mode(), mixed:
+            encoded = self.of_tensor(loaded)
         if not encoded.isfinite().all():
             raise InputError("The backbone gives NaN or infinity. Look for extreme values in the inputs.")
         return encoded.cpu().numpy()
+
+    def of_tensor(self, batch: torch.Tensor) -> torch.Tensor:
+        with watching(self.backbone, list(self.watched)) as early:
+            parts = [self.backbone(batch), *[batch.flatten(1)[:, : self.passthrough]] * bool(self.passthrough)]
+        return torch.cat([part.float() for part in (*parts, *map(early.__getitem__, self.watched))], 1)
 
     def _batches(self, inputs: Inputs, rows: Rows) -> Iterator[Rows]:
         """Positions in `rows`."""

@@ -72,6 +72,16 @@ class Images(Inputs):
         return cls([value]) if isinstance(value, bytes | Image.Image) else None
 
     @classmethod
+    def from_values(cls, values: Any) -> Self | None:
+        kinds = str | os.PathLike | bytes | Image.Image
+        if not (hasattr(values, "__len__") and len(values) and isinstance(next(iter(values)), kinds)):
+            return None
+        for position, value in enumerate(values):
+            if not isinstance(value, kinds):
+                raise InputError(f"Entry {position + 1} is {value!r:.40}, and not {cls.wanted}.")
+        return cls([value if isinstance(value, bytes | Image.Image) else Path(value) for value in values])
+
+    @classmethod
     def is_input_file(cls, path: Path, layout: Layout) -> bool:
         return path.suffix.lower() not in TABLE_SUFFIXES
 

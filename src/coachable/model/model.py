@@ -34,6 +34,8 @@ from coachable.inputs.base import Inputs
 from coachable.model import storage
 from coachable.model.consistency import require_consistent
 from coachable.model.provenance import Epoch, Origin
+from coachable.model.sharing import shareable_manifest
+from coachable.model.write_predictions import Predictions
 from coachable.nn import ConceptNetwork
 from coachable.schema import Schema
 from coachable.settings import Settings
@@ -161,11 +163,12 @@ class Model:
         reliability: Reliability = UNSTATED,
         evidence: bool = True,
         skip_unreadable: bool = False,
-    ) -> list[Prediction]:
+    ) -> Predictions:
         """Predict the target and the concepts of many cases.
 
         Args:
-            source: A table, a file, a folder of files, a list of texts, an array, or the cases of a split.
+            source: A table, a file, a folder of files, an array, the cases of a split, or a list or pandas Series of
+                texts, image paths or PIL images.
             images: The folder of the image files that a table names.
             answers: A table of what experts have said. A case that it rates twice is predicted twice.
             reliability: As in `open`. By default, what `update` has learnt of each row's rater, else 1.
@@ -199,9 +202,29 @@ class Model:
         found: list[Prediction] = []
         for state, given, _ in encoded.batches(belief):
             found += predictions(state.after_all(state.impact(given)))
-        return [replace(prediction, id=ids[row]) for prediction, row in zip(found, rows, strict=True)]
+        return Predictions((replace(own, id=ids[row]) for own, row in zip(found, rows, strict=True)), self.schema)
 
-    def save(self, folder: str | PathLike[str], *, overwrite: bool = False, keep_examples: bool = False) -> None:
+    def features(self, source: InputSource, *, images: str | PathLike[str] | None = None) -> NDArray[np.float32]:
+        """Give what the backbone makes of many cases.
+
+        Args:
+            source: As in `predict`.
+            images: The folder of the image files that a table names.
+
+        Returns:
+            An array with a row per case.
+        """
+        ids, inputs = many_inputs(source, self.layout, images)
+        return np.array(self.encoder.features(inputs, cache=len(ids) > 1)[:, : self.encoder.width])
+
+    def save(
+        self,
+        folder: str | PathLike[str],
+        *,
+        overwrite: bool = False,
+        keep_examples: bool = False,
+        shareable: bool = False,
+    ) -> None:
         """Write the model folder, whole or not at all.
 
         Args:
@@ -209,6 +232,8 @@ class Model:
             overwrite: Replace a model that is already there. Other files are never replaced.
             keep_examples: Put a few typical training cases of each value in the folder, pictures and texts included,
                 so that the app can show them where the training table is not at hand.
+            shareable: Leave out paths, hashes of cases, training values and raters' names, for passing the folder on.
+                It predicts the same, but no longer finds or recognises its own splits.
 
         Raises:
             InputError: If the folder is in use or cannot be written.
@@ -233,8 +258,9 @@ class Model:
             origins=self.origins,
             examples=gallery.kept() if gallery else None,
         )
-        parts = storage.Parts(manifest, self.encoder, self.network, self.fitted)
-        storage.write(Path(folder), parts, overwrite)
+        manifest = shareable_manifest(manifest) if shareable else manifest
+        fitted = replace(self.fitted, taught=None) if shareable else self.fitted
+        storage.write(Path(folder), storage.Parts(manifest, self.encoder, self.network, fitted), overwrite)
 
     def policy(self, name: str) -> Policy | Oracle:
         if name not in self._built_policies:

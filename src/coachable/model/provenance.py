@@ -60,6 +60,8 @@ class Origin(Record):
     """The hashes of the values in the group column, packed."""
     coarse: bool = False
     """Whether different cases often have equal inputs by chance."""
+    is_withheld: bool = False
+    """In a folder that was saved for passing on."""
 
     @field_validator("digests", "groups")
     @classmethod
@@ -74,6 +76,8 @@ class Origin(Record):
         return np.isin(cases.digests, unpacked(self.digests))
 
     def read(self, split: str, layout: Layout, images: str | None = None) -> Cases:
+        if self.is_withheld:
+            raise InputError(f"This model was saved for passing on, without its {split} split. Give a table of cases.")
         if self.path is None:
             raise InputError(f"This model's {split} split was never in a file. Give a table of cases.")
         path, remedy = Path(self.path), f"Give a table of cases in place of the {split} split."

@@ -1,4 +1,4 @@
-"""The model folder: `model.json` and safetensors files. No pickle is written or loaded."""
+"""The model folder: `model.json`, safetensors files and a card. No pickle is written or loaded."""
 
 import json
 import math
@@ -19,6 +19,7 @@ from coachable.features.devices import best_device
 from coachable.features.encoder import Encoder
 from coachable.features.mixed import MixedEncoder
 from coachable.features.preprocessing import Preprocessing
+from coachable.model.card import model_card
 from coachable.model.consistency import blaming_manifest
 from coachable.model.provenance import Epoch, Origin
 from coachable.nn import ConceptNetwork
@@ -33,7 +34,7 @@ from coachable.tables.options import Layout
 FORMAT_VERSION = 2
 """Version 2 adds fields and tensors. Their defaults mean what version 1 did, so it is read unchanged."""
 PARTS = ("backbone", "network", "tuning")
-_FILES = {"model.json", PENDING, *(f"{part}.safetensors" for part in PARTS)}
+_FILES = {"model.json", "model-card.md", PENDING, *(f"{part}.safetensors" for part in PARTS)}
 
 
 class Manifest(Record):
@@ -95,6 +96,7 @@ def write(folder: Path, parts: Parts, overwrite: bool) -> None:
         document = {"format_version": FORMAT_VERSION, "sha256": checksums, **manifest.model_dump(mode="json")}
         lines = (f" {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in document.items())
         (scratch / "model.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+        (scratch / "model-card.md").write_text(model_card(manifest, fitted), encoding="utf-8")
         require_free(folder, overwrite)  # Another run may have finished in the meantime.
 
 

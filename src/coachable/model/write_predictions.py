@@ -6,6 +6,8 @@ from dataclasses import asdict
 from itertools import chain, count
 from pathlib import Path
 
+import pandas as pd
+
 from coachable._utils.files import atomically, require_writable, write_text
 from coachable._utils.spelling import folded
 from coachable._utils.text import as_csv, as_xlsx
@@ -18,6 +20,26 @@ from coachable.tables.table import NO_TICKS
 SUFFIXES = (".csv", ".xlsx", ".json")
 
 
+class Predictions(list[Prediction]):
+    """What `Model.predict` gives: a list with a `Prediction` for each case."""
+
+    def __init__(self, found: Iterable[Prediction], schema: Schema) -> None:
+        super().__init__(found)
+        self._schema = schema
+
+    def to_frame(self) -> pd.DataFrame:
+        """The predictions as a flat frame.
+
+        Returns:
+            A row per case, with the columns of `coachable predict --probabilities`. `unfamiliar` is True or False.
+        """
+        header, *rows = prediction_rows(self._schema, self, every_class=True, flags=(False, True))
+        return pd.DataFrame(rows, columns=header)
+
+    def _repr_html_(self) -> str:
+        return str(self.to_frame()._repr_html_())  # type: ignore[operator]
+
+
 def check_export(path: Path, inputs: Iterable[Path | None]) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path} must end in one of {', '.join(SUFFIXES)}.")
@@ -27,7 +49,10 @@ def check_export(path: Path, inputs: Iterable[Path | None]) -> None:
 
 
 def prediction_rows(
-    schema: Schema, predictions: Sequence[Prediction], every_class: bool = False
+    schema: Schema,
+    predictions: Sequence[Prediction],
+    every_class: bool = False,
+    flags: tuple[object, object] = ("no", "yes"),
 ) -> Iterator[list[object]]:
     """A header, then per case: id, label, each concept's value, all with probabilities, and what was answered.
 
@@ -38,7 +63,7 @@ def prediction_rows(
     def further(prediction: Prediction) -> dict[str, object]:
         columns: dict[str, object] = dict(zip(("low", "high"), prediction.interval or (), strict=False))
         if prediction.novelty is not None:
-            columns |= {"unfamiliar": "yes" if prediction.unfamiliar else "no", "novelty": prediction.novelty}
+            columns |= {"unfamiliar": flags[prediction.unfamiliar], "novelty": prediction.novelty}
         classes = schema.target.values if every_class and not schema.target.is_numeric else ()
         return columns | {f"probability of {name}": prediction.probabilities[name] for name in classes}
 

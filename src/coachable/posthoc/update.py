@@ -1,12 +1,14 @@
 """`update`: teaching a trained model its concepts, its raters and what mistakes cost, without training it again."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from coachable._utils.console import log
 from coachable.errors import InputError
 from coachable.model.model import Model
 from coachable.posthoc.costs import with_costs
+from coachable.posthoc.figures import with_figures
 from coachable.posthoc.guarantee import fit_stopping_rule, one_per_group
 from coachable.posthoc.matching import has_answers, matched
 from coachable.posthoc.reliability import with_raters
@@ -79,6 +81,10 @@ def update(
             log.warning(
                 "The stopping rule was calibrated for other experts. It now holds only with their --reliability."
             )
+    if held_out := model.fitted.choices.held_out:
+        updated = replace(updated, fitted=updated.fitted.with_choices(held_out=None))
+        with suppress(InputError):  # The card then has no figures, rather than outdated ones.
+            updated = with_figures(updated, updated.encode(model.split("val")), held_out.cases)
     return updated
 
 

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from coachable._utils.files import write_text
+from coachable._utils.text import counted
 from coachable.asking.explaining import cards
 from coachable.asking.explaining.explanation import Explanation
 from coachable.asking.prediction import percent
@@ -22,7 +23,7 @@ from coachable.inputs.previews import Preview, embedded, preview
 from coachable.report import plots
 from coachable.report.drawing import as_svg, narrow
 from coachable.scoring.metrics import METRIC_NAMES
-from coachable.scoring.numbers import counted, format_interval
+from coachable.scoring.numbers import format_interval
 
 _SVG = "image/svg+xml"
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from coachable._utils.text import counted
 from coachable.asking.rollout import Oracle
 from coachable.errors import InputError
 from coachable.evaluation import diagnostics
@@ -32,7 +33,6 @@ from coachable.report.drawing import (
     show_metric,
 )
 from coachable.schema import Concept
-from coachable.scoring.numbers import counted
 from coachable.scoring.stopping import StoppingOutcome
 from coachable.scoring.trace import Trace
 

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from coachable._utils.text import counted
 from coachable.schema import Concept
 from coachable.scoring.intervals import Estimate
 from coachable.scoring.metrics import METRIC_NAMES
-from coachable.scoring.numbers import counted, format_metric
+from coachable.scoring.numbers import format_metric
 from coachable.scoring.trace import Trace, decision_function
 
 

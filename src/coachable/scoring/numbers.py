@@ -6,10 +6,6 @@ from collections.abc import Sequence
 from coachable.scoring.metrics import Metric
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def format_metric(metric: Metric, value: float) -> str:
     if math.isnan(value):
         return "–"

@@ -6,14 +6,12 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import nn
 
 from coachable._utils.console import log
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Tried
-from coachable.asking.policies.simple import random
 from coachable.asking.stopping import Guarantee
 from coachable.data.cases import Data
 from coachable.data.checks import NO_CONCEPT
@@ -25,13 +23,13 @@ from coachable.model.model import Model
 from coachable.model.provenance import origins
 from coachable.nn.bottlenecks import LogitBottleneck, bottleneck_named
 from coachable.posthoc.costs import stated_costs
+from coachable.posthoc.figures import UNAIDED, with_figures
 from coachable.posthoc.guarantee import calibration_cases, fit_stopping_rule
-from coachable.posthoc.linear import baseline_outputs
 from coachable.posthoc.maps import map_ratios
 from coachable.posthoc.pipeline import fit_posthoc
-from coachable.scoring.baselines import validation_warnings
 from coachable.scoring.intervals import independent_groups
-from coachable.scoring.trace import trace
+from coachable.scoring.metrics import METRIC_NAMES, metric_of
+from coachable.scoring.numbers import format_metric
 from coachable.settings import Settings
 from coachable.training.defaults import schema_for
 from coachable.training.effort.candidates import best_candidates, can_choose, quick_candidates
@@ -103,9 +101,9 @@ def train(
         calibration = model.encode(calibration_cases(data, guarantee, settings.positive))
         rule = fit_stopping_rule(model.fitted, val, calibration, guarantee)
         model = replace(model, fitted=model.fitted.with_choices(stopping=rule))
+    model = with_figures(model, val, {name: len(cases) for name, cases in data.splits.items()})
     if not model.is_replica:
-        model.warn_of_unknown_concepts()
-        _judge(model, val, has_choice and settings.effort == "quick" and settings.finetune is None)
+        _advise(model, has_choice and settings.effort == "quick" and settings.finetune is None)
     return model
 
 
@@ -169,14 +167,13 @@ def _fit(
     return Model(settings, data.layout, encoder, network, fitted, history, origins(data), data.splits, rank > 0), val
 
 
-def _judge(model: Model, val: EncodedCases, could_try_harder: bool, most: int = 2000) -> None:
-    """Set the model beside its baselines, on a sample of the validation cases."""
-    val, target = val.take(np.argsort(val.seeds)[:most]), model.schema.target
-    traced, linear = trace(model.network, model.belief(), random, val), baseline_outputs(model, val)
-    assert val.groups is not None
-    for warning in validation_warnings(target, traced, val.groups, model.fitted.choices.baseline, linear):
+def _advise(model: Model, could_try_harder: bool) -> None:
+    held_out, metric = model.fitted.choices.held_out, metric_of(model.schema.target)
+    assert held_out
+    model.warn_of_unknown_concepts()
+    for warning in held_out.warnings:
         log.warning("%s", warning)
-    right = None if target.is_numeric else float((traced.labels[:, 0] == traced.truth).mean())
-    if could_try_harder and (right is None or right < _NEARLY_PERFECT):
-        found = "" if right is None else f"Without answers, {right:.1%} of the validation cases are right. "
-        log.info("%s--effort best looks worth it: it tries stronger models, in several times as long.", found)
+    unaided = held_out.figures.get(UNAIDED)
+    if could_try_harder and unaided is not None and (metric == "rmse" or unaided < _NEARLY_PERFECT):
+        found = f"{METRIC_NAMES[metric]} without answers is {format_metric(metric, unaided)} on validation cases"
+        log.info("%s. --effort best looks worth it: it tries stronger models, in several times as long.", found)

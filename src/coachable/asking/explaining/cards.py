@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from coachable.asking.explaining.explanation import Explanation, Row
 from coachable.asking.explaining.gallery import Example
 from coachable.asking.explaining.maps import Map
-from coachable.inputs.previews import with_heat
 
 _MOST_COLUMNS = 5
 
@@ -55,10 +52,9 @@ def shown(explanation: Explanation, most_cards: int | None = None) -> Shown:
 
 
 def _card(explanation: Explanation, found: Map, concept: str) -> Card:
-    heat = found.heat[concept]
-    strength, guess = heat.clip(min=0) / max(float(np.abs(heat).max()), 1e-6), explanation.guesses[concept]
+    strength, guess = found.strength(concept), explanation.guesses[concept]
     if found.box:
-        return Card(concept, guess, with_heat(explanation.pictures[found.input], found.box, strength), [])
+        return Card(concept, guess, explanation.picture(found, concept), [])
     parts = list(zip(found.parts, strength.round(2).tolist(), strict=True))
     if found.kind == "measurements":
         parts = [part for part in sorted(parts, key=lambda part: -part[1])[:_MOST_COLUMNS] if part[1] > 0]

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from coachable._utils.notebook import Block, Pictures, as_html
 from coachable._utils.text import aligned, counted
 from coachable.asking.explaining.counterfactual import MOST_ANSWERS, Counterfactual
 from coachable.asking.explaining.gallery import Example
 from coachable.asking.explaining.maps import Map
 from coachable.asking.prediction import UNFAMILIAR, Prediction, in_words, percent
+from coachable.inputs.previews import with_heat
 
 _THIRDS = (("top left", "top", "top right"), ("left", "centre", "right"), ("bottom left", "bottom", "bottom right"))
 
@@ -134,6 +136,22 @@ class Explanation:
                 f"The most similar training cases: {', '.join(f'{e.id} ({e.label})' for e in self.similar)}."
             )
         return "\n\n".join(section.strip() for section in sections if section)
+
+    def _repr_html_(self) -> str:
+        parts = [["Part", "Value", "Share"], *([row.name, row.value, row.text] for row in self.rows)]
+        blocks: list[Block] = [self.prediction.headline, *self.warnings, self.lead, parts, self.change]
+        for own in self.maps:
+            captions = {name: f"{name}: {self.guesses[name]}" for name in own.heat}
+            drawn = Pictures({caption: self.picture(own, name) for name, caption in captions.items() if own.box})
+            rows = [[caption, _hottest(own, name)] for name, caption in captions.items()]
+            blocks += [drawn or [["Guess", "Comes most from"], *rows], own.note]
+        similar = {f"{example.id}: {example.label}": example.preview.picture for example in self.similar}
+        listed = [["Similar training cases"], *([caption] for caption in similar)]
+        return as_html([*blocks, Pictures(similar) if all(similar.values()) else listed])
+
+    def picture(self, found: Map, concept: str) -> str:
+        """A concept's map drawn on its image, as a data URL. It is empty for other inputs."""
+        return with_heat(self.pictures[found.input], found.box, found.strength(concept)) if found.box else ""
 
 
 def _hottest(found: Map, concept: str) -> str:

@@ -37,6 +37,10 @@ class Map:
     box: Box | None
     note: str
 
+    def strength(self, concept: str) -> NDArray[np.float32]:
+        """How much each place speaks for the guess, from 0 to 1."""
+        return self.heat[concept].clip(min=0) / np.float32(max(np.abs(self.heat[concept]).max(), 1e-6))
+
 
 def falls(belief: Belief, features: NDArray[np.float32], altered: NDArray[np.float32]) -> Tensor:
     """How far each guess at a case, [F], falls under each of these altered features, [P, F] → [P, G]."""

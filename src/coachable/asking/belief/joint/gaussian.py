@@ -25,6 +25,8 @@ def solve_answered(covariance: Tensor, weights: Tensor, right: Tensor) -> Tensor
     roots = weights.sqrt().unsqueeze(-1)
     diagonal = covariance.diagonal(dim1=-2, dim2=-1)
     masked = roots * covariance * roots.mT + torch.diag_embed((1 - weights) * diagonal)
+    if torch.compiler.is_compiling():
+        return roots * _eliminated(masked, roots * right)
     return roots * torch.cholesky_solve(roots * right, torch.linalg.cholesky_ex(masked).L)
 
 
@@ -42,5 +44,16 @@ def variance_removed(covariance: Tensor, gains: Tensor, noise: Tensor, concept_o
     """Each slot's part, [B, n], in the target's variance that its concept's answer would remove next."""
     remaining = covariance[:, :-1] - covariance[:, :-1, :-1] @ gains
     within_concepts = remaining[..., :-1] * (concept_of == concept_of.unsqueeze(1)) + torch.diag_embed(noise)
-    slopes: Tensor = torch.linalg.solve_ex(within_concepts, remaining[..., -1:]).result
+    system = within_concepts, remaining[..., -1:]
+    slopes: Tensor = _eliminated(*system) if torch.compiler.is_compiling() else torch.linalg.solve_ex(*system).result
     return remaining[..., -1] * slopes.squeeze(2)
+
+
+def _eliminated(matrix: Tensor, right: Tensor) -> Tensor:
+    """matrix⁻¹ · right by Gauss–Jordan, since ONNX has no solver. A positive definite matrix needs no pivoting."""
+    size = matrix.shape[-1]
+    rows, unit = torch.cat([matrix, right.expand(*matrix.shape[:-1], -1)], -1), torch.eye(size, device=matrix.device)
+    for step in range(size):
+        pivot = rows[..., step : step + 1, :] / rows[..., step : step + 1, step : step + 1]
+        rows = rows - (rows[..., step : step + 1] - unit[:, step : step + 1]) * pivot
+    return rows[..., size:]

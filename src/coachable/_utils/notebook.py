@@ -1,16 +1,31 @@
-"""Paragraphs and tables as the HTML that a notebook displays."""
+"""Paragraphs, tables and pictures as the HTML that a notebook displays."""
 
 from collections.abc import Iterable
 from html import escape
 from typing import TypeAlias
 
-Block: TypeAlias = str | list[list[str]]
-"""A paragraph, or a table whose first row is its header."""
+
+class Pictures(dict[str, str]):
+    """Data URLs, by their captions."""
+
+
+Block: TypeAlias = str | list[list[str]] | Pictures
+"""A paragraph, a table whose first row is its header, or a row of pictures."""
 
 
 def as_html(blocks: Iterable[Block]) -> str:
-    parts = (f"<p>{_text(block)}</p>" if isinstance(block, str) else _table(block) for block in blocks if block)
+    parts = (_block(block) for block in blocks if block)
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _block(block: Block) -> str:
+    if not isinstance(block, Pictures):
+        return f"<p>{_text(block)}</p>" if isinstance(block, str) else _table(block)
+    return "".join(
+        f'<figure style="display: inline-block; margin: 4px"><img src="{escape(url)}" alt="" width="160">'
+        f"<figcaption>{_text(caption)}</figcaption></figure>"
+        for caption, url in block.items()
+    )
 
 
 def _table(rows: list[list[str]]) -> str:

@@ -1,0 +1,54 @@
+"""A dialogue about one picture, without PyTorch: python onnx_dialogue.py EXPORT PICTURE"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from PIL import Image, ImageOps
+
+
+class Export:
+    def __init__(self, folder):
+        self.about = json.loads(Path(folder, "coachable.json").read_text(encoding="utf-8"))
+        self.encoder, self.dialogue = (
+            onnxruntime.InferenceSession(Path(folder, f"{name}.onnx")) for name in ("encoder", "dialogue")
+        )
+
+    def features(self, path):
+        """Of an ordinary 8-bit picture, for a model that sees the central square or squashes the whole."""
+        how, image = self.about["preprocessing"], ImageOps.exif_transpose(Image.open(path)).convert("RGB")
+        sides = {"center": [min(image.size)] * 2, "squash": image.size}[how["mode"]]
+        box = [(whole + sign * side * how["crop"]) / 2 for sign in (-1, 1) for whole, side in zip(image.size, sides)]  # noqa: B905
+        pixels = np.array(image.resize([how["size"]] * 2, Image.Resampling[how["interpolation"].upper()], box)) / 255
+        pixels = (pixels[..., :: -1 if how["is_bgr"] else 1] - how["mean"]) / how["std"]
+        return self.encoder.run(None, {"input": pixels.transpose(2, 0, 1)[None].astype(np.float32)})[0]
+
+    def step(self, features, said):
+        """`said` gives a value for each concept that was asked, or None for "can't tell"."""
+        answers = np.full((1, self.about["slots"]), np.nan, dtype=np.float32)
+        for concept in self.about["concepts"]:
+            if (value := said.get(concept["name"])) is not None:
+                slots = (
+                    concept["values"][value]
+                    if "values" in concept
+                    else (float(value) - concept["mean"]) / concept["std"]
+                )
+                answers[0, slice(*concept["slots"])] = slots
+        asked = np.array([[concept["name"] in said for concept in self.about["concepts"]]])
+        outputs = self.dialogue.run(None, {"features": features, "answers": answers, "asked": asked})
+        return {own.name: value[0] for own, value in zip(self.dialogue.get_outputs(), outputs, strict=True)}
+
+
+if __name__ == "__main__":
+    export, said = Export(sys.argv[1]), {}
+    features, classes = export.features(sys.argv[2]), export.about["target"]["classes"]
+    while True:
+        now = export.step(features, said)
+        label = f"{classes[now['label']]} ({now['target'][now['label']]:.1%})" if classes else now["target"][0]
+        print(label, *["The picture is unfamiliar."] * int(now["unfamiliar"]))
+        if now["question"] < 0 or export.about["statuses"][now["status"]] != "open":
+            break
+        concept = export.about["concepts"][now["question"]]
+        said[concept["name"]] = input(f"{concept['question']} {' / '.join(concept.get('values', ()))} > ") or None

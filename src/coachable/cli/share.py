@@ -1,0 +1,21 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from coachable.cli import shared
+
+
+def share(
+    folder: shared.ModelFolder,
+    out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
+    keep_examples: shared.KeepExamples = False,
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Copy a model for passing on, without paths, training values or raters' names."""
+    import coachable
+
+    if out.resolve() == folder.resolve():
+        raise coachable.InputError("The copy lacks what `evaluate` and `update` need, so choose another folder for it.")
+    coachable.load(folder, device="cpu").save(out, overwrite=overwrite, keep_examples=keep_examples, shareable=True)
+    shared.show(f"Saved a copy for passing on to {out}. Its model-card.md describes it.")
