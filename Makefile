@@ -2,12 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 HAS_BROWSER := (command -v chromium || command -v chromium-browser || command -v google-chrome) >/dev/null
 
-.PHONY: demo test
+.PHONY: demo docs test
 
 demo: .venv/installed
 	$(BIN)/coachable demo --overwrite
 
-test: .venv/installed-dev
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build
+
+test: .venv/installed-dev docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

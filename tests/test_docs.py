@@ -29,7 +29,7 @@ NOT_RUN = {
     "make demo": "installs the package, and then runs `coachable demo` as the tutorial does",
     "make test": "runs this suite",
     "python3 -m venv ": "makes an environment",
-    'pip install ".[review]"': "needs the network",
+    'pip install ".[': "needs the network",
     "coachable compare benchmarks/configs/": "needs a real data set; tests/test_comparison.py reads the configs",
     "python benchmarks/": "measures for minutes; only its script and flags are checked",
     "python -m benchmarks.": "measures for minutes; only its script and flags are checked",

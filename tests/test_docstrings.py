@@ -17,6 +17,7 @@ from coachable.asking.prediction import ConceptValue, Prediction
 from coachable.comparison.summary import Comparison
 from coachable.data.cases import Cases, Data
 from coachable.evaluation.results import Evaluation
+from coachable.model.write_predictions import Predictions
 from coachable.nn.slots import Slots
 from coachable.schema import Concept, Schema
 from coachable.scoring.concepts import ConceptScore
@@ -24,7 +25,7 @@ from tests.builders import toy_frame, toy_model
 from tests.test_public_surface import REFERENCE, documented_attributes
 
 RETURNED = (Answers, Cases, Comparison, Concept, ConceptScore, ConceptValue, Data, Evaluation, Prediction, Question)
-RETURNED += (Schema, Slots, Step)
+RETURNED += (Predictions, Schema, Slots, Step)
 WITH_EXAMPLES = ["read_table", "train", "evaluate", "update", "load", "Settings", "Guarantee", "Case"]
 WITH_EXAMPLES += ["Model.open", "Model.predict", "Case.answer", "Case.next_question"]
 WITH_ERRORS = ["read_table", "read_task", "train", "evaluate", "update", "load", "compare", "write_report"]

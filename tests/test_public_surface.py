@@ -26,7 +26,7 @@ from tests.builders import QUICK, toy_data, toy_frame, toy_model
 from tests.review.setups import toy_folder
 
 REFERENCE = (Path(__file__).parents[1] / "docs/reference.md").read_text(encoding="utf-8")
-WHOLE_CLASSES = (coachable.Model, coachable.Case)
+WHOLE_CLASSES = (coachable.Model, coachable.Case, coachable.ConceptClassifier, coachable.ConceptRegressor)
 
 
 def signature(name, function):
@@ -104,7 +104,13 @@ def test_returned_objects_have_what_the_reference_says():
     objects = [data, data.test, model.schema, model.schema.target, question, prediction, question.guess, *case.steps]
     objects += [evaluation, evaluation.concepts[0], states[0], states[0].answers, model.network, model.network.slots]
     explanation = model.open(toy_frame(1).iloc[0]).explain(similar=1)
-    objects += [explanation, explanation.counterfactual, *explanation.maps, *explanation.similar]
+    objects += [
+        model.predict(toy_frame(1)),
+        explanation,
+        explanation.counterfactual,
+        *explanation.maps,
+        *explanation.similar,
+    ]
     having = {type(found).__name__: dir(found) for found in objects}
     having["Comparison"] = [*dir(Comparison), *(field.name for field in dataclasses.fields(Comparison))]
     documented = documented_attributes()

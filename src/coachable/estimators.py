@@ -90,6 +90,9 @@ class ConceptClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
         Returns:
             The estimator.
+
+        Raises:
+            InputError: If there are too few cases or classes, or an input or a rating cannot be read.
         """
         check_classification_targets(y := _column(y))
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -99,12 +102,26 @@ class ConceptClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self._fit(X, np.array(names)[codes], codes, concepts, {"kind": "categorical", "values": names})
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """The probability of each of `classes_`, without answers."""
+        """Predict without answers.
+
+        Args:
+            X: As in `fit`.
+
+        Returns:
+            The probability of each of `classes_`, with a row per case.
+        """
         found = self._predictions(X)
         return np.array([[own.probabilities[name] for name in self.model_.schema.target.values] for own in found])
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The labels, without answers."""
+        """Predict without answers.
+
+        Args:
+            X: As in `fit`.
+
+        Returns:
+            The labels.
+        """
         found = self._predictions(X)
         return np.asarray(self.classes_[[self.model_.schema.target.position(own.label) for own in found]])
 
@@ -113,12 +130,28 @@ class ConceptRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """A scikit-learn regressor, with the arguments and the `model_` of `ConceptClassifier`."""
 
     def fit(self, X: Any, y: Any, concepts: Any = None) -> Self:
-        """As `ConceptClassifier.fit`, with numbers in `y`."""
+        """Train a model.
+
+        Args:
+            X: As in `ConceptClassifier.fit`.
+            y: The numbers.
+            concepts: As in `ConceptClassifier.fit`.
+
+        Returns:
+            The estimator.
+        """
         y = _column(y).astype(float)
         return self._fit(X, y, np.zeros(len(y), dtype=int), concepts, "continuous")
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """The numbers, without answers."""
+        """Predict without answers.
+
+        Args:
+            X: As in `fit`.
+
+        Returns:
+            The numbers.
+        """
         return np.array([own.label for own in self._predictions(X)])
 
 
