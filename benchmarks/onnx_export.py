@@ -74,13 +74,10 @@ def main(model, export, python):
         start_up = np.median([run(*side, cases[:1])[0] for _ in range(3)])
         results.append(steps := run(*side, cases)[1])
         first, later = (1000 * np.median(part.astype(float)) for part in np.split(steps[..., 2], [1], 1))
-        print(
-            f"{side[1]}: one dialogue from a cold start {start_up:.2f} s, a picture {first:.1f} ms, an answer {later:.2f} ms"
-        )
+        print(f"{side[1]}: a cold start {start_up:.2f} s, a picture {first:.1f} ms, an answer {later:.2f} ms")
     for column, name in enumerate(("labels", "questions")):
-        print(
-            f"The same {name}, step by step: {(results[0][..., column] == results[1][..., column]).sum(0)} of {len(cases)}"
-        )
+        same = (results[0][..., column] == results[1][..., column]).sum(0)
+        print(f"The same {name}, step by step: {same} of {len(cases)}")
 
 
 if __name__ == "__main__":

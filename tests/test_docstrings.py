@@ -13,6 +13,10 @@ import coachable.nn
 import coachable.report
 from coachable.asking.answers import Answers
 from coachable.asking.case import Question, Step
+from coachable.asking.explaining.counterfactual import Counterfactual
+from coachable.asking.explaining.explanation import Explanation
+from coachable.asking.explaining.gallery import Example
+from coachable.asking.explaining.maps import Map
 from coachable.asking.prediction import ConceptValue, Prediction
 from coachable.comparison.summary import Comparison
 from coachable.data.cases import Cases, Data
@@ -25,7 +29,7 @@ from tests.builders import toy_frame, toy_model
 from tests.test_public_surface import REFERENCE, documented_attributes
 
 RETURNED = (Answers, Cases, Comparison, Concept, ConceptScore, ConceptValue, Data, Evaluation, Prediction, Question)
-RETURNED += (Predictions, Schema, Slots, Step)
+RETURNED += (Counterfactual, Example, Explanation, Map, Predictions, Schema, Slots, Step)
 WITH_EXAMPLES = ["read_table", "train", "evaluate", "update", "load", "Settings", "Guarantee", "Case"]
 WITH_EXAMPLES += ["Model.open", "Model.predict", "Case.answer", "Case.next_question"]
 WITH_ERRORS = ["read_table", "read_task", "train", "evaluate", "update", "load", "compare", "write_report"]

@@ -8,12 +8,12 @@ from dataclasses import replace
 import matplotlib
 import numpy as np
 import pytest
-from coachable.report.previews import preview
 from PIL import Image
 
 import coachable
 from coachable import report
 from coachable.inputs.kinds import Arrays, Images, Texts
+from coachable.inputs.previews import preview
 from coachable.settings import MODELS
 from tests.builders import QUICK, TARGETS, toy_data, toy_frame, toy_model, write_pictures
 from tests.report.pages import SECTIONS, Page, page_of

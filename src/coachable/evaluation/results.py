@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from coachable._utils.notebook import Block, as_html
+from coachable._utils.notebook import as_html
 from coachable._utils.text import aligned, counted
 from coachable.asking.stopping import StoppingRule
 from coachable.evaluation.experiment import Experiment
@@ -174,7 +174,7 @@ class Evaluation:
     def _repr_html_(self) -> str:
         return as_html(block for section in self._sections() for block in section)
 
-    def _sections(self) -> list[list[Block]]:
+    def _sections(self) -> list[list[str | list[list[str]]]]:
         header = ["Questions", *(f"{name}*" if name == self.default_policy else name for name in self.curves)]
         steps = shown_steps(len(next(iter(self.curves.values()))) - 1)
         rows = [[str(step), *(self.figure(curve[step]) for curve in self.curves.values())] for step in steps]
@@ -205,7 +205,7 @@ class Evaluation:
         lines.append(f"True concepts alone: {found if self.rated_cases else 'undefined, since no case is rated'}.")
         return "\n".join(lines)
 
-    def _detection_table(self, steps: list[int]) -> list[Block]:
+    def _detection_table(self, steps: list[int]) -> list[str | list[list[str]]]:
         if (found := self.detection) is None:
             return []
         columns = ((found.sensitivity, found.sensitivity_intervals), (found.specificity, found.specificity_intervals))
@@ -221,7 +221,7 @@ class Evaluation:
         present = [score for score in self.classes if score.cases]
         return present if len(present) <= _MOST_CLASSES else sorted(present, key=lambda s: s.recall[0])[:_MOST_CLASSES]
 
-    def _classes_table(self) -> list[Block]:
+    def _classes_table(self) -> list[str | list[list[str]]]:
         if not (shown := self.shown_classes):
             return []
         rows = [
@@ -232,14 +232,14 @@ class Evaluation:
         title = f"{which}, before asking → after {counted(len(shown[0].recall) - 1, 'question')}:"
         return [title, [["Class", "Cases", "Recall", "Precision"], *rows]]
 
-    def _robustness_table(self) -> list[Block]:
+    def _robustness_table(self) -> list[str | list[list[str]]]:
         if not self.robustness:
             return []
         header = ["Change", "Unfamiliar", *(f"After {step}" for step in range(len(self.robustness[0].curve)))]
         rows = [[row.change, share(row.unfamiliar), *map(self.figure, row.curve)] for row in self.robustness]
         return [f"With the pictures changed, on {counted(self.robustness[0].cases, 'case')}:", [header, *rows]]
 
-    def _concepts_table(self) -> Block:
+    def _concepts_table(self) -> str | list[list[str]]:
         titles = {"accuracy": "Accuracy", "majority": "Majority", "auc": "AUC"}
         titles |= {"balanced_accuracy": "Balanced", "rmse": "RMSE/sd"}
         shown = [m for m in titles if any(getattr(score, m) is not None for score in self.concepts)]

@@ -100,7 +100,7 @@ def _write(graph: nn.Module, inputs: Sequence[Any], path: Path, outputs: list[st
     try:
         with warnings.catch_warnings(action="ignore"):
             options = {"output_names": outputs, "dynamic_shapes": shapes, "verbose": False}
-            program: Any = torch.onnx.export(graph, tuple(inputs), dynamo=True, **options)  # type: ignore[arg-type]
+            program: Any = torch.onnx.export(graph, tuple(inputs), dynamo=True, **options)
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().splitlines()[0][:300]
         raise InputError(f"ONNX cannot express this model's {path.stem}: {cause}") from error

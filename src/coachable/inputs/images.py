@@ -73,7 +73,7 @@ class Images(Inputs):
 
     @classmethod
     def from_values(cls, values: Any) -> Self | None:
-        kinds = str | os.PathLike | bytes | Image.Image
+        kinds = (str, os.PathLike, bytes, Image.Image)
         if not (hasattr(values, "__len__") and len(values) and isinstance(next(iter(values)), kinds)):
             return None
         for position, value in enumerate(values):

@@ -220,7 +220,7 @@ def image_maps(module: nn.Module, images: Tensor, stages: int) -> list[Tensor]:
 
     def as_grid(tokens: Tensor) -> Tensor:
         side = math.isqrt(tokens.shape[1])
-        return tokens[:, -(side**2) :].mT.unflatten(2, (side, side))
+        return tokens[:, -side * side :].mT.reshape(len(tokens), -1, side, side)
 
     return [layer if layer.ndim == 4 else as_grid(layer) for layer in _image_layers(module, images, stages)]
 

@@ -55,7 +55,7 @@ class Gallery:
 
         rated = outcomes.certain(Answers.of(encoded.answers).to(belief.network.device)).cpu().numpy() > 0
         chances, directions = encoded.guesses(belief).outcomes.numpy(), _directions(encoded.features)
-        rows: dict[str, dict[str, Sequence[int]]] = {}
+        rows: dict[str, Mapping[str, Sequence[int]]] = {}
         for concept, slots, span in zip(schema.concepts, schema.spans, outcomes.spans, strict=True):
             own = range(span.start, span.stop)[1::2] if concept.kind == "multilabel" else range(span.start, span.stop)
             pairs = zip(concept.values, own, strict=False)

@@ -39,7 +39,8 @@ class Map:
 
     def strength(self, concept: str) -> NDArray[np.float32]:
         """How much each place speaks for the guess, from 0 to 1."""
-        return self.heat[concept].clip(min=0) / np.float32(max(np.abs(self.heat[concept]).max(), 1e-6))
+        heat = self.heat[concept]
+        return heat.clip(min=0) / float(np.abs(heat).max(initial=1e-6))
 
 
 def falls(belief: Belief, features: NDArray[np.float32], altered: NDArray[np.float32]) -> Tensor:

@@ -56,8 +56,8 @@ def trial(candidate: Candidate, sample: Data, settings: Settings) -> Trial:
     settings = candidate.applied(settings).model_copy(update={"logger": None})
     if not candidate.finetune:
         return _run(candidate, sample, settings)
-    key = settings.identity(FREE_TO_CHANGE), sample.schema.identity(), sample.train.fingerprint()
-    key += sample.val.fingerprint(), repr(sample.preset), best_device(settings.accelerator).type
+    key = [settings.identity(FREE_TO_CHANGE), sample.schema.identity(), sample.train.fingerprint()]
+    key += [sample.val.fingerprint(), repr(sample.preset), best_device(settings.accelerator).type]
     path = cache_folder() / _FOLDER / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.npy"
     with suppress(OSError, ValueError, EOFError):
         seconds, *losses = np.load(path).tolist()
