@@ -14,6 +14,8 @@ import pandas as pd
 from PIL import Image, ImageEnhance, ImageFilter
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import coachable
 from benchmarks import generated
@@ -135,17 +137,20 @@ CHANGES = {
 }
 
 
-@study(in_order("Flagged", "Sure and wrong", "No answers", "1", "2"), decimals=1)
+@study(in_order("Flagged", "Sure and wrong", "No answers", "1", "2", "Logistic regression"), decimals=1)
 def unfamiliar(folder, seed):
     model, rng = cells_model(folder, seed), np.random.default_rng(0)
     test = model.split("test")
     sample = test.take(np.sort(rng.choice(len(test), 600, replace=False)))
     pictures, encoded = [Image.open(path).convert("RGB") for path in sample.inputs.sources], model.encode(sample)
+    train = model.encode(model.split("train"))
+    linear = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(train.features, train.target)
     for name, change in CHANGES.items():
         features = model.encoder.features(Images([change(picture, rng) for picture in pictures]))
         found = traced(model, replace(encoded, features=features), questions=2)
         sure_and_wrong = (found.confidence[:, 0] >= 0.95) & (found.labels[:, 0] != found.truth)
-        yield name, [found.unfamiliar.mean(), sure_and_wrong.mean(), *found.curve(model.schema.target)]
+        baseline = linear.score(features, encoded.target)
+        yield name, [found.unfamiliar.mean(), sure_and_wrong.mean(), *found.curve(model.schema.target), baseline]
     blanks = [Image.new("RGB", (160, 160), shade) for shade in ("black", "grey", "white", "pink")]
     others = [*blanks, *sorted((folder / "cub100/images").rglob("*.jpg"))[::60]]
     yield "Birds and blank pictures", [np.mean([model.open(other).prediction.unfamiliar for other in others])]
