@@ -5,8 +5,6 @@ from typer import Option
 
 from coachable.cli.shared import Device, Overwrite, show
 
-_SHOWN = "5001.png"
-
 
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Where the table, model and report go.")] = Path("coachable-demo"),
@@ -39,14 +37,15 @@ def demo(
     evaluation = coachable.evaluate(model)
     show(evaluation)
     write_report(evaluation, report)
-    show(f"\nWhy {_SHOWN} gets its label:\n\n{model.open(out / 'images' / _SHOWN).explain()}")
+    last = out / "images" / data.test.ids[-1]
+    show(f"\nWhy {last.name} gets its label:\n\n{model.open(last).explain()}")
 
     table_, images, model_ = (shlex.quote(str(path)) for path in (table, out / "images", folder))
     show(
         f"\nOpen the report in a browser:\n  {report}\n"
         f"Answer the model's questions yourself:\n  coachable serve {model_} {table_}\n"
         f"See that explanation with its heat maps:\n"
-        f"  coachable explain {model_} {shlex.quote(str(out / 'images' / _SHOWN))} --out why.html\n"
+        f"  coachable explain {model_} {shlex.quote(str(last))} --out why.html\n"
         f"The table is a template for your own data:\n"
         f"  coachable train {table_} --input image --images {images} --target sum --out my-model"
     )

@@ -37,13 +37,13 @@ def findings(data: Data) -> list[str]:
     tables = [cases.table for cases in data.splits.values()]
     numeric = [concept.name for concept in described if concept.kind != "multilabel"]
     return [
+        *_unseen_classes(data),
         *(finding for concept in described for finding in doubts_of_values(concept, tables)),
         *doubts_of_codes([*numeric, *_measured(data)], tables),
         *doubts_of_raters(data.schema.concepts, data.train.table),
         *constants_and_copies(data),
         *giveaways(data),
         *_outliers(data),
-        *_unseen_classes(data),
         *_leaks(data),
         *_lacking_inputs(data),
     ]

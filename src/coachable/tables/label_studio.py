@@ -58,7 +58,9 @@ def unwrapped(table: Table) -> Table:
             del columns[name]
             continue
         cells = zip(column.texts, results, answers, strict=True)
-        column = column.respelt([as_text(said[-1]) if said else "" if found else text for text, found, said in cells])
+        column = Column.of([said[-1] if said else "" if found else text for text, found, said in cells]).take(
+            column.codes
+        )
         ticks = [result["choices"] for found in results for result in found or () if "choices" in result]
         if ticks and (max(map(len, ticks)) > 1 or len(set(column.texts) - {""}) == 1) and "" in column.texts:
             checkboxes.add(name)  # Label Studio writes nothing for a group in which nothing is ticked.

@@ -37,8 +37,8 @@ class Explainer:
 
         def score(outputs: Tensor) -> Tensor:
             if rival is None:
-                return outputs[:, 0].double() * target.std + target.mean
-            probabilities = outputs.softmax(1).double()
+                return outputs[:, 0].cpu().double() * target.std + target.mean
+            probabilities = outputs.softmax(1).cpu().double()
             return probabilities[:, target.position(prediction.label)] - probabilities[:, target.position(rival)]
 
         takes_answers = bool(state.schema.concepts) and (state.network.predicts_concepts or state.belief.uses_evidence)

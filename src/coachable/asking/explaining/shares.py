@@ -63,7 +63,7 @@ def shares(dialogue: Dialogue, counts: Tensor, score: Callable[[Tensor], Tensor]
             after[:, reply.concept] = reply.impact.effects[name][0, 0] if name in reply.impact.effects else 0
         sums[name] = (start + before.sum(1, keepdim=True) + is_held @ (after - before)).flatten(0, 1)
     gains = score(state.posterior.target(sums)).view(paths, -1).diff(dim=1)
-    return gains.gather(1, step_of).mean(0)
+    return gains.gather(1, step_of.to(gains.device)).mean(0)
 
 
 def _spread(rng: np.random.Generator, rows: int, columns: int) -> Tensor:
