@@ -162,7 +162,12 @@ def test_the_benchmarks_commands_name_their_scripts_and_flags():
 @each_page
 def test_flags_configs_and_links_exist(page):
     text, main = page.read_text(encoding="utf-8"), typer.main.get_command(app)
-    flags = {flag for command in (main, *main.commands.values()) for p in command.params for flag in p.opts}
+    flags = {
+        flag
+        for command in (main, *main.commands.values())
+        for p in command.params
+        for flag in p.opts + p.secondary_opts
+    }
     ours = "\n".join(line for line in text.splitlines() if not re.match("python|torchrun|pip", line))
     assert set(re.findall(r"(?<![\w-])--[a-z][\w-]*", ours)) - flags - {"--help"} == set()
     assert [path for path in re.findall(r"benchmarks/[\w/-]+\.\w+", text) if not (ROOT / path).exists()] == []

@@ -1,4 +1,4 @@
-"""What programs may rely on. Lines may be added to `public_surface.txt`; none may change or go."""
+"""What programs may rely on. Lines of `public_surface.txt` may gain optional keywords; none may go."""
 
 import dataclasses
 import inspect

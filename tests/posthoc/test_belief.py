@@ -181,7 +181,7 @@ def test_a_left_out_cases_own_rating_does_not_leak_into_the_probes_guess(classes
     cases = EncodedCases(features, np.zeros(60, np.uint64), (hidden > 0).astype("f"), target)
     design = linear.Design(None, torch.zeros(400), torch.ones(400), is_fixed=True)
     baseline = Probe(torch.zeros(400, classes), torch.zeros(classes))
-    residuals = linear.fit_probes(design, baseline, cases)[1].residuals.numpy()
+    residuals = linear.fit_probes(design, baseline, cases, None)[1].residuals.numpy()
     correlation = np.corrcoef(residuals.ravel(), cases.answers.ravel())[0, 1]
     assert correlation > 0.5 if signal == 1 else abs(correlation) < 0.2
 

@@ -158,7 +158,7 @@ def test_a_rule_bounds_missed_cases_and_is_calibrated_again_for_new_costs():
     ],
 )
 def test_what_cannot_be_done_is_refused_before_training(settings, guarantee, message, monkeypatch):
-    monkeypatch.setattr("coachable.training.train.encoder_for", lambda *_: pytest.fail("Training began."))
+    monkeypatch.setattr("coachable.training.weights.encoder_for", lambda *_: pytest.fail("Training began."))
     with pytest.raises(InputError, match=message):
         trained.__wrapped__(guarantee, **settings)
 

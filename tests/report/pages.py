@@ -9,8 +9,8 @@ from PIL import Image
 
 from coachable.report import write_report
 
-SECTIONS = ["summary", "policies", "wrong-answers", "stopping", "concepts", "confusions", "classes", "calibration"]
-SECTIONS += ["leakage", "questions", "cases"]
+SECTIONS = ["summary", "policies", "wrong-answers", "stopping", "concepts", "speaking", "confusions", "classes"]
+SECTIONS += ["calibration", "leakage", "questions", "cases"]
 
 
 class Page(HTMLParser):

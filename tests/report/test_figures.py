@@ -1,6 +1,7 @@
 """What a report states, against scikit-learn and against the model's public interface."""
 
 import re
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -88,15 +89,16 @@ def test_the_verdict_follows_the_evidence(options, headline, tmp_path, blank_plo
 
 def test_the_summary_says_how_few_questions_bring_most_of_the_gain():
     curves = {"learned": [0.5, 0.6, 0.875, 0.9, 0.9, 0.9], "random": [0.5, 0.55, 0.6, 0.7, 0.8, 0.9]}
-    details = summarise(
-        replace(evaluated(policies=["learned", "random"]), curves=curves, default_policy="learned")
-    ).details
-    assert "The first 2 questions bring 93% of the gain and reach 87.5%, against 60.0% in a random order." in details
+    summary = summarise(replace(evaluated(policies=["learned", "random"]), curves=curves, default_policy="learned"))
+    assert summary.worth_asking == 2 and summary.finding == (
+        "2 questions a case are worth asking. "
+        "The first 2 questions bring 93% of the gain and reach 87.5%, against 60.0% in a random order."
+    )
 
 
 def test_an_oracle_leads_only_alone_and_with_a_warning():
     assert diagnostics.leading_policy(evaluated(policies=["skyline", "random"])) == "random"
-    assert "knows the true label" in summarise(evaluated(policies=["skyline"])).details[-1]
+    assert "knowing the true label" in summarise(evaluated(policies=["skyline"])).details[-1]
 
 
 def test_confusions_match_scikit_learn():
@@ -138,7 +140,7 @@ def test_calibration_matches_scikit_learn(tmp_path, blank_plots):
 def test_concept_quality_matches_scikit_learn(tmp_path, blank_plots):
     text, found = page_of(evaluated(), tmp_path).text("concepts"), predicted()[0]
     colours = [prediction.concepts["colour"].value for prediction in found]
-    assert f"colour 400 {metrics.accuracy_score(FRAME.colour, colours):.1%}" in text
+    assert re.search(rf"colour [\d.]+% {metrics.accuracy_score(FRAME.colour, colours):.1%} right\D+[\d.]+% 400", text)
     swaps = Counter(f"“{t}” taken for “{p}”" for t, p in zip(FRAME.colour, colours, strict=True) if t != p)
     ticks = Counter(
         f"“{mark}” {'missed' if is_true else 'added'}"

@@ -48,7 +48,7 @@ def test_names_stay_text_on_the_page(hostile):
 
 def test_the_page_refers_to_nothing_outside_itself(hostile):
     _, page = hostile
-    assert len(page.plots) == len(PLOTS)
+    assert len(page.plots) == len(PLOTS) + 1  # The picture of what speaks for a class has no public function.
     anchors = {f"#{attributes['id']}" for _, attributes in page.elements if "id" in attributes}
     for _, attributes in page.elements:
         assert attributes.get("src", "data:").startswith("data:") and attributes.get("href", "#cases") in anchors
@@ -84,7 +84,7 @@ def test_every_model_gets_every_section_or_the_reason(model, target, tmp_path, b
     frame.loc[::7, ["colour", "marks::dots", "weight"]] = None
     data = toy_data(target, frame)
     page = page_of(coachable.evaluate(quickly(data, model=model), data.val, draws=1), tmp_path)
-    on_asking = {"policies", "wrong-answers", "questions", "cases"} if model == "blackbox" else set()
+    on_asking = {"policies", "wrong-answers", "speaking", "questions", "cases"} if model == "blackbox" else set()
     on_classes = {"classes"} if target == "amount" else set()
     assert page.sections == [section for section in SECTIONS if section not in on_asking | on_classes]
     assert not re.search(r"\b(nan|None)\b", " ".join(map(page.text, page.sections)))
@@ -140,7 +140,8 @@ def test_a_vector_is_shown_by_its_first_values():
     assert (shown.values[0], shown.note) == (("[0]", "25"), "And 15 more.")
 
 
-def test_a_text_is_quoted_as_text_and_cut_short(tmp_path, blank_plots):
+def test_a_text_is_quoted_as_text_and_cut_short(tmp_path, blank_plots, monkeypatch):
+    monkeypatch.setattr("coachable.asking.explaining.explainer.places_of", lambda *_: [])  # This model reads no text.
     model, data = toy_model()
     evaluation = coachable.evaluate(model, data.test, draws=1)
     cases = replace(data.test, inputs=Texts([f"<q>{name}</q> " + "so " * 300 for name in data.test.ids]))

@@ -133,7 +133,8 @@ class JointPosterior(Posterior):
             if not self.opinion.is_numeric:  # What the likely classes add, less the part that answers already show.
                 shifts = outputs.softmax(1).unsqueeze(1) @ self.opinion.class_shifts
                 moves = moves + (shifts - shifts @ gains).squeeze(1)
-            amounts = amounts.index_add(1, gaussian.slots, moves)
+            # Adding into zeros keeps the ONNX export right: its optimiser takes a sum over all slots for a copy.
+            amounts = amounts + torch.zeros_like(amounts).index_add(1, gaussian.slots, moves)
         return self.opinion.guesses(_components(sums), outputs, amounts)
 
     def margin(self, sums: Sums) -> Tensor | None:
