@@ -14,6 +14,7 @@ test: .venv/installed-dev docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 	@$(HAS_BROWSER) || echo "The browser tests were skipped. Put Chromium on PATH: on Debian, apt-get install chromium"
 

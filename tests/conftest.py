@@ -24,6 +24,7 @@ def _private_cache(tmp_path_factory):
 
 def pytest_collection_finish():
     gc.freeze()  # The garbage collector then skips the million objects that the imports have made.
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True, scope="module")

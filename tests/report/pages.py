@@ -37,7 +37,9 @@ class Page(HTMLParser):
         return " ".join("".join(self._words[section]).split())
 
     def _embedded(self, plots):
-        sources = (attributes["src"] for tag, attributes in self.elements if tag == "img")
+        """Heat maps are left out."""
+        images = (attributes for tag, attributes in self.elements if tag == "img")
+        sources = (image["src"] for image in images if not image.get("alt", "").startswith("Where"))
         return [base64.b64decode(src.partition(",")[2]) for src in sources if src.startswith("data:image/svg") == plots]
 
     @property

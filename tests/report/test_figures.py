@@ -1,7 +1,6 @@
 """What a report states, against scikit-learn and against the model's public interface."""
 
 import re
-import re
 from collections import Counter
 from dataclasses import replace
 

@@ -79,7 +79,7 @@ def test_reviews_join_the_training_table_in_its_own_columns(serve, cli, tmp_path
     for number in (1, 2, 3):
         ann.answer(number, "marks", ["stripes"])
     ann.decide(1, new.label[0]), ann.decide(2, "b")
-    assert "Left out the reviews of 1 case" in cli("export-answers", model, "--onto", onto, "--out", out).err
+    assert "Added no row for 1 case" in cli("export-answers", model, "--onto", onto, "--out", out).err
     written = pd.read_csv(out, converters={"marks::dots": {"x": 1, "no": 0, "0": 0}.get})
     pd.testing.assert_frame_equal(
         written[:-1].drop(columns=["amount", "reviewed by"]), old.drop(columns="amount"), check_dtype=False

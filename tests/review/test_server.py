@@ -23,7 +23,7 @@ def test_an_acknowledged_answer_survives_a_kill(serve, tmp_path):
         finally:
             process.kill()
     assert Reviewer(serve(model)).look(1) == acknowledged
-    assert len(list(model.iterdir())) == 4
+    assert len(list(model.iterdir())) == 5
 
 
 def test_a_port_in_use_is_a_plain_error(cli):

@@ -82,9 +82,11 @@ def test_a_case_from_python_and_each_inputs_own_cache(home, monkeypatch):
     with pytest.raises(InputError, match=r"row 2, column 'clinic': there is no file"):
         model.predict(frame.head(3).replace("c001.png", "absent.png"))
 
-    encoded, encode = [], Encoder.encoded
+    encoded, encode = [], Encoder._encoded_groups
     monkeypatch.setattr(
-        Encoder, "encoded", lambda self, inputs, *rest: encoded.append(inputs.kind) or encode(self, inputs, *rest)
+        Encoder,
+        "_encoded_groups",
+        lambda self, inputs, *rest: encoded.append(inputs.kind) or encode(self, inputs, *rest),
     )
     model.predict(frame.head(3).assign(note=["very good", "very bad", "the food"]))
     assert encoded == ["text", "measurements"]

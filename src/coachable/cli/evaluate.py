@@ -35,7 +35,7 @@ def evaluate(
 
         check_destination(report)
         require_writable(report)
-    model = coachable.load(folder, device=device)
+    model = shared.load_model(folder, device)
     evaluation = coachable.evaluate(
         model,
         table,

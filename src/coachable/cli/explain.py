@@ -30,7 +30,7 @@ def explain(
 
         check_destination(out)
         require_writable(out)
-    model = coachable.load(folder, device=device)
+    model = shared.load_model(folder, device)
     ids, inputs = many_inputs(file, model.layout, images)
     rows = chosen_row(ids, case, file)
     opened = model.case(inputs.take(rows), shared.parse_reliability(reliability, model.schema.names))

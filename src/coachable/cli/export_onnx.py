@@ -14,10 +14,9 @@ def export_onnx(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Write the encoder and the dialogue as ONNX, to run without PyTorch."""
-    import coachable
     from coachable.export import onnx
 
-    model = coachable.load(folder, device="cpu")
+    model = shared.load_model(folder, "cpu")
     stated = shared.parse_reliability(reliability, model.schema.names)
     source = onnx.export_onnx(model, out, policy, stated, overwrite)
     shared.show(f"Wrote {out}. It agrees with the model in dialogues about {source}.")

@@ -24,14 +24,14 @@ def predict(
     """Give the label, its probability and the concept values behind it."""
     from dataclasses import asdict
 
-    import coachable
-    from coachable._utils.text import as_csv
-    from coachable.model.model import UNSTATED
-    from coachable.model.write_predictions import check_export, prediction_rows, write_predictions
+    with shared.starting_up():
+        from coachable._utils.text import as_csv
+        from coachable.model.model import UNSTATED
+        from coachable.model.write_predictions import check_export, prediction_rows, write_predictions
 
     if out:
         check_export(out, inputs=(source, answers))
-    model = coachable.load(folder, device=device)
+    model = shared.load_model(folder, device)
     stated = shared.parse_reliability(reliability, model.schema.names)
     found = model.predict(
         source,

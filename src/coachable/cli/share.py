@@ -17,5 +17,5 @@ def share(
 
     if out.resolve() == folder.resolve():
         raise coachable.InputError("The copy lacks what `evaluate` and `update` need, so choose another folder for it.")
-    coachable.load(folder, device="cpu").save(out, overwrite=overwrite, keep_examples=keep_examples, shareable=True)
+    shared.load_model(folder, "cpu").save(out, overwrite=overwrite, keep_examples=keep_examples, shareable=True)
     shared.show(f"Saved a copy for passing on to {out}. Its model-card.md describes it.")

@@ -1,9 +1,15 @@
 """Options and output that several verbs have in common."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from coachable import Model
 
 ModelFolder = Annotated[Path, Argument(metavar="DIR", help="A model folder.")]
 Images = Annotated[str | None, Option(metavar="DIR", help="The folder of the image files.")]
@@ -24,6 +30,24 @@ KeepExamples = Annotated[
     bool, Option("--keep-examples", help="Put a few training cases in the folder, for the app to show.")
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a model that is already there.")]
+
+
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """Imports make a million objects that stay. Searching them for garbage would take a quarter of a short command."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@starting_up()
+def load_model(folder: Path, device: str | None) -> "Model":
+    import coachable
+
+    return coachable.load(folder, device=device)
 
 
 def show(result: object) -> None:

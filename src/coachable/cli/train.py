@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from coachable.cli import data_options as data
-from coachable.cli.shared import Device, KeepExamples, MinSensitivity, Overwrite, Positive, show
+from coachable.cli.shared import Device, KeepExamples, MinSensitivity, Overwrite, Positive, show, starting_up
 
 
 @data.takes_data_options
@@ -61,8 +61,9 @@ def train(
     require_writable(out / "model.json")  # Reading a large table takes a while.
     cases = read_configured(data.merged(source, flags, configured["data"]))
 
-    from coachable.model import storage
-    from coachable.training import train as training
+    with starting_up():
+        from coachable.model import storage
+        from coachable.training import train as training
 
     storage.require_free(out, overwrite)
     checkpoint = out.resolve().with_name(f"{out.resolve().name}.checkpoint")

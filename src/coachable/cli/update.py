@@ -42,7 +42,7 @@ def update(
     if store:
         with closing(Store(store, create=False)) as reviews:
             table, rater = answers_by_reviewer(reviews)
-    model = coachable.load(folder, device=device)
+    model = shared.load_model(folder, device)
     updated = coachable.update(model, table, rater=rater, **changes)
     updated.save(out, overwrite=overwrite, keep_examples=model.kept is not None)
     updated.warn_of_unknown_concepts()

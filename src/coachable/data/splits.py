@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from coachable._utils.console import log
 from coachable._utils.spelling import folded, number, value_key
@@ -58,8 +57,10 @@ def joined(keys: Digests, links: Sequence[NDArray[Any]]) -> Digests:
         _, first_rows, codes = np.unique(link, return_index=True, return_inverse=True)
         first_alike.append(first_rows[codes])
     rows = np.tile(np.arange(len(keys)), len(first_alike))
-    graph = coo_array((np.ones(len(rows)), (rows, np.concatenate(first_alike))), shape=(len(keys), len(keys)))
-    count, component = connected_components(graph, directed=False)
+    graph = scipy.sparse.coo_array(
+        (np.ones(len(rows)), (rows, np.concatenate(first_alike))), shape=(len(keys), len(keys))
+    )
+    count, component = scipy.sparse.csgraph.connected_components(graph, directed=False)
     least = np.full(count, keys.max(initial=0))
     np.minimum.at(least, component, keys)
     return np.asarray(least[component])

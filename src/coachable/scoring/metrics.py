@@ -3,8 +3,8 @@
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import scipy  # Its parts load on first use, which spares `predict` a second.
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from coachable.schema import Concept
 
@@ -20,7 +20,7 @@ def auc(scores: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.float64]:
     """ROC AUC along the first axis. NaN labels are left out, and one class alone gives NaN."""
     scores, labels = np.broadcast_arrays(scores, labels)
     positive, negative = labels == 1, labels == 0
-    ranks = rankdata(np.where(positive | negative, scores, np.inf), axis=0)
+    ranks = scipy.stats.rankdata(np.where(positive | negative, scores, np.inf), axis=0)
     positives, negatives = positive.sum(0), negative.sum(0)
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.asarray(((ranks * positive).sum(0) - positives * (positives + 1) / 2) / (positives * negatives))

@@ -14,7 +14,7 @@ from coachable.asking.explaining.maps import Map
 from coachable.asking.prediction import UNFAMILIAR, Prediction, in_words, percent
 from coachable.inputs.previews import with_heat
 
-_THIRDS = (("top left", "top", "top right"), ("left", "centre", "right"), ("bottom left", "bottom", "bottom right"))
+_REGIONS = (("top left", "top", "top right"), ("left", "centre", "right"), ("bottom left", "bottom", "bottom right"))
 
 
 @dataclass(frozen=True)
@@ -166,4 +166,4 @@ def _hottest(found: Map, concept: str) -> str:
         top + (row + 0.5) / len(heat) * (bottom - top),
         left + (column + 0.5) / heat.shape[1] * (right - left),
     )
-    return _THIRDS[int(np.clip(3 * down, 0, 2))][int(np.clip(3 * across, 0, 2))]
+    return _REGIONS[(down > 0.4) + (down > 0.6)][(across > 0.4) + (across > 0.6)]
