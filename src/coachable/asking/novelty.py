@@ -59,10 +59,10 @@ class Novelty(Tensors):
         They do if clearly more than 5% are unfamiliar, or if their mean in some stage is further from the training mean
         than chance explains, by a margin that grows with the stage's width.
         """
-        from scipy.stats import binom
-
         if (count := len(features)) < FEWEST_IN_A_BATCH:
             return None
+        from scipy.stats import binom  # Over a second to import, which a single prediction need not pay.
+
         flagged = int((self.scores(features) > 1).sum())
         is_shifted = binom.sf(flagged - 1, count, 0.05) < 1e-3
         for stage in self.whitened(features):

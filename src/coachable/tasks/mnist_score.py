@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import ndtri
+import scipy
 
 from coachable.data.cases import Cases, Data
 from coachable.inputs.arrays import Arrays
@@ -49,7 +49,7 @@ def _scores(
     count = SIZES[split]
     shared, own = rng.normal(size=(count, 1)), rng.normal(size=(count, len(ALL_GRADES)))
     severity = np.sqrt(_CORRELATION) * shared + np.sqrt(1 - _CORRELATION) * own
-    grades = np.digitize(severity, ndtri(np.cumsum(_GRADE_SHARES)[:-1]))  # [N, 10]
+    grades = np.digitize(severity, scipy.special.ndtri(np.cumsum(_GRADE_SHARES)[:-1]))  # [N, 10]
     labels = pd.DataFrame({f"grade_{grade + 1}": grades[:, grade] for grade in shown})
     labels["score"] = (grades.sum(1) + rng.normal(0, _SCORE_NOISE, count)).round(2)
 
