@@ -17,7 +17,14 @@ plugins:
       handlers:
         python:
           paths: [src]
-          options: { show_root_heading: true, show_root_full_path: false, show_source: false, show_bases: false, heading_level: 3 }
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            heading_level: 3
+            # A pydantic model's arguments are its fields, which are in no signature.
+            docstring_options: { warn_unknown_params: false, warn_missing_types: false }
 nav:
   - index.md
   - Tutorial: [tutorial.md]

@@ -83,11 +83,12 @@ def test_a_case_from_python_and_each_inputs_own_cache(home, monkeypatch):
         model.predict(frame.head(3).replace("c001.png", "absent.png"))
 
     encoded, encode = [], Encoder._encoded_groups
-    monkeypatch.setattr(
-        Encoder,
-        "_encoded_groups",
-        lambda self, inputs, *rest: encoded.append(inputs.kind) or encode(self, inputs, *rest),
-    )
+
+    def recording(self, inputs, load, groups):
+        encoded.extend(inputs.kind for _ in groups)
+        return encode(self, inputs, load, groups)
+
+    monkeypatch.setattr(Encoder, "_encoded_groups", recording)
     model.predict(frame.head(3).assign(note=["very good", "very bad", "the food"]))
     assert encoded == ["text", "measurements"]
 

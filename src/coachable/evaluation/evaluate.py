@@ -84,7 +84,7 @@ def evaluate(
         >>> import coachable
         >>> evaluation = coachable.evaluate(model, data.test, policies=["learned"], questions=2)
         >>> before, after_one, after_two = evaluation.curves["learned"]
-        >>> low, high = evaluation.intervals["learned"][2]
+        >>> *_, (low, high) = evaluation.intervals["learned"]
         >>> low <= after_two <= high
         True
     """

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from coachable._utils.console import log
+from coachable._utils.spelling import folded
 from coachable.errors import listed
 from coachable.tables.nested import parsed
 from coachable.tables.table import UNRATED, Column, Table, as_text
@@ -62,7 +63,8 @@ def unwrapped(table: Table) -> Table:
             column.codes
         )
         ticks = [result["choices"] for found in results for result in found or () if "choices" in result]
-        if ticks and (max(map(len, ticks)) > 1 or len(set(column.texts) - {""}) == 1) and "" in column.texts:
+        is_one_box = len(set(map(folded, column.texts)) - {""}) == 1
+        if ticks and (max(map(len, ticks)) > 1 or is_one_box) and "" in column.texts:
             checkboxes.add(name)  # Label Studio writes nothing for a group in which nothing is ticked.
             column = Column.of_texts(
                 [c if done else UNRATED for c, done in zip(column.cells(), is_annotated, strict=True)]

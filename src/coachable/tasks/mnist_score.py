@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 import scipy
+from numpy.typing import NDArray
 
 from coachable.data.cases import Cases, Data
 from coachable.inputs.arrays import Arrays

@@ -40,7 +40,7 @@ class Map:
     def strength(self, concept: str) -> NDArray[np.float32]:
         """How much each place speaks for the guess, from 0 to 1."""
         heat = self.heat[concept]
-        return heat.clip(min=0) / float(np.abs(heat).max(initial=1e-6))
+        return np.asarray(heat.clip(min=0) / np.abs(heat).max(initial=1e-6), np.float32)
 
 
 def falls(belief: Belief, features: NDArray[np.float32], altered: NDArray[np.float32]) -> Tensor:
