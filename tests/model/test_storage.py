@@ -96,7 +96,7 @@ def test_a_kill_at_any_point_of_overwriting_leaves_a_model(folder, tmp_path, mon
         toy_model("sick")[0].save(folder, overwrite=True)
     for copy in left if then_overwritten else ():
         toy_model("amount")[0].save(copy, overwrite=True)
-        assert sorted(os.listdir(copy)) == sorted(os.listdir(folder))
+        assert {file.name for file in copy.iterdir()} == {file.name for file in folder.iterdir()}
     opened = {coachable.load(copy).schema.target.name for copy in left}
     assert opened == ({"amount"} if then_overwritten else {"label", "sick"})
 
