@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 SOURCE = Path(__file__).parents[1] / "src/coachable"
@@ -40,6 +41,21 @@ def test_imports_only_run_down():
         own = layer_of(".".join(path.relative_to(SOURCE).with_suffix("").parts))
         upward += [(path.name, module) for module in imported_modules(path) if layer_of(module) < own]
     assert upward == []
+
+
+def test_any_module_can_be_imported_first():
+    """Importing a module also runs the packages above it, so those can close a cycle too."""
+    paths = {path.relative_to(SOURCE.parent).with_suffix("").parts: path for path in SOURCE.rglob("*.py")}
+    modules = {parts[:-1] if parts[-1] == "__init__" else parts: path for parts, path in paths.items()}
+    needs = {module: set() for module in modules}
+    for module, path in modules.items():
+        for node in ast.parse(path.read_text(encoding="utf-8")).body:
+            for alias in node.names if isinstance(node, ast.ImportFrom) else []:
+                name = (*node.module.split("."), alias.name)
+                name = name if name in modules else name[:-1]
+                above = {name[:n] for n in range(1, len(name)) if name[:n] != module[:n]}
+                needs[module] |= {name, *above} & modules.keys()
+    assert len(list(TopologicalSorter(needs).static_order())) == len(modules)
 
 
 def test_help_loads_nothing_heavy():

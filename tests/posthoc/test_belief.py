@@ -13,8 +13,8 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import coachable
 from benchmarks import generated
-from coachable.asking.belief.tensors import Probe
 from coachable.asking.encoded_cases import EncodedCases
+from coachable.asking.tensors import Probe
 from coachable.posthoc import belief, linear
 from coachable.posthoc.stacking import Stack, cross_validated
 from coachable.scoring.trace import trace

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from coachable.asking.belief.tensors import Tensors
+from coachable.asking.tensors import Tensors
 
 CONFIDENT = 0.95
 """A label this certain needs no more questions, unless a stopping rule says otherwise."""

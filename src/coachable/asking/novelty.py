@@ -10,7 +10,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from coachable.asking.belief.tensors import Tensors
+from coachable.asking.tensors import Tensors
 
 FALSE_ALARMS = 0.005
 """The share of familiar cases that are flagged."""

@@ -37,15 +37,16 @@ def demo(
     evaluation = coachable.evaluate(model)
     show(evaluation)
     write_report(evaluation, report)
-    last = out / "images" / data.test.ids[-1]
-    show(f"\nWhy {last.name} gets its label:\n\n{model.open(last).explain()}")
+    cases = {path: model.open(path) for path in (out / "images" / name for name in data.test.ids[-5:])}
+    doubtful = min(cases, key=lambda path: cases[path].prediction.probability or 0)
+    show(f"\nWhy {doubtful.name} gets its label:\n\n{cases[doubtful].explain()}")
 
     table_, images, model_ = (shlex.quote(str(path)) for path in (table, out / "images", folder))
     show(
         f"\nOpen the report in a browser:\n  {report}\n"
         f"Answer the model's questions yourself:\n  coachable serve {model_} {table_}\n"
         f"See that explanation with its heat maps:\n"
-        f"  coachable explain {model_} {shlex.quote(str(last))} --out why.html\n"
+        f"  coachable explain {model_} {shlex.quote(str(doubtful))} --out why.html\n"
         f"The table is a template for your own data:\n"
         f"  coachable train {table_} --input image --images {images} --target sum --out my-model"
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from coachable import Model
+    from coachable.model.model import Model
 
 ModelFolder = Annotated[Path, Argument(metavar="DIR", help="A model folder.")]
 Images = Annotated[str | None, Option(metavar="DIR", help="The folder of the image files.")]

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 
 from coachable.asking.answers import Answers
 from coachable.asking.belief.joint.parameters import Probes
-from coachable.asking.belief.tensors import Linear, Probe, Roots
 from coachable.asking.encoded_cases import EncodedCases
+from coachable.asking.tensors import Linear, Probe, Roots
 from coachable.errors import InputError
 from coachable.features.encoder import Encoder
 from coachable.model.model import Model

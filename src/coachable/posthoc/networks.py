@@ -10,10 +10,10 @@ from torch.nn import functional as F
 
 from coachable.asking.answers import Answers
 from coachable.asking.belief import Belief
-from coachable.asking.belief.tensors import Linear, Perceptron
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import cloned_policy, reference_network
 from coachable.asking.state import State
+from coachable.asking.tensors import Linear, Perceptron
 from coachable.nn.heads import PolicyNetwork, total
 from coachable.schema import Schema
 

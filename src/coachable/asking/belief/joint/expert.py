@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from coachable.asking.belief.joint.gaussian import class_log_likelihoods
-from coachable.asking.belief.tensors import Tensors
 from coachable.asking.outcomes import Outcomes
+from coachable.asking.tensors import Tensors
 
 
 @dataclass(frozen=True)

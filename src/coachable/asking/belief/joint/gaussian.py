@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from coachable.asking.belief.tensors import Tensors
+from coachable.asking.tensors import Tensors
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from coachable.asking.belief.tensors import Tensors
 from coachable.asking.candidates import Candidates
+from coachable.asking.tensors import Tensors
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from coachable.asking.belief.joint.gaussian import Gaussian
 from coachable.asking.belief.joint.mixture import Mixture
-from coachable.asking.belief.tensors import Linear, Perceptron, Probe, Tensors
+from coachable.asking.tensors import Linear, Perceptron, Probe, Tensors
 
 COVERAGE = 0.9
 """Of a numeric target's interval."""
