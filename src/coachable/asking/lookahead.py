@@ -17,14 +17,17 @@ _BLOCK_NUMBERS = 2**18
 class Lookahead:
     """Candidates add `effects`, [B, A, H], to the head's first layer and `evidence`, [·, A, K], to the logits.
 
-    The head's own outputs are multiplied by `scale`.
+    The head's own outputs are multiplied by `scale`. With `in_place`, the effects may be overwritten, which saves
+    a copy but leaves only `log_odds` and `merit` to be called.
 
     Under a linear head a candidate adds a fixed u to the logits h. The softmax's normaliser is then
     exp(h)·exp(u), so exp(u) is computed once and each step costs one batched product.
     """
 
-    def __init__(self, head: Head, effects: Tensor, evidence: Tensor | None = None, scale: float = 1.0) -> None:
-        self.head, self.effects, self.evidence, self.scale = head, effects, evidence, scale
+    def __init__(
+        self, head: Head, effects: Tensor, evidence: Tensor | None = None, scale: float = 1.0, in_place: bool = False
+    ) -> None:
+        self.head, self.effects, self.evidence, self.scale, self.in_place = head, effects, evidence, scale, in_place
 
     def outputs(self, hidden: Tensor, evidence: Tensor | None = None) -> Tensor:
         """The outputs after each candidate, [B, A, K], from the present first layer and evidence."""
@@ -39,11 +42,11 @@ class Lookahead:
         """Of one class per case after each candidate, [B, A]. Odds tell apart probabilities that round to 1."""
         if not self.head.is_linear:
             return closeness(self.outputs(hidden, evidence), classes)
-        own = classes.view(-1, 1, 1).expand(-1, self.effects.shape[1], 1)
-        logits = self._logits(hidden, evidence)
-        rivals, peak = _exponentials(logits.scatter(1, classes.unsqueeze(1), -torch.inf))
-        normaliser = _dot(rivals, self._exponentials[0]).log() + peak + self._exponentials[1].squeeze(2)
-        return logits.gather(1, classes.unsqueeze(1)) + self._additions.gather(2, own).squeeze(2) - normaliser
+        logits, factors, own = self._logits(hidden, evidence), self._exponentials[0], classes.unsqueeze(1)
+        rivals, peak = _exponentials(logits.scatter(1, own, -torch.inf), in_place=True)
+        normaliser = _dot(rivals, factors)
+        own_factor = factors.gather(2, own.unsqueeze(1).expand(-1, factors.shape[1], 1)).squeeze(2)
+        return _floored(own_factor).log() - normaliser.log() + (logits.gather(1, own) - peak)
 
     def surprise(self, hidden: Tensor, evidence: Tensor | None = None) -> Tensor:
         """KL(belief after the candidate ‖ present belief) in nats, [B, A]."""
@@ -74,7 +77,7 @@ class Lookahead:
 
     @cached_property
     def _exponentials(self) -> tuple[Tensor, Tensor]:
-        return _exponentials(self._additions)
+        return _exponentials(self._additions, self.in_place)
 
     @cached_property
     def _moments(self) -> Tensor:
@@ -83,13 +86,17 @@ class Lookahead:
         return (self._additions - shift).mul_(exponentials)
 
 
-def _exponentials(logits: Tensor) -> tuple[Tensor, Tensor]:
+def _exponentials(logits: Tensor, in_place: bool = False) -> tuple[Tensor, Tensor]:
     """exp(logits − shift), and the shift."""
     shift = logits.amax(-1, keepdim=True) - _HEADROOM
-    return (logits - shift).exp_(), shift
+    return (logits.sub_(shift) if in_place else logits - shift).exp_(), shift
 
 
 def _dot(vectors: Tensor, matrices: Tensor, floor: bool = True) -> Tensor:
     """[B, K] · [B, A, K] → [B, A]. With the vector on the left, CPUs do this several times faster."""
     products = torch.bmm(vectors.unsqueeze(1), matrices.mT).squeeze(1)
-    return products.clamp_min_(torch.finfo(products.dtype).tiny) if floor else products
+    return _floored(products) if floor else products
+
+
+def _floored(values: Tensor) -> Tensor:
+    return values.clamp_min_(torch.finfo(values.dtype).tiny)

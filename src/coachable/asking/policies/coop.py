@@ -1,7 +1,5 @@
 """Cooperative prediction."""
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -19,27 +17,30 @@ class Coop:
 
     def __init__(self, schema: Schema, weights: CoopWeights) -> None:
         self.weights = weights
-        self.candidates = 2 * schema.slots
+        # There are two per slot. Their table is made once for all steps, so chunks four times as large pay.
+        self.candidates = schema.slots // 2
         costs = torch.tensor([concept.cost for concept in schema.concepts])
         self.costs = costs / costs.mean()
 
     def __call__(self, state: State) -> Tensor:
-        lookahead, hidden, predicted = (
-            state.once(Coop, lambda: _each_slot(state)),
-            state.sums["hidden"],
-            state.predicted,
-        )
+        lookahead = state.once(Coop, lambda: _each_slot(state))
+        hidden, predicted = state.sums["hidden"], state.predicted
         confidence, label = state.network.head.tail(hidden).softmax(1).max(1)
-        if_no, if_yes = lookahead.log_odds(label, hidden).sigmoid().unflatten(1, (-1, 2)).unbind(2)
+        if_no, if_yes = lookahead.log_odds(label, hidden).sigmoid().chunk(2, 1)
         change = (torch.lerp(if_no, if_yes, predicted) - confidence.unsqueeze(1)).abs()
-        entropy = (torch.special.entr(predicted) + torch.special.entr(1 - predicted.clamp(max=1))) / math.log(2)
+        entropy = _bits(predicted) + _bits(1 - predicted.clamp(max=1))
         slots, weights = state.network.slots, self.weights
         gain = slots.sum(weights.uncertainty * entropy + weights.change * change) / slots.widths
         return gain - weights.cost * self.costs.to(gain)
 
 
 def _each_slot(state: State) -> Lookahead:
-    position = state.encoding.position
-    shifts = torch.stack([-position, 1 - position], 2)
-    effects = shifts.unsqueeze(3) * state.posterior.slopes.contiguous().unsqueeze(2)
-    return Lookahead(state.network.head, effects.flatten(1, 2))
+    """Every slot at 0, and then every slot at 1."""
+    head, position, direction = state.network.head, state.encoding.position.unsqueeze(2), state.encoding.direction
+    moves = torch.cat([-position * direction, (1 - position) * direction], 1)
+    effects = torch.bmm(moves.transpose(0, 1), head.first.weight.repeat(2, 1, 1)).transpose(0, 1)
+    return Lookahead(head, effects, in_place=True)
+
+
+def _bits(probability: Tensor) -> Tensor:
+    return -probability * probability.clamp_min(1e-30).log2()
