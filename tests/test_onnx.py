@@ -53,6 +53,13 @@ def test_pictures_get_the_models_labels_questions_and_verdicts(tmp_path, cli):
     assert printed.startswith(model.open(path).prediction.label)
 
 
+def names_in(export):
+    """What a program that was written against an export relies on."""
+    ends = [end for graph in (export.encoder, export.dialogue) for end in (*graph.get_inputs(), *graph.get_outputs())]
+    parts = [export.about, export.about["target"], export.about["preprocessing"], *export.about["concepts"]]
+    return {(end.name, end.type) for end in ends} | {key for part in parts for key in part}
+
+
 def test_a_number_with_every_kind_of_concept(tmp_path, cli):
     result = cli("export-onnx", toy_folder(tmp_path, "amount"), "--out", tmp_path / "onnx", "--policy", "information")
     assert "generated inputs" in result.out, result.err
@@ -64,6 +71,7 @@ def test_a_number_with_every_kind_of_concept(tmp_path, cli):
         case.answer(name, value)
     now = export.step(export.encoder.run(None, {"input": standard})[0], said)
     assert now["target"][0] + np.array([-1, 1]) * now["margin"] == pytest.approx(case.prediction.interval, abs=1e-3)
+    assert names_in(export) >= names_in(Export(Path(__file__).with_name("stored") / "onnx-v1"))
 
 
 def test_a_text_of_any_length(tmp_path, cli):

@@ -4,11 +4,13 @@ The samples in `stored/` never change. A new format version gets a new one.
 """
 
 import json
+import runpy
 import shutil
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from safetensors import safe_open
@@ -97,6 +99,15 @@ def test_a_model_folder_of_version_1_gets_scales_from_what_it_holds():
 @pytest.mark.parametrize("name", ["model-v2", "number-model-v2"])
 def test_a_model_folder_of_version_2(name):
     assert updated_model_results(name) == expected(name, 1e-3)
+
+
+def test_an_onnx_export_of_version_1_runs_in_the_example():
+    export = runpy.run_path(str(STORED.parents[1] / "examples/onnx_dialogue.py"))["Export"](STORED / "onnx-v1")
+    row, columns = pd.read_csv(STORED / "cases.csv").iloc[0], export.about["preprocessing"]["columns"]
+    standard = np.array([[(row[own["name"]] - own["mean"]) / own["std"] for own in columns]], dtype=np.float32)
+    now = export.step(export.encoder.run(None, {"input": standard})[0], {"round": "yes"})
+    prediction = coachable.load(STORED / "number-model-v2").open(row).answer("round", "yes")
+    assert now["target"][0] + np.array([-1, 1]) * now["margin"] == pytest.approx(prediction.interval, abs=1e-3)
 
 
 @pytest.mark.parametrize("store", ["review-v1", "review-v2"])
