@@ -37,6 +37,12 @@ def test_the_training_table_in_another_form_gives_the_test_cases(model, data, tm
     assert coachable.evaluate(model, FRAME, policies=["cvi"]).cases == len(data.test)
 
 
+def test_answers_about_training_cases_alone_are_refused_with_that_cause(model, data):
+    answers = FRAME.assign(id=range(1, 201)).iloc[[int(data.train.ids[0]) - 1]]
+    with pytest.raises(coachable.InputError, match="No row of the answers.*Left out .* of the 200 cases"):
+        coachable.evaluate(model, FRAME, answers=answers)
+
+
 def test_seen_splits_are_scored_with_a_warning_and_new_cases_without(model, data):
     for split in (data.train, data.val):
         cases, (warning,) = held_out_cases(model, split)

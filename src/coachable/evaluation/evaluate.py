@@ -104,10 +104,13 @@ def evaluate(
         encoded = replace(encoded, error_scale=model.error_scales(reliability, [""] * len(encoded)))
     else:
         ratings = model.ratings(answers)
+        case_rows, rows = ratings.join(cases.ids)
+        if not len(rows):
+            firsts = f"Their first id is {ratings.ids[0]!r}, and the first case is {cases.ids[0]!r}."
+            raise InputError(" ".join(["No row of the answers is about a case that is scored.", firsts, *about_cases]))
         labelled, encoded, left_out = replayed(model, cases, ratings)
         labelled = replace(labelled, answers=with_blanks_filled(schema, labelled.answers, encoded.answers))
         about_ratings = []
-        case_rows, rows = ratings.join(cases.ids)
         if reliability is None:
             belief = (
                 model.belief(None, evidence) if fitted.expert else estimated_belief(model, ratings, cases, evidence)

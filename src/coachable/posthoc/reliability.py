@@ -16,7 +16,6 @@ from coachable.asking.fitted import Fitted, Raters
 from coachable.asking.outcomes import INTERVALS, Outcomes
 from coachable.data.cases import Cases
 from coachable.data.ratings import Ratings
-from coachable.errors import InputError
 from coachable.model.model import Model
 from coachable.model.provenance import Origin, packed
 from coachable.posthoc import version1
@@ -118,11 +117,6 @@ def _truth(fitted: Fitted, cases: EncodedCases) -> tuple[Tensor, Tensor, Tensor]
 def replayed(model: Model, cases: Cases, ratings: Ratings) -> tuple[EncodedCases, EncodedCases, int]:
     """A case per rating, with its labels and with that rating as answers; and how many cases have no rating."""
     case_rows, rows = ratings.join(cases.ids)
-    if not len(rows):
-        raise InputError(
-            f"No row of the answers belongs to any of these cases. Its first id is {ratings.ids[0]!r}, "
-            f"and the first case is {cases.ids[0]!r}."
-        )
     rated = rated_cases(model, cases, case_rows, rows)
     if left_out := len(cases) - len(rated.cases):
         log.warning("Left out %s of %s cases that have no row of answers.", f"{left_out:,}", f"{len(cases):,}")
