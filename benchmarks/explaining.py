@@ -42,7 +42,13 @@ def covering(folder, seed):
         yield f"`{name}`", [decided[name], tested[name]]
 
 
-@study(in_order("Unexplained, median %", "Has a counterfactual, %", "Its answers", "Median ms", "Slowest ms"), 1, 1)
+@study(
+    in_order(
+        "Unexplained, median %", "Answers change it, %", "How many", "Only overrides do, %", "Median ms", "Slowest ms"
+    ),
+    1,
+    1,
+)
 def explanations(folder, seed):
     for name, model in (("Demo", demo_model(folder, seed)), ("Cells", cells_model(folder, seed))):
         found, times = [], []
@@ -52,7 +58,9 @@ def explanations(folder, seed):
             times.append(1000 * (time.perf_counter() - start))
         lengths = [len(own.counterfactual.answers) for own in found if own.counterfactual]
         unexplained = 100 * np.median([own.unexplained_share for own in found])
-        yield name, [unexplained, 100 * len(lengths) / len(found), np.mean(lengths), np.median(times), max(times)]
+        overridden = 100 * np.mean([own.overrides is not None for own in found])
+        changes = [100 * len(lengths) / len(found), np.mean(lengths), overridden]
+        yield name, [unexplained, *changes, np.median(times), max(times)]
 
 
 if __name__ == "__main__":

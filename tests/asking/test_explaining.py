@@ -93,23 +93,25 @@ def test_a_counterfactual_really_gives_its_label(options):
     assert flipped >= 20
 
 
-def test_no_fewer_answers_give_another_label():
-    model, lengths = bits_model("both"), set()
-    for _, row in bits_frame(12, 2).iterrows():
+def test_no_fewer_answers_give_another_label_and_overrides_move_the_surest_cases():
+    model, kinds = bits_model("both"), set()
+
+    def label_after(row, answers, override):
         case = model.open(row)
-        label, found = case.prediction.label, case.explain().counterfactual
-        if found is None:  # The model puts the answer that would do it down to carelessness, unless it is an override.
-            case.answer("a", "yes", override=True)
-            assert (label, case.answer("b", "yes", override=True).label) == ("well", "ill")
-            continue
-        lengths.add(len(found.answers))
+        for name, value in answers:
+            case.answer(name, value, override=override)
+        return case.prediction.label
+
+    for _, row in bits_frame(16, 2).iterrows():
+        explanation = model.open(row).explain()
+        found, override = explanation.counterfactual or explanation.overrides, explanation.counterfactual is None
+        assert ("override" in explanation.change) == override
+        assert label_after(row, found.answers.items(), override) == found.label != explanation.prediction.label
+        kinds.add((override, len(found.answers)))
         for names in combinations(BITS, len(found.answers) - 1):
             for values in product(["no", "yes"], repeat=len(names)):
-                tried = model.open(row)
-                for name, value in zip(names, values, strict=True):
-                    tried.answer(name, value)
-                assert tried.prediction.label == label
-    assert lengths == {1, 2}
+                assert label_after(row, zip(names, values, strict=True), override) == explanation.prediction.label
+    assert kinds >= {(False, 1), (True, 1), (True, 2)}
 
 
 def test_a_concepts_hottest_column_is_its_own_measurement():

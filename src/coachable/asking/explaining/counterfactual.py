@@ -32,14 +32,14 @@ class Counterfactual:
     probability: float
 
 
-def counterfactual(dialogue: Dialogue, counts: Tensor) -> Counterfactual | None:
+def counterfactual(dialogue: Dialogue, counts: Tensor, override: bool = False) -> Counterfactual | None:
     """Of equally short ones, that whose answers the model now finds likeliest. An earlier answer may be changed."""
     state, outcomes = dialogue.state, dialogue.state.belief.outcomes
     by_class = frequencies(outcomes, counts)[1]
     options = _options(dialogue, by_class)
     concept_of = torch.tensor([index for index, own in enumerate(options) for _ in own], device=counts.device)
     rank_of = torch.tensor([rank for own in options for rank in range(len(own))], device=counts.device)
-    changes, possible = _changes(dialogue, options, concept_of, rank_of)
+    changes, possible = _changes(dialogue, options, concept_of, rank_of, override)
 
     commonest = outcomes.padded(by_class).amax(2)[:, outcomes.factor_of]
     is_rare = (by_class < commonest.clamp(max=PLAUSIBLE)).float()
@@ -64,18 +64,18 @@ def counterfactual(dialogue: Dialogue, counts: Tensor) -> Counterfactual | None:
         flipping = sets[destinations.gather(1, labels.unsqueeze(1))[:, 0]]
         for chosen in flipping[surprise[flipping].sum(1).argsort()][:3].tolist():
             answers = {int(concept_of[option]): options[concept_of[option]][rank_of[option]] for option in chosen}
-            if found := _confirmed(dialogue, answers):
+            if found := _confirmed(dialogue, answers, override):
                 return found
         gaps = logits.masked_fill(~destinations, -torch.inf).amax(1) - logits[:, label]
         beam = sets[gaps.argsort(descending=True)[: max(_ROWS // len(concept_of), 2)]]
     return None
 
 
-def _confirmed(dialogue: Dialogue, answers: dict[int, Shown]) -> Counterfactual | None:
+def _confirmed(dialogue: Dialogue, answers: dict[int, Shown], override: bool) -> Counterfactual | None:
     """By giving the answers as a user would."""
     named, after = {dialogue.state.schema.names[concept]: value for concept, value in answers.items()}, dialogue
     for name, value in named.items():
-        after = after.told(name, value, False, False)
+        after = after.told(name, value, False, override)
     label, probability = after.prediction.label, after.prediction.probability
     return None if label == dialogue.prediction.label else Counterfactual(named, str(label), probability or 0.0)
 
@@ -102,7 +102,7 @@ def _amount(concept: Concept, standardised: float) -> float:
 
 
 def _changes(
-    dialogue: Dialogue, options: list[list[Shown]], concept_of: Tensor, rank_of: Tensor
+    dialogue: Dialogue, options: list[list[Shown]], concept_of: Tensor, rank_of: Tensor, override: bool
 ) -> tuple[dict[str, Tensor], Tensor]:
     """What each option does to the sums, [A, ·], in place of any earlier answer; and the outcomes it names, [A, O]."""
     state, schema, outcomes = dialogue.state, dialogue.state.schema, dialogue.state.belief.outcomes
@@ -110,10 +110,11 @@ def _changes(
     for concept, span, own in zip(schema.concepts, schema.spans, options, strict=True):
         slots[: len(own), span] = [concept.encode(value) for value in own]
     answers, posterior = Answers.of(slots).to(concept_of.device), state.posterior
-    error_scale = getattr(posterior, "error_scale", posterior.features.new_ones(1)).flatten()
-    effects = state.belief.open(posterior.features.expand(len(slots), -1), error_scale.expand(len(slots))).effects(
-        answers
-    )
+    features, ones = posterior.features.expand(len(slots), -1), posterior.features.new_ones(len(slots))
+    if override:
+        effects = dialogue.procedure.certain.open(features, ones).undoubted(answers)
+    else:
+        effects = state.belief.open(features, ones * getattr(posterior, "error_scale", ones).flatten()).effects(answers)
     changes = {name: total.new_zeros(len(concept_of), total.shape[1]) for name, total in state.sums.items()}
     for name in effects:
         changes[name] += effects[name][rank_of, concept_of]

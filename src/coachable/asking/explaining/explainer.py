@@ -56,6 +56,8 @@ class Explainer:
         guesses = dialogue.path[0].prediction.concepts
         places = list(places_of(self.encoder, self.inputs, features, self.columns)) if guesses else []
         gallery = self.gallery() if similar > 0 else None
+        can_change = rival is not None and takes_answers
+        change = counterfactual(dialogue, counts) if can_change else None
         return Explanation(
             prediction=prediction,
             rival=rival,
@@ -63,7 +65,8 @@ class Explainer:
             contributions=dict(sorted(found.items(), key=lambda part: -abs(part[1]))),
             unexplained=total - sum(found.values()),
             baseline=float(score(average.unsqueeze(0))),
-            counterfactual=counterfactual(dialogue, counts) if rival and takes_answers else None,
+            counterfactual=change,
+            overrides=counterfactual(dialogue, counts, override=True) if can_change and not change else None,
             maps=[
                 map_of(
                     state.belief, features, own, fitted.unknown_concepts, fitted.choices.map_ratios.get(own.input, {})

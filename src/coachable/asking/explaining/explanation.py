@@ -41,6 +41,7 @@ class Explanation:
         baseline: What `total` is for an average training case.
         unexplained_share: How much of the way from `baseline` to `total` the concepts leave unexplained, from 0 to 1.
         counterfactual: The fewest plausible `answers` that give another `label`. None for a number, or if none do.
+        overrides: Where no answers do, the fewest that give another label with `override=True`. Otherwise None.
         maps: For each input, where the guesses at the concepts come from.
         similar: The most similar training cases, if any were asked for.
     """
@@ -52,6 +53,7 @@ class Explanation:
     unexplained: float
     baseline: float
     counterfactual: Counterfactual | None
+    overrides: Counterfactual | None
     maps: list[Map]
     similar: list[Example]
     guesses: dict[str, str] = field(default_factory=dict)
@@ -99,11 +101,13 @@ class Explanation:
         """What would change the label, in a sentence."""
         if self.rival is None:
             return ""
-        if (found := self.counterfactual) is None:
+        if (found := self.counterfactual or self.overrides) is None:
             return f"No plausible answers were found that give another label, among sets of up to {MOST_ANSWERS}."
         answers = "; ".join(f"{name} is {in_words(value)}" for name, value in found.answers.items())
         outcome = f"{found.label} ({percent(found.probability)})"
-        return f"With {counted(len(found.answers), 'answer')}, it would be {outcome}: {answers}."
+        given = counted(len(found.answers), "override" if self.overrides else "answer")
+        why = " The model is so sure that it would take plain answers for slips." if self.overrides else ""
+        return f"With {given}, it would be {outcome}: {answers}.{why}"
 
     def to_dict(self) -> dict[str, Any]:
         """The explanation as `coachable explain --json` gives it.
@@ -116,6 +120,7 @@ class Explanation:
             "prediction": asdict(self.prediction),
             **{name: getattr(self, name) for name in names},
             "counterfactual": self.counterfactual and asdict(self.counterfactual),
+            "overrides": self.overrides and asdict(self.overrides),
             "maps": [
                 vars(own) | {"heat": {name: heat.tolist() for name, heat in own.heat.items()}} for own in self.maps
             ],
