@@ -30,9 +30,12 @@ def test_lists_of_pictures_give_what_their_table_gives(tmp_path):
         assert [own.probabilities for own in model.predict(source)] == [own.probabilities for own in expected]
     assert [own.id for own in model.predict(names, images=tmp_path / "images")] == names
     assert model.features(names).shape == (2, 128)
+    assert model.predict(Image.open(paths[0]))[0].probabilities == pytest.approx(expected[0].probabilities)
     for source, cause in (
         (["003.png", "gone.png"], "gone.png"),
         (pd.Series([paths[0], None]), "Entry 2"),
+        (pd.Series([None, paths[0]]), "Entry 1 is None, and not an image"),
+        ([np.zeros((8, 8, 3))], "(?s)Entry 1 .* and not an image"),
         ([], "empty"),
     ):
         with pytest.raises(InputError, match=cause):
@@ -88,3 +91,21 @@ def test_an_estimator_takes_a_list_of_paths(tmp_path):
     paths = [str(tmp_path / "images" / name) for name in frame.image]
     estimator = ConceptClassifier(QUICK | {"backbone": "none", "image_size": 4})
     assert estimator.fit(paths[:50], frame.label[:50], frame[["hue"]][:50]).score(paths[50:], frame.label[50:]) == 1
+
+
+def test_one_row_is_a_case_and_bare_numbers_are_refused_by_name():
+    model, frame = toy_model()[0], toy_frame(1)
+    assert model.predict(frame.iloc[0]) == model.predict(frame)
+    with pytest.raises(InputError, match="Entry 1 is .* not a mapping with 'x0'"):
+        model.predict([[1, 2, 3]])
+
+
+def test_a_classifier_takes_an_array_of_paths_and_keeps_every_class_and_case(tmp_path):
+    frame = pd.read_csv(write_pictures(tmp_path))
+    paths, y = (f"{tmp_path}/images/" + frame.image).to_numpy(), np.where(frame.hue == "red", "NA", "EU")
+    fitted = ConceptClassifier(LINEAR | {"image_size": 4}).fit(paths, y)
+    assert (fitted.predict(paths) == y).mean() > 0.9
+    sizes = fitted.model_.fitted.choices.held_out.cases
+    assert list(sizes) == ["train", "val"] and sum(sizes.values()) == len(y)
+    fitted.model_.save(tmp_path / "model")
+    assert "ask an expert" not in (tmp_path / "model/model-card.md").read_text(encoding="utf-8")

@@ -1,6 +1,7 @@
 """coachable as scikit-learn estimators. They only convert, and leave the work to `train` and `Model.predict`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +12,13 @@ from sklearn.utils import check_consistent_length, check_random_state, column_or
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from coachable._utils.spelling import folded
 from coachable.asking.prediction import Prediction
 from coachable.data.read import HELD_OUT, read_described
 from coachable.errors import InputError
 from coachable.settings import Settings
 from coachable.tables.load import load_table
+from coachable.tables.table import MISSING
 from coachable.training.train import train
 
 _TARGET = "target"
@@ -26,6 +29,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.settings, self.random_state = settings, random_state
 
     def _inputs(self, X: Any, reset: bool) -> pd.DataFrame:
+        X = list(X) if isinstance(X, np.ndarray) and X.ndim == 1 and X.dtype.kind in "OU" else X
         if isinstance(X, list | tuple | pd.Series) and len(X) and not np.issubdtype(type(next(iter(X))), np.number):
             X = X if isinstance(next(iter(X)), list | tuple | np.ndarray) else pd.DataFrame({"input": list(X)})
         if isinstance(X, pd.DataFrame):
@@ -51,6 +55,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         is_val = np.isin(np.arange(len(frame)), order[rank % round(1 / HELD_OUT) == 1])
         fields = {"input": list(inputs), "target": name, "concepts": list(ratings), "describe": {name: described}}
         data = read_described(load_table(frame[~is_val]), fields | dict.fromkeys(("val", "test"), frame[is_val]))
+        data = replace(data, test=data.test.take(np.arange(0)))
         defaults = {"seed": int(rng.randint(2**31))} | ({"model": "blackbox"} if concepts is None else {})
         self.model_ = train(data, Settings.parse(defaults | dict(self.settings or {})))
         return self
@@ -98,7 +103,8 @@ class ConceptClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("A classifier needs at least two classes, but y holds one class.")
-        names = [str(label) for label in self.classes_]
+        blanks = set(map(folded, MISSING))  # In quotes, a class called NA is not taken for a gap.
+        names = [f'"{label}"' if folded(str(label)) in blanks else str(label) for label in self.classes_]
         return self._fit(X, np.array(names)[codes], codes, concepts, {"kind": "categorical", "values": names})
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:

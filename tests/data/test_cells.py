@@ -293,6 +293,35 @@ def test_raters_are_pooled():
     assert sorted(found["s"].values()) == [20, 20, 20] and len(found) == 4
 
 
+def test_pooled_lists_may_have_commas():
+    lists = BASE.assign(m1=cycle("a", "b", "a, b"), m2=cycle("a", "b", "b, a"))
+    assert counts(read(lists, pool={"m": "m?"}))["m"] == {"a": 40, "b": 40}
+
+
+@pytest.mark.parametrize(("no", "yes"), [("Unchecked", "Checked"), ("absent", "present"), ("negative", "positive")])
+def test_a_blank_that_means_no_joins_the_word_for_no(no, yes):
+    data = read(BASE.assign(mark=cycle(no, yes, None), never=cycle(no, None)), blank_is_no=["mark", "never"])
+    assert data.schema.names == ["mark"] and counts(data)["mark"] == {no: 40, yes: 20}
+
+
+@pytest.mark.parametrize("form", [tuple, set])
+def test_tuples_sets_and_gaps_as_pandas_writes_them(tmp_path, form):
+    records = cycle(
+        {"rim": "nan, or so", "core": "soft"}, {"rim": "thin", "core": np.nan}, {"rim": "thin", "core": "hard"}
+    )
+    BASE.assign(marks=cycle(*map(form, ("ab", "a", ""))), parts=records).to_csv(tmp_path / "t.csv", index=False)
+    found = counts(read(tmp_path / "t.csv"))
+    assert found["marks"] == {"a": 40, "b": 20} and found["core"] == {"soft": 20, "hard": 20, None: 20}
+    assert found["rim"] == {"nan, or so": 20, "thin": 40}
+
+
+def test_notes_among_other_inputs_are_text_even_where_most_say_the_same():
+    notes = [f"the rim of pear {row} is thin" if row % 3 == 2 else "nothing to see here" for row in ROWS]
+    frame = BASE.assign(note=["1", *notes[1:]], site=cycle("left upper arm", "right upper arm"), shine=SHINE)
+    parts = read(frame, input=["note", "site", "w"], concepts="shine").layout.parts
+    assert [(part.kind, *part.columns) for part in parts] == [("text", "note"), ("measurements", "site", "w")]
+
+
 def workbook(path, rows, change=lambda sheet: None):
     book = openpyxl.Workbook()
     for row in rows:
@@ -344,6 +373,18 @@ def test_each_table_has_its_own_folder(tmp_path):
     coachable.train(data, coachable.Settings(**QUICK, backbone="none")).save(tmp_path / "model")
     for cases in (data.test, coachable.load(tmp_path / "model").split("test")):
         assert {path.parent for path in cases.inputs.sources} == {tmp_path / "test/images"}
+
+
+def test_files_of_one_name_in_two_folders_are_never_mixed_up_silently(tmp_path, caplog):
+    train, test = write_pictures(tmp_path / "train"), write_pictures(tmp_path / "test", rows=8, size=9)
+    beside = test.rename(tmp_path / "test/images/table.csv")
+    data = coachable.read_table(train, input="image", target="label", test=beside, images=tmp_path / "train/images")
+    assert "other files of the same names lie beside that table" in caplog.text
+    model = coachable.train(data, coachable.Settings(**QUICK, backbone="none"))
+    (tmp_path / "new").mkdir()
+    with caplog.at_level("INFO", "coachable"):
+        model.predict(beside.rename(tmp_path / "new/table.csv"))
+    assert "as in training. For others, give --images" in caplog.text
 
 
 def test_a_file_is_found_wherever_it_is_unique(tmp_path):

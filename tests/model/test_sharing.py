@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import coachable
-from tests.builders import QUICK, toy_data, toy_frame, toy_model
+from tests.builders import QUICK, toy_data, toy_frame, toy_model, write_pictures
 from tests.review.setups import picture_folder
 from tests.tiny_bert import write_bert
 
@@ -61,3 +61,16 @@ def test_no_folder_of_images_or_of_a_backbone_is_named(tmp_path):
         model.save(tmp_path / "shared", overwrite=True, shareable=True)
         assert [f.name for f in (tmp_path / "shared").iterdir() if str(tmp_path).encode() in f.read_bytes()] == []
         assert coachable.load(tmp_path / "shared").predict(source) == model.predict(source)
+
+
+def test_nor_is_a_relative_folder_or_the_full_path_of_an_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.read_csv(write_pictures(tmp_path / "private"))
+    frame = frame.assign(image=f"{tmp_path}/private/images/" + frame.image, note="the food was " + frame.image.str[:3])
+    (tmp_path / "private/models").mkdir()
+    write_bert(tmp_path / "private/models/bert")
+    for input, backbone in (("image", "none"), ("note", "private/models/bert")):
+        data = coachable.read_table(frame, input=input, target="label", concepts="hue")
+        model = coachable.train(data, coachable.Settings(**QUICK, backbone=backbone))
+        model.save(tmp_path / input, shareable=True, keep_examples=True)
+        assert [own.name for own in (tmp_path / input).iterdir() if b"private" in own.read_bytes()] == []

@@ -10,7 +10,7 @@ import pytest
 
 import coachable
 from coachable.data.labels import concept_slots
-from tests.builders import toy_frame
+from tests.builders import QUICK, toy_frame
 from tests.review.setups import ANSWERS, Reviewer, new_picture, picture_folder, rewrite, toy_folder
 
 pytestmark = pytest.mark.brief_fitting
@@ -136,3 +136,20 @@ def test_cases_are_found_when_training_set_a_column_id_aside(serve, tmp_path):
     Reviewer(client).answer(4, "round", "no")
     out.write_bytes(client.get("answers.csv").content)
     assert coachable.load(model).ratings(out).ids == ["4"]
+
+
+def test_a_ticked_target_goes_back_into_its_columns(serve, cli, tmp_path):
+    frame, options = toy_frame(80), {"input": "x*", "target": "a,b,c", "ignore": ["sick", "amount"]}
+    frame = frame.drop(columns="label").join(pd.get_dummies(frame.label).astype(int))
+    frame.to_csv(tmp_path / "old.csv", index=False)
+    toy_frame(1, seed=5).to_csv(tmp_path / "new.csv", index=False)
+    data = coachable.read_table(tmp_path / "old.csv", **options)
+    coachable.train(data, coachable.Settings(**QUICK)).save(tmp_path / "model")
+    Reviewer(serve(tmp_path / "model", tmp_path / "new.csv")).decide(1, "b")
+    cli("export-answers", tmp_path / "model", "--onto", tmp_path / "old.csv", "--out", tmp_path / "more.csv")
+    assert pd.read_csv(tmp_path / "more.csv")[[*"abc"]].to_numpy().tolist() == [
+        *frame[[*"abc"]].to_numpy().tolist(),
+        [0, 1, 0],
+    ]
+    again = coachable.read_table(tmp_path / "more.csv", **options).schema
+    assert (again.names, again.target.name) == (data.schema.names, data.schema.target.name)

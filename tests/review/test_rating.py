@@ -208,7 +208,9 @@ def test_a_concept_is_added_later_and_the_store_keeps_its_answers(rate, cli, tmp
     train(tmp_path, tmp_path / "labels.csv", "wider", NAMES | {"high": {"values": ["no", "yes"]}})
     known, ann = truth().assign(high=np.where(truth().x0 > 2, "yes", "no")), rate(model="wider")
     assert ann.next()["concepts"] == ["shape", "wet", "high"] and len(ann.next()["values"]) == 2
+    assert ann.progress()["worth"] is None  # The other concepts' ratings say nothing of the new one.
     assert set(ann.rate_truly(15, known).index) == set(first.index)
+    assert ann.progress()["worth"]["cases"] == 15
     rate.stop()
 
     options = ["--store", tmp_path / "ratings", "--onto", tmp_path / "labels.csv", "--out", tmp_path / "filled.csv"]

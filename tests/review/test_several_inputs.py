@@ -127,7 +127,7 @@ def test_answers_stay_with_their_pictures(copy, serve, cli):
     assert client.post("cases", content=json.dumps(upload)).json()["duplicate"]
     assert client.get(f"cases/{number}", params=who).json()["measurements"]["age"] == "3.5"
     for bad, cause in (
-        ({"derm": "?"}, "base64"),
+        ({"derm": "!"}, "base64"),
         ({"age": "old"}, "not a number"),
         ({"agee": 1}, "not 'agee'"),
         ({}, "empty"),
@@ -154,3 +154,11 @@ def test_the_reviewer_sees_and_uploads_them_all(copy, open_desk, visit):
     settle(page)
     shown = service.look(case_number(page), "ann").measurements
     assert shown == {"clinic": "", "age": "61", "sex": ""}
+
+
+def test_a_case_reads_the_same_in_every_call_and_a_lone_picture_is_refused(home):
+    model = coachable.load(home / "model")
+    case = {"derm": "001.png", "clinic": "NA", "note": "N/A", "age": 30, "sex": "f"}
+    assert model.open(case).prediction.probabilities == pytest.approx(model.predict([case])[0].probabilities)
+    with pytest.raises(InputError, match="takes a table with 'derm'"):
+        model.predict(home / "images/001.png")

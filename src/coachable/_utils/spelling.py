@@ -61,3 +61,9 @@ def no_and_yes(values: Sequence[str]) -> tuple[str, str] | None:
         if tuple(map(truth, pair)) == (False, True) or tuple(map(value_key, pair)) in _PAIRS:
             return pair[0], pair[1]
     return None
+
+
+def word_for_no(values: Sequence[str]) -> str | None:
+    """The value that means no, if all are from one pair such as absent and present."""
+    spelt = {value_key(value): value for value in values}
+    return next((spelt[no] for no, yes in _PAIRS if no in spelt and spelt.keys() <= {no, yes}), None)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
+from coachable._utils.text import counted
 from coachable.data.cases import Cases, Data, Mask
 from coachable.data.copies import FEWEST_ROWS, constants_and_copies, giveaways
 from coachable.data.doubts import doubts_of_codes, doubts_of_raters, doubts_of_values
@@ -163,7 +164,7 @@ def _others(found: Mapping[int, str], cases: int) -> Rows:
     if len(found) == cases:
         raise InputError(f"No image can be read. The first: {found[0]}")
     if found:
-        log.warning("Left out %s cases that cannot be read:\n%s", f"{len(found):,}", "\n".join(found.values()))
+        log.warning("Left out %s that cannot be read:\n%s", counted(len(found), "case"), "\n".join(found.values()))
     return np.setdiff1d(np.arange(cases), np.array(list(found), dtype=np.intp))
 
 

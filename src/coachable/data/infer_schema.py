@@ -37,7 +37,7 @@ def infer_concept(tables: Sequence[Table], name: str, options: ConceptOptions) -
         raise NotAConcept(f"it holds {held}")
     having = [table for table in tables if table.has(name)]
     written = Column.concatenate([table.present(name) for table in having])
-    kind = options.kind or ("multilabel" if _lists_values(name, written) else None)
+    kind = options.kind or ("multilabel" if lists_values(name, written) else None)
     column = written if kind == "multilabel" else Column.concatenate([table.values(name) for table in having])
     values = _distinct(column, tables[0].key(name))
     if len(options.values or values) < 2 and (kind != "multilabel" or not (options.values or values)):
@@ -93,15 +93,15 @@ def _is_yes_or_no(values: Sequence[str]) -> bool:
     return {truth(value) for value in values} == {True, False}
 
 
-def _lists_values(name: str, column: Column) -> bool:
+def lists_values(name: str, column: Column) -> bool:
     """Whether cells hold several values each, which shows when one value occurs in different combinations."""
-    if not any(re.search(r"[;|,\n\[(]", text) for text in column.texts):
+    if not any(re.search(r"[;|,\n\[({]", text) for text in column.texts):
         return False
     cells = {value_key(text): split_cell(text) for text in column.texts[:10_000] if text}
     parts = Counter(value_key(part) for cell in cells.values() for part in set(cell))
     if len(parts) > min(MOST_VALUES, max(MOST_LEVELS, len(column.codes) / 2)) or not parts:
         return False
-    if NO_TICKS in cells or any(len(cell) != 1 and text.startswith("[") for text, cell in cells.items()):
+    if NO_TICKS in cells or any(len(cell) != 1 and text.startswith(("[", "('", "{'")) for text, cell in cells.items()):
         return True
     several = {text: cell for text, cell in cells.items() if len(cell) > 1}
     if not several or max(parts.values()) < 2:

@@ -75,7 +75,8 @@ def _partners(table: Table, other: Table, key: str) -> Rows:
         if len(rows) > 1:
             raise InputError(
                 f"{other.name} has {text!r} in {key!r} more than once, in rows {numbered(other.lines[rows])}. "
-                "Keep one. Several ratings of a case go in a column each, with --pool."
+                "Keep one. Several ratings of a case go in a column each, with --pool. "
+                f"If {key!r} does not name the cases, give the column that does the same header in both tables."
             )
         found.append(rows[0])
     return np.array(found, dtype=np.intp)[column.codes]

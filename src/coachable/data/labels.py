@@ -15,7 +15,8 @@ from coachable.tables.table import NO_TICKS, Table
 
 _QUOTED = r"""'([^']*)'|"([^"]*)\""""
 _JOINER = re.compile(r"\s*[&+/]\s*| and ")
-_SAVED_LIST = re.compile(rf"\[\s*+((?:{_QUOTED}|\d++)[,\s]*+)*+\]")
+_SAVED_LIST = re.compile(rf"\[\s*+((?:{_QUOTED}|\d++)[,\s]*+)*+\]|[({{]((?:{_QUOTED})[,\s]*+)*+[)}}]|set\(\)")
+"""A list, tuple or set, as pandas writes it to a CSV file."""
 
 
 def split_cell(text: str, known: Container[str] = ()) -> list[str]:

@@ -76,18 +76,35 @@ def _without_table(source: Any, layout: Layout, images: str | PathLike[str] | No
     if isinstance(source, Cases):
         return source.ids, source.inputs
     if isinstance(source, str | PathLike):
+        if not kind.suffixes and (Path(source).is_dir() or Path(source).suffix.lower() in Images.suffixes):
+            raise InputError(f"This model takes a table with {listed(layout.input)}, which {source!s} is not.")
         return _files(source, layout, images) if kind.suffixes else None
     if isinstance(source, pd.DataFrame | Mapping | Table):
         return None
+    is_row = isinstance(source, pd.Series) and not kind.suffixes and kind is not Arrays
+    if is_row or isinstance(source, Image.Image | bytes):
+        return ["1"], one_input(source, layout)
     if hasattr(source, "__len__") and not len(source):
         raise InputError("There are no cases: the list is empty.")
     if isinstance(inputs := kind.from_values(source), Images):
         return _listed_images(inputs, layout, images)
+    if inputs is None and kind is not Arrays and isinstance(source, list | tuple | pd.Series):
+        _require_rows(source, layout)
     # An array is never a table. For a model of another kind, preprocessing says what it takes instead.
     for inputs in (reader.from_values(source) for reader in (kind, Arrays)):
         if inputs is not None:
             return [str(row + 1) for row in range(len(inputs))], inputs
     return None
+
+
+def _require_rows(entries: Sequence[Any] | pd.Series, layout: Layout) -> None:
+    """Entries that are not the model's inputs must be a dataset's: mappings, or (input, concepts, target)."""
+    kind = kind_of(layout)
+    for position, entry in enumerate(entries):
+        is_row = isinstance(entry, Mapping) or (isinstance(entry, list | tuple) and layout.input == ("input",))
+        if not is_row and kind.from_values([entry]) is None:
+            wanted = kind.wanted.format(columns=listed(layout.input))
+            raise InputError(f"Entry {position + 1} is {entry!r:.40}, and not {wanted}.")
 
 
 def _listed_images(given: Images, layout: Layout, images: str | PathLike[str] | None) -> tuple[list[str], Inputs]:

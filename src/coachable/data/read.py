@@ -249,9 +249,7 @@ def with_images_of(table: Table, layout: Layout, images: str | PathLike[str] | N
     """The layout with the folder of this table's images: the one that is given, else where they are found."""
     if (column := image_column(layout)) is None or not table.has(column):
         return layout
-    folder = image_folder(
-        table, column, None if images is None else str(images), layout.images, layout.searches_images
-    ).resolve()
+    folder = image_folder(table, column, None if images is None else str(images), layout).resolve()
     searches = images is not None or (layout.searches_images and str(folder) == layout.images)
     return layout.model_copy(update={"images": str(folder), "searches_images": searches})
 

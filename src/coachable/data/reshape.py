@@ -11,7 +11,8 @@ from statistics import median
 import numpy as np
 
 from coachable._utils.console import log
-from coachable._utils.spelling import cased_key, folded, number, truth, value_key
+from coachable._utils.spelling import cased_key, folded, number, truth, value_key, word_for_no
+from coachable.data.infer_schema import lists_values
 from coachable.data.labels import is_ticks, parse_ticks, split_cell
 from coachable.data.splits import SPLIT_NAMES
 from coachable.errors import InputError, listed, unknown
@@ -36,7 +37,7 @@ def reshaped(table: Table, reading: Reading, kept: Sequence[str]) -> Table:
         table = _recoded(table, name, {"": no})
     for name, pool in reading.pooled.items():
         if not table.has(name) and (raters := [rater for rater in pool.columns if table.has(rater)]):
-            table = table.with_column(name, _pooled(table, raters, pool.are_amounts))
+            table = table.with_column(name, _pooled(table, raters, pool))
     for name, ticks in reading.ticked.items():
         if not table.has(name) and all(map(table.has, ticks.values())):
             table = table.with_column(name, _ticked_value(table, ticks))
@@ -122,6 +123,8 @@ def _no_and_yes(table: Table, name: str) -> tuple[str, dict[str, str]]:
         return next((text for text in said if not truth(text)), "0" if said and number(said[0]) else "no"), {}
     if all(number(text.replace(",", ".")) is not None for text in said):
         return "0", {}
+    if no := word_for_no(said):
+        return no, {}
     is_one_word = len(set(map(value_key, said))) == len(split_cell(said[0])) == 1
     return ("no", {said[0]: "yes"}) if is_one_word else (NO_TICKS, {})
 
@@ -140,16 +143,19 @@ def _pool(table: Table, name: str, options: DataOptions) -> Pool:
     amounts = set(map(number, said))
     kind = next((own.kind for described, own in options.describe.items() if folded(described) == folded(name)), None)
     are_amounts = None not in amounts and len(amounts) > 2 and kind in (None, "ordinal", "continuous")
-    return Pool(columns=tuple(columns), are_amounts=are_amounts)
+    together = Column.concatenate([table.values(column) for column in columns])
+    are_lists = kind == "multilabel" if kind else lists_values(name, together)
+    return Pool(columns=tuple(columns), are_amounts=are_amounts, are_lists=are_lists)
 
 
-def _pooled(table: Table, raters: Sequence[str], are_amounts: bool) -> Column:
+def _pooled(table: Table, raters: Sequence[str], pool: Pool) -> Column:
     """The median of numbers, and otherwise what most of those who rated a case say. A tie is no rating."""
-    if are_amounts:
+    if pool.are_amounts:
         amounts = np.hstack([table.parsed(name, table.values(name), _amount, 1, float) for name in raters])
         return Column.of([f"{median(row[known]):.12g}" if (known := np.isfinite(row)).any() else "" for row in amounts])
     columns = [table.values(name) for name in raters]
-    lists = any(text == NO_TICKS or ";" in text or "|" in text for column in columns for text in column.texts)
+    texts = (text for column in columns for text in column.texts)
+    lists = pool.are_lists or any(text == NO_TICKS or ";" in text or "|" in text for text in texts)
     rows = ([cell for cell in row if cell] for row in zip(*(column.cells() for column in columns), strict=True))
     return Column.of_texts([_majority(said, lists) if said else "" for said in rows])
 

@@ -94,8 +94,9 @@ class Textbook:
 
         def parse(text: str) -> list[float]:
             if concept.kind == "continuous":
-                concept.encode(text)  # It says what is wrong with anything but one number.
-                return [number(text) or 0.0]
+                if (amount := number(text)) is None:
+                    raise InputError(f"a textbook gives one typical number for a class, and {text!r} is not one.")
+                return [amount]
             named = set(map(concept.position, split_cell(text, known)))
             return [float(position in named) for position in range(len(concept.values))]
 

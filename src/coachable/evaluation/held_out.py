@@ -33,9 +33,14 @@ def held_out_cases(
     origins = {name: _recovered(model, name) for name in used}
     warnings = []
     if unknown := [name for name, origin in origins.items() if origin.digests is None]:
+        why = (
+            "since this copy was saved for passing on. The original has that record."
+            if origins[unknown[0]].is_withheld
+            else "and they cannot be read again. Training it again makes that record."
+        )
         warnings.append(
             f"Whether these cases are new to the model cannot be checked: it keeps no record of its "
-            f"{' and '.join(unknown)} cases, and they cannot be read again. Training it again makes that record."
+            f"{' and '.join(unknown)} cases, {why}"
         )
 
     seen = np.any([origin.holds(cases) for origin in origins.values()], axis=0)

@@ -14,6 +14,8 @@ def describe(model: Model, policy: str) -> dict[str, Any]:
     schema, preprocessing = model.schema, model.encoder.preprocessing
     fields = preprocessing.model_dump(mode="json")
     fields |= {name: getattr(preprocessing, name) for name in preprocessing.added} | {"shape": preprocessing.shape}
+    if "columns" in fields:
+        fields["columns"] = [{"keeps_case": False} | column for column in fields["columns"]]
     if "tokenizer" in fields:
         fields["tokenizer"] = json.loads(fields["tokenizer"])
     spans = zip(schema.concepts, schema.spans, model.fitted.outcomes.spans, strict=True)

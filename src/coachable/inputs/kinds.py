@@ -81,6 +81,9 @@ def _kind_among_others(table: Table, column: str, images: str | None) -> InputKi
         return kind
     cells = table.present(column)
     texts = [text for text in cells.texts[:200] if text]
+    are_unique = len(texts) >= 10 and 2 * (np.bincount(cells.codes) == 1).sum() > len(cells.texts)
+    if are_unique and is_prose(texts):
+        return "text"
     if len(texts) <= min(100, (~cells.is_blank()).sum() / 2) or any(
         number(t.replace(",", ".")) is not None for t in texts[:5]
     ):

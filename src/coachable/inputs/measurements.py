@@ -157,7 +157,7 @@ class Measurements(Inputs):
 
     def view(self, row: int) -> View:
         table = self.table.take(np.array([row]))
-        return View(values={name: table.values(name).cells()[0] for name in self.columns})
+        return View(values={name: _readable(table.values(name).cells()[0]) for name in self.columns})
 
     def stored(self, store: Path) -> Sequence[str]:
         columns = [self.table.values(name).cells() for name in self.columns]
@@ -175,11 +175,17 @@ class Measurements(Inputs):
 
     @classmethod
     def stored_view(cls, stored: str, layout: Layout) -> View:
-        return View(values=dict(zip(layout.input, json.loads(stored), strict=True)))
+        return View(values=dict(zip(layout.input, map(_readable, json.loads(stored)), strict=True)))
 
     @classmethod
     def stored_cells(cls, stored: str, layout: Layout, store: Path) -> Sequence[str]:
         return list(json.loads(stored))
+
+
+def _readable(cell: str) -> str:
+    """A computed number has more decimals than anyone reads."""
+    amount = number(cell) if len(cell.partition(".")[2]) > 8 else None
+    return cell if amount is None else f"{amount:.0f}" if abs(amount) >= 1e6 else f"{amount:.6g}"
 
 
 def _canonical(cell: str) -> str:

@@ -24,7 +24,7 @@ from coachable.inputs.paths import Finder
 from coachable.inputs.text import TextPreprocessing, Texts
 from coachable.inputs.viewing import side_by_side
 from coachable.tables.options import InputKind, Layout
-from coachable.tables.table import Rows, Table
+from coachable.tables.table import MISSING, Rows, Table
 
 _KINDS: dict[InputKind, type[Inputs]] = {kind.kind: kind for kind in (Images, Texts, Measurements)}
 _NOT_GIVEN = ""
@@ -122,7 +122,7 @@ class Mixed(Inputs):
             if kind.are_values:
                 others = {folded(column) for column in layout.input} - set(map(folded, own.input))
                 cell: Any = {column: cell for column, cell in cells.items() if column not in others} or {"": ""}
-            elif _is_nothing(cell := cells.get(folded(name))):
+            elif _is_nothing(cell := cells.get(folded(name)), layout):
                 if folded(name) not in cells:
                     log.warning("This case has no %r. Give None for an input that is missing.", name)
                 members.append(Member.of(name, kind.restored([], own, Path()), [False]))
@@ -203,14 +203,16 @@ class Mixed(Inputs):
         cells = {folded(name): cell for name, cell in cells.items()}
         if strange := cells.keys() - set(map(folded, layout.input)):
             raise InputError(f"This model takes {listed(layout.input)}, and not {listed(sorted(strange))}.")
-        if all(map(_is_nothing, cells.values())):
+        if all(_is_nothing(cell, layout) for cell in cells.values()):
             raise InputError("The case is empty. Give at least one of its inputs.")
         for own in sorted(layout.split_up, key=lambda own: own.input_kind == "image"):  # Files are written last.
             kind, cell = _KINDS[own.input_kind], cells.get(folded(own.input[0]))
             if kind.are_values:
                 part = json.dumps({name: cells.get(folded(name)) for name in own.input}).encode()
+            elif _is_nothing(cell, layout):
+                part = b""
             else:
-                part = b"" if _is_nothing(cell) else _decoded(str(cell), own) if kind.are_files else str(cell).encode()
+                part = _decoded(str(cell), own) if kind.are_files else str(cell).encode()
             entry: Any = kind.from_upload(part, own, store)[1] if part else None
             entries.append(
                 (own.input, [entry, contents.file_digest(store / entry)] if kind.are_files and entry else entry)
@@ -247,8 +249,10 @@ def _in_own_folder(table: Table, layout: Layout) -> Layout:
     return layout.model_copy(update={"images": str(folder)}) if is_there else layout
 
 
-def _is_nothing(cell: Any) -> bool:
-    return not cell.strip() if isinstance(cell, str) else pd.api.types.is_scalar(cell) and bool(pd.isna(cell))
+def _is_nothing(cell: Any, layout: Layout) -> bool:
+    if isinstance(cell, str):
+        return folded(cell) in map(folded, (*MISSING, *layout.missing))
+    return pd.api.types.is_scalar(cell) and bool(pd.isna(cell))
 
 
 def _joined(texts: Mapping[str, str]) -> str | None:

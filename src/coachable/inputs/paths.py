@@ -1,5 +1,6 @@
 """Finding the image files that a table names, however it spells them."""
 
+import filecmp
 import os
 import re
 from collections.abc import Sequence
@@ -7,14 +8,20 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
+from coachable._utils.console import log
 from coachable._utils.spelling import folded, value_key
 from coachable.errors import InputError, listed
 from coachable.inputs.decoding import IMAGE_SUFFIXES
 from coachable.tables.load import existing
+from coachable.tables.options import Layout
 from coachable.tables.table import Table
 
 _ELSEWHERE = re.compile(r"/|[A-Za-z][A-Za-z0-9]*:/")
 _UPLOADED = re.compile(r"/data/upload/\d+/[0-9a-f]{8}-(.+)")
+_IN_BOTH = (
+    "Warning: The images of %s are taken from %s, but other files of the same names lie beside that table. "
+    "To take those, leave out --images."
+)
 
 
 def as_posix(cell: str) -> str:
@@ -119,17 +126,32 @@ class Finder:
         return self._listings[folder]
 
 
-def image_folder(
-    table: Table, column: str, given: str | None, remembered: str | None = None, searched: bool = False
-) -> Path:
+def image_folder(table: Table, column: str, given: str | None, earlier: Layout | None = None) -> Path:
     """The folder that was given, else whichever likely one holds most of the table's first files.
 
-    `searched` says that the `remembered` folder may have them further down.
+    The folder of an `earlier` table is a likely one. Among several inputs, each may have a subfolder of its name.
     """
-    beside = table.path.parent if table.path else Path.cwd()
+    beside, names = table.path.parent if table.path else Path.cwd(), table.text(column).texts[:20]
+
+    def count(folder: Path) -> int:
+        return max(Finder(own).count(names) for own in [folder, *[folder / column] * bool(earlier and earlier.parts)])
+
     if given is not None:
-        return existing(beside / given if not Path(given).exists() and (beside / given).exists() else Path(given))
-    known = [beside / Path(remembered).name, Path(remembered)] if remembered else []
-    likely, names = [beside, *known, beside / "images", Path.cwd()], table.text(column).texts[:20]
-    counts = {folder: Finder(folder).count(names) for folder in likely}
-    return max(counts, key=counts.__getitem__) if any(counts.values()) or not searched else known[-1]
+        folder = existing(beside / given if not Path(given).exists() and (beside / given).exists() else Path(given))
+        if table.path and count(folder) and count(beside) and _differ(names, folder, beside):
+            log.warning(_IN_BOTH, table.name, folder)
+        return folder
+    known = [beside / Path(earlier.images).name, Path(earlier.images)] if earlier and earlier.images else []
+    counts = {folder.resolve(): count(folder) for folder in [beside, *known, beside / "images", Path.cwd()]}
+    if earlier and earlier.searches_images and not any(counts.values()):
+        return known[-1]
+    folder = max(counts, key=counts.__getitem__)
+    if table.path and folder in known[1:] and not folder.is_relative_to(beside.resolve()):
+        log.info("Took the images of %s from %s, as in training. For others, give --images.", table.name, folder)
+    return folder
+
+
+def _differ(names: Sequence[str], first: Path, second: Path) -> bool:
+    """Whether a name stands for two files."""
+    pairs = zip(Finder(first).find_all(names), Finder(second).find_all(names), strict=True)
+    return any(one.is_file() and other.is_file() and not filecmp.cmp(one, other) for one, other in pairs)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from coachable.model.storage import Manifest
 
 _MOST_VALUES = 12
+_HOW = {True: "predicts through concepts, about which it can ask an expert", False: "predicts straight from the input"}
 
 
 def model_card(manifest: "Manifest", fitted: Fitted) -> str:
@@ -27,7 +28,7 @@ def model_card(manifest: "Manifest", fitted: Fitted) -> str:
     tried = [[own.candidate, f"{own.cases:,}", f"{own.loss:.4f}"] for own in manifest.choices.tried]
     sections = [
         f"# A coachable model of {markdown_text(schema.target.name)}",
-        "It predicts through concepts, about which it can ask an expert. Open it with `coachable.load`.",
+        f"It {_HOW[fitted.network.predicts_concepts]}. Open it with `coachable.load`.",
         "## Data",
         markdown_table([["What", "In this model"], *data]),
         *["## Concepts", markdown_table([["Concept", "Kind", "Values"], *concepts])] * bool(concepts),
@@ -67,7 +68,7 @@ def _limits(manifest: "Manifest", fitted: Fitted) -> Iterator[str]:
         yield f"Nobody has rated {_some(tuple(unknown))}, so its guesses there mean nothing."
     flagged = "It flags many other inputs as unfamiliar, but not all." if fitted.novelty else "It flags no others."
     yield f"The figures hold for cases like the training data. {flagged}"
-    if not fitted.expert:
+    if fitted.network.predicts_concepts and not fitted.expert:
         yield "Real experts err, and then help less. Tell it how often they are right."
     if fitted.network.has_side_channel or fitted.bypasses_concepts:
         yield "More than the concepts reaches the prediction. Each explanation says how much."

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path
 
 from coachable.asking.outcomes import representatives
 from coachable.model.provenance import Origin
@@ -27,7 +27,8 @@ def shareable_manifest(manifest: Manifest) -> Manifest:
     return Manifest.model_validate_json(text)
 
 
-def _backbone_folders(architecture: Architecture) -> Iterator[PurePath]:
+def _backbone_folders(architecture: Architecture) -> Iterator[Path]:
     for own in [branch.architecture for branch in architecture.branches] or [architecture]:
-        if (path := PurePath(own.name.removeprefix("local-dir:"))).is_absolute():
+        path = Path(own.name.removeprefix("local-dir:"))
+        if path.is_absolute() or len(path.parts) > 2 or path.is_dir():  # A name on the hub has two parts.
             yield path

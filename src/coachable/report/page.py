@@ -53,9 +53,9 @@ def write_explanation(explanation: Explanation, file: Path, name: str, target: s
 
 def check_destination(file: Path) -> None:
     if file.is_dir():
-        raise InputError(f"{file} is a folder. Give the report a file name, such as {file / 'report.html'}.")
+        raise InputError(f"{file} is a folder. Give the page a file name, such as {file / 'report.html'}.")
     if file.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"The report is an HTML page, so its name must end in .html, which {file} does not.")
+        raise InputError(f"This writes an HTML page, so its name must end in .html, which {file} does not.")
 
 
 def _environment() -> Environment:

@@ -163,11 +163,13 @@ def plot_calibration(evaluation: Evaluation) -> Figure:
         for (step, title), colour in zip(_ends(trace).items(), (BEFORE, LEAD), strict=False):
             bins = Calibration.of(trace, step)
             shown = bins.cases >= FEWEST_IN_A_POINT
-            binned.plot(bins.stated[shown], bins.right[shown], color=colour, label=title)
+            binned.plot(bins.stated[shown], bins.right[shown], color=colour, label=title if shown.any() else None)
             sizes = 12 + 130 * bins.cases[shown] / len(trace.truth)
             binned.scatter(bins.stated[shown], bins.right[shown], sizes, color=colour, zorder=3)
         binned.axline((1, 1), slope=1, color=GREY, linestyle=":", linewidth=1.2, label="Calibrated")
         binned.set(title="How often the label is right", xlabel="Its stated probability")
+        for (low, _), limit in ((binned.get_xlim(), binned.set_xlim), (binned.get_ylim(), binned.set_ylim)):
+            limit(min(low, 0.75), 1.02)
         accuracy, confidence = diagnostics.accuracy_and_confidence(trace)
         stepwise.plot(accuracy, "o-", color=LEAD, label="Right")
         stepwise.plot(confidence, "--", color=INK, label="Stated probability")

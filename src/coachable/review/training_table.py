@@ -53,6 +53,10 @@ def training_rows(store: Store, path: Path, origins: Mapping[str, Origin]) -> li
     rows = [row for row in table.rows if row]
     more = [name for name in (REVIEWER_COLUMN, UPLOAD_COLUMN) if any(row.get(name) for row in rows)]
     header = [*table.header, *(name for name in more if name not in map(key, table.header))]
+    for name, ticks in table.ticked.items():  # The target goes back into the columns that it is ticked over.
+        header.remove(name)
+        for row in rows:
+            row |= {key(tick): int(folded(str(row[key(name)])) == folded(value)) for value, tick in ticks.items()}
     keys = list(map(key, header))
     unrated = dict.fromkeys(map(key, table.layout.reading.blanks), UNRATED)  # A blank there would be read as no.
     return [
@@ -79,7 +83,9 @@ class _TrainingTable:
     def __init__(self, store: Store, path: Path, origins: Mapping[str, Origin]) -> None:
         self.store, self.notes = store, defaultdict[str, list[str]](list)
         self.schema, self.layout = schema, layout = store.described()
-        table = as_trained(with_own_joins(load_table(path, layout.missing), origins), layout)
+        saved = with_own_joins(load_table(path, layout.missing), origins)
+        table = as_trained(saved, layout)
+        self.ticked = {name: ticks for name, ticks in layout.reading.ticked.items() if not saved.has(name)}
         table.find(schema.target.name)
         if table.objects:
             raise InputError(f"{table.name} holds pictures or arrays in its cells, which an exported table cannot.")

@@ -16,18 +16,24 @@ from coachable.tables.memory import as_array
 from coachable.tables.table import Column, Table
 
 _NESTED = re.compile(r"""\{\s*["'}]|\[\s*[\[{]""")
+_QUOTED_OR_NAN = re.compile(r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|\bnan\b""")
 _BRACKETED = re.compile(r"(?:\w+\()?[\[(](.*?)[\])]\)?", re.DOTALL)
 
 
 def parsed(text: str) -> Any:
     """A record, or a list of records or lists, as JSON or as pandas writes it to a CSV file. Else None."""
-    for parse in (json.loads, ast.literal_eval) if _NESTED.match(text) else ():
+    for parse in (json.loads, _literal) if _NESTED.match(text) else ():
         try:
             with warnings.catch_warnings(action="ignore"):
                 return parse(text)
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
     return None
+
+
+def _literal(text: str) -> Any:
+    """Python writes a gap as nan, which is no literal."""
+    return ast.literal_eval(_QUOTED_OR_NAN.sub(lambda found: "None" if found[0] == "nan" else found[0], text))
 
 
 def structure(table: Table, name: str) -> str | None:

@@ -56,6 +56,7 @@ class Pool(Record):
 
     columns: tuple[str, ...]
     are_amounts: bool
+    are_lists: bool
 
 
 class Reading(Record):

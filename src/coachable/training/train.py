@@ -101,7 +101,7 @@ def train(
         calibration = model.encode(calibration_cases(data, guarantee, settings.positive))
         rule = fit_stopping_rule(model.fitted, val, calibration, guarantee)
         model = replace(model, fitted=model.fitted.with_choices(stopping=rule))
-    model = with_figures(model, val, {name: len(cases) for name, cases in data.splits.items()})
+    model = with_figures(model, val, {name: len(cases) for name, cases in data.splits.items() if len(cases)})
     if not model.is_replica:
         _advise(model, has_choice and settings.effort == "quick" and settings.finetune is None)
     return model

@@ -78,7 +78,7 @@ class Explanation:
     def warnings(self) -> list[str]:
         unexplained = (
             f"Most of this prediction ({self.unexplained_share:.0%}) is not explained by the concepts. "
-            "The model draws it from the input in other ways."
+            "The model goes by more than their values."
         )
         return [UNFAMILIAR] * self.prediction.unfamiliar + [unexplained] * (self.unexplained_share > 0.5)
 
@@ -90,23 +90,24 @@ class Explanation:
 
         rest, held = self.unexplained - self.baseline, self.prediction.concepts
         parts = [rest, *self.contributions.values()]
+        average = Row("An average case", "", self.baseline * bool(self.rival), text(self.baseline), is_concept=False)
         return [
             *(Row(name, str(held.get(name, "")), share, text(share)) for name, share in self.contributions.items()),
             Row("Not explained by the concepts", "", rest, text(rest), is_concept=False),
-            Row("An average case", "", self.baseline * bool(self.rival), text(self.baseline), is_concept=False),
+            *[average] * bool(self.contributions or self.baseline),
         ]
 
     @property
     def change(self) -> str:
         """What would change the label, in a sentence."""
-        if self.rival is None:
+        if self.rival is None or not self.contributions:
             return ""
         if (found := self.counterfactual or self.overrides) is None:
             return f"No plausible answers were found that give another label, among sets of up to {MOST_ANSWERS}."
         answers = "; ".join(f"{name} is {in_words(value)}" for name, value in found.answers.items())
         outcome = f"{found.label} ({percent(found.probability)})"
         given = counted(len(found.answers), "override" if self.overrides else "answer")
-        why = " The model is so sure that it would take plain answers for slips." if self.overrides else ""
+        why = " Plain answers would not outweigh the model's own guesses." if self.overrides else ""
         return f"With {given}, it would be {outcome}: {answers}.{why}"
 
     def to_dict(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PureWindowsPath
 from typing import Self
 
 import numpy as np
@@ -51,7 +52,10 @@ class Gallery:
         labels = cases.table.values(schema.target.name).cells()
 
         def example(row: int) -> Example:
-            return Example(cases.ids[row], labels[row], preview(cases.inputs, row, _SIDE))
+            """Examples are passed on to others, so a full path is cut to the file's name."""
+            path = PureWindowsPath(cases.ids[row])  # It takes either slash.
+            label = in_words(float(labels[row])) if schema.target.is_numeric else labels[row]
+            return Example(path.name if path.root else cases.ids[row], label, preview(cases.inputs, row, _SIDE))
 
         rated = outcomes.certain(Answers.of(encoded.answers).to(belief.network.device)).cpu().numpy() > 0
         chances, directions = encoded.guesses(belief).outcomes.numpy(), _directions(encoded.features)

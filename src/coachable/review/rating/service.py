@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -178,13 +179,18 @@ class RatingService:
         with self._appraising, torch.inference_mode():
             with self._lock:
                 ratings = [(row, own) for row, said in self._said.items() for own in said.values()]
+                lacking = Counter(name for row in self._order for name in self._unrated(row))
             slots = np.full((len(ratings), schema.slots), np.nan, dtype=np.float32)
             for entries, (_, own) in zip(slots, ratings, strict=True):
                 for concept, span in zip(schema.concepts, schema.spans, strict=True):
                     if (value := own.get(concept.name)) is not None:
                         entries[span] = concept.encode(value)
             said = consensus(schema, slots, np.array([row for row, _ in ratings], dtype=np.intp), len(self._encoded))
-            rated = replace(self._encoded, answers=with_blanks_filled(schema, self._encoded.answers, said)).rated()
+            answers = with_blanks_filled(schema, self._encoded.answers, said)
+            # Concepts that are far ahead would hide how little is known of one that was added later.
+            asked = np.array([len(self._order) - lacking[name] for name in schema.names])
+            answers[:, np.repeat(asked > 2 * asked.min(), [concept.slots for concept in schema.concepts])] = np.nan
+            rated = replace(self._encoded, answers=answers).rated()
             if (state := rated.answers.tobytes()) != self._worth[0]:
                 self._worth = state, self._appraiser(rated)
             return self._worth[1]
