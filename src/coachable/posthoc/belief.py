@@ -28,6 +28,8 @@ from coachable.schema import Schema
 
 _ENOUGH_RATED = 40
 """With fewer rated validation cases, the network's guesses at concepts cannot be judged, and go unused."""
+_MANY_HELD_OUT = 500
+"""On so many validation cases four weights can hardly overfit, and a smaller gain is enough to take them."""
 MOST_NORMAL_SLOTS = 128
 _NETWORK, _CONCEPT_HEAD, _HANDOVER = 2, 4, 6
 """Positions among the answer terms."""
@@ -180,7 +182,8 @@ def _fit_start(opinions: Tensor, val: EncodedCases, leans_on_probes: bool, uses_
     prior, probe, network = one_hot[0 if leans_on_probes else 2], opinions[:, None, :, 0], opinions[:, None, :, 2]
     if not target.is_floating_point():
         terms = opinions.unsqueeze(1) * torch.tensor([uses_probes, uses_probes, True, True])
-        return cross_validated(Stack(torch.zeros_like(probe), terms, target, groups), prior)
+        errors = 1 if len(groups.unique()) >= _MANY_HELD_OUT else 2
+        return cross_validated(Stack(torch.zeros_like(probe), terms, target, groups), prior, errors)
     if not uses_probes:
         return prior, network
     share, outputs = fit_stack(Stack(probe, (network - probe).unsqueeze(3), target, groups), (1 + prior[2:3]) / 2)

@@ -72,10 +72,10 @@ def groups_of(cases: EncodedCases) -> Tensor:
     return torch.tensor(np.unique(cases.seeds if cases.groups is None else cases.groups, return_inverse=True)[1])
 
 
-def cross_validated(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
+def cross_validated(stack: Stack, prior: Tensor, errors: float = 2) -> tuple[Tensor, Tensor]:
     """The weights, and each case's outputs under weights that were fitted without it, [N, A, K].
 
-    The prior weights stay unless fitted ones clearly beat them on cases that took no part in the fit.
+    The prior weights stay unless fitted ones beat them by so many standard `errors` on cases that took no part in the fit.
     """
     folds = stack.groups % _FOLDS
     if folds.bincount(minlength=_FOLDS).min() < 2:
@@ -88,7 +88,7 @@ def cross_validated(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
         for fold, ((_, held_out), weights) in enumerate(zip(parts, starts, strict=True)):
             outputs[folds == fold] = held_out.outputs(weights)
         fits.append((losses(outputs, stack.target).mean(1), strength, starts[0], outputs))
-    better = [fit for fit in fits if clearly_lower(fit[0], stack.losses(prior), stack.groups)]
+    better = [fit for fit in fits if clearly_lower(fit[0], stack.losses(prior), stack.groups, errors)]
     if not better:
         return prior, stack.outputs(prior)
     _, strength, start, outputs = min(better, key=lambda fit: float(fit[0].sum()))
