@@ -75,7 +75,7 @@ def groups_of(cases: EncodedCases) -> Tensor:
 def cross_validated(stack: Stack, prior: Tensor, errors: float = 2) -> tuple[Tensor, Tensor]:
     """The weights, and each case's outputs under weights that were fitted without it, [N, A, K].
 
-    The prior weights stay unless fitted ones beat them by so many standard `errors` on cases that took no part in the fit.
+    The prior weights stay unless fitted ones beat them by so many standard `errors` on cases left out of the fit.
     """
     folds = stack.groups % _FOLDS
     if folds.bincount(minlength=_FOLDS).min() < 2:
