@@ -12,9 +12,11 @@ from scipy.stats import entropy, multivariate_normal
 
 from coachable.asking.answers import Answers
 from coachable.asking.belief.joint.expert import ClassAnswers
+from coachable.asking.belief.joint.mixture import mutual_information
 from coachable.asking.belief.joint.parameters import ANSWER_TERMS
+from coachable.asking.outcomes import Outcomes
 from coachable.asking.policies.information import Information
-from coachable.schema import Schema
+from coachable.schema import Concept, Schema
 from tests.builders import MIXED, blank_fitted, encoded_of, toy_frame, toy_model, untrained
 
 ERROR = 0.2
@@ -160,3 +162,16 @@ def test_only_settled_outcomes_are_counted():
     labels = Answers.of([[s for c, v in zip(MIXED.concepts, row, strict=True) for s in c.encode(v)] for row in rows])
     settled = [list(pair) for pair in product([0], (1, 4, 8, 10, 17))] + [[1, 1], [1, 5], [1, 7], [1, 13]]
     assert outcomes.certain(labels).nonzero().tolist() == settled
+
+
+def test_information_keeps_its_digits_in_a_sure_case():
+    candidates = Outcomes(
+        Schema(
+            concepts=(Concept(name="a", kind="binary", values=("no", "yes")),),
+            target=Concept(name="y", kind="binary", values=("no", "yes")),
+        )
+    ).candidates
+    classes, said = np.array([1 - 1e-9, 1e-9]), np.array([[0.3, 0.7], [0.9, 0.1]])
+    exact = classes @ (said * np.log(said / (classes @ said))).sum(1)
+    found = mutual_information(candidates, *(torch.tensor(own[None]).float() for own in (classes, said)), None)
+    assert float(found) == pytest.approx(exact, rel=1e-3, abs=0)

@@ -26,14 +26,21 @@ def frequencies(outcomes: Outcomes, counts: Tensor) -> tuple[Tensor, Tensor]:
     return cases / cases.sum(), outcomes.normalised(counts + overall / 2)
 
 
-def effects_of(dialogue: Dialogue, answers: Answers) -> Sums:
-    """What each of these rows of answers would add if it were certain, [rows, G, ·], for every sum of the dialogue."""
-    state, rows = dialogue.state, len(answers.values)
-    features = state.posterior.features
-    own = dialogue.procedure.certain.open(features.expand(rows, -1), features.new_ones(rows)).undoubted(answers)
-    concepts = state.asked.shape[1]
+def effects_of(dialogue: Dialogue, values: Tensor) -> Sums:
+    """What each row of slots would add as certain answers, [rows, G, ·], for every sum of the dialogue.
+
+    A concept has few distinct values, and each is worked out once.
+    """
+    state, spans = dialogue.state, dialogue.state.schema.spans
+    distinct, positions = zip(*(values[:, span].unique(dim=0, return_inverse=True) for span in spans), strict=True)
+    rows = torch.arange(max(map(len, distinct)), device=values.device)
+    slots, features = torch.cat([own[rows % len(own)] for own in distinct], 1), state.posterior.features
+    posterior = dialogue.procedure.certain.open(features.expand(len(rows), -1), features.new_ones(len(rows)))
+    found = posterior.undoubted(Answers(slots, torch.ones_like(slots)))
+    places = torch.stack(positions, 1), torch.arange(len(spans), device=values.device)
+    nothing = values.new_zeros(len(values), len(spans), 1)
     return {
-        name: own.get(name, total.new_zeros(1, 1, 1).expand(rows, concepts, total.shape[1]))
+        name: found[name][places] if name in found else nothing.expand(-1, -1, total.shape[1])
         for name, total in state.sums.items()
     }
 
@@ -49,8 +56,7 @@ def shares(dialogue: Dialogue, counts: Tensor, score: Callable[[Tensor], Tensor]
     typical = _drawn(outcomes, patterns[drawn], rng)
     held = _drawn(outcomes, state.guesses.outcomes.expand(paths, -1), rng)
     held = torch.where(outcomes.is_continuous[outcomes.factor_of_slot], state.predicted, held)
-    values = torch.cat([typical, held])
-    effects = effects_of(dialogue, Answers(values, torch.ones_like(values)))
+    effects = effects_of(dialogue, torch.cat([typical, held]))
 
     # Each path goes from typical values to this case's, one concept at a time. Every second one runs backwards.
     order = rng.permuted(np.tile(np.arange(concepts), (paths // 2, 1)), axis=1)

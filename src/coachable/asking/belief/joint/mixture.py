@@ -54,9 +54,11 @@ def mutual_information(candidates: Candidates, classes: Tensor, said: Tensor, si
 
     Telling two classes apart is worth less the more similar they are, [B, k, k] (Leinster and Cobbold, 2012).
     """
-    logs = (said.clamp_min(1e-9).log() @ candidates.members).clamp_min(-60)
-    joint = classes.unsqueeze(2) * logs.exp()  # [B, k, A]
+    chances = (said.clamp_min(1e-9).log() @ candidates.members).clamp_min(-60).exp()  # [B, k, A]
+    classes = classes.unsqueeze(2)
+    overall = (classes * chances).sum(1, keepdim=True)
+    ratios = seen = chances / overall
     if similarity is not None:
-        before = similarity @ classes.unsqueeze(2)
-        logs = (similarity @ joint).clamp_min(1e-35).log() - before.clamp_min(1e-35).log()
-    return candidates.per_concept((joint * (logs - joint.sum(1, keepdim=True).log())).sum(1))
+        seen = ((similarity @ (classes * ratios)) / (similarity @ classes).clamp_min(1e-35)).clamp_min(1e-35)
+    # `ratios - 1` sums to 0 over the classes. It cancels the rounding, which would else rank a sure case's questions.
+    return candidates.per_concept((classes * overall * (ratios * seen.log() - (ratios - 1))).sum(1))
