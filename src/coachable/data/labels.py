@@ -69,7 +69,12 @@ def with_blanks_filled(schema: Schema, labels: NDArray[np.float32], others: NDAr
 
 def slots_rated(schema: Schema, labels: NDArray[np.float32]) -> NDArray[np.bool_]:
     """[cases, slots]: whether each slot's concept has a label, even a partial one."""
-    return np.repeat(is_rated(schema, labels), [concept.slots for concept in schema.concepts], 1)
+    return per_slot(schema, is_rated(schema, labels))
+
+
+def per_slot(schema: Schema, flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """[..., concepts] → [..., slots]"""
+    return np.repeat(flags, [concept.slots for concept in schema.concepts], -1)
 
 
 def is_rated(schema: Schema, labels: NDArray[np.float32]) -> NDArray[np.bool_]:

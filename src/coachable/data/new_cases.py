@@ -91,10 +91,8 @@ def _without_table(source: Any, layout: Layout, images: str | PathLike[str] | No
     if inputs is None and kind is not Arrays and isinstance(source, list | tuple | pd.Series):
         _require_rows(source, layout)
     # An array is never a table. For a model of another kind, preprocessing says what it takes instead.
-    for inputs in (reader.from_values(source) for reader in (kind, Arrays)):
-        if inputs is not None:
-            return [str(row + 1) for row in range(len(inputs))], inputs
-    return None
+    inputs = Arrays.from_values(source) if inputs is None else inputs
+    return None if inputs is None else ([str(row + 1) for row in range(len(inputs))], inputs)
 
 
 def _require_rows(entries: Sequence[Any] | pd.Series, layout: Layout) -> None:

@@ -95,14 +95,16 @@ def _with_class_names(table: Table, named: Iterable[str]) -> Table:
     return replace(table, class_names={}) if table.class_names else table
 
 
-def _recoded(table: Table, name: str, codes: Mapping[str, str]) -> Table:
-    def key(text: str) -> object:
-        return value_key(text) if truth(text) is None else truth(text)
+def _meaning(text: str) -> object:
+    """Equal for two spellings of one value, and for all that mean yes, or no."""
+    return value_key(text) if truth(text) is None else truth(text)
 
+
+def _recoded(table: Table, name: str, codes: Mapping[str, str]) -> Table:
     if not table.has(name):
         return table
-    column, meanings = table.text(name), {key(code): meaning for code, meaning in codes.items()}
-    return table.with_column(name, column.respelt([meanings.get(key(text), text) for text in column.texts]))
+    column, meanings = table.text(name), {_meaning(code): meaning for code, meaning in codes.items()}
+    return table.with_column(name, column.respelt([meanings.get(_meaning(text), text) for text in column.texts]))
 
 
 def _split_codes(table: Table, options: DataOptions) -> dict[str, dict[str, str]]:
@@ -139,11 +141,10 @@ def _pool(table: Table, name: str, options: DataOptions) -> Pool:
         raise InputError(f"--pool makes a new column, so {name!r} cannot be one of its parts. Choose another name.")
     if table.has(name):
         log.warning("%s has a column %r already. It is used in place of %s.", table.name, name, listed(columns))
-    said = {text for column in columns for text in table.values(column).texts if text}
-    amounts = set(map(number, said))
+    together = Column.concatenate([table.values(column) for column in columns])
+    amounts = {number(text) for text in together.texts if text}
     kind = next((own.kind for described, own in options.describe.items() if folded(described) == folded(name)), None)
     are_amounts = None not in amounts and len(amounts) > 2 and kind in (None, "ordinal", "continuous")
-    together = Column.concatenate([table.values(column) for column in columns])
     are_lists = kind == "multilabel" if kind else lists_values(name, together)
     return Pool(columns=tuple(columns), are_amounts=are_amounts, are_lists=are_lists)
 
@@ -167,11 +168,8 @@ def _amount(text: str) -> list[float]:
 
 
 def _majority(said: Sequence[str], are_lists: bool) -> str:
-    def key(text: str) -> object:
-        return value_key(text) if truth(text) is None else truth(text)
-
     votes = [value for cell in said for value in (dict.fromkeys(split_cell(cell)) if are_lists else [cell])]
-    counts, spelling = Counter(map(key, votes)), {key(value): value for value in votes}
+    counts, spelling = Counter(map(_meaning, votes)), {_meaning(value): value for value in votes}
     if are_lists:
         is_tie = any(2 * count == len(said) for count in counts.values())
         return "" if is_tie else as_text([spelling[value] for value, count in counts.items() if 2 * count > len(said)])

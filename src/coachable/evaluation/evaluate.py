@@ -16,7 +16,7 @@ from coachable.asking.rollout import Oracle, Policy
 from coachable.asking.simulated_experts import adversary
 from coachable.asking.stopping import Expert, StoppingRule
 from coachable.data.cases import Cases
-from coachable.data.labels import is_rated, with_blanks_filled
+from coachable.data.labels import is_rated, per_slot, with_blanks_filled
 from coachable.errors import InputError, listed
 from coachable.evaluation.experiment import Experiment
 from coachable.evaluation.held_out import held_out_cases
@@ -216,7 +216,7 @@ def _with_stand_ins(schema: Schema, cases: EncodedCases) -> tuple[EncodedCases, 
     is_unrated = rated.sum(0) == 0
     remedy = "Rate some with `coachable serve DIR --rate-test`, and give their export in --answers."
     if names := [c.name for c, lacks in zip(schema.concepts, is_unrated, strict=True) if lacks and c.by_class]:
-        from_book = np.repeat(is_unrated, [concept.slots for concept in schema.concepts])
+        from_book = per_slot(schema, is_unrated)
         warning = (
             f"These cases have no ratings of {listed(names, 3)}, so the textbook answers for each case's true class. "
             f"That flatters the figures wherever real cases depart from it. {remedy}"

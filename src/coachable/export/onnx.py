@@ -40,7 +40,8 @@ def export_onnx(
     with atomically(folder) as scratch, torch.no_grad():
         scratch.mkdir()
         example = torch.from_numpy(batches[0])
-        features, blank = encoder(example), _arguments(procedure.begin(encoder(example)[0].numpy()))
+        features = encoder(example)
+        blank = _arguments(procedure.begin(features[0].numpy()))
         outputs = list(dialogue(features, *map(torch.from_numpy, blank)))  # This also fills what is worked out once.
         is_text = not example.is_floating_point()
         shapes = [dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)] if is_text else None

@@ -49,7 +49,7 @@ class MixedPreprocessing(Preprocessing):
         def load(rows: Rows, augmentation: Augmentation | None) -> NDArray[Any]:
             blocks = []
             for part, member, load_part in zip(self.parts, members, loads, strict=True):
-                is_given = member.positions[rows] >= 0
+                is_given = member.is_given[rows]
                 block = np.full((len(rows), *part.shape), -1, dtype=np.float32)  # It is the padding of a text.
                 if is_given.any():
                     batch = load_part(member.positions[rows][is_given], augmentation)

@@ -77,8 +77,9 @@ def _with_rows(sheets: list[Any], cells: int) -> list[Any]:
 def _require_results(xml: bytes, name: str, may_be_placeholders: bool) -> None:
     """XlsxWriter gives every formula the result 0, and asks whatever opens the file to calculate them."""
     cells = [formula[1]] if (formula := _NOT_CALCULATED.search(xml)) else []
-    if may_be_placeholders and {result for _, result in _RESULTS.findall(xml)} == {b"0"}:
-        cells.append(_RESULTS.findall(xml)[0][0])
+    results = _RESULTS.findall(xml) if may_be_placeholders else []
+    if {result for _, result in results} == {b"0"}:
+        cells.append(results[0][0])
     if cells:
         raise InputError(
             f"{name}: the formula in {cells[0].decode()} has never been calculated. "

@@ -14,7 +14,7 @@ from PIL import Image
 
 from coachable._utils.console import log
 from coachable.asking.prediction import ConceptValue, predictions
-from coachable.data.labels import is_rated, with_blanks_filled
+from coachable.data.labels import is_rated, per_slot, with_blanks_filled
 from coachable.data.ratings import plain_id
 from coachable.errors import InputError
 from coachable.inputs import contents
@@ -189,7 +189,7 @@ class RatingService:
             answers = with_blanks_filled(schema, self._encoded.answers, said)
             # Concepts that are far ahead would hide how little is known of one that was added later.
             asked = np.array([len(self._order) - lacking[name] for name in schema.names])
-            answers[:, np.repeat(asked > 2 * asked.min(), [concept.slots for concept in schema.concepts])] = np.nan
+            answers[:, per_slot(schema, asked > 2 * asked.min())] = np.nan
             rated = replace(self._encoded, answers=answers).rated()
             if (state := rated.answers.tobytes()) != self._worth[0]:
                 self._worth = state, self._appraiser(rated)
