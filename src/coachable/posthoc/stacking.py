@@ -1,6 +1,7 @@
 """Weights for a sum of opinions, from predictions for held-out cases (stacked generalisation; Wolpert, 1992)."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +14,7 @@ from coachable.asking.encoded_cases import EncodedCases
 _PRIOR_CASES = (100.0, 10.0, 1.0, 0.1)
 """How firmly weights may be held to their prior values. Cross-validation picks one."""
 _FOLDS = 3
+_CHUNK_NUMBERS = 2**19
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Stack:
     target: Tensor  # [N] classes, or numbers on a scale where errors have a variance of about 1
     groups: Tensor  # [N] from `groups_of`
 
-    def __getitem__(self, rows: Tensor) -> Self:
+    def __getitem__(self, rows: Tensor | slice) -> Self:
         return type(self)(self.base[rows], self.terms[rows], self.target[rows], self.groups[rows])
 
     def outputs(self, weights: Tensor) -> Tensor:
@@ -34,6 +36,18 @@ class Stack:
         """Negative log-likelihoods, as the mean over each case's sets of answers, [N]."""
         return losses(self.outputs(weights), self.target).mean(1)
 
+    def path(self, prior: Tensor) -> list[Tensor]:
+        """The weights at each strength of the prior. Each fit starts from the one before."""
+        found = [prior]
+        for strength in _PRIOR_CASES:
+            found.append(self.fit(prior, strength, found[-1]))
+        return found[1:]
+
+    def _chunks(self) -> Iterator[Self]:
+        """Small enough for the processor's cache."""
+        size = max(1, _CHUNK_NUMBERS // self.terms[0].numel())
+        return (self[start : start + size] for start in range(0, len(self.base), size))
+
     def fit(self, prior: Tensor, strength: float, start: Tensor) -> Tensor:
         """Newton's method on the losses plus strength·‖weights − prior‖²/2, which is convex."""
 
@@ -42,7 +56,8 @@ class Stack:
 
         weights, value = start, objective(start)
         for _ in range(20):
-            gradient, hessian = self._derivatives(weights)
+            parts = [chunk._derivatives(weights) for chunk in self._chunks()]
+            gradient, hessian = (torch.stack(each).sum(0) for each in zip(*parts, strict=True))
             hessian = hessian.double() + (strength + 1e-6 * hessian.diag()) * torch.eye(len(prior))
             step = torch.linalg.solve(hessian, (gradient + strength * (weights - prior)).double()).float()
             trials = (weights - step / 3**shrinking for shrinking in range(6))
@@ -80,14 +95,12 @@ def cross_validated(stack: Stack, prior: Tensor, errors: float = 2) -> tuple[Ten
     folds = stack.groups % _FOLDS
     if folds.bincount(minlength=_FOLDS).min() < 2:
         return prior, stack.outputs(prior)
-    parts = [(stack[folds != fold], stack[folds == fold]) for fold in range(_FOLDS)]
-    starts, fits = [prior] * _FOLDS, []
-    for strength in _PRIOR_CASES:
-        starts = [seen.fit(prior, strength, start) for (seen, _), start in zip(parts, starts, strict=True)]
-        outputs = torch.empty_like(stack.base)
-        for fold, ((_, held_out), weights) in enumerate(zip(parts, starts, strict=True)):
-            outputs[folds == fold] = held_out.outputs(weights)
-        fits.append((losses(outputs, stack.target).mean(1), strength, starts[0], outputs))
+    paths = [stack[folds != fold].path(prior) for fold in range(_FOLDS)]
+    fits = []
+    for strength, *by_fold in zip(_PRIOR_CASES, *paths, strict=True):
+        weights = torch.stack(by_fold)[folds]  # Each case's, [N, J]
+        outputs = stack.base + torch.einsum("nakj,nj->nak", stack.terms, weights)
+        fits.append((losses(outputs, stack.target).mean(1), strength, by_fold[0], outputs))
     better = [fit for fit in fits if clearly_lower(fit[0], stack.losses(prior), stack.groups, errors)]
     if not better:
         return prior, stack.outputs(prior)
