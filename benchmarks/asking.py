@@ -133,6 +133,8 @@ CHANGES = {
     "Noise of 12 in 255": lambda picture, rng: from_pixels(picture + rng.normal(0, 12, np.shape(picture))),
     "JPEG of quality 15": as_jpeg,
     "Contrast × 0.7": lambda picture, _: ImageEnhance.Contrast(picture).enhance(0.7),
+    "Gamma of 1.4": lambda picture, _: from_pixels(255 * (np.asarray(picture) / 255) ** 1.4),
+    "Saturation × 0.6": lambda picture, _: ImageEnhance.Color(picture).enhance(0.6),
     "Zoom by 1.25": lambda picture, _: picture.crop((16, 16, 144, 144)),
 }
 

@@ -52,3 +52,12 @@ def cli(capsys):
         return Result(exit_.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def untrained_timm(monkeypatch):
+    """timm's models get random weights, so that nothing is downloaded."""
+    import timm
+
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, **options: create(name, **options | {"pretrained": False}))

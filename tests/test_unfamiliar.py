@@ -2,18 +2,20 @@
 
 import logging
 from contextlib import closing
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageEnhance
 from scipy.spatial.distance import mahalanobis
 
 import coachable
 from benchmarks import generated
 from coachable.posthoc.novelty import fit_novelty
+from coachable.posthoc.pipeline import fit_posthoc
 from coachable.report import write_report
 from coachable.review.service import ReviewService
 from tests.builders import QUICK, toy_frame, toy_model, write_pictures
@@ -129,3 +131,37 @@ def test_a_backbone_that_learns_is_watched_too_and_the_report_shows_changed_pict
     assert "Changed pictures" in (tmp_path / "report.html").read_text(encoding="utf-8")
     with pytest.raises(coachable.InputError, match="changes of images"):
         coachable.evaluate(trained(), questions=0).with_robustness()
+
+
+@pytest.fixture
+def frozen(tmp_path, untrained_timm):
+    data = coachable.read_table(write_pictures(tmp_path, rows=400, size=32), input="image", target="label")
+    settings = coachable.Settings(**QUICK, backbone="test_resnet.r160_in1k", image_size=32, skipped_features=0)
+    coachable.train(data, settings).save(tmp_path / "model")
+    return coachable.load(tmp_path / "model")
+
+
+def test_a_frozen_backbones_first_layer_is_watched_with_its_first_stage(frozen):
+    encoder, sources = frozen.encoder, frozen.split("test").inputs.sources
+    assert encoder.stages[0] == [*range(encoder.stage_widths[0]), *range(encoder.width, encoder.total_width)]
+    assert encoder.total_width > encoder.width == frozen.features(list(sources)).shape[1]
+    flat = [ImageEnhance.Contrast(Image.open(source)).enhance(0.7) for source in sources]
+    assert np.mean([prediction.unfamiliar for prediction in frozen.predict(flat)]) > 0.85
+
+
+def test_the_late_stages_label_a_picture_whose_early_stages_are_off(frozen):
+    rng, encoder = np.random.default_rng(0), frozen.encoder
+    is_early = np.arange(encoder.total_width) < encoder.early_width
+    patterns = rng.normal(size=(3, encoder.total_width)) * np.where(is_early, 2, 0.4)
+
+    def made(split, misleading=0):
+        """The early stages show the class most plainly. Where they mislead, they show the next one, and are larger."""
+        cases = frozen.encode(frozen.split(split))
+        means = patterns[cases.target] + misleading * is_early * (10 + 3 * patterns[(cases.target + 1) % 3])
+        return replace(cases, features=(20 + means + rng.normal(size=means.shape)).astype(np.float32))
+
+    fitted = fit_posthoc(encoder, frozen.network, frozen.settings, made("train"), made("val"))
+    state, _, truth = (changed := made("test", misleading=1)).opened(fitted.belief(0.0))
+    by_all_stages = fitted.linear(torch.tensor(changed.features))
+    assert state.unfamiliar.all() and (by_all_stages.argmax(1) == truth).float().mean() < 0.7
+    assert (state.outputs.argmax(1) == truth).float().mean() > 0.9 and state.outputs.softmax(1).max() < 0.8

@@ -157,11 +157,7 @@ def test_a_map_peaks_at_the_mark_and_goes_back_through_the_crop(tmp_path):
 
 
 @pytest.mark.brief_fitting
-def test_a_map_that_failed_the_covering_check_is_not_shown(tmp_path, monkeypatch):
-    import timm
-
-    create = timm.create_model
-    monkeypatch.setattr(timm, "create_model", lambda name, **options: create(name, **options | {"pretrained": False}))
+def test_a_map_that_failed_the_covering_check_is_not_shown(tmp_path, untrained_timm):
     data = coachable.read_table(write_pictures(tmp_path), input="image", images="images", target="label")
     coachable.train(data, coachable.Settings(**QUICK, image_size=64)).save(tmp_path / "model")
     document = json.loads((tmp_path / "model/model.json").read_text())

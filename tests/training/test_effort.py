@@ -6,7 +6,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import timm
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -29,9 +28,7 @@ TINY = "test_resnet.r160_in1k"
 
 
 @pytest.fixture(autouse=True)
-def _offline(monkeypatch, tmp_path):
-    create = timm.create_model
-    monkeypatch.setattr(timm, "create_model", lambda name, **options: create(name, **options | {"pretrained": False}))
+def _offline(monkeypatch, tmp_path, untrained_timm):
     monkeypatch.setattr(images.Images, "default_backbone", TINY)
     monkeypatch.setattr(candidates, "find_spec", lambda _: None)
     monkeypatch.setenv("COACHABLE_CACHE", str(tmp_path / "cache"))

@@ -70,14 +70,24 @@ class Encoder:
         return self.width + self.passthrough + sum(self.watched.values())
 
     @property
-    def stages(self) -> list[range]:
+    def early_width(self) -> int:
+        """So many features come from the first half of an image backbone's stages."""
+        widths = self.stage_widths
+        return sum(widths[: len(widths) // 2]) if self.backbone.architecture.family == "timm" else 0
+
+    @property
+    def stages(self) -> list[list[int]]:
         """The groups of columns in which to look for unfamiliar inputs."""
         if self.passthrough:
-            return [range(self.width, self.total_width)]
+            return [list(range(self.width, self.total_width))]
         widths, layers = self.stage_widths, self.backbone.architecture.stages
         if self.backbone.architecture.family == "transformers" and self.width % layers == 0:
             widths = [self.width // layers] * layers
-        return [range(*ends) for ends in pairwise(accumulate([*widths, *self.watched.values()], initial=0))]
+        stages = [list(range(*ends)) for ends in pairwise(accumulate([*widths, *self.watched.values()], initial=0))]
+        if self.watched:  # The first layer joins the next earliest stage. A change of contrast breaks their relation.
+            first = stages.pop(len(widths))
+            stages[len(widths) if len(self.watched) > 1 else 0] += first
+        return stages
 
     def stages_given(self, features: NDArray[np.float32]) -> NDArray[np.bool_]:
         """[cases, stages]: whether the case has the input that the stage comes from."""
@@ -197,7 +207,7 @@ def make_encoder(inputs: Inputs, settings: Settings, own: nn.Module | None, devi
     example = torch.from_numpy(preprocessing.loader(inputs.take(np.arange(1)))(np.arange(1), None))
     has_early_stages = family == "timm" and architecture.stages > 2
     width = _width(backbone.cpu().eval(), example)
-    watched = early_layers(backbone, example) if example.ndim == 4 and not has_early_stages else {}
+    watched = early_layers(backbone, example, has_early_stages) if example.ndim == 4 else {}
     precision = settings.precision if family in _PRETRAINED else "32-true"
     return Encoder(
         backbone, preprocessing, width, not learns, device, passthrough, watched, precision, settings.workers

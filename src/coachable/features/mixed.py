@@ -62,9 +62,9 @@ class MixedEncoder(Encoder):
         return [branch.width + branch.gaps for branch in self.branches]
 
     @property
-    def stages(self) -> list[range]:
+    def stages(self) -> list[list[int]]:
         return [
-            span[stage.start : stage.stop]
+            [span[column] for column in stage]
             for part, span in zip(self.parts, self.spans, strict=True)
             for stage in part.stages
         ]

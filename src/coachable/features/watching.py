@@ -1,4 +1,4 @@
-"""Pooled outputs of an image backbone's early layers, where changes of colour, focus and noise show."""
+"""Pooled outputs of an image backbone's early layers, where changes of contrast, colour, focus and noise show."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import Tensor, nn
 
-_DEPTHS = (0.15, 0.4)
+_DEPTHS = (0, 0.15, 0.4)
 """Shares of the way through the backbone's layers."""
 
 
@@ -27,13 +27,17 @@ def watching(module: nn.Module, positions: Sequence[int]) -> Iterator[dict[int, 
 
 
 @torch.no_grad()
-def early_layers(backbone: nn.Module, example: Tensor) -> dict[int, int]:
-    """The positions of the layers to watch, and their numbers of channels, from a batch of one example."""
+def early_layers(backbone: nn.Module, example: Tensor, has_early_stages: bool) -> dict[int, int]:
+    """The positions of the layers to watch, and their numbers of channels, from a batch of one example.
+
+    Features that hold the early stages already lack only the first layer.
+    """
     with watching(backbone, range(len(_layers(backbone)))) as pooled:
         backbone(example)
     # A layer that works on windows or on a pooled picture does not give one row of many places per case.
     usable = [position for position, output in pooled.items() if len(output) == 1]
-    chosen = sorted({usable[int(depth * len(usable))] for depth in _DEPTHS if usable})
+    depths = _DEPTHS[:1] if has_early_stages else _DEPTHS
+    chosen = sorted({usable[int(depth * len(usable))] for depth in depths if usable})
     return {position: pooled[position].shape[1] for position in chosen}
 
 

@@ -1,7 +1,7 @@
 """Linear models on the features: the baseline that every result is set beside, and the belief's probes."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -44,6 +44,8 @@ class Design:
     """Zero for a feature that is not read."""
     is_fixed: bool
     """Whether the features did not learn from the training cases, so that leaving a case out makes it new."""
+    early: int = 0
+    """So many leading features come from the stages that a change of colour or focus moves most."""
 
     @classmethod
     def of(cls, encoder: Encoder, network: ConceptNetwork, train: EncodedCases) -> Self:
@@ -60,12 +62,11 @@ class Design:
         scale = 1 / torch.where(std > 0, std.clamp_min(floor), 1)
         read = torch.zeros_like(scale)
         read[slice(encoder.width, None) if encoder.passthrough else network.used] = 1
-        designs, widths = [cls(roots, mean, scale * read, is_fixed)], torch.tensor(encoder.stage_widths)
-        if len(widths) == 1 or encoder.watched:
-            return designs[0]
-        designs.append(
-            cls(roots, mean, scale * (widths.float().mean() / widths).sqrt().repeat_interleave(widths), is_fixed)
-        )
+        plain = cls(roots, mean, scale * read, is_fixed, encoder.early_width * network.has_side_channel)
+        if len(widths := torch.tensor(encoder.stage_widths)) == 1:
+            return plain
+        read[: encoder.width] = (widths.float().mean() / widths).sqrt().repeat_interleave(widths)
+        designs = [plain, replace(plain, scale=scale * read)]
         wanted = as_columns(torch.tensor(train.target), network.schema.outputs)
         return min(designs, key=lambda design: float((ridge(design(train), wanted)[1] - wanted).square().sum()))
 
@@ -76,6 +77,11 @@ class Design:
     @property
     def width(self) -> int:
         return int((self.scale > 0).sum())
+
+    def late(self) -> Self | None:
+        """Without the early stages. None if it reads none of them anyway."""
+        is_late = torch.arange(len(self.scale)) >= self.early
+        return replace(self, scale=self.scale * is_late) if self.scale[: self.early].any() else None
 
     def on_features(self, model: Linear) -> Probe:
         """The same model, reading all of the features as the encoder gives them."""
@@ -180,7 +186,7 @@ def fit_probes(
     slots = model.by_target(given) + model.left_out
 
     sample = train.sample(_MOST_CASES)
-    discriminant, predicted, target_variance = baseline, torch.zeros(len(rated)), 1.0
+    discriminant, fallback, predicted, target_variance = baseline, None, torch.zeros(len(rated)), 1.0
     if target.is_floating_point():
         unrated = sample.take(np.flatnonzero(~np.isfinite(sample.answers).any(1)))
         truth = torch.cat([target, torch.tensor(unrated.target)])
@@ -188,7 +194,8 @@ def fit_probes(
         predicted, target_variance = everyone[: len(rated)], float((everyone - truth).square().mean())
         slots = slots + (predicted - target).unsqueeze(1) * (model.by_target.weight + model.offsets)
     elif design.width <= _MOST_DISCRIMINANT_FEATURES:
-        discriminant = design.on_features(linear_discriminant(design(sample), torch.tensor(sample.target), outputs))
+        discriminant = _fit_discriminant(design, sample, outputs)
+        fallback = _fit_discriminant(late, sample, outputs) if (late := design.late()) else None
     probes = Probes(
         target=baseline,
         discriminant=discriminant,
@@ -198,8 +205,13 @@ def fit_probes(
         residual_variance=(model.errors.square().sum(0) + 0.25) / (labels.known.sum(0) + 1) + 0.01,
         slot_mean=model.by_target.bias,
         slot_variance=model.variance,
+        fallback=fallback,
     )
     return probes, LeftOut(rated, model.residuals, slots, predicted, target_variance)
+
+
+def _fit_discriminant(design: Design, cases: EncodedCases, classes: int) -> Probe:
+    return design.on_features(linear_discriminant(design(cases), torch.tensor(cases.target), classes))
 
 
 def ridge(inputs: Tensor, targets: Tensor) -> tuple[Linear, Tensor]:

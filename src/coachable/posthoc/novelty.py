@@ -15,7 +15,12 @@ _FEWEST_HELD_OUT = 50
 
 
 def fit_novelty(
-    stages: Sequence[range], train: Tensor, val: Tensor, is_fixed: bool, is_pooled: bool, given: Tensor | None = None
+    stages: Sequence[Sequence[int]],
+    train: Tensor,
+    val: Tensor,
+    is_fixed: bool,
+    is_pooled: bool,
+    given: Tensor | None = None,
 ) -> Novelty:
     """From the features of training and validation cases, and the columns of each stage.
 

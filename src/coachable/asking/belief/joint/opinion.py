@@ -78,7 +78,10 @@ class Opinion:
         pooled = self.terms @ self.joint.start_weights
         if self.is_numeric:
             return self.nearness * pooled
-        doubt = (1 - self.familiarity) * (1 - self.nearness / 2)
+        if fallback := self.joint.probes.fallback:  # Its say does not fall with a distance in stages that it ignores.
+            pooled, doubt = fallback(self.features).lerp(pooled, self.familiarity), (1 - self.familiarity) / 2
+        else:
+            doubt = (1 - self.familiarity) * (1 - self.nearness / 2)
         return torch.logaddexp(torch.log1p(-doubt) + pooled.log_softmax(1), doubt.log() + self.joint.class_logs)
 
     @cached_property

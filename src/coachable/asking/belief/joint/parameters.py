@@ -29,6 +29,8 @@ class Probes(Tensors):
     residual_variance: Tensor  # [S]
     slot_mean: Tensor  # [S] over all training cases
     slot_variance: Tensor  # [S]
+    fallback: Probe | None = None
+    """For an unfamiliar image's class: a discriminant on the late stages, which colour and contrast move little."""
 
 
 @dataclass(frozen=True)
