@@ -12,8 +12,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageEnhance, ImageFilter
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import accuracy_score, roc_auc_score, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -325,6 +331,25 @@ def known_answers(folder, seed):
     model, found, train, test = results(generated.rare_class(seed))
     scores = LogisticRegression().fit(train.filter(like="x"), train.y).decision_function(test.filter(like="x"))
     yield "1% positives (AUC)", [*found.curve(model.schema.target)[[0, -1]], roc_auc_score(test.y, scores)]
+
+
+@study(in_order("No answers", "Linear model", "Random forest", "Gradient boosting"), scale=1, decimals=3)
+def non_linear(folder, seed):
+    """scikit-learn's models learn from the validation rows too."""
+    regressors = (LinearRegression(), RandomForestRegressor(random_state=seed), HistGradientBoostingRegressor())
+    logistic = make_pipeline(StandardScaler(), LogisticRegression())
+    classifiers = (logistic, RandomForestClassifier(random_state=seed), HistGradientBoostingClassifier())
+    for name, title, score, peers in (
+        ("curved", "Friedman's first function (RMSE)", root_mean_squared_error, regressors),
+        ("skewed", "Log-normal measurements (accuracy)", accuracy_score, classifiers),
+        ("thresholds", "A tree of thresholds (accuracy)", accuracy_score, classifiers),
+    ):
+        frame = generated.non_linear(name, seed)
+        model = coachable.train(coachable.read_table(frame, input="x*", target="y", split="split"), Settings(seed=seed))
+        inputs, is_test = frame.filter(like="x"), frame.split == "test"
+        ours = [float(found.label) for found in model.predict(inputs[is_test])]
+        theirs = [peer.fit(inputs[~is_test], frame.y[~is_test]).predict(inputs[is_test]) for peer in peers]
+        yield title, [score(frame.y[is_test], predicted) for predicted in (ours, *theirs)]
 
 
 @study(steps(1, 3, 6, 12))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import make_friedman1
 
 RULES = {
     "parity": (2, lambda c: c.sum(1) % 2),
@@ -41,3 +42,17 @@ def rare_class(seed, sizes=(510, 90, 20_000)):
     parts = np.split(score, np.cumsum(sizes)[:2])
     positive = np.concatenate([part > np.quantile(part, 0.99) for part in parts])
     return table(inputs, (inputs[:, :3] > 0).astype(int), positive.astype(int), sizes)
+
+
+def non_linear(name, seed, sizes=(1250, 250, 2000)):
+    """Ten measurements, of which five or fewer decide the target. Two concepts hint at it."""
+    rng = np.random.default_rng(seed)
+    inputs = x = rng.normal(size=(sum(sizes), 10))
+    if name == "curved":
+        inputs, target = make_friedman1(sum(sizes), noise=1, random_state=seed)
+    elif name == "skewed":
+        inputs, target = np.exp(1.5 * x), (x[:, :4].sum(1) + rng.normal(size=len(x)) > 0).astype(int)
+    else:
+        target = np.where(x[:, 0] > 0, x[:, 1] > 0.5, np.where(x[:, 2] * x[:, 3] > 0, 2, x[:, 4] > 0))
+    hints = target[:, None] + 1.5 * target.std() * rng.normal(size=(len(x), 2)) > target.mean()
+    return table(inputs, hints.astype(int), target, sizes)

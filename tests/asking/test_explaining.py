@@ -36,8 +36,8 @@ def bits_frame(rows, seed):
 
 
 @cache
-def bits_model(target):
-    data = coachable.read_table(bits_frame(1000, 0), input="x_*", target=target, concepts=BITS)
+def bits_model(target, seed=0):
+    data = coachable.read_table(bits_frame(1000, seed), input="x_*", target=target, concepts=BITS)
     return coachable.train(data, coachable.Settings(**LEARNING))
 
 
@@ -94,7 +94,7 @@ def test_a_counterfactual_really_gives_its_label(options):
 
 
 def test_no_fewer_answers_give_another_label_and_overrides_move_the_surest_cases():
-    model, kinds = bits_model("both"), set()
+    model, kinds = bits_model("both", seed=2), set()
 
     def label_after(row, answers, override):
         case = model.open(row)

@@ -59,13 +59,32 @@ class Roots(Tensors):
 
 
 @dataclass(frozen=True)
+class Splines(Tensors):
+    """Terms that are each a product of ramps. A ramp rises from 0 to 1 along one column of the features."""
+
+    columns: Tensor  # [terms, ramps]
+    slopes: Tensor  # [terms, ramps]
+    offsets: Tensor  # [terms, ramps]
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return (features[:, self.columns] * self.slopes + self.offsets).clamp(0, 1).prod(2)
+
+
+def regressors(features: Tensor, roots: Roots | None, splines: Splines | None) -> Tensor:
+    """What a linear model reads: the features or their roots, and then any splines."""
+    read = roots(features) if roots else features
+    return torch.cat([read, splines(features)], 1) if splines else read
+
+
+@dataclass(frozen=True)
 class Probe(Linear):
-    """A linear model on the features, or on their roots."""
+    """A linear model on the features."""
 
     roots: Roots | None = None
+    splines: Splines | None = None
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return super().__call__(self.roots(inputs) if self.roots else inputs)
+        return super().__call__(regressors(inputs, self.roots, self.splines))
 
 
 @dataclass(frozen=True)

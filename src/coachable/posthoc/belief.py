@@ -20,9 +20,10 @@ from coachable.asking.outcomes import Outcomes
 from coachable.asking.seeds import reseeded, uniform
 from coachable.data.labels import is_rated
 from coachable.data.textbook import textbook_slots
-from coachable.posthoc.linear import Design, LeftOut, fit_probes
+from coachable.posthoc.linear import Design, LeftOut, fit_baseline, fit_probes
 from coachable.posthoc.mixture import fit_exponents, fit_mixture
 from coachable.posthoc.networks import fit_concept_head
+from coachable.posthoc.splines import with_splines
 from coachable.posthoc.stacking import Stack, clearly_lower, cross_validated, groups_of, losses
 from coachable.schema import Schema
 
@@ -31,7 +32,7 @@ _ENOUGH_RATED = 40
 _MANY_HELD_OUT = 500
 """On so many validation cases four weights can hardly overfit, and a smaller gain is enough to take them."""
 MOST_NORMAL_SLOTS = 128
-_NETWORK, _CONCEPT_HEAD, _HANDOVER = 2, 4, 6
+_LATE_BAYES, _NETWORK, _CONCEPT_HEAD, _HANDOVER = 1, 2, 4, 6
 """Positions among the answer terms."""
 _SUBSETS = 8
 _ERROR_RATES = (0.1, 0.3)
@@ -45,7 +46,7 @@ def fit_joint(
     """The belief, and whether the papers' rule clearly beats it when held out. `heeded` is from `learnt_concepts`."""
     schema, rated = fitted.network.schema, val.rated()
     outcomes = Outcomes(schema)
-    joint, left_out = _counted(fitted, outcomes, design, train)
+    joint, left_out = _counted(fitted, outcomes, design, train, val)
     joint = replace(joint, heeded=heeded)
 
     def belief(error: float = 0.0) -> JointBelief:
@@ -74,9 +75,10 @@ def fit_joint(
         joint = replace(joint, concept_head=head)
         rows = torch.tensor(np.isfinite(val.answers).any(1))
         stack = answer_stack([(belief(), rated)], start[rows])
-        perfect, answered = fit_stack(stack, joint.answer_weights[0])
+        perfect, answered = _fit_answer_weights(stack, joint.answer_weights[0])
         drawn = [(belief(rate), rated.drawn(f"weights {rate}", rate, schema, fitted)) for rate in _ERROR_RATES]
-        weights = torch.stack([perfect, fit_stack(answer_stack(drawn, start[rows]), joint.answer_weights[1])[0]])
+        fallible = _fit_answer_weights(answer_stack(drawn, start[rows]), joint.answer_weights[1])[0]
+        weights = torch.stack([perfect, fallible])
         joint = replace(joint, answer_weights=weights, concept_head=head if weights[:, _CONCEPT_HEAD].any() else None)
         scores += [_standard_scores(belief(), rated, answered, share) for share in (0.5, 1.0) if scores]
         judged, ours = rated, torch.cat([start[rows], answered], 1)
@@ -98,15 +100,19 @@ def learnt_concepts(schema: Schema, train: EncodedCases) -> Tensor | None:
 def fit_expert_weights(belief: JointBelief, val: EncodedCases) -> Tensor:
     """For real raters, from their answers about validation cases. A simulated fallible expert's are the prior."""
     start = _gathered(belief, val, lambda opinion: opinion.outputs).unsqueeze(1)
-    return fit_stack(answer_stack([(belief, val)], start), belief.joint.answer_weights[1].cpu())[0]
+    return _fit_answer_weights(answer_stack([(belief, val)], start), belief.joint.answer_weights[1].cpu())[0]
 
 
-def _counted(fitted: Fitted, outcomes: Outcomes, design: Design, train: EncodedCases) -> tuple[Joint, LeftOut]:
+def _counted(
+    fitted: Fitted, outcomes: Outcomes, design: Design, train: EncodedCases, val: EncodedCases
+) -> tuple[Joint, LeftOut]:
     """All that comes from the training cases, with Bayes' rule on the probe as the first weights."""
     assert fitted.linear
     schema, cpu = outcomes.schema, torch.device("cpu")
     textbook = None if (slots := textbook_slots(schema)) is None else Answers.of(slots)
-    probes, left_out = fit_probes(design, fitted.linear.to(cpu), train, textbook)
+    design = with_splines(design, train, val, schema.outputs)
+    probe = fit_baseline(design, train, val, schema.outputs) if design.splines else fitted.linear.to(cpu)
+    probes, left_out = fit_probes(design, probe, train, textbook)
     allowed = outcomes.possible(textbook) if textbook else None
     settled = outcomes.certain(Answers.of(left_out.cases.answers))
     sizes = _classes(train).bincount(minlength=schema.outputs) + 0.01
@@ -200,6 +206,19 @@ def fit_stack(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
     centred = replace(stack, base=base, terms=stack.terms / scale.unsqueeze(3), target=0 * stack.target)
     weights, outputs = cross_validated(centred, prior)
     return weights, outputs * scale + stack.target.view(-1, 1, 1)
+
+
+def _fit_answer_weights(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
+    """As `fit_stack`, but clear of two fits that suit answers which agree with the input and spoil contrary ones."""
+    # The mixture's opinion of the input gains weight only along with what the answers change in it.
+    basis = torch.eye(len(prior))
+    basis[_LATE_BAYES, _HANDOVER] = not stack.target.is_floating_point()
+    prior = torch.linalg.solve(basis, prior)
+    weights, outputs = fit_stack(replace(stack, terms=stack.terms @ basis), prior)
+    if weights[_CONCEPT_HEAD] < 0:  # It would push away from what the answers say.
+        basis[_CONCEPT_HEAD] = 0
+        weights, outputs = fit_stack(replace(stack, terms=stack.terms @ basis), prior)
+    return basis @ weights, outputs
 
 
 def _subset_sizes(concepts: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from coachable.asking.answers import Answers
 from coachable.asking.belief.joint.parameters import Probes
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.asking.tensors import Linear, Probe, Roots
+from coachable.asking.tensors import Linear, Probe, Roots, Splines, regressors
 from coachable.errors import InputError
 from coachable.features.encoder import Encoder
 from coachable.model.model import Model
@@ -46,6 +46,8 @@ class Design:
     """Whether the features did not learn from the training cases, so that leaving a case out makes it new."""
     early: int = 0
     """So many leading features come from the stages that a change of colour or focus moves most."""
+    are_measurements: bool = False
+    splines: Splines | None = None
 
     @classmethod
     def of(cls, encoder: Encoder, network: ConceptNetwork, train: EncodedCases) -> Self:
@@ -62,7 +64,8 @@ class Design:
         scale = 1 / torch.where(std > 0, std.clamp_min(floor), 1)
         read = torch.zeros_like(scale)
         read[slice(encoder.width, None) if encoder.passthrough else network.used] = 1
-        plain = cls(roots, mean, scale * read, is_fixed, encoder.early_width * network.has_side_channel)
+        early = encoder.early_width * network.has_side_channel
+        plain = cls(roots, mean, scale * read, is_fixed, early, are_measurements=bool(encoder.passthrough))
         if len(widths := torch.tensor(encoder.stage_widths)) == 1:
             return plain
         read[: encoder.width] = (widths.float().mean() / widths).sqrt().repeat_interleave(widths)
@@ -71,8 +74,8 @@ class Design:
         return min(designs, key=lambda design: float((ridge(design(train), wanted)[1] - wanted).square().sum()))
 
     def __call__(self, cases: EncodedCases) -> Tensor:
-        features = torch.tensor(cases.features)
-        return (((self.roots(features) if self.roots else features) - self.mean) * self.scale)[:, self.scale > 0]
+        read = regressors(torch.tensor(cases.features), self.roots, self.splines)
+        return ((read - self.mean) * self.scale)[:, self.scale > 0]
 
     @property
     def width(self) -> int:
@@ -87,7 +90,7 @@ class Design:
         """The same model, reading all of the features as the encoder gives them."""
         weight = torch.zeros(len(self.scale), len(model.bias))
         weight[self.scale > 0] = model.weight * self.scale[self.scale > 0].unsqueeze(1)
-        return Probe(weight, model.bias - self.mean @ weight, self.roots)
+        return Probe(weight, model.bias - self.mean @ weight, self.roots, self.splines)
 
 
 def as_columns(target: Tensor, outputs: int) -> Tensor:

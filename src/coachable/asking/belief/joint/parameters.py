@@ -18,7 +18,7 @@ class Probes(Tensors):
     """Linear models on the features."""
 
     target: Probe
-    """Logistic or ridge regression. It is also the baseline that `evaluate` reports."""
+    """Logistic or ridge regression. Unless it has splines, it is the baseline that `evaluate` reports."""
     discriminant: Probe
     """Linear discriminant analysis; for a number, the same as `target`."""
     slot_means: Linear
