@@ -32,9 +32,11 @@ _PENALTY = 1.5
 
 def with_splines(design: Design, train: EncodedCases, val: EncodedCases, outputs: int) -> Design:
     """The design as it is, unless further terms clearly predict the target better in cases that did not choose them."""
+    if not design.are_measurements:
+        return design
     train = train.sample(_MOST_CASES)
     folds = (groups := groups_of(train)).numpy() % _FOLDS
-    if not design.are_measurements or np.bincount(folds, minlength=_FOLDS).min() < _FEWEST_CASES // _FOLDS:
+    if np.bincount(folds, minlength=_FOLDS).min() < _FEWEST_CASES // _FOLDS:
         return design
     if len(designs := _designs(design, train, outputs)) == 1:
         return design
