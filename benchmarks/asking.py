@@ -30,7 +30,7 @@ from coachable import Guarantee, Settings
 from coachable.config import read_config
 from coachable.data.folds import folds
 from coachable.inputs.images import Images
-from coachable.posthoc.reliability import replayed
+from coachable.learning.reliability import replayed
 from coachable.scoring.trace import trace
 from coachable.tasks import digits
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.asking import cells_model, demo_model
 from benchmarks.studies import in_order, run, study
-from coachable.posthoc.maps import map_ratios
+from coachable.explain.covering import map_ratios
 from coachable.tasks.digits import PLACES
 
 

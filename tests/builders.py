@@ -9,13 +9,13 @@ import torch
 from PIL import Image
 
 import coachable
-from coachable.asking.answers import Answers
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Choices, Fitted, reference_network
-from coachable.asking.outcomes import Outcomes
 from coachable.asking.seeds import seeds_of
+from coachable.belief.answers import Answers
+from coachable.belief.outcomes import Outcomes
+from coachable.learning import networks
 from coachable.nn import ConceptNetwork
-from coachable.posthoc import networks
 from coachable.schema import Concept, Schema
 from coachable.training.losses import Batch, Losses
 

@@ -8,7 +8,7 @@ import torch
 
 import coachable
 from coachable.asking import policies
-from coachable.asking.answers import Answers
+from coachable.belief.answers import Answers
 from coachable.scoring.trace import trace
 from coachable.settings import MODELS
 from tests.builders import QUICK, TARGETS, toy_data, toy_frame

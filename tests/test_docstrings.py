@@ -11,16 +11,16 @@ import pytest
 import coachable
 import coachable.nn
 import coachable.report
-from coachable.asking.answers import Answers
-from coachable.asking.case import Question, Step
-from coachable.asking.explaining.counterfactual import Counterfactual
-from coachable.asking.explaining.explanation import Explanation
-from coachable.asking.explaining.gallery import Example
-from coachable.asking.explaining.maps import Map
 from coachable.asking.prediction import ConceptValue, Prediction
+from coachable.belief.answers import Answers
 from coachable.comparison.summary import Comparison
 from coachable.data.cases import Cases, Data
 from coachable.evaluation.results import Evaluation
+from coachable.explain.counterfactual import Counterfactual
+from coachable.explain.explanation import Explanation
+from coachable.explain.gallery import Example
+from coachable.explain.maps import Map
+from coachable.model.case import Question, Step
 from coachable.model.write_predictions import Predictions
 from coachable.nn.slots import Slots
 from coachable.schema import Concept, Schema

@@ -14,8 +14,8 @@ from scipy.spatial.distance import mahalanobis
 
 import coachable
 from benchmarks import generated
-from coachable.posthoc.novelty import fit_novelty
-from coachable.posthoc.pipeline import fit_posthoc
+from coachable.learning.novelty import fit_novelty
+from coachable.learning.pipeline import fit_posthoc
 from coachable.report import write_report
 from coachable.review.service import ReviewService
 from tests.builders import QUICK, toy_frame, toy_model, write_pictures

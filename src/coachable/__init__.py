@@ -5,7 +5,6 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from coachable.asking.case import Case
     from coachable.asking.state import State
     from coachable.asking.stopping import Guarantee
     from coachable.comparison import compare
@@ -13,8 +12,9 @@ if TYPE_CHECKING:
     from coachable.errors import InputError
     from coachable.estimators import ConceptClassifier, ConceptRegressor
     from coachable.evaluation.evaluate import evaluate
+    from coachable.learning.update import update
+    from coachable.model.case import Case
     from coachable.model.model import Model, load
-    from coachable.posthoc.update import update
     from coachable.settings import Settings
     from coachable.tasks import read_task
     from coachable.training.train import train
@@ -28,7 +28,7 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # In cycles, as a power 
 
 # Names load on first use, so that `coachable --help` does not wait for torch.
 _HOMES = {
-    "Case": "asking.case",
+    "Case": "model.case",
     "ConceptClassifier": "estimators",
     "ConceptRegressor": "estimators",
     "Guarantee": "asking.stopping",
@@ -42,7 +42,7 @@ _HOMES = {
     "read_table": "data.read",
     "read_task": "tasks",
     "train": "training.train",
-    "update": "posthoc.update",
+    "update": "learning.update",
 }
 
 __all__ = [

@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 import torch
 
-from coachable.asking.answers import Answers
+from coachable.belief.answers import Answers
 from coachable.schema import Concept, Schema
 from tests.builders import MIXED, blank_fitted, encoded_of, untrained
 

@@ -141,7 +141,7 @@ def test_a_vector_is_shown_by_its_first_values():
 
 
 def test_a_text_is_quoted_as_text_and_cut_short(tmp_path, blank_plots, monkeypatch):
-    monkeypatch.setattr("coachable.asking.explaining.explainer.places_of", lambda *_: [])  # This model reads no text.
+    monkeypatch.setattr("coachable.explain.explainer.places_of", lambda *_: [])  # This model reads no text.
     model, data = toy_model()
     evaluation = coachable.evaluate(model, data.test, draws=1)
     cases = replace(data.test, inputs=Texts([f"<q>{name}</q> " + "so " * 300 for name in data.test.ids]))

@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional as F
 
 from coachable import Settings
-from coachable.asking.answers import Answers
+from coachable.belief.answers import Answers
 from coachable.settings import MODELS
 from coachable.training.losses import Losses
 from coachable.training.objectives import InterventionAware, Joint, draw, gumbel_noise

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from coachable.asking.answers import Answers
-from coachable.asking.belief import Belief, Posterior
 from coachable.asking.prediction import Prediction, predictions
 from coachable.asking.rollout import Policy, choose
 from coachable.asking.seeds import Seeds, feature_seeds
 from coachable.asking.state import Impact, State
 from coachable.asking.stopping import Status, StoppingRule
+from coachable.belief import Belief, Posterior
+from coachable.belief.answers import Answers
 from coachable.errors import InputError
 from coachable.schema import Value
 

@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from coachable.asking.answers import Answers
-from coachable.asking.belief import Belief, Guesses
 from coachable.asking.fitted import Fitted
 from coachable.asking.seeds import Seeds, reseeded, seeds_of
 from coachable.asking.simulated_experts import sometimes_wrong
 from coachable.asking.state import State
+from coachable.belief import Belief, Guesses
+from coachable.belief.answers import Answers
 from coachable.data.cases import Cases
 from coachable.data.labels import concept_slots, targets
 from coachable.data.textbook import with_textbook

@@ -12,17 +12,17 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from coachable._utils.spelling import folded
-from coachable.asking.belief import Belief
-from coachable.asking.belief.joint.expert import Expert
-from coachable.asking.belief.joint.parameters import Joint
-from coachable.asking.belief.joint.posterior import JointBelief
-from coachable.asking.belief.overwriting import Overwriting
-from coachable.asking.belief.version1 import AnswerWeights, Weighted, interpolated
-from coachable.asking.decision import Costs
-from coachable.asking.novelty import Novelty
-from coachable.asking.outcomes import Outcomes
 from coachable.asking.stopping import StoppingRule
-from coachable.asking.tensors import Probe, Tensors
+from coachable.belief import Belief
+from coachable.belief.decision import Costs
+from coachable.belief.joint.expert import Expert
+from coachable.belief.joint.parameters import Joint
+from coachable.belief.joint.posterior import JointBelief
+from coachable.belief.novelty import Novelty
+from coachable.belief.outcomes import Outcomes
+from coachable.belief.overwriting import Overwriting
+from coachable.belief.tensors import Probe, Tensors
+from coachable.belief.version1 import AnswerWeights, Weighted, interpolated
 from coachable.nn import ConceptNetwork
 from coachable.nn.heads import PolicyNetwork
 from coachable.schema import Record, Schema

@@ -9,8 +9,8 @@ from typing import TypeAlias
 from torch import Tensor
 
 from coachable._utils.notebook import Block, as_html
-from coachable.asking.belief.joint.parameters import COVERAGE
 from coachable.asking.state import State
+from coachable.belief.joint.parameters import COVERAGE
 from coachable.schema import Concept
 
 Shown: TypeAlias = str | float | tuple[str, ...]

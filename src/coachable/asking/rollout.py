@@ -7,8 +7,8 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from coachable.asking.answers import Answers
 from coachable.asking.state import Impact, State
+from coachable.belief.answers import Answers
 from coachable.errors import InputError
 
 Policy: TypeAlias = Callable[[State], Tensor]

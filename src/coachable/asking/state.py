@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from coachable.asking.answers import Answers
-from coachable.asking.belief import Belief, Guesses, Posterior, Sums
-from coachable.asking.decision import CONFIDENT, decide
 from coachable.asking.seeds import Seeds
+from coachable.belief import Belief, Guesses, Posterior, Sums
+from coachable.belief.answers import Answers
+from coachable.belief.decision import CONFIDENT, decide
 from coachable.nn import ConceptNetwork, Encoding
 from coachable.schema import Schema
 

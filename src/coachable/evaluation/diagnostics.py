@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
 
-from coachable.asking.answers import Answers
 from coachable.asking.policies.simple import random
+from coachable.belief.answers import Answers
 from coachable.evaluation.experiment import IMPURITY_CASES, Experiment
 from coachable.evaluation.results import Evaluation
-from coachable.posthoc.guarantee import THRESHOLDS
+from coachable.learning.guarantee import THRESHOLDS
 from coachable.schema import Concept
 from coachable.scoring.stopping import StoppingOutcome, stopping_outcome
 from coachable.scoring.trace import Trace

@@ -9,12 +9,12 @@ import torch
 
 from coachable._utils.console import log
 from coachable._utils.text import counted
-from coachable.asking.answers import Answers
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.policies.simple import random
 from coachable.asking.rollout import Oracle, Policy
 from coachable.asking.simulated_experts import adversary
 from coachable.asking.stopping import Expert, StoppingRule
+from coachable.belief.answers import Answers
 from coachable.data.cases import Cases
 from coachable.data.labels import is_rated, per_slot, with_blanks_filled
 from coachable.errors import InputError, listed
@@ -22,10 +22,10 @@ from coachable.evaluation.experiment import Experiment
 from coachable.evaluation.held_out import held_out_cases
 from coachable.evaluation.leakage import reliance
 from coachable.evaluation.results import ClassCount, Evaluation
+from coachable.learning.linear import baseline_outputs
+from coachable.learning.networks import reference_outputs
+from coachable.learning.reliability import estimated_belief, replayed
 from coachable.model.model import Model, Reliability
-from coachable.posthoc.linear import baseline_outputs
-from coachable.posthoc.networks import reference_outputs
-from coachable.posthoc.reliability import estimated_belief, replayed
 from coachable.schema import Concept, Schema
 from coachable.scoring.baselines import Baselines, answer_warnings, baseline_warnings
 from coachable.scoring.classes import class_scores, detection

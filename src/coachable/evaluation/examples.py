@@ -8,10 +8,10 @@ import torch
 from numpy.typing import NDArray
 
 from coachable.asking.dialogue import Dialogue
-from coachable.asking.explaining.explanation import Explanation
 from coachable.asking.prediction import Prediction, Shown, in_words, predictions
 from coachable.evaluation.diagnostics import leading_trace
 from coachable.evaluation.results import Evaluation
+from coachable.explain.explanation import Explanation
 from coachable.schema import Concept
 from coachable.scoring.numbers import format_amount
 from coachable.scoring.trace import Trace

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from coachable.asking.belief import Belief, Guesses
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.policies.simple import random
 from coachable.asking.rollout import Oracle, Policy
+from coachable.belief import Belief, Guesses
 from coachable.data.cases import Cases
 from coachable.evaluation.leakage import oracle_impurity
 from coachable.model.model import Model

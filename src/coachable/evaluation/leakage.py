@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from coachable.asking.answers import Answers
+from coachable.belief.answers import Answers
 from coachable.nn import ConceptNetwork, Encoding
 from coachable.scoring.metrics import auc
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from coachable.asking.decision import CONFIDENT
+from coachable.belief.decision import CONFIDENT
 from coachable.errors import InputError
 from coachable.evaluation.experiment import Experiment
 from coachable.inputs.images import ImagePreprocessing

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from coachable.asking.answers import Answers
+from coachable.belief.answers import Answers
 from coachable.evaluation.experiment import Experiment
 from coachable.schema import Concept, Value
 

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from coachable.asking.answers import Answers
 from coachable.asking.dialogue import Procedure
 from coachable.asking.prediction import held_values
 from coachable.asking.rollout import choose
 from coachable.asking.state import State
+from coachable.belief.answers import Answers
 from coachable.features.encoder import Encoder
 
 STATUSES = ("open", "decided", "referred")

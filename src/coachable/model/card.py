@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from coachable._utils.text import markdown_table, markdown_text
-from coachable.asking.explaining.maps import FAITHFUL
 from coachable.asking.fitted import Fitted, HeldOut
+from coachable.explain.maps import FAITHFUL
 from coachable.schema import Concept
 from coachable.scoring.metrics import METRIC_NAMES, metric_of
 from coachable.scoring.numbers import format_metric

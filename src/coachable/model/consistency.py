@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from coachable.asking.case import Case
 from coachable.errors import InputError
 from coachable.features.encoder import Encoder
 from coachable.features.mixed import parts_of
 from coachable.features.watching import watching
 from coachable.inputs.measurements import MeasurementPreprocessing
 from coachable.inputs.text import TextPreprocessing, Texts
+from coachable.model.case import Case
 from coachable.tables.options import Layout
 
 if TYPE_CHECKING:

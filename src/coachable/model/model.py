@@ -15,23 +15,23 @@ from torch import nn
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable.asking import policies
-from coachable.asking.belief import Belief
-from coachable.asking.case import Case
 from coachable.asking.dialogue import Procedure
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.asking.explaining.explainer import Explainer
-from coachable.asking.explaining.gallery import Gallery, Kept
 from coachable.asking.fitted import Fitted
 from coachable.asking.prediction import Prediction, predictions
 from coachable.asking.rollout import Oracle, Policy
 from coachable.asking.seeds import Seeds, content_seeds, reseeded, seeds_of
+from coachable.belief import Belief
 from coachable.data.cases import Cases
 from coachable.data.new_cases import Input, InputSource, many_inputs, one_input
 from coachable.data.ratings import Ratings, read_ratings
 from coachable.errors import InputError, listed, unknown
+from coachable.explain.explainer import Explainer
+from coachable.explain.gallery import Gallery, Kept
 from coachable.features.encoder import Encoder
 from coachable.inputs.base import Inputs
 from coachable.model import storage
+from coachable.model.case import Case
 from coachable.model.consistency import require_consistent
 from coachable.model.provenance import Epoch, Origin
 from coachable.model.sharing import shareable_manifest

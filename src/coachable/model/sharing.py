@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from coachable.asking.outcomes import representatives
+from coachable.belief.outcomes import representatives
 from coachable.model.provenance import Origin
 from coachable.model.storage import Manifest
 from coachable.nn.backbones import Architecture

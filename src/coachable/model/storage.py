@@ -12,9 +12,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from coachable._utils.files import PENDING, atomically, current, require_writable, sha256
-from coachable.asking.explaining.gallery import Kept
 from coachable.asking.fitted import Choices, Fitted
 from coachable.errors import InputError, invalid
+from coachable.explain.gallery import Kept
 from coachable.features.devices import best_device
 from coachable.features.encoder import Encoder
 from coachable.features.mixed import MixedEncoder

@@ -10,8 +10,6 @@ from matplotlib.figure import Figure
 
 from coachable._utils.files import write_text
 from coachable._utils.text import counted
-from coachable.asking.explaining import cards
-from coachable.asking.explaining.explanation import Explanation
 from coachable.asking.prediction import percent
 from coachable.errors import InputError
 from coachable.evaluation import diagnostics, speaking
@@ -19,6 +17,8 @@ from coachable.evaluation.examples import value_in_words
 from coachable.evaluation.page_figures import PageFigures
 from coachable.evaluation.results import Evaluation, share, shown_steps
 from coachable.evaluation.summary import metric_in_words
+from coachable.explain import cards
+from coachable.explain.explanation import Explanation
 from coachable.inputs.previews import Preview, embedded, preview
 from coachable.report import plots
 from coachable.report.drawing import as_svg, narrow

@@ -6,10 +6,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from coachable.asking.decision import CONFIDENT
 from coachable.asking.dialogue import Dialogue
 from coachable.asking.prediction import UNFAMILIAR
 from coachable.asking.state import State
+from coachable.belief.decision import CONFIDENT
 from coachable.model.model import Model
 
 SETTLED = 0.1

@@ -1,8 +1,8 @@
 """One reviewer's dialogue about one case, driven by the actions that the store keeps."""
 
-from coachable.asking.case import Case
 from coachable.asking.dialogue import Dialogue
 from coachable.asking.prediction import Prediction
+from coachable.model.case import Case
 from coachable.review.store import journal
 from coachable.review.store.journal import Action
 from coachable.review.store.refusals import Conflict

@@ -11,9 +11,9 @@ import torch
 from PIL import Image
 
 from coachable._utils.spelling import folded
-from coachable.asking.explaining.explanation import Explanation
 from coachable.data.new_cases import InputSource, chosen_row, inputs_and_table
 from coachable.errors import InputError
+from coachable.explain.explanation import Explanation
 from coachable.inputs import contents
 from coachable.inputs.kinds import kind_of
 from coachable.model import storage

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.posthoc.reliability import rater_reliabilities
+from coachable.learning.reliability import rater_reliabilities
 from coachable.review.listing import Progress
 from coachable.review.service import ReviewService
 from coachable.review.store import claims

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from coachable.asking.case import Question
 from coachable.asking.prediction import Prediction
 from coachable.inputs import uploads
 from coachable.inputs.kinds import kind_of
+from coachable.model.case import Question
 from coachable.review.advice import Advice
 from coachable.review.keys import keys_of
 from coachable.review.open_review import OpenReview

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from coachable.asking.answers import Answers
-from coachable.asking.belief import Guesses
 from coachable.asking.fitted import Fitted
+from coachable.belief import Guesses
+from coachable.belief.answers import Answers
 from coachable.schema import Kind, Schema
 from coachable.scoring.metrics import auc, balanced_accuracy
 

@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from coachable.asking.belief import Belief
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.rollout import Oracle, Policy, rollout
+from coachable.belief import Belief
 from coachable.nn import ConceptNetwork
 from coachable.schema import Concept
 from coachable.scoring.metrics import task_metric

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader, Dataset
 
-from coachable.asking.answers import Answers
 from coachable.asking.seeds import Seeds, reseeded
 from coachable.asking.simulated_experts import sample_amounts, sometimes_wrong
+from coachable.belief.answers import Answers
 from coachable.features.preprocessing import Loader
 from coachable.schema import Schema
 from coachable.settings import Settings

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from coachable.asking.answers import Answers
+from coachable.belief.answers import Answers
 from coachable.nn import ConceptNetwork, Encoding
 from coachable.schema import Schema
 from coachable.settings import Settings

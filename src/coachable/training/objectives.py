@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from coachable.asking.lookahead import Lookahead
+from coachable.belief.lookahead import Lookahead
 from coachable.nn import ConceptNetwork
 from coachable.nn.heads import total
 from coachable.settings import Settings

@@ -17,16 +17,16 @@ from coachable.data.cases import Data
 from coachable.data.checks import NO_CONCEPT
 from coachable.data.labels import targets
 from coachable.errors import InputError
+from coachable.explain.covering import map_ratios
 from coachable.features.devices import best_device
 from coachable.inputs.kinds import require_readable
+from coachable.learning.costs import stated_costs
+from coachable.learning.figures import UNAIDED, with_figures
+from coachable.learning.guarantee import calibration_cases, fit_stopping_rule
+from coachable.learning.pipeline import fit_posthoc
 from coachable.model.model import Model
 from coachable.model.provenance import origins
 from coachable.nn.bottlenecks import LogitBottleneck, bottleneck_named
-from coachable.posthoc.costs import stated_costs
-from coachable.posthoc.figures import UNAIDED, with_figures
-from coachable.posthoc.guarantee import calibration_cases, fit_stopping_rule
-from coachable.posthoc.maps import map_ratios
-from coachable.posthoc.pipeline import fit_posthoc
 from coachable.scoring.intervals import independent_groups
 from coachable.scoring.metrics import METRIC_NAMES, metric_of
 from coachable.scoring.numbers import format_metric

@@ -16,9 +16,9 @@ from torch import nn
 
 from coachable._utils.console import log
 from coachable._utils.files import require_writable
-from coachable.asking.answers import Answers
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.seeds import seeds_of
+from coachable.belief.answers import Answers
 from coachable.data.cases import Cases, Data
 from coachable.data.labels import concept_slots, targets
 from coachable.data.legacy_splits import with_legacy_splits

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from coachable.asking.fitted import CoopWeights
-from coachable.asking.lookahead import Lookahead
 from coachable.asking.state import State
+from coachable.belief.lookahead import Lookahead
 from coachable.schema import Schema
 
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from coachable.asking.outcomes import Outcomes
 from coachable.asking.state import State
+from coachable.belief.outcomes import Outcomes
 from coachable.schema import Schema
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.seeds import reseeded
-from coachable.posthoc.linear import Design, as_columns, ridge
+from coachable.learning.linear import Design, as_columns, ridge
 from coachable.tables.table import Rows
 
 _FIRST, _TURNS = 5, 40

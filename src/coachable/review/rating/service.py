@@ -19,10 +19,10 @@ from coachable.data.ratings import plain_id
 from coachable.errors import InputError
 from coachable.inputs import contents
 from coachable.inputs.kinds import kind_of
+from coachable.learning.linear import Design
+from coachable.learning.teaching import consensus, with_taught
 from coachable.model import storage
 from coachable.model.model import load
-from coachable.posthoc.linear import Design
-from coachable.posthoc.teaching import consensus, with_taught
 from coachable.review import known_cases
 from coachable.review.rating.order import random_order, teaching_order
 from coachable.review.rating.worth import Appraiser, Worth

@@ -7,12 +7,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from coachable.asking.answers import Answers
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.asking.outcomes import Outcomes
+from coachable.belief.answers import Answers
+from coachable.belief.outcomes import Outcomes
 from coachable.data.textbook import textbook_slots
+from coachable.learning.linear import Design, as_columns, baseline_outputs, fit_slots
 from coachable.model.model import Model
-from coachable.posthoc.linear import Design, as_columns, baseline_outputs, fit_slots
 from coachable.review.store.reviews import TOLERANCE
 from coachable.scoring.intervals import mean_share
 from coachable.tables.table import Rows

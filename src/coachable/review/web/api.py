@@ -16,8 +16,8 @@ from pydantic import BaseModel, Field, StrictBool, StringConstraints
 
 from coachable._utils.console import log
 from coachable._utils.text import as_csv
-from coachable.asking.explaining import cards
 from coachable.errors import InputError
+from coachable.explain import cards
 from coachable.inputs.uploads import TooLarge
 from coachable.review import export, listing, team, views
 from coachable.review.service import ReviewService

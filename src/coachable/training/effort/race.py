@@ -7,7 +7,7 @@ from coachable._utils.console import log
 from coachable._utils.text import counted
 from coachable.asking.fitted import Tried
 from coachable.data.cases import Data
-from coachable.posthoc.stacking import clearly_lower
+from coachable.learning.stacking import clearly_lower
 from coachable.settings import Settings
 from coachable.training.effort.candidates import Candidate
 from coachable.training.effort.trials import Trial, sampled, trial

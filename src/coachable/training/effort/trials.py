@@ -16,7 +16,7 @@ from coachable.asking.seeds import content_seeds, reseeded
 from coachable.data.cases import Cases, Data
 from coachable.errors import InputError
 from coachable.features.devices import best_device
-from coachable.posthoc.linear import Design, fit_baseline
+from coachable.learning.linear import Design, fit_baseline
 from coachable.settings import Settings
 from coachable.training.effort.candidates import Candidate
 from coachable.training.weights import FREE_TO_CHANGE, fit_weights, untrained

@@ -1,0 +1,79 @@
+"""Putting an explanation together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from coachable.asking.dialogue import Dialogue
+from coachable.asking.fitted import Fitted
+from coachable.asking.prediction import in_words
+from coachable.explain.counterfactual import counterfactual
+from coachable.explain.explanation import Explanation
+from coachable.explain.gallery import Gallery
+from coachable.explain.maps import map_of
+from coachable.explain.shares import frequencies, shares
+from coachable.features.encoder import Encoder
+from coachable.features.places import places_of
+from coachable.inputs.base import Inputs
+
+
+@dataclass(frozen=True)
+class Explainer:
+    """For the dialogues about one input."""
+
+    fitted: Fitted
+    encoder: Encoder
+    inputs: Inputs
+    columns: tuple[str, ...]
+    gallery: Callable[[], Gallery | None]
+
+    @torch.no_grad()
+    def __call__(self, dialogue: Dialogue, similar: int = 0) -> Explanation:
+        state, prediction, fitted = dialogue.state, dialogue.prediction, self.fitted
+        target, counts = state.schema.target, fitted.counts
+        rival = next((name for name in prediction.probabilities if name != prediction.label), None)
+
+        def score(outputs: Tensor) -> Tensor:
+            if rival is None:
+                return outputs[:, 0].cpu().double() * target.std + target.mean
+            probabilities = outputs.softmax(1).cpu().double()
+            return probabilities[:, target.position(prediction.label)] - probabilities[:, target.position(rival)]
+
+        takes_answers = bool(state.schema.concepts) and (state.network.predicts_concepts or state.belief.uses_evidence)
+        found = (
+            dict(zip(state.schema.names, shares(dialogue, counts, score).tolist(), strict=True))
+            if takes_answers
+            else {}
+        )
+        average = (
+            counts.new_full((1,), fitted.choices.baseline)
+            if rival is None
+            else frequencies(fitted.outcomes, counts)[0].log()
+        )
+        total, features = float(score(state.outputs)), state.posterior.features[0].cpu().numpy()
+        guesses = dialogue.path[0].prediction.concepts
+        places = list(places_of(self.encoder, self.inputs, features, self.columns)) if guesses else []
+        gallery = self.gallery() if similar > 0 else None
+        can_change = rival is not None and takes_answers
+        change = counterfactual(dialogue, counts) if can_change else None
+        return Explanation(
+            prediction=prediction,
+            rival=rival,
+            total=total,
+            contributions=dict(sorted(found.items(), key=lambda part: -abs(part[1]))),
+            unexplained=total - sum(found.values()),
+            baseline=float(score(average.unsqueeze(0))),
+            counterfactual=change,
+            overrides=counterfactual(dialogue, counts, override=True) if can_change and not change else None,
+            maps=[
+                map_of(
+                    state.belief, features, own, fitted.unknown_concepts, fitted.choices.map_ratios.get(own.input, {})
+                )
+                for own in places
+            ],
+            similar=gallery.similar(features, similar) if gallery else [],
+            guesses={name: in_words(guess.value) for name, guess in guesses.items()},
+            pictures={own.input: own.picture for own in places if own.picture},
+        )

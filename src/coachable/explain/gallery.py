@@ -1,0 +1,130 @@
+"""Training cases to look at: typical ones of each value, and those most like a given case."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PureWindowsPath
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coachable.asking.encoded_cases import EncodedCases
+from coachable.asking.prediction import in_words
+from coachable.belief import Belief
+from coachable.belief.answers import Answers
+from coachable.data.cases import Cases
+from coachable.inputs.previews import Preview, preview
+from coachable.schema import Concept, Record
+from coachable.tables.table import Rows
+
+PER_VALUE = 3
+_SIDE = 160
+
+
+@dataclass(frozen=True)
+class Example:
+    """A training case: its `id`, its `label`, and a `preview` of its input."""
+
+    id: str
+    label: str
+    preview: Preview
+
+
+class Kept(Record):
+    """The typical cases, as a model folder holds them on request."""
+
+    examples: tuple[Example, ...]
+    features: tuple[tuple[float, ...], ...]
+    typical: dict[str, dict[str, tuple[int, ...]]]
+
+
+@dataclass(frozen=True)
+class Gallery:
+    features: NDArray[np.float32]
+    example: Callable[[int], Example]
+    rows: Mapping[str, Mapping[str, Sequence[int]]]
+    """By concept and value, the typical cases. A continuous concept's values are a low, a middle and a high one."""
+
+    @classmethod
+    def of(cls, cases: Cases, encoded: EncodedCases, belief: Belief) -> Self:
+        schema, outcomes = belief.network.schema, belief.outcomes
+        labels = cases.table.values(schema.target.name).cells()
+
+        def example(row: int) -> Example:
+            """Examples are passed on to others, so a full path is cut to the file's name."""
+            path = PureWindowsPath(cases.ids[row])  # It takes either slash.
+            label = in_words(float(labels[row])) if schema.target.is_numeric else labels[row]
+            return Example(path.name if path.root else cases.ids[row], label, preview(cases.inputs, row, _SIDE))
+
+        rated = outcomes.certain(Answers.of(encoded.answers).to(belief.network.device)).cpu().numpy() > 0
+        chances, directions = encoded.guesses(belief).outcomes.numpy(), _directions(encoded.features)
+        rows: dict[str, Mapping[str, Sequence[int]]] = {}
+        for concept, slots, span in zip(schema.concepts, schema.spans, outcomes.spans, strict=True):
+            own = range(span.start, span.stop)[1::2] if concept.kind == "multilabel" else range(span.start, span.stop)
+            pairs = zip(concept.values, own, strict=False)
+            found = {value: _typical(np.flatnonzero(rated[:, o]), chances[:, o], directions) for value, o in pairs}
+            rows[concept.name] = found or _along_the_scale(concept, encoded.answers[:, slots.start])
+        return cls(encoded.features, example, rows)
+
+    @classmethod
+    def restored(cls, kept: Kept) -> Self:
+        return cls(np.array(kept.features, dtype=np.float32), kept.examples.__getitem__, kept.typical)
+
+    def kept(self) -> Kept:
+        rows = sorted({row for by_value in self.rows.values() for own in by_value.values() for row in own})
+        typical = {
+            name: {value: tuple(map(rows.index, own)) for value, own in by_value.items()}
+            for name, by_value in self.rows.items()
+        }
+        features = tuple(tuple(float(f"{entry:.4g}") for entry in self.features[row]) for row in rows)
+        return Kept(examples=tuple(map(self.example, rows)), features=features, typical=typical)
+
+    @cached_property
+    def typical(self) -> dict[str, dict[str, list[Example]]]:
+        return {
+            name: {value: [*map(self.example, own)] for value, own in by_value.items()}
+            for name, by_value in self.rows.items()
+        }
+
+    def similar(self, features: NDArray[np.float32], count: int) -> list[Example]:
+        """By the cosine of the standardised features, the nearest first."""
+        if not len(self.features):
+            return []
+        own = (features - self._mean) * self._scale
+        return [self.example(row) for row in np.argsort(-self._directions @ own, kind="stable")[:count].tolist()]
+
+    @cached_property
+    def _mean(self) -> NDArray[np.float32]:
+        return np.asarray(self.features.mean(0))
+
+    @cached_property
+    def _scale(self) -> NDArray[np.float32]:
+        return _scale(self.features)
+
+    @cached_property
+    def _directions(self) -> NDArray[np.float32]:
+        return _directions(self.features)
+
+
+def _scale(features: NDArray[np.float32]) -> NDArray[np.float32]:
+    std = features.std(0)
+    return np.asarray(1 / np.maximum(std, 0.1 * np.median(std[std > 0]) if std.any() else 1))
+
+
+def _directions(features: NDArray[np.float32]) -> NDArray[np.float32]:
+    standard = (features - features.mean(0)) * _scale(features)
+    return np.asarray(standard / np.maximum(np.linalg.norm(standard, axis=1, keepdims=True), 1e-9))
+
+
+def _typical(rated: Rows, chances: NDArray[np.float32], directions: NDArray[np.float32]) -> list[int]:
+    """Of the half of the rated cases in which the model sees the value most clearly, the most central."""
+    clear = rated[np.argsort(-chances[rated], kind="stable")[: max(len(rated) // 2, PER_VALUE)]]
+    central = np.argsort(-directions[clear] @ directions[clear].sum(0), kind="stable")
+    return list(map(int, clear[central[:PER_VALUE]]))
+
+
+def _along_the_scale(concept: Concept, amounts: NDArray[np.float32]) -> dict[str, Sequence[int]]:
+    ranked = np.argsort(amounts, kind="stable")[: np.isfinite(amounts).sum()]
+    rows = [int(ranked[int(share * len(ranked))]) for share in (0.05, 0.5, 0.95) if len(ranked)]
+    return {in_words(float(amounts[row]) * concept.std + concept.mean): [row] for row in rows}

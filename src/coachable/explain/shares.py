@@ -1,0 +1,86 @@
+"""Each concept's share in a prediction, as its Shapley value. docs/explaining.md gives the reasoning.
+
+The model is told either what it holds of a concept in this case, or the value of a typical training case. What it still
+makes of the input when it is told typical values throughout, concepts do not explain.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coachable.asking.dialogue import Dialogue
+from coachable.belief import Sums
+from coachable.belief.answers import Answers
+from coachable.belief.outcomes import Outcomes
+
+_ROWS = 3000
+"""Sets of answers that are tried: a path through the concepts has one more than there are concepts."""
+
+
+def frequencies(outcomes: Outcomes, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """Of each class in training, [K], and of each outcome within it, [K, O]."""
+    overall = outcomes.normalised(counts.sum(0, keepdim=True) + 1e-3)
+    cases = counts.sum(1) + 1e-3
+    return cases / cases.sum(), outcomes.normalised(counts + overall / 2)
+
+
+def effects_of(dialogue: Dialogue, values: Tensor) -> Sums:
+    """What each row of slots would add as certain answers, [rows, G, ·], for every sum of the dialogue.
+
+    A concept has few distinct values, and each is worked out once.
+    """
+    state, spans = dialogue.state, dialogue.state.schema.spans
+    distinct, positions = zip(*(values[:, span].unique(dim=0, return_inverse=True) for span in spans), strict=True)
+    rows = torch.arange(max(map(len, distinct)), device=values.device)
+    slots, features = torch.cat([own[rows % len(own)] for own in distinct], 1), state.posterior.features
+    posterior = dialogue.procedure.certain.open(features.expand(len(rows), -1), features.new_ones(len(rows)))
+    found = posterior.undoubted(Answers(slots, torch.ones_like(slots)))
+    places = torch.stack(positions, 1), torch.arange(len(spans), device=values.device)
+    nothing = values.new_zeros(len(values), len(spans), 1)
+    return {
+        name: found[name][places] if name in found else nothing.expand(-1, -1, total.shape[1])
+        for name, total in state.sums.items()
+    }
+
+
+def shares(dialogue: Dialogue, counts: Tensor, score: Callable[[Tensor], Tensor]) -> Tensor:
+    """[G]. `score` reads the prediction off outputs, [B, K] → [B]. The same dialogue gives the same shares."""
+    state, outcomes, rng = dialogue.state, dialogue.state.belief.outcomes, np.random.default_rng(0)
+    concepts, device = outcomes.concepts, counts.device
+    paths = 2 * int(np.clip(_ROWS // (2 * concepts + 2), 4, 128))
+
+    weights, patterns = state.belief.patterns(*frequencies(outcomes, counts))
+    drawn = torch.searchsorted(weights.cumsum(0), _spread(rng, paths, 1).to(device)[:, 0]).clamp(max=len(weights) - 1)
+    typical = _drawn(outcomes, patterns[drawn], rng)
+    held = _drawn(outcomes, state.guesses.outcomes.expand(paths, -1), rng)
+    held = torch.where(outcomes.is_continuous[outcomes.factor_of_slot], state.predicted, held)
+    effects = effects_of(dialogue, torch.cat([typical, held]))
+
+    # Each path goes from typical values to this case's, one concept at a time. Every second one runs backwards.
+    order = rng.permuted(np.tile(np.arange(concepts), (paths // 2, 1)), axis=1)
+    step_of = torch.tensor(np.concatenate([order, concepts - 1 - order]), device=device)  # [paths, G]
+    is_held = (step_of.unsqueeze(1) < torch.arange(concepts + 1, device=device).unsqueeze(1)).float()
+    sums = {}
+    for name, start in dialogue.path[0].state.sums.items():
+        before, after = effects[name][:paths], effects[name][paths:].clone()
+        for reply in (reply for reply in dialogue.replies if reply.value is not None):
+            after[:, reply.concept] = reply.impact.effects[name][0, 0] if name in reply.impact.effects else 0
+        sums[name] = (start + before.sum(1, keepdim=True) + is_held @ (after - before)).flatten(0, 1)
+    gains = score(state.posterior.target(sums)).view(paths, -1).diff(dim=1)
+    return gains.gather(1, step_of.to(gains.device)).mean(0)
+
+
+def _spread(rng: np.random.Generator, rows: int, columns: int) -> Tensor:
+    """Each column covers 0 to 1 evenly, in its own order, so that few draws give a steady mean."""
+    even = np.tile((np.arange(rows, dtype=np.float32)[:, None] + 0.5) / rows, columns)
+    return torch.from_numpy(rng.permuted(even, axis=0))
+
+
+def _drawn(outcomes: Outcomes, chances: Tensor, rng: np.random.Generator) -> Tensor:
+    """Slots, [rows, S], from each row's probabilities of the outcomes, [rows, O]."""
+    levels = _spread(rng, len(chances), len(outcomes.sizes)).to(chances)
+    below = outcomes.padded(chances).cumsum(2) < levels.unsqueeze(2)
+    chosen = below.sum(2).minimum(outcomes.sizes - 1)
+    return outcomes.slot_means(outcomes.unpadded(torch.nn.functional.one_hot(chosen, outcomes.widest).float()))

@@ -1,0 +1,177 @@
+"""The joint belief against Bayes' rule and the normal distribution, written out by hand."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import entropy, multivariate_normal
+
+from coachable.asking.policies.information import Information
+from coachable.belief.answers import Answers
+from coachable.belief.joint.expert import ClassAnswers
+from coachable.belief.joint.mixture import mutual_information
+from coachable.belief.joint.parameters import ANSWER_TERMS
+from coachable.belief.outcomes import Outcomes
+from coachable.schema import Concept, Schema
+from tests.builders import MIXED, blank_fitted, encoded_of, toy_frame, toy_model, untrained
+
+ERROR = 0.2
+SAID = {"round": "no", "colour": "red", "marks": ["dots"], "grade": 4, "weight": 12.5}
+FACTORS = {"round": [0], "colour": [1], "marks": [2, 3], "grade": [4]}
+
+
+def by_bayes_alone(target, error):
+    """The state of one case, under a belief with no other term than Bayes' rule."""
+    model, data = toy_model(target)
+    joint = replace(model.fitted.joint, answer_weights=torch.eye(ANSWER_TERMS)[[0, 0]])
+    belief = replace(model.fitted, joint=joint, novelty=None).belief(error)
+    return model.encode(data.test).take(slice(1)).opened(belief)[0]
+
+
+def after(state, **said):
+    for name, value in said.items():
+        index, slots = state.schema.index(name), np.full((1, state.schema.slots), np.nan)
+        slots[0, state.schema.spans[index]] = state.schema.concepts[index].encode(value)
+        state = state.after(torch.tensor([index]), state.impact(Answers.of(slots)))
+    return state
+
+
+@pytest.fixture(scope="module")
+def enumerated():
+    """A state, and P(class, the five discrete factors' true outcomes | input) as a whole table."""
+    state = by_bayes_alone("label", ERROR)
+    mixture, evidence = state.belief.joint.mixture, state.posterior.opinion.evidence[0].double().numpy()
+    tables, sizes = mixture.tables.double().numpy() * evidence[:, :, None], state.belief.outcomes.sizes.tolist()
+    weights = mixture.log_weights.double().exp().flatten().numpy() * tables[5].sum(0)
+    by_component = np.einsum("m,am,bm,cm,dm,em->mabcde", weights, *(tables[r, : sizes[r]] for r in range(5)))
+    table = by_component.reshape(3, -1, *sizes[:5]).sum(1)
+    classes = state.outputs.softmax(1)[0].numpy() / table.sum((1, 2, 3, 4, 5))
+    return state, table * classes.reshape(-1, 1, 1, 1, 1, 1)
+
+
+def heard(table, said, careless=(0.98, 0.02)):
+    """The table times the probability of answers, which give the outcomes that are possible in some factors."""
+    total = 0
+    for share, at_random in zip(careless, (0.0, 0.4), strict=True):
+        weighed = share * table
+        for factor, possible in said.items():
+            size = table.shape[factor + 1]
+            confusion = np.where(np.eye(size), 1 - ERROR, ERROR / (size - 1)) * (1 - at_random) + at_random / size
+            weighed = weighed * confusion[:, possible].sum(1).reshape(size, *[1] * (4 - factor))
+        total = total + weighed
+    return total
+
+
+@pytest.mark.parametrize(
+    ("answers", "outcomes"),
+    [
+        ({"round": "yes"}, {0: [1]}),
+        ({"colour": ["blue", "red"]}, {1: [0, 2]}),
+        ({"marks": {"dots": False}}, {2: [0]}),
+        ({"round": "no", "marks": ["stripes"], "grade": 4}, {0: [0], 2: [0], 3: [1], 4: [3]}),
+    ],
+)
+def test_answers_update_the_class_by_bayes_rule(enumerated, answers, outcomes):
+    state, table = enumerated
+    expected = heard(table, outcomes).sum((1, 2, 3, 4, 5))
+    np.testing.assert_allclose(after(state, **answers).outputs.softmax(1)[0], expected / expected.sum(), atol=1e-5)
+
+
+def test_answers_update_the_other_concepts_by_bayes_rule(enumerated):
+    state, table = enumerated
+    expected = heard(table, {0: [1], 4: [0]}).sum((0, 1, 3, 4, 5))
+    colours = state.belief.outcomes.spans[1]
+    guessed = after(state, round="yes", grade=1).guesses.outcomes[0, colours]
+    np.testing.assert_allclose(guessed, expected / expected.sum(), atol=1e-5)
+    assert (guessed - state.guesses.outcomes[0, colours]).abs().max() > 1e-3
+
+
+@pytest.mark.parametrize("name", ["round", "colour", "grade"])
+def test_information_is_mutual_information(enumerated, name):
+    state, table = enumerated
+    (factor,) = FACTORS[name]
+    answers = range(table.shape[factor + 1])
+    joint = np.array([heard(table, {factor: [said]}, careless=(1, 0)).sum((1, 2, 3, 4, 5)) for said in answers])
+    mutual = entropy(joint.sum(0)) + entropy(joint.sum(1)) - entropy(joint.ravel())
+    assert float(state.posterior.information(state.sums)[0, state.schema.index(name)]) == pytest.approx(
+        mutual, abs=1e-5
+    )
+
+
+def test_answers_condition_a_number_as_a_normal_distribution():
+    state = by_bayes_alone("amount", 0.0)
+    covariance, means = state.belief.joint.gaussian.covariance.double().numpy(), state.posterior.opinion.slot_means[0]
+    answered = after(state, round="yes", weight=13.0)
+    known = answered.answers.known[0].nonzero().flatten().numpy()
+    gains = np.linalg.solve(covariance[np.ix_(known, known)], covariance[known, -1])
+    surprise = (answered.answers.values[0] - means).numpy()[known]
+    assert float(answered.outputs - state.outputs) == pytest.approx(gains @ surprise, abs=1e-4)
+    deviation = answered.posterior.deviations({name: sums[:, None] for name, sums in answered.sums.items()})
+    assert float(deviation) ** 2 == pytest.approx(covariance[-1, -1] - gains @ covariance[known, -1], rel=1e-3)
+
+
+def test_real_raters_answers_are_jointly_normal_within_a_class():
+    rng = np.random.default_rng(0)
+    factors, means, said = rng.normal(size=(5, 5)), rng.random((3, 5)), rng.random(5)
+    covariance, answered = factors @ factors.T + np.eye(5), np.array([0, 2, 3])
+    model = ClassAnswers(torch.arange(5), torch.tensor(means), torch.tensor(covariance), torch.zeros(0))
+    found = model.log_likelihood(torch.tensor(np.isin(range(5), answered), dtype=float), torch.tensor(said)).numpy()
+    among = covariance[np.ix_(answered, answered)]
+    expected = np.array([multivariate_normal(mean[answered], among).logpdf(said[answered]) for mean in means])
+    np.testing.assert_allclose(found - found[0], expected - expected[0], atol=1e-9)
+
+
+@pytest.mark.parametrize("target", ["label", "amount"])
+@given(st.permutations(list(SAID)), st.integers(0, 5))
+def test_the_order_of_answers_does_not_matter(target, order, count):
+    state = by_bayes_alone(target, ERROR)
+    one, other = (
+        after(state, **{name: SAID[name] for name in names}) for names in (order[:count], sorted(order[:count]))
+    )
+    torch.testing.assert_close((one.outputs, one.predicted), (other.outputs, other.predicted), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("target", ["label", "amount"])
+def test_an_expert_who_answers_at_random_changes_nothing(target):
+    chance = {"round": 1 / 2, "colour": 1 / 3, "marks": 1 / 2, "grade": 1 / 4, "weight": 0.0}
+    case = toy_model(target)[0].open(toy_frame(1).iloc[0], reliability=chance)
+    start = case.prediction
+    for name in ("round", "colour", "marks", "grade"):
+        end = case.answer(name, SAID[name])
+    assert end.probabilities == pytest.approx(start.probabilities, abs=0.01)
+    assert end.label == (start.label if target == "label" else pytest.approx(start.label, abs=0.02))
+
+
+def test_under_the_papers_rule_information_about_a_number_is_the_variance_removed():
+    schema = Schema(concepts=MIXED.concepts[:3], target=MIXED.concepts[4])
+    network, _, batch = untrained(schema, cases=1, model="cbm")
+    state = encoded_of(batch).opened(blank_fitted(network.eval().requires_grad_(False)).plain())[0]
+    p, w = state.predicted[0].numpy(), network.head.first.weight.flatten().numpy()
+    ticks = w**2 * p * (1 - p)
+    expected = [ticks[0], p[1:4] @ w[1:4] ** 2 - (p[1:4] @ w[1:4]) ** 2, ticks[4:].sum()]
+    np.testing.assert_allclose(Information(schema, state.belief.outcomes)(state)[0], expected, rtol=1e-3)
+
+
+def test_only_settled_outcomes_are_counted():
+    outcomes = blank_fitted(untrained(MIXED)[0]).outcomes
+    rows = [("yes", "red", {"stripes": True}, "2", 10.1), ("yes", ["red", "blue"], [], ["1", "2"], -50)]
+    labels = Answers.of([[s for c, v in zip(MIXED.concepts, row, strict=True) for s in c.encode(v)] for row in rows])
+    settled = [list(pair) for pair in product([0], (1, 4, 8, 10, 17))] + [[1, 1], [1, 5], [1, 7], [1, 13]]
+    assert outcomes.certain(labels).nonzero().tolist() == settled
+
+
+def test_information_keeps_its_digits_in_a_sure_case():
+    candidates = Outcomes(
+        Schema(
+            concepts=(Concept(name="a", kind="binary", values=("no", "yes")),),
+            target=Concept(name="y", kind="binary", values=("no", "yes")),
+        )
+    ).candidates
+    classes, said = np.array([1 - 1e-9, 1e-9]), np.array([[0.3, 0.7], [0.9, 0.1]])
+    exact = classes @ (said * np.log(said / (classes @ said))).sum(1)
+    found = mutual_information(candidates, *(torch.tensor(own[None]).float() for own in (classes, said)), None)
+    assert float(found) == pytest.approx(exact, rel=1e-3, abs=0)
