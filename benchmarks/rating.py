@@ -21,7 +21,7 @@ from coachable.review.web.guard import Access
 from coachable.review.web.rating_api import create_rating_app
 
 COUNTS = (25, 50, 100, 200)
-ORDERS = {"ours": order.teaching_order, "random": lambda cases, *_: (order.random_order(cases), [])}
+ORDERS = {"ours": order.teaching_order, "random": lambda cases, *_: order.random_order(cases)}
 
 
 @cache
@@ -48,7 +48,7 @@ def figures(model):
 
 
 def rated(model, scratch, truth, name):
-    """At each count of rated cases: the updated model, and what the page says that the ratings are worth."""
+    """At each count of rated cases: the updated model."""
     with mock.patch.object(service, "teaching_order", ORDERS[name]):
         desk = service.RatingService(scratch / "model", scratch / name, "train")
     client, who = TestClient(create_rating_app(desk, Access()), "http://127.0.0.1:8000/api/v1"), {"reviewer": "script"}
@@ -59,30 +59,30 @@ def rated(model, scratch, truth, name):
         client.post(f"cases/{sheet['number']}/rating", json=rating).raise_for_status()
         if count in COUNTS:
             answers, rater = answers_by_reviewer(desk.store)
-            yield count, coachable.update(model, answers, rater=rater), client.get("rating").json()["worth"]
+            yield count, coachable.update(model, answers, rater=rater)
     desk.close()
 
 
-@study(in_order("No answers", "1", "2", "Concepts", "The page's estimate"))
+@study(in_order("No answers", "1", "2", "Concepts"))
 def ratings(folder, seed):
     truth = rated_cells(folder)
     names = {name: {"values": sorted(set(truth[name]))} for name in truth.columns.drop("label")}
     model, scratch = unrated_model(folder, seed, describe=names)
     yield "Names alone", figures(model)[:3]
     for name in ORDERS:
-        for count, updated, worth in rated(model, scratch, truth, name):
-            yield f"{count} rated, {name}", [*figures(updated), worth["accuracy"]]
+        for count, updated in rated(model, scratch, truth, name):
+            yield f"{count} rated, {name}", figures(updated)
 
 
-@study(in_order("No answers", "1", "2", "Concepts", "The page's estimate"))
+@study(in_order("No answers", "1", "2", "Concepts"))
 def textbook(folder, seed):
     truth = rated_cells(folder)
     commonest = truth.groupby("label").agg(lambda column: column.mode()[0]).reset_index()
     names = {name: {"values": sorted(set(truth[name]))} for name in truth.columns.drop("label")}
     model, scratch = unrated_model(folder, seed, describe=names, class_concepts=commonest)
     yield "Each class's commonest values", figures(model)
-    for count, updated, worth in rated(model, scratch, truth, "ours"):
-        yield f"The same and {count} rated", [*figures(updated), worth["accuracy"]]
+    for count, updated in rated(model, scratch, truth, "ours"):
+        yield f"The same and {count} rated", figures(updated)
 
 
 @study(in_order("No answers", "1", "2"))

@@ -65,7 +65,6 @@ def test_the_how_to(labels, cli, visit, monkeypatch):
                 expect(page.locator(".guess:visible").first).to_be_visible()
             press(page, *KEYS[labels[image]], "Enter", "Enter")
         if service.split == "train":
-            expect(page.locator("#worth")).to_contain_text("% of guesses are right (95% interval: ")
             press(page, "z")
             assert shown_image(service, page) == rated[-1]
             page.locator("#rows input[inputmode]").fill("12,5")

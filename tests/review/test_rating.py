@@ -124,7 +124,7 @@ def test_test_cases_have_a_round_of_their_own_that_only_evaluates(rate, cli, tmp
     rate().rate_truly(30)
     ann, options = rate("test"), ["--store", tmp_path / "ratings"]
     assert set(ann.rate_truly(20).split) == {"test"}
-    assert ann.progress() == {"split": "test", "rated": 20, "cases": 100, "worth": None}
+    assert ann.progress() == {"split": "test", "rated": 20, "cases": 100}
     rate.stop()
 
     assert cli("update", tmp_path / "model", *options, "--out", tmp_path / "taught").status == 0
@@ -161,31 +161,10 @@ def test_a_rating_is_stored_whole_or_not_at_all_and_once(rate):
     assert ann.send(sheet | {"number": 99}, shape="flat").status_code == 404
 
 
-def test_only_training_cases_are_queued_and_their_worth_is_that_on_new_cases(rate, cli, tmp_path):
+def test_only_training_cases_are_handed_out(rate):
     ann = rate()
-    rated = [ann.rate_truly(9)]
-    assert ann.progress()["worth"] is None
-    rated.append(ann.rate_truly(3))
-    early = ann.progress()["worth"]
-    rated.append(ann.rate_truly(288))
-    assert sorted(pd.concat(rated).index) == truth().query("split == 'train'").index.tolist()
-    assert ann.next() is None
-    worth = ann.progress()["worth"]
-    assert (early["is_enough"], worth["is_enough"]) == (False, True)
-    assert np.ptp(worth["interval"]) < np.ptp(early["interval"]) / 2
-    rate.stop()
-
-    cli("update", tmp_path / "model", "--store", tmp_path / "ratings", "--out", tmp_path / "taught")
-    new = truth().query("split != 'train'")
-    guesses = [[p.concepts[name].value for name in NAMES] for p in coachable.load(tmp_path / "taught").predict(new)]
-    accuracy = (new[list(NAMES)].to_numpy() == guesses).mean()
-    assert worth["baseline"] < worth["interval"][0] < accuracy < worth["interval"][1]
-
-
-def test_random_ratings_are_worth_nothing(rate):
-    rng, ann = np.random.default_rng(1), rate()
-    ann.rate_truly(60, truth().assign(**{name: rng.choice(own["values"], 500) for name, own in NAMES.items()}))
-    assert ann.progress()["worth"]["interval"][0] < (1 / 3 + 1 / 2) / 2
+    assert sorted(ann.rate_truly(300).index) == truth().query("split == 'train'").index.tolist()
+    assert ann.next() is None and ann.progress()["rated"] == 300
 
 
 def test_an_export_fills_blanks_and_reports_conflicts(rate, cli, tmp_path):
@@ -208,9 +187,7 @@ def test_a_concept_is_added_later_and_the_store_keeps_its_answers(rate, cli, tmp
     train(tmp_path, tmp_path / "labels.csv", "wider", NAMES | {"high": {"values": ["no", "yes"]}})
     known, ann = truth().assign(high=np.where(truth().x0 > 2, "yes", "no")), rate(model="wider")
     assert ann.next()["concepts"] == ["shape", "wet", "high"] and len(ann.next()["values"]) == 2
-    assert ann.progress()["worth"] is None  # The other concepts' ratings say nothing of the new one.
     assert set(ann.rate_truly(15, known).index) == set(first.index)
-    assert ann.progress()["worth"]["cases"] == 15
     rate.stop()
 
     options = ["--store", tmp_path / "ratings", "--onto", tmp_path / "labels.csv", "--out", tmp_path / "filled.csv"]

@@ -23,8 +23,8 @@ def random_order(cases: EncodedCases) -> Rows:
     return np.argsort(reseeded(cases.seeds, "rating"), kind="stable")
 
 
-def teaching_order(cases: EncodedCases, design: Design, outputs: int) -> tuple[Rows, Rows]:
-    """All rows, and those that were chosen for being doubtful. The classes take turns, in a random order.
+def teaching_order(cases: EncodedCases, design: Design, outputs: int) -> Rows:
+    """All rows. The classes take turns, in a random order.
 
     Typical cases teach what a class looks like. Doubtful ones show which answers mend the model's mistakes.
     """
@@ -32,15 +32,14 @@ def teaching_order(cases: EncodedCases, design: Design, outputs: int) -> tuple[R
     classes, doubts = cases.target[shuffled], _doubts(cases.take(shuffled), design, outputs)
     if classes.dtype.kind == "f":
         classes = classes.argsort(kind="stable").argsort() * _RANGES // len(classes)
-    turns, is_doubtful = np.empty(len(cases), dtype=np.intp), np.zeros(len(cases), dtype=bool)
+    turns = np.empty(len(cases), dtype=np.intp)
     for own in np.unique(classes):
         rows = np.flatnonzero(classes == own)
         typical = _herded(design(cases.take(shuffled[rows[:_CANDIDATES]])))
         doubtful = np.argsort(-doubts[rows], kind="stable").tolist()
         first = list(dict.fromkeys(chain(typical[:_FIRST], *zip(doubtful, typical[_FIRST:], strict=False))))
         turns[rows[[*first, *np.delete(np.arange(len(rows)), first)]]] = np.arange(len(rows))
-        is_doubtful[rows[[row for row in first if row not in typical]]] = True
-    return shuffled[np.lexsort((reseeded(cases.seeds[shuffled], "turn"), turns))], shuffled[is_doubtful]
+    return shuffled[np.lexsort((reseeded(cases.seeds[shuffled], "turn"), turns))]
 
 
 def _doubts(cases: EncodedCases, design: Design, outputs: int) -> NDArray[np.float32]:

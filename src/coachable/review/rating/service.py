@@ -2,9 +2,8 @@
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -14,25 +13,23 @@ from PIL import Image
 
 from coachable._utils.console import log
 from coachable.asking.prediction import ConceptValue, predictions
-from coachable.data.labels import is_rated, per_slot, with_blanks_filled
+from coachable.data.labels import is_rated
 from coachable.data.ratings import plain_id
 from coachable.errors import InputError
 from coachable.inputs import contents
 from coachable.inputs.kinds import kind_of
 from coachable.learning.linear import Design
-from coachable.learning.teaching import consensus, with_taught
+from coachable.learning.teaching import with_taught
 from coachable.model import storage
 from coachable.model.model import load
 from coachable.review import known_cases
 from coachable.review.rating.order import random_order, teaching_order
-from coachable.review.rating.worth import Appraiser, Worth
 from coachable.review.store import claims, journal
 from coachable.review.store.database import Store
 from coachable.review.store.journal import Action, Said
 from coachable.review.store.keeping import keep_files
 from coachable.review.store.refusals import Conflict, NotFound
 from coachable.review.store.reviews import reviewed
-from coachable.scoring.intervals import independent_groups
 
 Split = Literal["train", "test"]
 
@@ -59,8 +56,6 @@ class RatingProgress:
     rated: int
     """The cases that have every concept rated, in the table, the model or the store."""
     cases: int
-    worth: Worth | None
-    """None for test cases, and while the ratings are too few."""
 
 
 class RatingService:
@@ -85,13 +80,12 @@ class RatingService:
 
     def _prepare(self) -> None:
         model, cases = self.model, self.cases
-        self._encoded = replace(model.encode(cases), groups=independent_groups(cases, model.layout.group))
-        self._appraiser, order = None, random_order(self._encoded)
+        self._encoded = model.encode(cases)
+        order = random_order(self._encoded)
         if self.split == "train":
             self._encoded = with_taught(model, self._encoded)
             design = Design.of(model.encoder, model.network, self._encoded)
-            order, doubtful = teaching_order(self._encoded, design, model.schema.outputs)
-            self._appraiser = Appraiser(model, design, self._encoded, doubtful)
+            order = teaching_order(self._encoded, design, model.schema.outputs)
             others = [model.origins[name].holds(cases) for name in known_cases.HELD_OUT if name in model.origins]
             order = order[~np.any(others, axis=0)[order]]
 
@@ -108,8 +102,7 @@ class RatingService:
         for case in reviewed(self.store):
             if (found := self._row_of.get(self._key(case.entry.digest, case.entry.id))) is not None:
                 self._said.setdefault(found, {}).update(case.said)
-        self._held, self._lock, self._appraising = dict[str, tuple[int, float]](), threading.RLock(), threading.Lock()
-        self._worth: tuple[bytes, Worth | None] = (b"", None)
+        self._held, self._lock = dict[str, tuple[int, float]](), threading.RLock()
 
     def close(self) -> None:
         self.store.close()
@@ -170,30 +163,7 @@ class RatingService:
     def progress(self) -> RatingProgress:
         with self._lock:
             rated = sum(not self._unrated(row) for row in self._order)
-        return RatingProgress(self.split, rated, len(self._order), self._appraised())
-
-    def _appraised(self) -> Worth | None:
-        if self._appraiser is None:
-            return None
-        schema = self.model.schema
-        with self._appraising, torch.inference_mode():
-            with self._lock:
-                ratings = [(row, own) for row, said in self._said.items() for own in said.values()]
-                lacking = Counter(name for row in self._order for name in self._unrated(row))
-            slots = np.full((len(ratings), schema.slots), np.nan, dtype=np.float32)
-            for entries, (_, own) in zip(slots, ratings, strict=True):
-                for concept, span in zip(schema.concepts, schema.spans, strict=True):
-                    if (value := own.get(concept.name)) is not None:
-                        entries[span] = concept.encode(value)
-            said = consensus(schema, slots, np.array([row for row, _ in ratings], dtype=np.intp), len(self._encoded))
-            answers = with_blanks_filled(schema, self._encoded.answers, said)
-            # Concepts that are far ahead would hide how little is known of one that was added later.
-            asked = np.array([len(self._order) - lacking[name] for name in schema.names])
-            answers[:, per_slot(schema, asked > 2 * asked.min())] = np.nan
-            rated = replace(self._encoded, answers=answers).rated()
-            if (state := rated.answers.tobytes()) != self._worth[0]:
-                self._worth = state, self._appraiser(rated)
-            return self._worth[1]
+        return RatingProgress(self.split, rated, len(self._order))
 
     def _unrated(self, row: int) -> list[str]:
         said = self._said.get(row, {}).values()

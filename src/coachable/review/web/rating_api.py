@@ -32,7 +32,7 @@ def create_rating_app(service: RatingService, access: Access) -> FastAPI:
 
     @routes.get("/rating")
     def progress() -> RatingProgress:
-        """How many cases are rated, and what their ratings are worth."""
+        """How many cases are rated."""
         return service.progress()
 
     @routes.post("/rating/next")

@@ -76,24 +76,11 @@ function goBack() {
   });
 }
 
-function worthInWords({ split, rated, worth }) {
-  if (split === "test") return [h("p", {}, "These are test cases. Their ratings only measure the model, and teach it nothing.")];
-  if (!worth) return [h("p", {}, `That shows once 10 cases are rated. So far: ${count(rated)}.`)];
-  const share = (number) => `${Math.round(100 * number)}%`;
-  const gain = `${worth.gain < 0 ? "−" : "+"}${Math.abs(100 * worth.gain).toFixed(1)} points`;
-  return [
-    h("p", {}, h("b", {}, `${share(worth.accuracy)} of guesses are right`), ` (95% interval: ${worth.interval.map(share).join(" to ")})`),
-    h("p.muted", {}, `Each of ${count(worth.cases)} rated cases was left out and guessed from the others. Always giving the commonest value gets ${share(worth.baseline)}. Against half as many ratings: ${gain}.`),
-    h(worth.is_enough ? "p.enough" : "p", {}, worth.is_enough ? "More ratings would add little. You can stop here." : "More ratings may still help."),
-  ];
-}
-
 watch(
   ({ progress }) => [progress],
   (progress) => {
     if (!progress) return;
     $("progress-text").textContent = `${count(progress.rated)} ${progress.split === "test" ? "test cases " : ""}rated`;
-    fill($("worth-text"), worthInWords(progress));
   },
 );
 

@@ -19,7 +19,7 @@ export const state = {
   picked: null,
   /** By concept, what is entered and not yet sent: `typed`, `ticks`, `unsure`, and a `problem` with it. */
   drafts: new Map(),
-  /** On the rating page: the values chosen for the open case, by concept; and what the ratings so far are worth. */
+  /** On the rating page: the values chosen for the open case, by concept; and how many cases are rated. */
   values: new Map(),
   progress: null,
   /** The review decided just before this one, for as long as Undo would withdraw that decision. */
