@@ -23,6 +23,7 @@ OPEN = pytest.approx(math.nan, nan_ok=True)
         (COLOUR, " Green ", [0, 1, 0]),
         (COLOUR, ["blue", "red"], [OPEN, 0, OPEN]),
         (COLOUR, {"red": False}, [OPEN, OPEN, 0]),
+        (COLOUR, {"red": 0, "blue": 1.0}, [1, 0, 0]),
         (MARKS, ["stripes"], [0, 1]),
         (MARKS, [], [0, 0]),
         (MARKS, {"dots": True}, [1, OPEN]),
@@ -41,6 +42,8 @@ def test_a_value_becomes_slots(concept, value, slots):
     [
         (COLOUR, "gren", "'gren' is not a value of 'colour'. Did you mean 'green'"),
         (COLOUR, [], "all of them are ruled out"),
+        (GRADE, {1: 0.01, 2: 0.01, 3: 0.01, 4: 0.97}, "one value, a list of the possible values, .*unsure=True"),
+        (MARKS, {"dots": 0.7}, "cannot give probabilities"),
         (WEIGHT, "heavy", "not a number"),
         (WEIGHT, math.inf, "not a number"),
         (GRADE, True, "not a value"),

@@ -109,6 +109,7 @@ _HOW_TO_EDIT = """\
 # values: for an ordinal concept the lowest first, for a binary one "no" first
 # question: what the expert reads
 # cost: of asking, against the other concepts
+# reliability: the share of right answers, where it does not depend on the expert. An instrument has 1.
 
 """
 
@@ -121,7 +122,10 @@ def write_config(path: Path, data: Data, config: Mapping[str, Mapping[str, Any]]
         raise InputError("A task defines its own schema, so there is none to edit.")
 
     def described(concept: Concept) -> dict[str, Any]:
-        return {"kind": concept.kind} | ({"values": concept.values} if concept.values else {})
+        scale = concept.scale
+        values = (scale.lowest, scale.highest) if scale and scale.declared else concept.values
+        fields = {"kind": concept.kind, "values": values, "reliability": concept.reliability}
+        return {key: value for key, value in fields.items() if value}
 
     layout, target = data.layout, data.schema.target
     describe = {c.name: described(c) | {"question": c.wording, "cost": c.cost} for c in data.schema.concepts}

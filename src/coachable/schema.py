@@ -23,6 +23,9 @@ One value or number; for a multilabel concept, the values that apply. A mapping 
 a partial answer, and so are several values of a concept that takes only one ("one of these").
 """
 
+NOT_APPLICABLE = "does not apply"
+"""The value that a blank or a code becomes where the user declares so."""
+
 _MOST_POINTS = 101
 
 
@@ -64,6 +67,8 @@ class Scale(Record):
     """Where the numbers are ratings, such as whole or half points."""
     estimated: bool = False
     """True where the range is not known, and follows from the mean and the deviation."""
+    declared: bool = False
+    """True where the user gave the range. A table may then hold no number outside it."""
 
     @classmethod
     def of(cls, numbers: Iterable[float]) -> Self:
@@ -108,6 +113,8 @@ class Concept(Record):
     """Gives an ordinal concept one standardised slot in place of its thresholds."""
     question: str | None = None
     cost: float = Field(1.0, gt=0)
+    reliability: float | None = Field(None, gt=0, le=1)
+    """The share of its answers that are right, whoever gives them. An instrument has 1. None leaves it to the rater."""
     scale: Scale | None = None
     """Only a continuous concept has one."""
     is_sparse: bool = False
@@ -195,6 +202,11 @@ class Concept(Record):
 
     def encode(self, value: Value) -> list[float]:
         """The slots of an answer or label, with NaN in those that it leaves open."""
+        if isinstance(value, Mapping) and None in (truth(str(ticked)) for ticked in value.values()):
+            raise InputError(
+                f"An answer to {self.name!r} cannot give probabilities: a mapping takes only True and False. "
+                "Give one value, a list of the possible values, or the likeliest value with unsure=True."
+            )
         if self.kind == "multilabel":
             return self._encode_ticks(value)
         if self.kind == "continuous":
@@ -215,14 +227,14 @@ class Concept(Record):
 
     def _encode_ticks(self, value: Value) -> list[float]:
         if isinstance(value, Mapping):
-            said = {self.position(name): float(ticked) for name, ticked in value.items()}
+            said = {self.position(name): float(bool(truth(str(ticked)))) for name, ticked in value.items()}
             return [said.get(slot, math.nan) for slot in range(self.slots)]
         ticks = {self.position(name) for name in _as_list(value)}
         return [float(slot in ticks) for slot in range(self.slots)]
 
     def _possible(self, value: Value) -> set[int]:
         if isinstance(value, Mapping):
-            said = {self.position(name): bool(ticked) for name, ticked in value.items()}
+            said = {self.position(name): truth(str(ticked)) for name, ticked in value.items()}
             ticked = {position for position, is_ticked in said.items() if is_ticked}
             possible = ticked or set(range(len(self.values))) - set(said)
         else:
@@ -236,11 +248,21 @@ def _as_list(value: str | bool | float | Collection[str]) -> list[str]:
     return list(value) if isinstance(value, Collection) and not isinstance(value, str) else [str(value)]
 
 
+class Panel(Record):
+    """Several concepts that are answered together, for one price."""
+
+    name: str
+    concepts: tuple[str, ...] = Field(min_length=1)
+    """Their names, as the schema spells them. Their own costs do not count."""
+    cost: float = Field(1.0, gt=0)
+
+
 class Schema(Record):
     """The concepts and the target. It travels with data and with models."""
 
     concepts: tuple[Concept, ...]
     target: Concept
+    panels: tuple[Panel, ...] = ()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -248,12 +270,23 @@ class Schema(Record):
             raise ValueError("the target is one class or one number, so it cannot be multilabel")
         if len({folded(name) for name in self.names}) < len(self.concepts):
             raise ValueError("two concepts have the same name")
+        names, members = set(map(folded, self.names)), set[str]()
+        for panel in self.panels:
+            if folded(panel.name) in names:
+                raise ValueError(f"the panel {panel.name!r} has the name of a concept or of another panel")
+            names.add(folded(panel.name))
+            for name in panel.concepts:
+                if name not in self.names:
+                    raise ValueError(f"in the panel {panel.name!r}: {unknown('concept', name, self.names)}")
+                if name in members:
+                    raise ValueError(f"{name!r} is in a panel twice, but can have only one price")
+                members.add(name)
         return self
 
     def identity(self, without: Set[str] = frozenset()) -> str:
         """What plays no part in training is left out, as hashes of version 1 were made without it."""
         concepts = tuple(concept.model_copy(update={"scale": None, "is_sparse": False}) for concept in self.concepts)
-        bare = Schema(concepts=concepts, target=self.target.model_copy(update={"scale": None}))
+        bare = Schema(concepts=concepts, target=self.target.model_copy(update={"scale": None}), panels=self.panels)
         return Record.identity(bare, without)
 
     @property
@@ -284,4 +317,4 @@ class Schema(Record):
 
     def with_ordinals_as_numbers(self) -> "Schema":
         concepts = tuple(c.model_copy(update={"as_number": c.kind == "ordinal"}) for c in self.concepts)
-        return Schema(concepts=concepts, target=self.target)
+        return Schema(concepts=concepts, target=self.target, panels=self.panels)

@@ -42,6 +42,7 @@ _OPTIONS = {
     "missing": _texts("TOKEN", "A text that means no value. Repeatable."),
     "decimal": _text("MARK", "The decimal mark, where 1,234 is ambiguous."),
     "blank_is_no": _texts("COL,…", "Columns in which a blank means no."),
+    "not_applicable": _texts("COL[=CODE],…", 'Where a blank, or this code, is the value "does not apply".'),
     "keep_case": _texts("COL,…", "Columns in which Rr is not rr."),
     "pool": _texts("NAME=COL,…", "One concept from a column per rater. Repeatable."),
     "skip_unreadable": SkipUnreadable,
@@ -77,7 +78,7 @@ def merged(source: str | None, flags: dict[str, Any], config: dict[str, Any]) ->
     if source is not None:
         options = {key: value for key, value in options.items() if key not in ("table", "task")}
         options["task" if source in TASKS and not Path(source).is_file() else "table"] = source
-    for name in ("input", "concepts", "ignore", "blank_is_no", "keep_case"):
+    for name in ("input", "concepts", "ignore", "blank_is_no", "not_applicable", "keep_case"):
         if flags.get(name):
             options[name] = _names(flags[name])
     if flags.get("split_codes"):

@@ -5,21 +5,20 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable._utils.text import counted
-from coachable.data.cases import Cases, Data, Mask
-from coachable.data.copies import FEWEST_ROWS, constants_and_copies, giveaways
+from coachable.data.cases import Cases, Data
+from coachable.data.copies import constants_and_copies, giveaways
 from coachable.data.doubts import doubts_of_codes, doubts_of_raters, doubts_of_values
+from coachable.data.outliers import outliers
 from coachable.errors import InputError, listed
 from coachable.inputs.kinds import SKIP_REMEDY, Images, Inputs, Texts, absent_files, kind_of, problems
 from coachable.tables.table import Rows, Table, numbered
 
-_OUTLIER_GAP = 20
-"""An outlier lies this many times further from the other values than those spread. A long tail has no such gap."""
-
+_RATING_GAP, _MEASUREMENT_GAP = 2, 20
+"""An outlier is reported if it lies this many times further from the other values than those spread."""
 
 NO_CONCEPT = (
     "{} has no column left that could be a concept, so only --model blackbox can learn from it. For a model that asks, "
@@ -54,9 +53,10 @@ def _outliers(data: Data) -> Iterator[str]:
     splits = data.splits.values()
     for concept in (*data.schema.concepts, data.schema.target):
         if concept.kind in ("continuous", "ordinal"):
-            yield from _outliers_in(concept.name, [cases.table for cases in splits if cases.table.has(concept.name)])
+            tables = [cases.table for cases in splits if cases.table.has(concept.name)]
+            yield from _outliers_in(concept.name, tables, _RATING_GAP)
     for name in _measured(data):
-        yield from _outliers_in(name, [cases.table for cases in splits])
+        yield from _outliers_in(name, [cases.table for cases in splits], _MEASUREMENT_GAP)
 
 
 def _measured(data: Data) -> list[str]:
@@ -65,11 +65,11 @@ def _measured(data: Data) -> list[str]:
     return [name for name in columns if data.layout.kinds.get(name) != "categorical"]
 
 
-def _outliers_in(name: str, tables: list[Table]) -> Iterator[str]:
+def _outliers_in(name: str, tables: list[Table], gap: float) -> Iterator[str]:
     columns = [table.values(name) for table in tables]
     parts = [pd.to_numeric(pd.Series(c.texts), errors="coerce").to_numpy(float)[c.codes] for c in columns]
     amounts = np.concatenate([np.empty(0), *parts])
-    far = _far_above(amounts) | _far_above(-amounts)
+    far = outliers(amounts, gap) | outliers(amounts, _MEASUREMENT_GAP, len(amounts) // 20)
     if not far.any():
         return
     files = np.repeat([table.name for table in tables], [len(table) for table in tables])
@@ -82,17 +82,6 @@ def _outliers_in(name: str, tables: list[Table]) -> Iterator[str]:
             f"where the other values run from {np.nanmin(amounts[~far]):.6g} to {np.nanmax(amounts[~far]):.6g}. "
             "Correct it, or add --missing if it means no value."
         )
-
-
-def _far_above(amounts: NDArray[np.float64]) -> Mask:
-    """Which amounts lie above a wide gap. At most a twentieth can, and NaN never does."""
-    ordered = np.sort(amounts[np.isfinite(amounts)])
-    tail = max(len(ordered) // 20, 1)
-    if len(ordered) < FEWEST_ROWS or len(np.unique(ordered[tail:-tail])) < 3:
-        return np.zeros(len(amounts), dtype=bool)
-    below, above = ordered[-tail - 1 : -1], ordered[-tail:]
-    is_wide = above - below > _OUTLIER_GAP * (below - ordered[tail])
-    return np.asarray(amounts >= above[is_wide].min(initial=np.inf))
 
 
 def _unseen_classes(data: Data) -> Iterator[str]:

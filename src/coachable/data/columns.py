@@ -1,5 +1,6 @@
 """Which columns are concepts, and the concepts that have none: those of a config or a textbook."""
 
+import fnmatch
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -78,7 +79,12 @@ def read_schema(
             log.warning("Warning: %s", doubt)
     kept = {folded(concept.name) for concept in concepts}
     used = {*roles, *(name for name in columns if folded(train.concept_of(name)) in kept)}
-    schema = _with_sparse_marked(Schema(concepts=tuple(concepts), target=described_target), train)
+    concepts = _with_sparse_marked(Schema(concepts=tuple(concepts), target=described_target), train)
+    panels = [
+        {"name": name, "concepts": _members(panel.concepts, concepts), "cost": panel.cost}
+        for name, panel in options.panels.items()
+    ]
+    schema = Schema.parse({"concepts": concepts, "target": described_target, "panels": panels}, "Panels")
     return schema, tuple(name for name in train.columns if name not in used)
 
 
@@ -98,7 +104,15 @@ def _concept(
     return textbook.described(infer_concept([book, *tables[1:]], name, options), target)
 
 
-def _with_sparse_marked(schema: Schema, train: Table) -> Schema:
+def _members(patterns: Sequence[str], concepts: Sequence[Concept]) -> list[str]:
+    """The concepts that names or globs mean. A pattern that means none stays, for the schema to refuse."""
+    names, members = {folded(concept.name): concept.name for concept in concepts}, list[str]()
+    for pattern in patterns:
+        keys = [folded(pattern)] if folded(pattern) in names else fnmatch.filter(names, folded(pattern))
+        members += [names[key] for key in keys] or [pattern]
+    return list(dict.fromkeys(members))
+
+
+def _with_sparse_marked(schema: Schema, train: Table) -> list[Concept]:
     are_sparse = (is_rated(schema, concept_slots(train, schema)).mean(0) < 0.5).tolist()
-    concepts = (c.model_copy(update={"is_sparse": flag}) for c, flag in zip(schema.concepts, are_sparse, strict=True))
-    return Schema(concepts=tuple(concepts), target=schema.target)
+    return [c.model_copy(update={"is_sparse": flag}) for c, flag in zip(schema.concepts, are_sparse, strict=True)]

@@ -11,7 +11,7 @@ from rapidfuzz.distance import OSA
 from coachable._utils.spelling import cased_key, folded, number, truth, value_key
 from coachable.data.labels import joined_values
 from coachable.errors import listed
-from coachable.schema import Concept
+from coachable.schema import NOT_APPLICABLE, Concept
 from coachable.tables.table import Column, Table
 
 _MOST_COMPARED = 300
@@ -69,7 +69,7 @@ def _counts(name: str, tables: Sequence[Table]) -> Counter[str]:
 
 
 def _odd_spellings(concept: Concept) -> Iterator[str]:
-    words = [value for value in concept.values if number(value) is None]
+    words = [value for value in concept.values if number(value) is None and value != NOT_APPLICABLE]
     if 0 < 2 * len(words) <= len(concept.values) - len(words) and concept.kind == "categorical":
         yield (
             f"{concept.name!r} holds numbers, and also {listed(words)}, so each is a class of its own. "

@@ -5,15 +5,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coachable._utils import limits
 from coachable._utils.spelling import TICKS, cased_key, folded, no_and_yes, number, truth, value_key
 from coachable.data.labels import joined_values, parse_ticks, split_cell
+from coachable.data.outliers import outliers
 from coachable.data.splits import names_splits
 from coachable.errors import InputError, listed
 from coachable.inputs.images import names_images
 from coachable.inputs.text import is_prose
-from coachable.schema import Concept, Kind, Scale
+from coachable.schema import NOT_APPLICABLE, Concept, Kind, Scale
 from coachable.tables.nested import structure
 from coachable.tables.options import ConceptOptions
 from coachable.tables.table import NO_TICKS, Column, Table
@@ -48,8 +50,30 @@ def infer_concept(tables: Sequence[Table], name: str, options: ConceptOptions) -
     if tables[0].values(name).is_blank().all() and not options.values:
         raise NotAConcept("it is empty in the training rows")
     rows = max(int((~column.is_blank()).sum()), 2 * len(options.values or ()))
-    kind = kind or _concept_kind(name, options.values or values, rows)
+    if NOT_APPLICABLE in values and kind != "multilabel":
+        return _with_not_applicable(tables[0], name, values, options)
+    if not kind:
+        kind = _concept_kind(name, options.values or values, rows)
+        if kind == "ordinal" and not options.values and outliers(_amounts(column)).any():
+            kind = "continuous"  # As a level, a mistyped number would be offered to the expert.
     return _described(tables[0], name, kind, values, options)
+
+
+def _with_not_applicable(train: Table, name: str, values: Sequence[str], options: ConceptOptions) -> Concept:
+    """Categorical, with "does not apply" last. If the concept is declared ordinal, that is its lowest level."""
+    others = tuple(value for value in options.values or values if value != NOT_APPLICABLE)
+    if options.kind == "continuous" or (not options.kind and len(_numbers(others)) > MOST_LEVELS):
+        raise InputError(f"{name!r} is a number, which cannot be {NOT_APPLICABLE!r}. Leave those cells blank.")
+    kind: Kind = "ordinal" if options.kind == "ordinal" else "categorical" if len(others) > 1 else "binary"
+    others = others if options.values else _ordered(name, kind, others)
+    ordered = (*others, NOT_APPLICABLE) if kind == "categorical" else (NOT_APPLICABLE, *others)
+    ordered = options.values if options.values and NOT_APPLICABLE in options.values else ordered
+    return _described(train, name, kind, ordered, options.model_copy(update={"values": ordered}))
+
+
+def _amounts(column: Column) -> NDArray[np.float64]:
+    """NaN where a cell is no number."""
+    return np.array([number(text) for text in column.texts], dtype=float)[column.codes]
 
 
 def infer_target(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
@@ -192,6 +216,8 @@ def _described(train: Table, name: str, kind: Kind, values: Sequence[str], optio
     if (np.abs(amounts) > 1e100).any():
         raise train.error(int(np.nanargmax(np.abs(amounts))), name, "the number is too large. See --missing.")
     stated = sorted(set(_numbers(options.values or ())))
+    if kind == "continuous" and len(stated) < 2:
+        amounts = amounts[~outliers(amounts[:, 0])]
     known = amounts[np.isfinite(amounts)].tolist() or stated
     if kind == "continuous" and not known:
         raise InputError(f"{name!r} is continuous and has no ratings. Give its range: values = [lowest, highest].")
@@ -201,6 +227,8 @@ def _described(train: Table, name: str, kind: Kind, values: Sequence[str], optio
     mean, scale = float(np.nanmean(amounts, dtype=np.float64)), None
     if kind == "continuous":
         scale = Scale(lowest=stated[0], highest=stated[1]) if len(stated) == 2 else Scale.of([*known, *stated])
+        if len(stated) > 1:
+            scale = scale.model_copy(update={"lowest": stated[0], "highest": stated[-1], "declared": True})
     return concept.model_copy(update={"mean": mean, "std": spread or 1.0, "scale": scale})
 
 
@@ -216,7 +244,7 @@ def _from_ticks(tables: Sequence[Table], name: str, options: ConceptOptions) -> 
 
 
 def _concept(name: str, kind: Kind, values: tuple[str, ...], options: ConceptOptions) -> Concept:
-    fields = {"name": name, "kind": kind, "values": values, "question": options.question, "cost": options.cost}
+    fields = options.model_dump() | {"name": name, "kind": kind, "values": values}
     return Concept.parse(fields, f"Column {name!r}")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from coachable._utils.spelling import folded, no_and_yes, truth, value_key
+from coachable._utils.spelling import folded, no_and_yes, number, truth, value_key
 from coachable.errors import InputError
 from coachable.schema import Concept, Schema
 from coachable.tables.table import NO_TICKS, Table
@@ -122,7 +122,18 @@ def _from_values(table: Table, concept: Concept) -> NDArray[np.float32]:
         return table.parsed(name, table.present(name), lambda t: concept.encode(split_cell(t, known)), concept.slots)
     x_is_a_value = table.find(name) in table.ticked and {truth(value) for value in known} != {True, False}
     column = table.present(name) if x_is_a_value else table.values(name)
+    require_on_scale(table, concept)
     return table.parsed(name, column, concept.encode, concept.slots)
+
+
+def require_on_scale(table: Table, concept: Concept) -> None:
+    """Refuse a number outside the range that the user declared. A mean of ratings may lie between its steps."""
+    if concept.scale and concept.scale.declared:
+        column, scale = table.values(concept.name), concept.scale.model_copy(update={"step": None})
+        for code, text in enumerate(column.texts):
+            if (amount := number(text)) is not None and not scale.holds(amount):
+                problem = f"{text} is off the declared scale of {scale}. Correct it, or add --missing if it is a code."
+                raise table.error_at(concept.name, column, code, problem)
 
 
 def _from_ticks(table: Table, concept: Concept) -> NDArray[np.float32]:

@@ -17,7 +17,7 @@ from coachable.data.join import join_key, joined
 from coachable.data.labels import concept_slots, has_concept, targets
 from coachable.data.reshape import as_trained, kept_whole, reading_of, reshaped
 from coachable.data.textbook import Textbook
-from coachable.errors import InputError
+from coachable.errors import InputError, listed, suggestion
 from coachable.inputs.kinds import file_column, image_column, input_parts, read_inputs
 from coachable.inputs.paths import image_folder
 from coachable.schema import Kind, Schema
@@ -49,10 +49,12 @@ def read_table(
     missing: str | Sequence[str] = (),
     decimal: Mark | None = None,
     blank_is_no: str | Sequence[str] = (),
+    not_applicable: str | Sequence[str] = (),
     keep_case: str | Sequence[str] = (),
     pool: Mapping[str, str | Sequence[str]] | None = None,
     skip_unreadable: bool = False,
     describe: Mapping[str, Kind | InputKind | Mapping[str, Any]] | None = None,
+    panels: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Data:
     """Read a table with one row per case.
 
@@ -81,12 +83,14 @@ def read_table(
         missing: Further texts that mean "no value".
         decimal: The decimal mark, for a file that leaves open what 1,234 is.
         blank_is_no: Columns in which a blank means no, zero or none.
+        not_applicable: Columns in which a blank is the value "does not apply", or `COLUMN=CODE` where a code is.
         keep_case: Columns in which values that differ in letter case are different values.
         pool: For a concept with a column per rater, those columns. The majority or the median counts.
         skip_unreadable: Leave out the rows whose image is absent or damaged, and list them.
-        describe: For a concept or the target: its kind, or any of `kind`, `values`, `question` and `cost`.
-            A name with `values` and no column declares a concept that nobody has rated yet. An input can be
-            described as "image" or "text".
+        describe: For a concept or the target: its kind, or any of `kind`, `values`, `question`, `cost` and
+            `reliability`. A name with `values` and no column declares a concept that nobody has rated yet. An input
+            can be described as "image" or "text".
+        panels: By name, the `concepts` that are answered together, and their one `cost`.
 
     Returns:
         The schema, and the cases of each split.
@@ -105,6 +109,7 @@ def read_table(
     cells = {"missing": missing, "decimal": decimal, "describe": describe or {}, "class_concepts": class_concepts}
     inputs = {"input_kind": input_kind, "images": images and str(images), "skip_unreadable": skip_unreadable}
     codes = {"split_codes": split_codes or {}, "blank_is_no": blank_is_no, "keep_case": keep_case, "pool": pool or {}}
+    codes |= {"not_applicable": not_applicable, "panels": panels or {}}
     data = read_described(load_table(table), {**roles, **splits, **cells, **inputs, **codes, "join": join})
     warn_of_findings(data)
     return data
@@ -132,7 +137,7 @@ def _options(fields: dict[str, Any]) -> DataOptions:
     def as_list(names: Any) -> Any:
         return [names] if isinstance(names, str | int | float) else names
 
-    lists = fields.keys() & {"input", "concepts", "ignore", "missing", "blank_is_no", "keep_case"}
+    lists = fields.keys() & {"input", "concepts", "ignore", "missing", "blank_is_no", "not_applicable", "keep_case"}
     fields = fields | {key: as_list(fields[key]) for key in lists}
     if isinstance(pool := fields.get("pool"), Mapping):
         fields["pool"] = {name: as_list(columns) for name, columns in pool.items()}
@@ -194,6 +199,8 @@ def complete(parts: dict[str, Cases], layout: Layout, options: DataOptions, text
     layout = layout.model_copy(update={"unused": unused})
     parts = {name: cases.without(unused) for name, cases in parts.items()}
     for cases in parts.values():
+        for name in _without_column(cases.table, schema):
+            cases.table.find(name)
         check_labels(cases.table, schema)
     train, val, test, calibration = parts["train"], parts["val"], parts["test"], parts.get("calibration")
     return Data(schema, layout, train, val, test, calibration, options.split_seed, coarse, source)
@@ -209,12 +216,18 @@ def _require_two_targets(given: Cases, train: Cases, target: str) -> None:
 
 
 def check_labels(table: Table, schema: Schema) -> None:
-    """Raise an error that names the first column or cell which does not fit the schema."""
-    for concept in schema.concepts:
-        if not has_concept(table, concept) and not concept.is_sparse:
-            table.find(concept.name)
+    """Raise an error that names the first cell which does not fit the schema. A concept needs no column."""
+    lacking = _without_column(table, schema)
+    if lacking and any(has_concept(table, concept) for concept in schema.concepts):
+        hint = suggestion(lacking[0], table.without(schema.names).columns, 0.8)
+        hint = hint if hint.startswith("Did") else ""
+        log.warning("%s has no column for %s, so that counts as not rated. %s", table.name, listed(lacking, 5), hint)
     concept_slots(table, schema)
     targets(table, schema.target)
+
+
+def _without_column(table: Table, schema: Schema) -> list[str]:
+    return [concept.name for concept in schema.concepts if not has_concept(table, concept) and not concept.is_sparse]
 
 
 def id_column(table: Table, layout: Layout) -> str | None:

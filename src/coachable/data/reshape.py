@@ -16,6 +16,7 @@ from coachable.data.infer_schema import lists_values
 from coachable.data.labels import is_ticks, parse_ticks, split_cell
 from coachable.data.splits import SPLIT_NAMES
 from coachable.errors import InputError, listed, unknown
+from coachable.schema import NOT_APPLICABLE
 from coachable.tables.nested import holds_vectors, with_records_expanded, with_vectors_expanded
 from coachable.tables.options import DataOptions, Layout, Pool, Reading
 from coachable.tables.table import NO_TICKS, Column, Table, as_text
@@ -68,6 +69,14 @@ def reading_of(table: Table, options: DataOptions) -> tuple[Reading, str]:
         log.info("Took it that nothing is ticked where an annotation lacks %s.", listed(found))
     for name in (*found, *table.select(options.blank_is_no)):
         blanks[name], codes[name] = _no_and_yes(table, name)
+    for entry in options.not_applicable:
+        pattern, is_code, code = (entry, "", "") if table.has(entry) else entry.partition("=")
+        for name in table.select([pattern]):
+            if is_code and code:
+                codes[name] = codes.get(name, {}) | {code: NOT_APPLICABLE}
+            else:
+                blanks[name] = NOT_APPLICABLE
+    table = reshaped(table, Reading(codes=codes, blanks=blanks), kept)
     cased = [name for name, own in options.describe.items() if _differ_by_case(own.values or ())]
     made = {*map(folded, options.pool)}
     reading = Reading(

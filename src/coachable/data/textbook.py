@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from coachable._utils.console import log
 from coachable._utils.spelling import folded, number, value_key
 from coachable._utils.text import counted
-from coachable.data.labels import has_concept, parse_ticks, split_cell, with_blanks_filled
+from coachable.data.labels import has_concept, parse_ticks, require_on_scale, split_cell, with_blanks_filled
 from coachable.errors import InputError, listed
 from coachable.schema import Concept, Schema
 from coachable.tables.table import Column, Table
@@ -101,6 +101,7 @@ class Textbook:
             return [float(position in named) for position in range(len(concept.values))]
 
         if table.has(concept.name):
+            require_on_scale(table, concept)
             entries = table.parsed(concept.name, table.values(concept.name), parse, len(concept.values) or 1, float)
         else:
             entries = np.full((len(table), len(concept.values)), np.nan)

@@ -22,6 +22,14 @@ class ConceptOptions(Record):
     values: tuple[str, ...] | None = None
     question: str | None = None
     cost: PositiveFloat = 1.0
+    reliability: float | None = Field(None, gt=0, le=1)
+
+
+class PanelOptions(Record):
+    """Concepts that come together, for one price."""
+
+    concepts: tuple[str, ...] = Field(min_length=1)
+    cost: PositiveFloat
 
 
 class DataOptions(Record):
@@ -43,10 +51,12 @@ class DataOptions(Record):
     missing: tuple[str, ...] = ()
     decimal: Mark | None = None
     blank_is_no: tuple[str, ...] = ()
+    not_applicable: tuple[str, ...] = ()
     keep_case: tuple[str, ...] = ()
     pool: dict[str, tuple[str, ...]] = {}
     skip_unreadable: bool = False
     describe: dict[str, ConceptOptions] = {}
+    panels: dict[str, PanelOptions] = {}
     input_kinds: dict[str, Literal["image", "text"]] = {}
     """Of single columns among several inputs. Users give them in `describe`."""
 
