@@ -12,7 +12,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import coachable
 from coachable import InputError, Settings
 from coachable._utils.threads import in_threads
-from coachable.data.legacy_splits import with_legacy_splits
 from coachable.features.encoder import make_encoder
 from coachable.inputs import images
 from coachable.training.effort import candidates, race, trials
@@ -56,10 +55,6 @@ def scripted(monkeypatch, loss_of):
 def test_quick_enlarges_small_pictures_only_if_that_is_clearly_better(data, monkeypatch, loss_when_enlarged, size):
     scripted(monkeypatch, lambda candidate: 0.3 if candidate.image_size == 64 else loss_when_enlarged)
     assert coachable.train(data, Settings(**QUICK)).encoder.preprocessing.size == size
-
-
-def test_a_run_of_version_1_keeps_the_backbones_size(data):
-    assert coachable.train(with_legacy_splits(data), Settings(**QUICK)).encoder.preprocessing.size == 160
 
 
 def test_what_the_user_has_set_is_not_tried_otherwise(data):

@@ -60,10 +60,10 @@ def compare(
     for name in {name for run in runs for name in run.measures.policies} - {"all", *NAMES, *(policies or ())}:
         raise unknown("policy", name, NAMES)
     whole = Runner(read_configured(configured["data"]), folder / "runs", policies or {}, backbones or {})
-    if plan.folds:
-        runners = [replace(whole, data=fold) for fold in folds(whole.data, plan.folds)]
-    else:
-        runners = [whole.continuing(runs)]
+    runners = [
+        replace(whole, data=own).continuing([run for run in runs if (run.fold or 0) == number])
+        for number, own in enumerate(folds(whole.data, plan.folds) if plan.folds else [whole.data])
+    ]
     warn_of_findings(runners[0].data)
 
     failed = []

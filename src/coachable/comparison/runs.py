@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import torch
 from pydantic import ValidationError
@@ -21,21 +21,31 @@ from coachable._utils.files import write_text
 from coachable.asking.rollout import Policy
 from coachable.comparison.grid import Run
 from coachable.data.cases import Data
-from coachable.data.legacy_splits import with_legacy_splits
-from coachable.errors import InputError
+from coachable.data.division import divided, division_of
 from coachable.evaluation.evaluate import evaluate
+from coachable.migrations.comparison import earlier_runs
+from coachable.migrations.runs import former_defaults
 from coachable.model.model import Model
 from coachable.schema import Record
 from coachable.scoring.metrics import as_gain
 from coachable.settings import Settings
+from coachable.training.checkpoints import label_definitions
 from coachable.training.train import train
+
+FORMAT_VERSION = 3
+
+
+class _Basis(Record):
+    """The splits and the defaults that a comparison began with, where they are not today's."""
+
+    division: str | None
+    defaults: dict[str, Any]
 
 
 class Result(Record):
     """One run's figures. Only `validation_gain` takes part in a choice."""
 
-    format_version: Literal[1, 2] = 2
-    """Version 1 drew other splits, and its file names left out the inputs."""
+    format_version: int = FORMAT_VERSION
     run: str
     validation_gain: float
     """The area under the validation curve of the run's best policy, negated for an RMSE."""
@@ -53,51 +63,46 @@ class Runner:
 
     def path(self, run: Run) -> Path:
         """Named after everything that decides the figures, so a changed config never meets stale ones."""
-        return self.folder / f"{self._name(run, self._fingerprints)}-v2.json"
-
-    def _legacy_path(self, run: Run) -> Path:
-        return self.folder / f"{self._name(run, self._table_fingerprints)}.json"
-
-    def _name(self, run: Run, fingerprints: list[str]) -> str:
-        settings = json.dumps(run.settings.model_dump(mode="json", exclude_unset=True), sort_keys=True)
-        others = (self.data.schema.identity(), fingerprints, run.measures.identity(), sorted(self.policies))
-        return f"{run.settings.model}-{hashlib.sha256((settings + repr(others)).encode()).hexdigest()[:16]}"
+        settings = run.settings.model_dump(mode="json", exclude_unset=True)
+        name = _hash(settings, self._data_hash, run.measures.identity(), sorted(self.policies))
+        return self.folder / f"{run.settings.model}-{name}-v{FORMAT_VERSION}.json"
 
     @cached_property
-    def _fingerprints(self) -> list[str]:
-        return [cases.fingerprint() for cases in self.data.splits.values()]
-
-    @cached_property
-    def _table_fingerprints(self) -> list[str]:
-        return [cases.table_fingerprint() for cases in self.data.splits.values()]
+    def _data_hash(self) -> str:
+        schema, fingerprints = self.data.schema, [cases.fingerprint() for cases in self.data.splits.values()]
+        return _hash(label_definitions(schema), [c.cost for c in schema.concepts], fingerprints, dict(self.data.preset))
 
     def continuing(self, runs: Sequence[Run]) -> "Runner":
-        """If format version 1 began any of these runs, a runner on its splits, so that all share one test split."""
-        stored = {path.stem for path in self.folder.glob("*") if not path.stem.endswith("-v2")}
-        try:
-            legacy = replace(self, data=with_legacy_splits(self.data)) if stored else self
-        except InputError:  # Version 1 could not divide this table, so its runs were on another.
-            return self
-        if not any(legacy._legacy_path(run).stem in stored for run in runs):
+        """A runner with the splits and defaults that the folder's runs began with, so that all are comparable."""
+        path, wanted = self.folder / f"{self._data_hash}.basis", [(run.settings, run.measures) for run in runs]
+        earlier = earlier_runs(self.folder, self.data, wanted, sorted(self.policies))
+        if earlier and not path.exists():
+            division = None if earlier.data is self.data else division_of(self.data, earlier.data)
+            write_text(path, _Basis(division=division, defaults=former_defaults(self.data)).model_dump_json())
+        if not path.exists():
             return self
         log.warning(
-            "%s holds runs of format version 1, so this comparison keeps the splits of that version. "
-            "Those runs do not record their images. If the images have changed, choose another folder.",
+            "%s was begun by an earlier release, so further runs keep its splits and defaults. Its figures with "
+            "answers as evidence are that release's. For today's figures throughout, choose another folder.",
             self.folder,
         )
-        return legacy
+        basis = _Basis.model_validate_json(path.read_bytes())
+        data = divided(self.data, basis.division) if basis.division else self.data
+        runner = replace(self, data=replace(data, preset=basis.defaults | dict(data.preset)))
+        if earlier and earlier.data.test.ids == data.test.ids:
+            for run, files in zip(runs, earlier.files, strict=True):
+                for file in files:
+                    file.replace(runner.path(run).with_suffix(file.suffix))
+        return runner
 
     def finished(self, run: Run) -> Result | None:
-        path = self.path(run) if self.path(run).exists() else self._legacy_path(run)
         try:
-            return Result.model_validate_json(path.read_bytes())
+            return Result.model_validate_json(self.path(run).read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
 
     def do(self, run: Run) -> None:
-        checkpoint, started = self._legacy_path(run).with_suffix(".checkpoint"), time.perf_counter()
-        if not checkpoint.exists():
-            checkpoint = self.path(run).with_suffix(".checkpoint")
+        checkpoint, started = self.path(run).with_suffix(".checkpoint"), time.perf_counter()
         settings, backbone = run.settings, None
         if build := self.backbones.get(settings.backbone or ""):
             with torch.random.fork_rng(devices=[]):
@@ -138,6 +143,10 @@ class Runner:
         with _without_warnings():  # They would say that the model has seen the validation cases.
             area = evaluate(model, self.data.val, policies=[best], evidence=evidence, draws=1).areas[best]
         return Result(run=str(run), validation_gain=as_gain(model.schema.target, area), curves=curves, figures=figures)
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @contextmanager

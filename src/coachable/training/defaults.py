@@ -33,8 +33,8 @@ def with_defaults(
     is_fragile = finetuning and not any(isinstance(layer, nn.BatchNorm2d) for layer in encoder.backbone.modules())
     augments = encoder.has_images and not encoder.frozen
     batch_size = _FINETUNING_BATCH if finetuning and "batch_size" not in chosen else settings.batch_size
-    epochs = int(np.clip(_DEFAULT_STEPS // math.ceil(len(data.train) / batch_size), 5, 30 if finetuning else 100))
-    if finetuning and not data.is_legacy:
+    epochs = int(np.clip(_DEFAULT_STEPS // math.ceil(len(data.train) / batch_size), 5, 100))
+    if finetuning:
         epochs = finetuning_epochs(len(data.train), encoder.has_images, batch_size)
     defaults: dict[str, object] = {
         "batch_size": batch_size,

@@ -1,7 +1,6 @@
 """Running an objective's stages over a data set."""
 
 import copy
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,13 +14,11 @@ from numpy.typing import NDArray
 from torch import nn
 
 from coachable._utils.console import log
-from coachable._utils.files import require_writable
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.seeds import seeds_of
 from coachable.belief.answers import Answers
 from coachable.data.cases import Cases, Data
 from coachable.data.labels import concept_slots, targets
-from coachable.data.legacy_splits import with_legacy_splits
 from coachable.data.textbook import with_textbook
 from coachable.features.cache import scratch_array
 from coachable.features.devices import best_device
@@ -29,20 +26,18 @@ from coachable.features.encoder import Encoder
 from coachable.features.mixed import encoder_for
 from coachable.features.preprocessing import Loader, training_loader
 from coachable.inputs.kinds import require_readable
+from coachable.inputs.mixed import Mixed
+from coachable.migrations.weight_names import with_current_names
 from coachable.model.provenance import Epoch
 from coachable.nn import ConceptNetwork
 from coachable.schema import Schema
 from coachable.settings import Settings
 from coachable.training.batches import Examples
-from coachable.training.checkpoints import Checkpoint, Progress, version_of
+from coachable.training.checkpoints import FREE_TO_CHANGE as FREE_TO_CHANGE
+from coachable.training.checkpoints import Checkpoint, Progress, open_checkpoint
 from coachable.training.defaults import schema_for, with_defaults
 from coachable.training.losses import Losses
-from coachable.training.renaming import with_current_names
 from coachable.training.stages import stages
-
-FREE_TO_CHANGE = {"accelerator", "workers", "logger", "logger_options", "checkpoint_seconds"}
-FREE_TO_CHANGE |= {"positive", "min_sensitivity", "error_costs"}
-"""Settings in which a resumed run may differ."""
 
 
 @dataclass(frozen=True)
@@ -114,22 +109,25 @@ def preset_for(data: Data, backbone: nn.Module | None) -> dict[str, object]:
 
 
 def fit_weights(
-    network: ConceptNetwork, splits: EncodedSplits, settings: Settings, checkpoint_path: Path | None
+    network: ConceptNetwork, splits: EncodedSplits, settings: Settings, checkpoint: Checkpoint | Path | None
 ) -> tuple[tuple[Epoch, ...], int]:
     """Train the network, and the backbone unless it is frozen. Returns the history and this process's rank."""
     encoder = splits.encoder
-    if checkpoint_path is not None:
-        require_writable(checkpoint_path)
-    checkpoint = None if checkpoint_path is None else _checkpoint(checkpoint_path, splits, settings)
-    progress = checkpoint.read() if checkpoint and checkpoint.path.exists() else Progress()
-    progress = with_current_names(progress, encoder.backbone)
+    if isinstance(checkpoint, Path):
+        checkpoint = open_checkpoint(checkpoint, splits.data, settings, False, False)[1]
+    checkpoint = checkpoint and checkpoint.describing(splits.data, _with_backbone_named(settings, splits))
+    progress = checkpoint.read() if checkpoint and checkpoint.is_resumed else Progress()
 
     examples = splits.encoded() if encoder.frozen else splits.raw(settings.augmentation or "none")
     if encoder.frozen:  # A backbone that learns leaves its first statistics behind within a few steps.
         _standardise(network, splits.encoded_splits[0].sample(20_000).features)
     losses = Losses(splits.schema, settings, Answers.of(examples[0].labels), torch.from_numpy(examples[0].target))
     weights = nn.ModuleDict({"network": network} | ({} if encoder.frozen else {"backbone": encoder.backbone}))
-    if progress.history:
+    if checkpoint and progress.history:
+        tensors = with_current_names(progress.weights, progress.best, progress.optimizer, encoder.backbone)
+        progress = Progress(progress.history, *tensors)
+        if encoder.frozen and not _has_same_features(network, progress):
+            checkpoint.refuse(": its backbone gave other features")
         weights.load_state_dict(progress.weights)
         log.info("Going on after epoch %d.", len(progress.history))
 
@@ -148,19 +146,25 @@ def fit_weights(
 
 
 def data_to_resume(data: Data, checkpoint: str | PathLike[str] | None, calibration: bool) -> Data:
-    """The data in the splits that the checkpoint's run began on. `calibration` says whether it has a guarantee."""
-    if checkpoint is None or version_of(Path(checkpoint)) > 1:
-        return data
-    log.info("%s is of format version 1, so the run goes on with the splits of that version.", checkpoint)
-    return with_legacy_splits(data, calibration)
+    return data
 
 
-def _checkpoint(path: Path, splits: EncodedSplits, settings: Settings) -> Checkpoint:
-    version = version_of(path)
-    fingerprint = Cases.table_fingerprint if version == 1 else Cases.fingerprint
-    described = (settings.identity(without=FREE_TO_CHANGE), splits.schema.identity())
-    cases = (fingerprint(splits.data.train), fingerprint(splits.data.val))
-    return Checkpoint(path, hashlib.sha256(repr(described + cases).encode()).hexdigest(), version)
+def _with_backbone_named(settings: Settings, splits: EncodedSplits) -> Settings:
+    """With the backbones and the image size that were taken by default."""
+    inputs, architecture = splits.data.train.inputs, splits.encoder.backbone.architecture
+    name = None if architecture.family == "custom" else architecture.name
+    if isinstance(inputs, Mixed):
+        parts = zip(inputs.members, architecture.branches, strict=True)
+        named = [f"{m.name}={b.architecture.name}" for m, b in parts if not m.inputs.are_values and "," not in m.name]
+        name = ",".join(filter(None, [settings.backbone, *named]))
+    size = architecture.shape[-1] if inputs.kind == "image" else settings.image_size
+    return settings.model_copy(update={"backbone": name, "image_size": size})
+
+
+def _has_same_features(network: ConceptNetwork, progress: Progress) -> bool:
+    """Whether the training features have the mean that they had. Another precision moves it far less than this."""
+    then, now = progress.weights["network.feature_mean"], network.feature_mean
+    return then.shape == now.shape and bool(((then - now) / network.feature_std).abs().mean() < 0.05)
 
 
 def _standardise(network: ConceptNetwork, features: NDArray[np.float32]) -> None:

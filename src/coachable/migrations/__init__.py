@@ -1,0 +1,1 @@
+"""One-way conversions of what earlier releases stored. Only this package knows an old format version."""
