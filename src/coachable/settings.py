@@ -97,13 +97,15 @@ class Settings(Record):
     patience: PositiveInt = 15
 
     # Fitted after training
-    cloning_epochs: NonNegativeInt = 20
+    cloning_epochs: NonNegativeInt = 0
+    search_coop: bool = False
     evidence: bool = True
 
     # Unequal mistakes
     positive: str | None = Field(None, coerce_numbers_to_str=True)
     min_sensitivity: float | None = Field(None, gt=0, lt=1)
     error_costs: dict[str, dict[str, NonNegativeFloat]] = {}
+    mistake_cost: PositiveFloat | None = None
 
     # Hardware
     accelerator: str = "auto"

@@ -18,6 +18,8 @@ INTCEM_PRESET: Mapping[str, object] = {
     "categorical": "sigmoid",
     "start_mask": "bernoulli",
     "cloning_epochs": 100,
+    "search_coop": True,
+    "whole_picture": False,
 }
 LATENT_UNITS_PRESET: Mapping[str, object] = {
     "augmentation": "shift",
@@ -32,6 +34,8 @@ LATENT_UNITS_PRESET: Mapping[str, object] = {
     "weight_decay": 0.0,
     "epochs": 30,
     "patience": 30,
+    "cloning_epochs": 20,
+    "search_coop": True,
 }
 
 
