@@ -1,7 +1,7 @@
 """A place that cannot be written is refused before the work."""
 
 import errno
-import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -20,13 +20,13 @@ import pytest
     ],
 )
 def test_the_destination_is_checked_before_any_input_is_read(cli, tmp_path, monkeypatch, command, obstacle):
-    def read_only(**_):
+    def read_only(*_):
         raise OSError(errno.EROFS, obstacle)
 
     monkeypatch.chdir(tmp_path)
     if obstacle == "is a file":
         (tmp_path / "place").touch()
     else:
-        monkeypatch.setattr(tempfile, "TemporaryFile", read_only)  # Permissions would not stop root.
+        monkeypatch.setattr(Path, "write_bytes", read_only)  # Permissions would not stop root.
     result = cli(*command.split())
     assert result.status == 2 and "Cannot write to" in result.err and obstacle in result.err

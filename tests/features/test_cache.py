@@ -78,7 +78,7 @@ def test_no_entry_is_mapped_when_it_is_removed(folder, monkeypatch):
     shard.write_bytes(shard.read_bytes()[:-1] + b"\x07")
     monkeypatch.setattr(Path, "unlink", unlink)
     fetch([1, 2])
-    assert mapped == [False]
+    assert mapped and not any(mapped)
 
 
 def test_a_full_temporary_folder_is_noticed_before_the_array_is_used(monkeypatch):

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from html import escape
 from typing import TypeAlias
 
+from tabulate import tabulate
+
 
 class Pictures(dict[str, str]):
     """Data URLs, by their captions."""
@@ -29,11 +31,8 @@ def _block(block: Block) -> str:
 
 
 def _table(rows: list[list[str]]) -> str:
-    header = "".join(f"<th>{_text(cell)}</th>" for cell in rows[0])
-    body = (
-        f"<tr><th>{_text(name)}</th>{''.join(f'<td>{_text(c)}</td>' for c in cells)}</tr>" for name, *cells in rows[1:]
-    )
-    return f"<table><thead><tr>{header}</tr></thead><tbody>{''.join(body)}</tbody></table>"
+    header, *body = ([_text(cell) for cell in row] for row in rows)
+    return tabulate(body, header, "unsafehtml", stralign=None, disable_numparse=True)
 
 
 def _text(text: str) -> str:

@@ -5,6 +5,8 @@ import io
 import re
 from collections.abc import Container, Iterable, Sequence
 
+from tabulate import tabulate
+
 from coachable._utils.spelling import number
 from coachable.errors import InputError
 
@@ -24,8 +26,6 @@ def counted(count: int, noun: str) -> str:
 
 def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
     """A plain table. The columns in `left` are aligned left, the others right."""
-    from tabulate import tabulate
-
     sides = ["left" if column in left else "right" for column in range(len(rows[0]))]
     return tabulate(rows, tablefmt="plain", colalign=sides, disable_numparse=True, preserve_whitespace=True)
 
@@ -75,5 +75,5 @@ def markdown_text(text: str) -> str:
 
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:
     """The first row is the header."""
-    escaped = [[markdown_text(cell) for cell in row] for row in rows]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (escaped[0], ["---"] * len(rows[0]), *escaped[1:]))
+    header, *body = ([markdown_text(cell) for cell in row] for row in rows)
+    return tabulate(body, header, "github", stralign=None, disable_numparse=True)

@@ -3,6 +3,7 @@
 Verbs import the library inside their functions, so that `--help` does not wait for torch.
 """
 
+import io
 import logging
 import os
 import sys
@@ -75,6 +76,9 @@ class _Notices(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A file or pipe would get a code page on Windows, which lacks "→".
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
     log, notices = logging.getLogger("coachable"), _Notices()
     log.addHandler(notices)
     log.setLevel(logging.INFO if os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) == "0" else logging.ERROR)
