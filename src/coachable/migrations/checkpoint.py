@@ -55,7 +55,7 @@ def recovered(
         settings = filled | chosen | {"finetune": not frozen}
         text = json.dumps({name: own for name, own in settings.items() if own != _DEFAULTS[name]}, sort_keys=True)
         if hashlib.sha256(f"({text!r}".encode() + ending).hexdigest() == run:
-            return began, _stated(_DEFAULTS | settings, began, own_backbone)
+            return began, _stated(runs.former_defaults(data) | _DEFAULTS | settings, began, own_backbone)
     return None
 
 

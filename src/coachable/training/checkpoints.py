@@ -24,8 +24,9 @@ from coachable.settings import Settings
 
 FORMAT_VERSION = 3
 
-FREE_TO_CHANGE = {"accelerator", "workers", "logger", "logger_options", "checkpoint_seconds"}
-FREE_TO_CHANGE |= {"positive", "min_sensitivity", "error_costs"}
+_NOT_STORED = {"accelerator", "workers", "logger", "logger_options", "checkpoint_seconds"}
+_NOT_STORED |= {"positive", "min_sensitivity", "error_costs", "mistake_cost"}
+FREE_TO_CHANGE = _NOT_STORED | {"cloning_epochs", "search_coop"}
 """Settings in which a resumed run may differ."""
 
 
@@ -64,7 +65,7 @@ class Checkpoint:
 
     def describing(self, data: Data, settings: Settings) -> "Checkpoint":
         """Ready to be written, for a run with these resolved settings."""
-        described = {"settings": settings.model_dump(mode="json", exclude=FREE_TO_CHANGE), "data": _described(data)}
+        described = {"settings": settings.model_dump(mode="json", exclude=_NOT_STORED), "data": _described(data)}
         return replace(self, run=self.run.model_copy(update=described))
 
     def write(self, progress: Progress) -> None:
