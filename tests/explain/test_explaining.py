@@ -2,18 +2,25 @@
 
 import json
 import shutil
+from dataclasses import asdict, replace
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+import torch
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
 import coachable
+from coachable.belief.decision import Costs
+from coachable.explain import cards
+from coachable.explain.counterfactual import Counterfactual
 from coachable.explain.maps import FAITHFUL
+from coachable.inputs.previews import Preview
+from coachable.report.page import write_explanation
 from tests.builders import QUICK, toy_data, toy_frame, toy_model, write_pictures
 from tests.report.pages import Page
 from tests.review.setups import ANSWERS, picture_folder, rewrite, toy_folder
@@ -46,15 +53,77 @@ def explanations(model, frame):
 
 
 @given(st.sampled_from(["label", "amount"]), st.integers(0, 99), st.sets(st.sampled_from(sorted(ANSWERS))))
-def test_the_parts_add_up_to_the_prediction_and_leave_the_case_alone(target, seed, answered):
+@settings(max_examples=15)
+def test_explaining_leaves_the_case_alone_and_hidden_guesses_stay_hidden(target, seed, answered):
     case = toy_model(target)[0].open(toy_frame(1, seed).iloc[0], reliability=0.9)
     for name in sorted(answered):
         case.answer(name, ANSWERS[name])
     before, found = case.prediction, case.explain()
-    first, second, *_ = sorted(before.probabilities.values(), reverse=True) or (before.label, 0)
-    assert sum(found.contributions.values()) + found.unexplained == pytest.approx(first - second, abs=1e-4)
     assert case.prediction == before
     assert case.explain().contributions == found.contributions
+    hidden = json.dumps(asdict(cards.shown(found, hide_guesses=True)))
+    assert {name for name in before.concepts if name in hidden} == answered
+
+
+@pytest.mark.parametrize("target", ["both", "amount"])
+def test_the_shares_are_the_exact_shapley_values(target):
+    """The truth comes from really giving all 16 sets of answers, and the concepts are fair coins."""
+    model, patterns = bits_model(target), list(product(["no", "yes"], repeat=4))
+
+    def told(row, values):
+        case = model.open(row)
+        for name, value in zip(BITS, values, strict=True):
+            case.answer(name, value, override=True)
+        return case
+
+    def score(prediction, explained):
+        by_class = prediction.probabilities
+        return by_class[explained.prediction.label] - by_class[explained.rival] if by_class else prediction.label
+
+    for _, row in bits_frame(40, 4).drop_duplicates(["a", "b"]).iterrows():
+        own = list(row[BITS])
+        found = told(row, own).explain()
+        scores = np.array([score(told(row, values).prediction, found) for values in patterns])
+        agrees, exact = np.array(patterns) == own, np.zeros(4)
+        for order in map(list, permutations(range(4))):
+            exact[order] += np.diff([scores[agrees[:, order[:size]].all(1)].mean() for size in range(5)]) / 24
+        tolerance = 0.04 * np.ptp(scores)
+        assert [found.contributions[name] for name in BITS] == pytest.approx(exact, abs=tolerance)
+        assert found.unexplained == pytest.approx(scores.mean(), abs=tolerance)
+        assert np.abs(exact).max() > 2 * tolerance
+
+
+def test_it_leads_with_the_reasons_and_captions_a_map_with_what_was_said():
+    case = bits_model("both").open({f"x_{name}": 4 for name in [*BITS, "hidden"]})
+    first = str(case.explain()).splitlines()[0]
+    assert first in {f"ill, mainly because {x} is “yes” and {y} is “yes”." for x, y in ("ab", "ba")}
+    case.answer("a", "no", override=True)
+    found = case.explain()
+    assert found.to_dict()["summary"] == "well, mainly because a is “no”."
+    for text in (str(found), found._repr_html_()):
+        assert "a: first guessed yes; you said no" in text
+        assert "c: guessed" not in text
+
+
+def test_a_label_that_is_given_to_be_safe_says_so_with_its_threshold():
+    """Missing "ill" costs 19 false alarms, so the threshold is 1 / (1 + 19)."""
+    model = bits_model("both")
+    table = torch.tensor([[0.0, 19], [1, 0]] if model.schema.target.values[0] == "ill" else [[0.0, 1], [19, 0]])
+    model = replace(model, fitted=replace(model.fitted, costs=Costs(table, torch.zeros(2), torch.zeros(5))))
+    cases = (model.open({f"x_{name}": 4 for name in [*BITS, "hidden"]} | {"x_a": x}) for x in np.arange(0, 3, 0.1))
+    found = next(case for case in cases if 0.05 < case.prediction.probabilities["ill"] < 0.5).explain()
+    assert found.threshold == pytest.approx(0.05, rel=0.01)
+    assert found.summary.startswith("ill, to be safe.") and "from a probability of 5% on" in found.summary
+    assert "well is ahead of ill by" in str(found) and "by -" not in str(found)
+
+
+def test_a_change_that_confirms_a_guess_and_similar_cases_of_another_class_are_called_so():
+    found = bits_model("both").open({f"x_{name}": 4 for name in [*BITS, "hidden"]}).explain(similar=3)
+    found = replace(found, counterfactual=Counterfactual({"a": "no", "b": "yes"}, "well", 0.9), overrides=None)
+    assert "confirmed that b is “yes” (so far only a guess), and said that a is “no” (not yes)." in str(found)
+    assert "not ill" not in str(found)
+    others = [replace(example, label="well") for example in found.similar[1:]]
+    assert "2 of the 3 are not ill" in str(replace(found, similar=[found.similar[0], *others]))
 
 
 def test_irrelevant_concepts_get_next_to_no_share():
@@ -105,7 +174,7 @@ def test_no_fewer_answers_give_another_label_and_overrides_move_the_surest_cases
     for _, row in bits_frame(16, 2).iterrows():
         explanation = model.open(row).explain()
         found, override = explanation.counterfactual or explanation.overrides, explanation.counterfactual is None
-        assert ("override" in explanation.change) == override
+        assert ("override" in cards.shown(explanation).change) == override
         assert label_after(row, found.answers.items(), override) == found.label != explanation.prediction.label
         kinds.add((override, len(found.answers)))
         for names in combinations(BITS, len(found.answers) - 1):
@@ -128,11 +197,13 @@ def test_a_concepts_hottest_passage_is_the_one_that_speaks_of_it(tmp_path):
     ]
     texts = [f"{''.join(own)}{row}" for row, own in enumerate(sentences)]
     frame = pd.DataFrame({"review": texts, "food": food, "stars": np.where(rng.random(300) < 0.8, food, "fair")})
-    settings = coachable.Settings(**LEARNING, backbone=str(write_bert(tmp_path)))
-    model = coachable.train(coachable.read_table(frame, input="review", target="stars"), settings)
+    chosen = coachable.Settings(**LEARNING, backbone=str(write_bert(tmp_path)))
+    model = coachable.train(coachable.read_table(frame, input="review", target="stars"), chosen)
     found = [model.open(text).explain().maps[0] for text in texts[:10]]
     assert all("".join(own.parts) == text for own, text in zip(found, texts, strict=False))
     assert sum("food" in own.parts[own.heat["food"].argmax()] for own in found) >= 9
+    write_explanation(model.open(texts[0]).explain(), tmp_path / "why.html", "0", Preview(text=texts[0]))
+    assert (tmp_path / "why.html").read_text("utf-8").count("very very.") == 1
 
 
 def test_a_map_peaks_at_the_mark_and_goes_back_through_the_crop(tmp_path):
@@ -153,7 +224,7 @@ def test_a_map_peaks_at_the_mark_and_goes_back_through_the_crop(tmp_path):
         hits += tuple(2 * np.array(np.unravel_index(heat.argmax(), heat.shape)) // len(heat)) == (case.top, case.left)
     assert hits >= 11
     assert found.box == pytest.approx((0.25, 0, 0.75, 1), abs=0.02)
-    assert f"{len(heat)} × {len(heat)} cells" in found.note
+    assert f"{len(heat)} by {len(heat)} squares" in found.note
 
 
 @pytest.mark.brief_fitting

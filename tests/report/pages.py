@@ -9,7 +9,7 @@ from PIL import Image
 
 from coachable.report import write_report
 
-SECTIONS = ["summary", "policies", "wrong-answers", "stopping", "concepts", "speaking", "confusions", "classes"]
+SECTIONS = ["summary", "policies", "wrong-answers", "stopping", "concepts", "effects", "confusions", "classes"]
 SECTIONS += ["calibration", "leakage", "questions", "cases"]
 
 
@@ -51,6 +51,6 @@ class Page(HTMLParser):
         return [Image.open(io.BytesIO(content)) for content in self._embedded(plots=False)]
 
 
-def page_of(evaluation, folder):
-    write_report(evaluation, folder / "report.html")
+def page_of(evaluation, folder, examples=True):
+    write_report(evaluation, folder / "report.html", examples=examples)
     return Page((folder / "report.html").read_text(encoding="utf-8"))

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import shutil
 from dataclasses import replace
 
 import matplotlib
@@ -84,7 +85,7 @@ def test_every_model_gets_every_section_or_the_reason(model, target, tmp_path, b
     frame.loc[::7, ["colour", "marks::dots", "weight"]] = None
     data = toy_data(target, frame)
     page = page_of(coachable.evaluate(quickly(data, model=model), data.val, draws=1), tmp_path)
-    on_asking = {"policies", "wrong-answers", "speaking", "questions", "cases"} if model == "blackbox" else set()
+    on_asking = {"policies", "wrong-answers", "effects", "questions", "cases"} if model == "blackbox" else set()
     on_classes = {"classes"} if target == "amount" else set()
     assert page.sections == [section for section in SECTIONS if section not in on_asking | on_classes]
     assert not re.search(r"\b(nan|None)\b", " ".join(map(page.text, page.sections)))
@@ -159,6 +160,21 @@ def test_a_hundred_classes_fit_on_the_page(tmp_path):
     assert len(page.html) < 500_000
 
 
+def test_by_default_neither_the_page_nor_the_json_holds_a_case_or_a_path(cli, tmp_path, blank_plots):
+    table, model, file = write_pictures(tmp_path), tmp_path / "model", tmp_path / "report.html"
+    data = coachable.read_table(table, input="image", images=tmp_path / "images", target="label")
+    quickly(data, backbone="small-cnn", image_size=8).save(model)
+    texts = [cli("evaluate", model, table, "--policy", "ucp", "--json", "--report", file).out, file.read_text("utf-8")]
+    for text in texts:
+        assert "accuracy" in text and tmp_path.name not in text
+        assert not re.search(r"\d{3}\.png|data:image/(png|jpeg)", text)
+
+    new = shutil.copy(tmp_path / "images/000.png", tmp_path / "new.png")
+    for options, cases in (([], 0), (["--similar", "2"], 2)):
+        for text in (cli("explain", model, new, "--json", "--out", file, *options).out, file.read_text("utf-8")):
+            assert len(set(re.findall(r"\d{3}\.png", text))) == cases and tmp_path.name not in text
+
+
 def test_the_command_writes_a_report_with_the_cases_own_pictures(cli, tmp_path, blank_plots):
     table, model, file = write_pictures(tmp_path), tmp_path / "model", tmp_path / "new" / "report.html"
     data = coachable.read_table(table, input="image", images=tmp_path / "images", target="label")
@@ -170,6 +186,7 @@ def test_the_command_writes_a_report_with_the_cases_own_pictures(cli, tmp_path, 
         in page.text("policies")
     )
     assert "wrong 25% of the time" in page.text("summary") and "25% wrong" in page.text("wrong-answers")
+    page = page_of(coachable.evaluate(coachable.load(model), table, policies=["ucp"]), tmp_path, examples=True)
     assert str(tmp_path) not in page.html and page.pictures
     for name, picture in zip(re.findall(r"Case (\d+\.png)", page.text("cases")), page.pictures, strict=True):
         np.testing.assert_array_equal(picture, Image.open(tmp_path / "images" / name))

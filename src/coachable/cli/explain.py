@@ -13,7 +13,7 @@ def explain(
     images: shared.Images = None,
     answer: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="An expert's answer. Repeatable.")] = None,
     reliability: shared.Reliability = None,
-    similar: Annotated[int, Option(metavar="N", min=0, help="Show so many similar training cases.")] = 4,
+    similar: Annotated[int, Option(metavar="N", min=0, help="Also show so many similar training cases.")] = 0,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained HTML page.")] = None,
     as_json: shared.AsJson = False,
     device: shared.Device = None,
@@ -23,7 +23,7 @@ def explain(
     from coachable._utils.files import require_writable
     from coachable.data.labels import split_cell
     from coachable.data.new_cases import chosen_row, many_inputs
-    from coachable.inputs.previews import preview
+    from coachable.inputs.previews import preview, shown_id
 
     if out:
         from coachable.report.page import check_destination, write_explanation
@@ -46,6 +46,4 @@ def explain(
     else:
         shared.show(explanation)
     if out:
-        write_explanation(
-            explanation, out, Path(ids[rows[0]]).name, model.schema.target.name, preview(inputs, int(rows[0]))
-        )
+        write_explanation(explanation, out, shown_id(ids[rows[0]]), preview(inputs, int(rows[0])))

@@ -12,6 +12,7 @@ from coachable.asking.prediction import Prediction, Shown, in_words, predictions
 from coachable.evaluation.diagnostics import leading_trace
 from coachable.evaluation.results import Evaluation
 from coachable.explain.explanation import Explanation
+from coachable.inputs.previews import shown_id
 from coachable.schema import Concept
 from coachable.scoring.numbers import format_amount
 from coachable.scoring.trace import Trace
@@ -106,7 +107,7 @@ def _example(evaluation: Evaluation, row: int, outcome: str, alike: int) -> Exam
         turns.append(Turn(next(predictions(state)), concept.name, guess, said_in_words(concept, said), label))
     target, truth = schema.target, trace.truth[row]
     truth = float(truth) * target.std + target.mean if target.is_numeric else target.values[truth]
-    return Example(experiment.cases.ids[row], outcome, alike, row, truth, turns, explanation)
+    return Example(shown_id(experiment.cases.ids[row]), outcome, alike, row, truth, turns, explanation)
 
 
 def value_in_words(concept: Concept, value: Shown) -> str:

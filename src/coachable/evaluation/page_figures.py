@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any
 
 from coachable.evaluation import diagnostics
+from coachable.evaluation.answer_effects import AnswerEffects, answer_effects
 from coachable.evaluation.diagnostics import Calibration, WrongAnswers
 from coachable.evaluation.examples import Example, examples, outcomes
 from coachable.evaluation.results import Evaluation, without_nan
-from coachable.evaluation.speaking import Speaking, speaking
 from coachable.evaluation.summary import Summary, summarise
 from coachable.scoring.stopping import StoppingOutcome
 from coachable.scoring.trace import Trace
@@ -17,6 +17,8 @@ from coachable.scoring.trace import Trace
 @dataclass(frozen=True)
 class PageFigures:
     evaluation: Evaluation
+    has_examples: bool = False
+    """Whether single cases are shown, with their inputs and ids."""
 
     @cached_property
     def trace(self) -> Trace:
@@ -51,12 +53,12 @@ class PageFigures:
         return diagnostics.impurity(self.evaluation)
 
     @cached_property
-    def speaking(self) -> Speaking | None:
-        return speaking(self.evaluation.experiment) if self.questions else None
+    def effects(self) -> AnswerEffects | None:
+        return answer_effects(self.evaluation.experiment) if self.questions else None
 
     @cached_property
     def examples(self) -> list[Example]:
-        return examples(self.evaluation) if self.questions else []
+        return examples(self.evaluation) if self.has_examples and self.questions else []
 
     @cached_property
     def thresholds(self) -> list[StoppingOutcome]:
@@ -79,7 +81,7 @@ class PageFigures:
             "concept_skills": diagnostics.skills(evaluation),
             "concept_mistakes": {name: {"mistake": words, "cases": n} for name, (words, n) in self.mistakes.items()},
             "impurity": None if isinstance(self.impurity, str) else self.impurity,
-            "speaking": self.speaking and asdict(self.speaking),
+            "speaking": self.effects and asdict(self.effects),
             "cases": [example.to_dict() for example in self.examples],
             "thresholds": list(map(_stopping, self.thresholds)),
             "calibration": [

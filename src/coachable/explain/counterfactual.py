@@ -15,7 +15,7 @@ from coachable.explain.shares import frequencies
 from coachable.schema import Concept
 
 PLAUSIBLE = 0.1
-"""An answer is plausible for a label if this share of that class's training cases has it, or none has another more."""
+"""An answer is plausible for a class if this share of its training cases has it, or if it is their commonest."""
 MOST_ANSWERS = 6
 _ROWS = 1500
 """Sets of answers that are tried at each length."""
@@ -30,10 +30,12 @@ class Counterfactual:
     answers: dict[str, Shown]
     label: str
     probability: float
+    to_be_safe: bool = False
+    """Whether that label would be given for the cost of missing it, although another is likelier."""
 
 
 def counterfactual(dialogue: Dialogue, counts: Tensor, override: bool = False) -> Counterfactual | None:
-    """Of equally short ones, that whose answers the model now finds likeliest. An earlier answer may be changed."""
+    """A shortest set of answers, and among those the likeliest. It may replace an earlier answer."""
     state, outcomes = dialogue.state, dialogue.state.belief.outcomes
     by_class = frequencies(outcomes, counts)[1]
     options = _options(dialogue, by_class)
@@ -64,20 +66,22 @@ def counterfactual(dialogue: Dialogue, counts: Tensor, override: bool = False) -
         flipping = sets[destinations.gather(1, labels.unsqueeze(1))[:, 0]]
         for chosen in flipping[surprise[flipping].sum(1).argsort()][:3].tolist():
             answers = {int(concept_of[option]): options[concept_of[option]][rank_of[option]] for option in chosen}
-            if found := _confirmed(dialogue, answers, override):
+            if found := _verified(dialogue, answers, override):
                 return found
         gaps = logits.masked_fill(~destinations, -torch.inf).amax(1) - logits[:, label]
         beam = sets[gaps.argsort(descending=True)[: max(_ROWS // len(concept_of), 2)]]
     return None
 
 
-def _confirmed(dialogue: Dialogue, answers: dict[int, Shown], override: bool) -> Counterfactual | None:
-    """By giving the answers as a user would."""
+def _verified(dialogue: Dialogue, answers: dict[int, Shown], override: bool) -> Counterfactual | None:
+    """Gives the answers as a user would. None if the label then stays."""
     named, after = {dialogue.state.schema.names[concept]: value for concept, value in answers.items()}, dialogue
     for name, value in named.items():
         after = after.told(name, value, False, override)
-    label, probability = after.prediction.label, after.prediction.probability
-    return None if label == dialogue.prediction.label else Counterfactual(named, str(label), probability or 0.0)
+    if (label := str(after.prediction.label)) == dialogue.prediction.label:
+        return None
+    probabilities = after.prediction.probabilities
+    return Counterfactual(named, label, after.prediction.probability or 0.0, label != next(iter(probabilities)))
 
 
 def _options(dialogue: Dialogue, by_class: Tensor) -> list[list[Shown]]:

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.belief import Belief
-from coachable.explain.maps import falls
+from coachable.explain.maps import drops
 from coachable.features.encoder import Encoder
 from coachable.features.mixed import parts_of
 from coachable.features.places import covered, places_of
@@ -21,7 +21,7 @@ def map_ratios(
 ) -> dict[str, dict[str, float]]:
     """By input and concept, how far covering the hottest ninth of a picture moves the guess, over the mean ninth.
 
-    Only maps that are estimated need the check. The others come from covering.
+    Only maps that are estimated from the backbone's activations need the check. The others are made by covering.
     """
     if not (belief.network.predicts_concepts and encoder.has_images):
         return {}
@@ -34,9 +34,9 @@ def map_ratios(
             if places is None or not places.is_estimate:
                 continue
             altered = np.tile(features, (len(places.features) + _SIDE**2, 1))
-            really = part.of_batch(covered(part.preprocessing.loader(own)(np.arange(1), None), _SIDE))
-            altered[:, span] = np.concatenate([places.features, really])
-            heat, effects = falls(belief, features, altered).split([len(places.features), _SIDE**2])
+            recomputed = part.of_batch(covered(part.preprocessing.loader(own)(np.arange(1), None), _SIDE))
+            altered[:, span] = np.concatenate([places.features, recomputed])
+            heat, effects = drops(belief, features, altered).split([len(places.features), _SIDE**2])
             hottest = F.adaptive_avg_pool2d(heat.T.reshape(-1, *places.shape), _SIDE).flatten(1).argmax(1)
             moved.setdefault(name, []).append(
                 torch.stack([effects.abs().gather(0, hottest[None])[0], effects.abs().mean(0)])

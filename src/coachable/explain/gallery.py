@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PureWindowsPath
 from typing import Self
 
 import numpy as np
@@ -14,12 +13,13 @@ from coachable.asking.prediction import in_words
 from coachable.belief import Belief
 from coachable.belief.answers import Answers
 from coachable.data.cases import Cases
-from coachable.inputs.previews import Preview, preview
+from coachable.inputs.previews import Preview, preview, shown_id
 from coachable.schema import Concept, Record
 from coachable.tables.table import Rows
 
 PER_VALUE = 3
 _SIDE = 160
+_Standardiser = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,15 @@ class Example:
     preview: Preview
 
 
-class Kept(Record):
+class StoredExamples(Record):
     """The typical cases, as a model folder holds them on request."""
 
     examples: tuple[Example, ...]
     features: tuple[tuple[float, ...], ...]
     typical: dict[str, dict[str, tuple[int, ...]]]
+
+
+Kept = StoredExamples
 
 
 @dataclass(frozen=True)
@@ -52,33 +55,36 @@ class Gallery:
         labels = cases.table.values(schema.target.name).cells()
 
         def example(row: int) -> Example:
-            """Examples are passed on to others, so a full path is cut to the file's name."""
-            path = PureWindowsPath(cases.ids[row])  # It takes either slash.
             label = in_words(float(labels[row])) if schema.target.is_numeric else labels[row]
-            return Example(path.name if path.root else cases.ids[row], label, preview(cases.inputs, row, _SIDE))
+            return Example(shown_id(cases.ids[row]), label, preview(cases.inputs, row, _SIDE))
 
         rated = outcomes.certain(Answers.of(encoded.answers).to(belief.network.device)).cpu().numpy() > 0
-        chances, directions = encoded.guesses(belief).outcomes.numpy(), _directions(encoded.features)
+        probabilities, directions = (
+            encoded.guesses(belief).outcomes.numpy(),
+            _standardiser(encoded.features)(encoded.features),
+        )
         rows: dict[str, Mapping[str, Sequence[int]]] = {}
         for concept, slots, span in zip(schema.concepts, schema.spans, outcomes.spans, strict=True):
             own = range(span.start, span.stop)[1::2] if concept.kind == "multilabel" else range(span.start, span.stop)
             pairs = zip(concept.values, own, strict=False)
-            found = {value: _typical(np.flatnonzero(rated[:, o]), chances[:, o], directions) for value, o in pairs}
+            found = {
+                value: _typical(np.flatnonzero(rated[:, o]), probabilities[:, o], directions) for value, o in pairs
+            }
             rows[concept.name] = found or _along_the_scale(concept, encoded.answers[:, slots.start])
         return cls(encoded.features, example, rows)
 
     @classmethod
-    def restored(cls, kept: Kept) -> Self:
-        return cls(np.array(kept.features, dtype=np.float32), kept.examples.__getitem__, kept.typical)
+    def restored(cls, stored: StoredExamples) -> Self:
+        return cls(np.array(stored.features, dtype=np.float32), stored.examples.__getitem__, stored.typical)
 
-    def kept(self) -> Kept:
+    def kept(self) -> StoredExamples:
         rows = sorted({row for by_value in self.rows.values() for own in by_value.values() for row in own})
         typical = {
             name: {value: tuple(map(rows.index, own)) for value, own in by_value.items()}
             for name, by_value in self.rows.items()
         }
         features = tuple(tuple(float(f"{entry:.4g}") for entry in self.features[row]) for row in rows)
-        return Kept(examples=tuple(map(self.example, rows)), features=features, typical=typical)
+        return StoredExamples(examples=tuple(map(self.example, rows)), features=features, typical=typical)
 
     @cached_property
     def typical(self) -> dict[str, dict[str, list[Example]]]:
@@ -91,35 +97,31 @@ class Gallery:
         """By the cosine of the standardised features, the nearest first."""
         if not len(self.features):
             return []
-        own = (features - self._mean) * self._scale
-        return [self.example(row) for row in np.argsort(-self._directions @ own, kind="stable")[:count].tolist()]
+        standardise, directions = self._index
+        nearest = np.argsort(-directions @ standardise(features[None])[0], kind="stable")
+        return [self.example(row) for row in nearest[:count].tolist()]
 
     @cached_property
-    def _mean(self) -> NDArray[np.float32]:
-        return np.asarray(self.features.mean(0))
-
-    @cached_property
-    def _scale(self) -> NDArray[np.float32]:
-        return _scale(self.features)
-
-    @cached_property
-    def _directions(self) -> NDArray[np.float32]:
-        return _directions(self.features)
+    def _index(self) -> tuple[_Standardiser, NDArray[np.float32]]:
+        standardise = _standardiser(self.features)
+        return standardise, standardise(self.features)
 
 
-def _scale(features: NDArray[np.float32]) -> NDArray[np.float32]:
-    std = features.std(0)
-    return np.asarray(1 / np.maximum(std, 0.1 * np.median(std[std > 0]) if std.any() else 1))
+def _standardiser(features: NDArray[np.float32]) -> _Standardiser:
+    """It gives unit vectors. Columns that hardly vary are not scaled up in full."""
+    mean, std = features.mean(0), features.std(0)
+    scale = np.maximum(std, 0.1 * np.median(std[std > 0]) if std.any() else 1)
+
+    def standardise(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+        standard = (rows - mean) / scale
+        return np.asarray(standard / np.maximum(np.linalg.norm(standard, axis=1, keepdims=True), 1e-9))
+
+    return standardise
 
 
-def _directions(features: NDArray[np.float32]) -> NDArray[np.float32]:
-    standard = (features - features.mean(0)) * _scale(features)
-    return np.asarray(standard / np.maximum(np.linalg.norm(standard, axis=1, keepdims=True), 1e-9))
-
-
-def _typical(rated: Rows, chances: NDArray[np.float32], directions: NDArray[np.float32]) -> list[int]:
+def _typical(rated: Rows, probabilities: NDArray[np.float32], directions: NDArray[np.float32]) -> list[int]:
     """Of the half of the rated cases in which the model sees the value most clearly, the most central."""
-    clear = rated[np.argsort(-chances[rated], kind="stable")[: max(len(rated) // 2, PER_VALUE)]]
+    clear = rated[np.argsort(-probabilities[rated], kind="stable")[: max(len(rated) // 2, PER_VALUE)]]
     central = np.argsort(-directions[clear] @ directions[clear].sum(0), kind="stable")
     return list(map(int, clear[central[:PER_VALUE]]))
 

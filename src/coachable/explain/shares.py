@@ -1,7 +1,7 @@
 """Each concept's share in a prediction, as its Shapley value. docs/explaining.md gives the reasoning.
 
-The model is told either what it holds of a concept in this case, or the value of a typical training case. What it still
-makes of the input when it is told typical values throughout, concepts do not explain.
+A concept in a coalition gets this case's answer or guess, and any other gets the value of a random training case. The
+prediction for the empty coalition is the part that the concepts do not explain.
 """
 
 from collections.abc import Callable
@@ -52,9 +52,11 @@ def shares(dialogue: Dialogue, counts: Tensor, score: Callable[[Tensor], Tensor]
     paths = 2 * int(np.clip(_ROWS // (2 * concepts + 2), 4, 128))
 
     weights, patterns = state.belief.patterns(*frequencies(outcomes, counts))
-    drawn = torch.searchsorted(weights.cumsum(0), _spread(rng, paths, 1).to(device)[:, 0]).clamp(max=len(weights) - 1)
-    typical = _drawn(outcomes, patterns[drawn], rng)
-    held = _drawn(outcomes, state.guesses.outcomes.expand(paths, -1), rng)
+    drawn = torch.searchsorted(weights.cumsum(0), _stratified(rng, paths, 1).to(device)[:, 0]).clamp(
+        max=len(weights) - 1
+    )
+    typical = _sampled(outcomes, patterns[drawn], rng)
+    held = _sampled(outcomes, state.guesses.outcomes.expand(paths, -1), rng)
     held = torch.where(outcomes.is_continuous[outcomes.factor_of_slot], state.predicted, held)
     effects = effects_of(dialogue, torch.cat([typical, held]))
 
@@ -72,15 +74,15 @@ def shares(dialogue: Dialogue, counts: Tensor, score: Callable[[Tensor], Tensor]
     return gains.gather(1, step_of.to(gains.device)).mean(0)
 
 
-def _spread(rng: np.random.Generator, rows: int, columns: int) -> Tensor:
+def _stratified(rng: np.random.Generator, rows: int, columns: int) -> Tensor:
     """Each column covers 0 to 1 evenly, in its own order, so that few draws give a steady mean."""
     even = np.tile((np.arange(rows, dtype=np.float32)[:, None] + 0.5) / rows, columns)
     return torch.from_numpy(rng.permuted(even, axis=0))
 
 
-def _drawn(outcomes: Outcomes, chances: Tensor, rng: np.random.Generator) -> Tensor:
+def _sampled(outcomes: Outcomes, probabilities: Tensor, rng: np.random.Generator) -> Tensor:
     """Slots, [rows, S], from each row's probabilities of the outcomes, [rows, O]."""
-    levels = _spread(rng, len(chances), len(outcomes.sizes)).to(chances)
-    below = outcomes.padded(chances).cumsum(2) < levels.unsqueeze(2)
+    levels = _stratified(rng, len(probabilities), len(outcomes.sizes)).to(probabilities)
+    below = outcomes.padded(probabilities).cumsum(2) < levels.unsqueeze(2)
     chosen = below.sum(2).minimum(outcomes.sizes - 1)
     return outcomes.slot_means(outcomes.unpadded(torch.nn.functional.one_hot(chosen, outcomes.widest).float()))

@@ -3,6 +3,7 @@
 import base64
 import io
 from dataclasses import dataclass, field, replace
+from pathlib import PureWindowsPath
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,12 @@ class Preview:
     values: list[tuple[str, str]] = field(default_factory=list)
     text: str = ""
     note: str = ""
+
+
+def shown_id(id: str) -> str:
+    """Pages are passed on to others, so a full path is cut to the file's name."""
+    path = PureWindowsPath(id)  # It takes either slash.
+    return path.name if path.root else id
 
 
 def embedded(content: bytes, media_type: str) -> str:

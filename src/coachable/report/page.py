@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,7 +12,7 @@ from coachable._utils.files import write_text
 from coachable._utils.text import counted
 from coachable.asking.prediction import percent
 from coachable.errors import InputError
-from coachable.evaluation import diagnostics, speaking
+from coachable.evaluation import answer_effects, diagnostics
 from coachable.evaluation.examples import value_in_words
 from coachable.evaluation.page_figures import PageFigures
 from coachable.evaluation.results import Evaluation, share, shown_steps
@@ -28,17 +28,18 @@ from coachable.scoring.numbers import format_interval
 _SVG = "image/svg+xml"
 
 
-def write_report(evaluation: Evaluation, file: str | PathLike[str]) -> None:
-    """Write the report as one HTML page, whole or not at all. It shows the inputs and ids of up to four cases.
+def write_report(evaluation: Evaluation, file: str | PathLike[str], *, examples: bool = False) -> None:
+    """Write the report as one HTML page, whole or not at all.
 
     Args:
         evaluation: From `coachable.evaluate`.
         file: Where to write it. An existing file is replaced.
+        examples: Also show up to four cases step by step, with their inputs and ids.
 
     Raises:
         InputError: If `file` is a folder, or its name does not end in `.html`.
     """
-    write_page(PageFigures(evaluation), Path(file))
+    write_page(PageFigures(evaluation, examples), Path(file))
 
 
 def write_page(page: PageFigures, file: Path) -> None:
@@ -46,8 +47,8 @@ def write_page(page: PageFigures, file: Path) -> None:
     write_text(file, _environment().get_template("report.html").render(_contents(page)))
 
 
-def write_explanation(explanation: Explanation, file: Path, name: str, target: str, input: Preview) -> None:
-    page = _environment().get_template("explanation.html")
+def write_explanation(explanation: Explanation, file: Path, name: str, input: Preview) -> None:
+    page, target = _environment().get_template("explanation.html"), explanation.schema.target.name
     write_text(file, page.render(shown=cards.shown(explanation), name=name, target=target, preview=input))
 
 
@@ -96,10 +97,10 @@ def _contents(page: PageFigures) -> dict[str, Any]:
         "drawn": _drawn,
         "in_words": value_in_words,
         "preview": lambda row: preview(evaluation.experiment.cases.inputs, row),
-        "explained": lambda example: cards.shown(example.explanation, most_cards=3),
+        "explained": lambda example: cards.shown(example.explanation),
         "target": evaluation.schema.target,
         "cases": diagnostics.distinct_cases(evaluation),
-        "table": Path(evaluation.experiment.cases.table.name).name,  # Without the sender's folders.
+        "table": PureWindowsPath(evaluation.experiment.cases.table.name).name,  # Without the sender's folders.
         "metric": METRIC_NAMES[evaluation.metric],
         "metric_in_words": metric_in_words(evaluation),
         "policy": policy,
@@ -108,5 +109,5 @@ def _contents(page: PageFigures) -> dict[str, Any]:
         "steps": shown_steps(page.questions),
         "skills": diagnostics.skills(evaluation),
         "weak": diagnostics.WEAK,
-        "speaking_cases": speaking.CASES,
+        "effect_cases": answer_effects.CASES,
     }

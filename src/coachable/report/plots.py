@@ -12,9 +12,9 @@ from coachable._utils.text import counted
 from coachable.asking.rollout import Oracle
 from coachable.errors import InputError
 from coachable.evaluation import diagnostics
+from coachable.evaluation.answer_effects import AnswerEffects
 from coachable.evaluation.diagnostics import MOST_DOTS, Calibration, WrongAnswers, leading_policy, leading_trace
 from coachable.evaluation.results import Evaluation
-from coachable.evaluation.speaking import Speaking
 from coachable.report.drawing import (
     BEFORE,
     COLOURS,
@@ -234,7 +234,7 @@ def plot_questions(evaluation: Evaluation) -> Figure:
     return figure
 
 
-def draw_speaking(evaluation: Evaluation, found: Speaking) -> Figure:
+def draw_effects(evaluation: Evaluation, found: AnswerEffects) -> Figure:
     effects, is_number = np.array(found.effects), evaluation.schema.target.is_numeric
     largest, is_crowded = np.abs(effects).max() or 1.0, is_narrow() and len(found.classes) > 5
     with canvas(1.3 + 0.25 * len(found.values)) as (figure, (panel,)):

@@ -1,6 +1,6 @@
 """The model as a whole: which concept values speak for which class, measured by giving each as the only answer."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ _MOST_TRIED = 400
 
 
 @dataclass(frozen=True)
-class Speaking:
+class AnswerEffects:
     values: list[str]
     classes: list[str]
     """For a number, only its name."""
@@ -25,7 +25,7 @@ class Speaking:
 
 
 @torch.no_grad()
-def speaking(experiment: Experiment) -> Speaking:
+def answer_effects(experiment: Experiment) -> AnswerEffects:
     schema, belief = experiment.network.schema, experiment.model.belief(1.0, experiment.evidence)
     state, target = experiment.labelled.sample(CASES).opened(belief)[0], schema.target
     tried = [(index, *option) for index, concept in enumerate(schema.concepts) for option in _values(concept)]
@@ -48,8 +48,10 @@ def speaking(experiment: Experiment) -> Speaking:
     classes = effects.amax(0).argsort(descending=True)[:MOST_CLASSES].sort().values
     values = effects[:, classes].abs().amax(1).argsort(descending=True)[:MOST_VALUES].sort().values
     names = [target.name] if target.is_numeric else [target.values[index] for index in classes.tolist()]
-    found = Speaking([tried[row][1] for row in values.tolist()], names, effects[values][:, classes].tolist(), True)
-    return replace(found, is_whole=(len(values), len(classes)) == effects.shape)
+    shown = effects[values][:, classes]
+    return AnswerEffects(
+        [tried[row][1] for row in values.tolist()], names, shown.tolist(), shown.shape == effects.shape
+    )
 
 
 def _values(concept: Concept) -> list[tuple[str, Value]]:
