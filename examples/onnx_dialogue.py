@@ -1,4 +1,7 @@
-"""A dialogue about one picture, without PyTorch: python onnx_dialogue.py EXPORT PICTURE"""
+"""A dialogue about one picture, without PyTorch: python onnx_dialogue.py EXPORT PICTURE
+
+src/coachable/export/client.py does the same for every kind of input.
+"""
 
 import json
 import sys
@@ -17,12 +20,16 @@ class Export:
         )
 
     def features(self, path):
-        """Of an ordinary 8-bit picture, for a model that sees the central square or squashes the whole."""
+        """Of an ordinary 8-bit picture."""
         how, image = self.about["preprocessing"], ImageOps.exif_transpose(Image.open(path)).convert("RGB")
-        sides = {"center": [min(image.size)] * 2, "squash": image.size}[how["mode"]]
-        box = [(whole + sign * side * how["crop"]) / 2 for sign in (-1, 1) for whole, side in zip(image.size, sides)]  # noqa: B905
-        pixels = np.array(image.resize([how["size"]] * 2, Image.Resampling[how["interpolation"].upper()], box)) / 255
-        pixels = (pixels[..., :: -1 if how["is_bgr"] else 1] - how["mean"]) / how["std"]
+        sides = {"center": [min(image.size)] * 2, "border": [max(image.size)] * 2, "squash": image.size}[how["mode"]]
+        whole, seen, size = np.array(image.size), np.array(sides) * how["crop"], how["size"]
+        left, top = np.round(size * np.maximum(seen - whole, 0) / 2 / seen).astype(int)
+        start, method = np.maximum(whole - seen, 0) / 2, Image.Resampling[how["interpolation"].upper()]
+        inner = np.array(image.resize((size - 2 * left, size - 2 * top), method, (*start, *whole - start))) / 255
+        pixels = np.tile(np.clip(how["mean"], 0, 1), (size, size, 1))
+        pixels[top : size - top, left : size - left] = inner[..., :: -1 if how["is_bgr"] else 1]
+        pixels = (pixels - how["mean"]) / how["std"]
         return self.encoder.run(None, {"input": pixels.transpose(2, 0, 1)[None].astype(np.float32)})[0]
 
     def step(self, features, said):

@@ -1,1 +1,1 @@
-"""A model without PyTorch: its `graphs`, their `description`, and writing and checking them as `onnx`."""
+"""A model without PyTorch: `graphs` and a `description`, written as `onnx`, run by a `client`, with a `check`."""

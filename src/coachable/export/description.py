@@ -4,6 +4,8 @@ import json
 from typing import Any
 
 from coachable.export.graphs import STATUSES
+from coachable.features.mixed import parts_of
+from coachable.inputs.base import Preprocessing
 from coachable.model.model import Model
 from coachable.schema import Concept
 
@@ -11,23 +13,30 @@ FORMAT_VERSION = 1
 
 
 def describe(model: Model, policy: str) -> dict[str, Any]:
-    schema, preprocessing = model.schema, model.encoder.preprocessing
-    fields = preprocessing.model_dump(mode="json")
-    fields |= {name: getattr(preprocessing, name) for name in preprocessing.added} | {"shape": preprocessing.shape}
-    if "columns" in fields:
-        fields["columns"] = [{"keeps_case": False} | column for column in fields["columns"]]
-    if "tokenizer" in fields:
-        fields["tokenizer"] = json.loads(fields["tokenizer"])
+    schema, parts = model.schema, [_preprocessing(part.preprocessing) for part, _ in parts_of(model.encoder)]
+    for position, part in enumerate(model.layout.parts):
+        parts[position] |= {"input": f"input_{position}"}
+        parts[position] |= {} if part.kind == "measurements" else {"column": part.columns[0]}
     spans = zip(schema.concepts, schema.spans, model.fitted.outcomes.spans, strict=True)
     return {
         "format_version": FORMAT_VERSION,
-        "preprocessing": fields,
+        "preprocessing": {"kind": "mixed", "parts": parts} if model.layout.parts else parts[0],
         "target": {"name": schema.target.name, "classes": () if schema.target.is_numeric else schema.target.values},
         "slots": schema.slots,
         "concepts": [_concept(*each) for each in spans],
         "statuses": STATUSES,
         "policy": policy,
     }
+
+
+def _preprocessing(preprocessing: Preprocessing) -> dict[str, Any]:
+    fields = preprocessing.model_dump(mode="json")
+    fields |= {name: getattr(preprocessing, name) for name in preprocessing.added} | {"shape": preprocessing.shape}
+    if "columns" in fields:
+        fields["columns"] = [{"keeps_case": False} | column for column in fields["columns"]]
+    if "tokenizer" in fields:  # The graph would read its padding as words, and divides a long text itself.
+        fields["tokenizer"] = json.loads(fields["tokenizer"]) | {"padding": None, "truncation": None}
+    return fields
 
 
 def _concept(concept: Concept, slots: slice, outcomes: slice) -> dict[str, Any]:

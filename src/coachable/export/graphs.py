@@ -11,23 +11,56 @@ from coachable.asking.prediction import held_values
 from coachable.asking.rollout import choose
 from coachable.asking.state import State
 from coachable.belief.answers import Answers
+from coachable.export.windows import Windows
 from coachable.features.encoder import Encoder
+from coachable.features.mixed import MixedEncoder, parts_of
+from coachable.inputs.text import TextPreprocessing
 
 STATUSES = ("open", "decided", "referred")
+
+
+class InputGraph(nn.Module):
+    """From one preprocessed input, or one text's token ids, to its features, [1, F]."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder, self.backbone, how = encoder, encoder.backbone, encoder.preprocessing
+        self.windows = Windows(how) if isinstance(how, TextPreprocessing) else None
+
+    def example(self) -> Tensor:
+        how = self.encoder.preprocessing
+        if isinstance(how, TextPreprocessing):  # Tracing would fix a size of 1.
+            return torch.zeros(2, how.tokens + 1, dtype=torch.int64)
+        return torch.zeros(1, *how.shape)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.windows is None:
+            return self.encoder.of_tensor(input)
+        windows, shares = self.windows(input)
+        return (self.encoder.of_tensor(windows) * shares).sum(0, keepdim=True)
 
 
 class EncoderGraph(nn.Module):
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
-        self.encoder, self.backbone = encoder, encoder.backbone
+        self.encoder, self.each = encoder, [InputGraph(part) for part, _ in parts_of(encoder)]
+        self.parts, self.backbone = nn.ModuleList(self.each), encoder.backbone
 
-    def forward(self, input: Tensor) -> Tensor:
-        """From one preprocessed input, or from one text's windows of token ids, to the features, [1, F]."""
-        features = self.encoder.of_tensor(input)
-        if input.is_floating_point():
-            return features
-        tokens = (input >= 0).sum(1, keepdim=True).clamp_min(1)
-        return (features * tokens).sum(0, keepdim=True) / tokens.sum()
+    def example(self) -> dict[str, Tensor]:
+        """The graph's inputs by name. Of several, `given` says which the case has."""
+        if not isinstance(self.encoder, MixedEncoder):
+            return {"input": self.each[0].example()}
+        inputs = {f"input_{position}": part.example() for position, part in enumerate(self.each)}
+        return inputs | {"given": torch.ones(1, len(inputs), dtype=torch.bool)}
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        encoded: list[Tensor] = [part(input) for part, input in zip(self.parts, inputs, strict=False)]
+        if not isinstance(self.encoder, MixedEncoder):
+            return encoded[0]
+        features, fills = list[Tensor](), self.encoder.backbone.module.fills
+        for own, given, fill, branch in zip(encoded, inputs[-1].split(1, 1), fills, self.encoder.branches, strict=True):
+            features += [torch.where(given, own, fill), *[(~given).float()] * branch.gaps]
+        return torch.cat(features, 1)
 
 
 class DialogueGraph(nn.Module):
