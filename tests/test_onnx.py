@@ -94,6 +94,10 @@ def test_a_number_with_every_kind_of_concept(tmp_path, cli):
     assert names_in(export) >= names_in(Export(Path(__file__).with_name("stored") / "onnx-v1"))
 
 
+def by_class(export, now):
+    return dict(zip(export.about["target"]["classes"], now["target"].tolist(), strict=True))
+
+
 def write_padding_bert(folder):
     """Its tokenizer adds special tokens, pads with 0 and cuts at 8, as those of sentence encoders do at 128."""
     tokenizer = Tokenizer.from_file(str(write_bert(folder) / "tokenizer.json"))
@@ -121,7 +125,7 @@ def test_a_text_of_any_length_needs_only_the_exported_tokenizer(tmp_path, cli):
     tokenizer = Tokenizer.from_str(json.dumps(export.about["preprocessing"]["tokenizer"]))
     for text in [*texts[:10], "good"]:
         now = export.step(export.encoder.run(None, {"input": np.array([tokenizer.encode(text).ids])})[0], {})
-        assert now["target"] == pytest.approx(list(model.open(text).prediction.probabilities.values()), abs=1e-3)
+        assert by_class(export, now) == pytest.approx(model.open(text).prediction.probabilities, abs=1e-3)
 
 
 @pytest.fixture(scope="module")
@@ -177,7 +181,7 @@ def test_several_inputs_of_which_some_may_be_missing(tmp_path, cli):
     export, rows = client.Export(tmp_path / "onnx"), frame.astype(object).where(frame.notna(), None).to_dict("records")
     for row in [*rows[:6], rows[1] | {"image": None}]:
         now, wanted = export.step(export.features(row), {"hue": "red"}), model.open(row).answer("hue", "red")
-        assert now["target"] == pytest.approx(list(wanted.probabilities.values()), abs=1e-3)
+        assert by_class(export, now) == pytest.approx(wanted.probabilities, abs=1e-3)
 
 
 def test_what_cannot_be_expressed_or_comes_out_wrong_is_refused(tmp_path, cli, monkeypatch):

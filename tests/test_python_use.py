@@ -1,5 +1,7 @@
 """Lists, frames, notebooks and scikit-learn."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +17,7 @@ from coachable import ConceptClassifier, ConceptRegressor, InputError
 from tests.builders import QUICK, toy_frame, toy_model, write_pictures
 from tests.report.pages import Page
 from tests.review.setups import picture_folder, rewrite, toy_folder
+from tests.tiny_bert import write_bert
 
 pytestmark = pytest.mark.brief_fitting
 
@@ -91,6 +94,19 @@ def test_an_estimator_takes_a_list_of_paths(tmp_path):
     paths = [str(tmp_path / "images" / name) for name in frame.image]
     estimator = ConceptClassifier(QUICK | {"backbone": "none", "image_size": 4})
     assert estimator.fit(paths[:50], frame.label[:50], frame[["hue"]][:50]).score(paths[50:], frame.label[50:]) == 1
+
+
+@pytest.mark.parametrize("columns", [["age"], ["image"], ["note"], ["image", "note", "age"]], ids="+".join)
+def test_a_fitted_estimator_that_has_been_used_can_be_pickled(tmp_path, columns):
+    frame = pd.read_csv(write_pictures(tmp_path, rows=24, size=8))
+    frame["image"], frame["age"] = f"{tmp_path}/images/" + frame.image, np.arange(24.0)
+    frame["note"] = [f"the food was {'very ' * row}good" for row in range(24)]
+    names = {"image": "none", "note": str(write_bert(tmp_path / "bert")), "age": "mlp"}
+    backbone = names[columns[0]] if len(columns) == 1 else f"none,note={names['note']}"
+    kind, y = (ConceptRegressor, frame.age) if columns == ["age"] else (ConceptClassifier, frame.label)
+    fitted = kind(QUICK | {"backbone": backbone, "image_size": 4, "epochs": 1}).fit(frame[columns], y, frame[["hue"]])
+    wanted = fitted.model_.predict(frame[columns])
+    assert pickle.loads(pickle.dumps(fitted)).model_.predict(frame[columns]) == wanted
 
 
 def test_one_row_is_a_case_and_bare_numbers_are_refused_by_name():
