@@ -24,6 +24,7 @@ from coachable.report import plots
 from coachable.report.drawing import as_svg, narrow
 from coachable.scoring.metrics import METRIC_NAMES
 from coachable.scoring.numbers import format_interval
+from coachable.suggesting.suggestion import Suggestions
 
 _SVG = "image/svg+xml"
 
@@ -50,6 +51,10 @@ def write_page(page: PageFigures, file: Path) -> None:
 def write_explanation(explanation: Explanation, file: Path, name: str, input: Preview) -> None:
     page, target = _environment().get_template("explanation.html"), explanation.schema.target.name
     write_text(file, page.render(shown=cards.shown(explanation), name=name, target=target, preview=input))
+
+
+def write_suggestions(suggestions: Suggestions, file: Path, target: str) -> None:
+    write_text(file, _environment().get_template("suggestions.html").render(found=suggestions, target=target))
 
 
 def check_destination(file: Path) -> None:

@@ -1,0 +1,106 @@
+"""The search for directions in the features, on arrays alone.
+
+    r = y − E[y | c]      what the concepts leave of the target, which is one-hot or a standardised number
+    u = x − E[x | c]      what they leave of the features
+    r ≈ (u·w) b(c)        one direction w, whose effect b on the target may depend on the concepts
+
+A direction sets one class against those that it is confused with. It then has two sides, as a yes/no concept has; the
+leading singular direction has a class at each end and the rest in between. Each further direction is fitted to what
+the earlier ones leave of r. Cross-validation repeats the whole search.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics.pairwise import cosine_similarity, rbf_kernel
+
+from coachable.suggesting.ridge import Floats, Linear, Ridge, folds_of
+
+_LANDMARKS = 300
+_CLASSES = 10
+"""Only so many classes are tried, those of which the concepts leave most open."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    features: Floats  # [N, F]
+    concepts: Floats  # [N, S] standardised, without blanks
+    target: Floats  # [N, K]
+    groups: NDArray[np.intp]  # [N]
+
+    def take(self, rows: NDArray[np.bool_]) -> "Sample":
+        return Sample(self.features[rows], self.concepts[rows], self.target[rows], self.groups[rows])
+
+
+@dataclass(frozen=True)
+class Direction:
+    score: Linear  # u → [N, 1]
+    effect: Linear  # the score times 1 and times each slot → [N, K]
+    contrast: Floats  # [K] positive for the classes at the high end
+    partner: int | None
+    """The slot whose value decides which class is at which end, if there is one."""
+
+
+class Search:
+    """So many directions, the most telling first."""
+
+    def __init__(self, sample: Sample, count: int) -> None:
+        patterns = np.unique(sample.concepts, axis=0)
+        self._landmarks = np.random.default_rng(0).permutation(patterns)[:_LANDMARKS]
+        self._on_concepts = Ridge(self._basis(sample.concepts), sample.groups)
+        self._target, expected = self._on_concepts.fit(sample.target)
+        self._features, explained = self._on_concepts.fit(sample.features)
+        self._left, residual = sample.features - explained, sample.target - expected
+        on_features = Ridge(self._left, sample.groups)
+        self.directions: list[Direction] = []
+        for _ in range(count):
+            direction, residual = _best_direction(on_features, residual, sample)
+            self.directions.append(direction)
+
+    def unexplained(self, values: Floats) -> Floats:
+        """What the concepts leave of any values of the sample's own cases, [N, ·]."""
+        return values - self._on_concepts.fit(values)[1]
+
+    def likeness(self) -> Floats:
+        """The absolute correlations between the directions' scores, [directions, directions]."""
+        return np.abs(cosine_similarity([own.score(self._left)[:, 0] - own.score.bias for own in self.directions]))
+
+    def _beyond(self, sample: Sample) -> Floats:
+        """u, [N, F]"""
+        return sample.features - self._features(self._basis(sample.concepts))
+
+    def predictions(self, sample: Sample) -> Floats:
+        """From the concepts and 0, 1, … of the directions, [1 + directions, N, K]."""
+        left, factors = self._beyond(sample), _with_one(sample.concepts)
+        steps = [direction.effect(direction.score(left) * factors) for direction in self.directions]
+        return np.cumsum([self._target(self._basis(sample.concepts)), *steps], axis=0)
+
+    def _basis(self, concepts: Floats) -> Floats:
+        """The slots, and the similarity to patterns of them, so that a ridge regression can learn interactions."""
+        return np.hstack([concepts, 4 * rbf_kernel(concepts, self._landmarks)])
+
+
+def out_of_fold(sample: Sample, count: int) -> Floats:
+    """As `Search.predictions`, each by a search that saw neither the case nor its group."""
+    predictions = np.empty((1 + count, *sample.target.shape))
+    for fold in folds_of(sample.groups):
+        predictions[:, fold] = Search(sample.take(~fold), count).predictions(sample.take(fold))
+    return predictions
+
+
+def _best_direction(on_features: Ridge, residual: Floats, sample: Sample) -> tuple[Direction, Floats]:
+    """With what it leaves of the residual. A candidate predicts one class's residual, times 1 or times a slot."""
+    factors = _with_one(sample.concepts)  # [N, 1 + S]
+    classes = np.argsort(-residual.var(0))[:_CLASSES]
+    promise = [on_features.signal(residual[:, [own]] * factors) for own in classes]  # [classes, 1 + S]
+    targets = residual[:, classes[np.argmax(promise, axis=0)]] * factors  # [N, 1 + S]
+    fit, scores = on_features.fit(targets)
+    best = int(np.argmax(np.square(targets).sum(0) - np.square(targets - scores).sum(0)))
+    effect, explained = Ridge(scores[:, [best]] * factors, sample.groups).fit(residual)
+    score, contrast = Linear(fit.weights[:, [best]], fit.bias[[best]]), scores[:, best] * factors[:, best] @ residual
+    return Direction(score, effect, contrast, best - 1 if best else None), residual - explained
+
+
+def _with_one(concepts: Floats) -> Floats:
+    return np.pad(concepts, ((0, 0), (1, 0)), constant_values=1)

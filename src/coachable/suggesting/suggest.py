@@ -1,0 +1,163 @@
+"""`suggest`: search the features, keep the directions that gain on held-out cases, and describe them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import stats
+
+from coachable._utils.console import log
+from coachable._utils.text import counted
+from coachable.data.cases import Cases
+from coachable.errors import InputError
+from coachable.explain.wording import joined
+from coachable.model.model import Model
+from coachable.suggesting.pairs import pairs_of, rating_order
+from coachable.suggesting.ridge import Floats, Ridge
+from coachable.suggesting.sample import Known, rated_cases
+from coachable.suggesting.search import Direction, Search, out_of_fold
+from coachable.suggesting.shortcuts import follows
+from coachable.suggesting.suggestion import Finding, Suggestion, Suggestions
+from coachable.tables.table import Rows
+
+_DIRECTIONS, _UNITS, _TO_RATE = 3, 4, 200
+_SIGNIFICANCE = 0.025
+_SAME = 0.5
+"""A direction that correlates more with an earlier suggestion only refines that one."""
+_LEAST_GAIN = 0.005
+"""As a share of the target's variance. A smaller gain is not worth a question, however certain it is."""
+
+
+def suggest(model: Model) -> Suggestions:
+    """Find what the features tell about the target beyond what the true concepts say.
+
+    Args:
+        model: From `train` or `load`. Its training and validation cases are used, never its test cases.
+
+    Returns:
+        Up to three suggestions, the most telling first. There are none where the concepts suffice or the rest is noise.
+
+    Raises:
+        InputError: If the training cases are not at hand, or fewer than 20 of them are rated.
+
+    Example:
+        >>> import coachable
+        >>> len(coachable.suggest(model))  # Its concepts determine the label.
+        0
+    """
+    known, target = rated_cases(model), model.schema.target
+    measured = known.sample.take(known.is_measured)
+    predictions = out_of_fold(known.sample, _DIRECTIONS)[:, known.is_measured]
+    errors = np.square(predictions - measured.target).sum(2)  # [1 + directions, N]
+    figures = (
+        np.sqrt(errors.mean(1)) * target.std
+        if target.is_numeric
+        else (predictions.argmax(2) == measured.target.argmax(1)).mean(1)
+    )
+    describer = _Describer(model, known, Search(known.sample, _DIRECTIONS), _training_cases(model))
+    least, found = _LEAST_GAIN * float(known.sample.target.var(0).sum()), list[Suggestion]()
+    likeness, kept = describer.search.likeness(), list[int]()
+    for step, direction in enumerate(describer.search.directions):
+        gains, is_new = errors[step] - errors[step + 1], (likeness[step, kept] < _SAME).all()
+        if is_new and _is_clear_gain(gains, measured.groups, least):
+            kept.append(step)
+            gain, before, after = float(gains.mean() / errors[0].mean()), *figures[step : step + 2].tolist()
+            found.append(describer.suggestion(len(found) + 1, direction, gain, before, after))
+
+    start = f"an RMSE of {figures[0]:.3g}" if target.is_numeric else f"an accuracy of {figures[0]:.1%}"
+    held_out = counted(errors.shape[1], "held-out case")
+    summary = f"The true concepts alone give {target.name} with {start}, on {held_out}. "
+    if found:
+        summary += f"The inputs tell more, in {counted(len(found), 'way')}. What differs within each pair of cases?"
+    else:
+        summary += "Nothing in the inputs clearly tells more, so there is no suggestion."
+    return Suggestions(found, summary, describer.latent_units(found))
+
+
+def _is_clear_gain(gains: Floats, groups: Rows, least: float) -> bool:
+    """By a one-sided t-test over the groups."""
+    totals = np.bincount(np.unique(groups, return_inverse=True)[1], gains)
+    if len(totals) < 2 or gains.mean() <= least:
+        return False
+    return bool(stats.ttest_1samp(totals, 0, alternative="greater").pvalue < _SIGNIFICANCE)
+
+
+def _training_cases(model: Model) -> Cases | None:
+    try:
+        return model.split("train")
+    except InputError as problem:
+        log.warning("There are no pairs to show. %s", str(problem).partition(" Give")[0])
+        return None
+
+
+@dataclass(frozen=True)
+class _Describer:
+    model: Model
+    known: Known
+    search: Search
+    cases: Cases | None
+
+    def suggestion(self, number: int, direction: Direction, gain: float, before: float, after: float) -> Suggestion:
+        known, schema, target = self.known, self.model.schema, self.model.schema.target
+        linear, contrast, slot = direction.score, direction.contrast, direction.partner
+        if target.is_numeric:  # What is missing is an amount, so the part that the concepts predict is taken out.
+            beyond = self.search.unexplained(linear(known.sample.features))
+            linear = Ridge(known.sample.features, known.sample.groups).fit(beyond)[0]
+        ranked = np.argsort(contrast)  # The last is the high end, and the first are the classes that it is told from.
+        ends = [ranked[-1], *(own for own in ranked[:-1][:3] if contrast[own] <= contrast.min() / 5)]
+        classes = () if target.is_numeric else tuple(target.values[own] for own in ends)
+        partner = None if slot is None else schema.names[sum(span.stop <= slot for span in schema.spans)]
+
+        if classes:
+            title = f"tells {classes[0]} from {joined(classes[1:])}"
+            change = f"accuracy from {before:.1%} to {after:.1%}"
+        else:
+            title, change = f"moves {target.name}", f"RMSE from {before:.3g} to {after:.3g}"
+        title = f"Suggestion {number} {title}" + f", depending on {partner}" * bool(partner)
+        remark = f"It takes the {change}, and removes {gain:.0%} of the squared error that the concepts leave."
+        finding = self._finding(title, [remark], lambda features: linear(known.project(features))[:, 0])
+
+        training = known.cases.take(np.flatnonzero(known.is_training))
+        labels = training.target.astype(np.intp) * bool(classes)
+        order = rating_order(finding.of_features(training.features), labels, np.isin(range(schema.outputs), ends))
+        to_rate = [self.cases.ids[row] for row in known.rows[order[:_TO_RATE]]] if self.cases else []
+        return Suggestion(
+            **vars(finding), classes=classes, gain=gain, before=before, after=after, depends_on=partner, to_rate=to_rate
+        )
+
+    def latent_units(self, found: list[Suggestion]) -> list[Finding]:
+        network, features = self.model.network, self.known.cases.features
+        if network.latent is None:
+            return []
+
+        @torch.no_grad()
+        def activations(rows: Floats) -> Floats:
+            return network.encode(torch.tensor(rows, device=network.device)).latent.cpu().numpy()
+
+        def unit(index: int) -> Finding:
+            own = beyond[:, index]
+            remarks = [f"The concepts leave {min(own.var() / spread[index], 1):.0%} of its variance unexplained."]
+            for number, suggestion in enumerate(found, 1):
+                other = self.search.unexplained(suggestion.of_features(features)[:, None])[:, 0]
+                remarks.append(
+                    f"That rest has a correlation of {np.corrcoef(own, other)[0, 1]:z.2f} with suggestion {number}."
+                )
+            return self._finding(f"Latent unit {index + 1}", remarks, lambda rows: activations(rows)[:, index])
+
+        spread, beyond = activations(features).var(0), self.search.unexplained(activations(features))
+        return [unit(index) for index in np.argsort(-beyond.var(0))[:_UNITS].tolist() if spread[index] > 1e-10]
+
+    def _finding(self, title: str, remarks: list[str], raw: Callable[[Floats], Floats]) -> Finding:
+        """`raw` gives scores from the encoder's features."""
+        known, scores = self.known, raw(self.known.cases.features)
+        mean, std = scores.mean(), max(scores.std(), 1e-9)
+
+        def score(features: Floats) -> Floats:
+            return np.asarray((raw(features) - mean) / std)
+
+        shortcuts, pairs, beyond = list[str](), [], self.search.unexplained(scores[:, None])[:, 0]
+        if self.cases and (own := known.is_training).any():
+            shortcuts, notes = follows(self.model, self.cases.take(known.rows[own]), scores[own], beyond[own])
+            remarks, pairs = remarks + notes, pairs_of(self.model, known, self.cases, score, beyond)
+        return Finding(title, remarks, shortcuts, pairs, score, self.model)
