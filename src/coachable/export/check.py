@@ -55,7 +55,7 @@ def _generated(how: Any, number: int) -> Any:
     if how.kind == "image":
         size = [(64, 64), (301, 97), (120, 333), (150, 100)][number]
         if how.depth and number == _GENERATED - 1:
-            return Image.fromarray(rng.uniform(*how.depth, (9, 9)).astype(np.float32)).resize(size)
+            return Image.fromarray(rng.uniform(how.depth[0], how.depth[1], (9, 9)).astype(np.float32)).resize(size)
         return Image.fromarray(rng.integers(256, size=(9, 9, 3), dtype=np.uint8)).resize(size)
     if how.kind == "text":  # The longest takes several windows.
         words = ["The", "food", "was", "very", "good", "bad", "café", "42,"]

@@ -37,7 +37,7 @@ class InputGraph(nn.Module):
         if self.windows is None:
             return self.encoder.of_tensor(input)
         windows, shares = self.windows(input)
-        return (self.encoder.of_tensor(windows) * shares).sum(0, keepdim=True)
+        return torch.sum(self.encoder.of_tensor(windows) * shares, 0, keepdim=True)
 
 
 class EncoderGraph(nn.Module):

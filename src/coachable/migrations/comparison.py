@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,10 +27,12 @@ def earlier_runs(
     folder: Path, data: Data, wanted: Sequence[tuple[Settings, Record]], policies: list[str]
 ) -> Found | None:
     """The files of those wanted runs, given as settings and measures, that an earlier version made on this data."""
-    stored = [path for path in folder.glob("*") if len(path.stem.removesuffix("-v2").rpartition("-")[2]) == 16]
-    has_version_1 = any(not path.stem.endswith("-v2") for path in stored)
+    stored = [path for path in folder.glob("*") if re.fullmatch(r".+-[0-9a-f]{16}(-v2)?", path.stem)]
+    if not stored:
+        return None
     # Version 2 kept the splits of a comparison that version 1 had begun.
-    for began in filter(None, [has_version_1 and runs.in_version_1_splits(data, calibration=False), stored and data]):
+    has_version_1 = any(not path.stem.endswith("-v2") for path in stored)
+    for began in filter(None, [runs.in_version_1_splits(data, calibration=False) if has_version_1 else None, data]):
         stems = zip(*(_stems(began, wanted, policies, version) for version in _SUFFIXES), strict=True)
         files = [[path for path in stored if path.stem in own] for own in stems]
         if any(files):
