@@ -23,6 +23,7 @@ from coachable.cli import (
     predict,
     serve,
     share,
+    suggest,
     train,
     update,
 )
@@ -42,6 +43,7 @@ for verb in (
     evaluate.evaluate,
     predict.predict,
     explain.explain,
+    suggest.suggest,
     ask.ask,
     serve.serve,
     export.export_answers,
