@@ -2,7 +2,6 @@
 
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from coachable.comparison.runs import Runner
 from coachable.comparison.summary import Comparison, rows_of
 from coachable.config import read_config, read_configured
 from coachable.data.checks import warn_of_findings
-from coachable.data.folds import folds
 from coachable.errors import InputError, unknown
 from coachable.scoring.metrics import metric_of
 
@@ -60,10 +58,7 @@ def compare(
     for name in {name for run in runs for name in run.measures.policies} - {"all", *NAMES, *(policies or ())}:
         raise unknown("policy", name, NAMES)
     whole = Runner(read_configured(configured["data"]), folder / "runs", policies or {}, backbones or {})
-    runners = [
-        replace(whole, data=own).continuing([run for run in runs if (run.fold or 0) == number])
-        for number, own in enumerate(folds(whole.data, plan.folds) if plan.folds else [whole.data])
-    ]
+    runners = whole.by_fold(runs, plan.folds)
     warn_of_findings(runners[0].data)
 
     failed = []

@@ -22,6 +22,7 @@ from coachable.asking.rollout import Policy
 from coachable.comparison.grid import Run
 from coachable.data.cases import Data
 from coachable.data.division import divided, division_of
+from coachable.data.folds import folds
 from coachable.evaluation.evaluate import evaluate
 from coachable.migrations.comparison import earlier_runs
 from coachable.migrations.runs import former_defaults
@@ -72,28 +73,29 @@ class Runner:
         schema, fingerprints = self.data.schema, [cases.fingerprint() for cases in self.data.splits.values()]
         return _hash(label_definitions(schema), [c.cost for c in schema.concepts], fingerprints, dict(self.data.preset))
 
-    def continuing(self, runs: Sequence[Run]) -> "Runner":
-        """A runner with the splits and defaults that the folder's runs began with, so that all are comparable."""
-        path, wanted = self.folder / f"{self._data_hash}.basis", [(run.settings, run.measures) for run in runs]
-        earlier = earlier_runs(self.folder, self.data, wanted, sorted(self.policies))
-        if earlier and not path.exists():
-            division = None if earlier.data is self.data else division_of(self.data, earlier.data)
-            write_text(path, _Basis(division=division, defaults=former_defaults(self.data)).model_dump_json())
+    def by_fold(self, runs: Sequence[Run], count: int | None) -> list["Runner"]:
+        """A runner for each fold, with the splits and defaults that the folder began with, so that all runs compare."""
+        path, each = self.folder / f"{_hash(self._data_hash, count)}.basis", folds(self.data, count) if count else []
+        wanted = [(run.settings, run.measures) for run in runs]
+        earlier = [earlier_runs(self.folder, data, wanted, sorted(self.policies)) for data in each or [self.data]]
         if not path.exists():
-            return self
+            if (found := next(filter(None, earlier), None)) is None:
+                return [replace(self, data=data) for data in each] or [self]
+            division = None if each or found.data is self.data else division_of(self.data, found.data)
+            write_text(path, _Basis(division=division, defaults=former_defaults(self.data)).model_dump_json())
         log.warning(
             "%s was begun by an earlier release, so further runs keep its splits and defaults. Its figures with "
             "answers as evidence are that release's. For today's figures throughout, choose another folder.",
             self.folder,
         )
         basis = _Basis.model_validate_json(path.read_bytes())
-        data = divided(self.data, basis.division) if basis.division else self.data
-        runner = replace(self, data=replace(data, preset=basis.defaults | dict(data.preset)))
-        if earlier and earlier.data.test.ids == data.test.ids:
-            for run, files in zip(runs, earlier.files, strict=True):
-                for file in files:
-                    file.replace(runner.path(run).with_suffix(file.suffix))
-        return runner
+        each = each or [divided(self.data, basis.division) if basis.division else self.data]
+        runners = [replace(self, data=replace(data, preset=basis.defaults | dict(data.preset))) for data in each]
+        for runner, found in zip(runners, earlier, strict=True):
+            if found and found.data.test.ids == runner.data.test.ids:
+                for file, position in found.files.items():
+                    file.replace(runner.path(runs[position]).with_suffix(file.suffix))
+        return runners
 
     def finished(self, run: Run) -> Result | None:
         try:

@@ -19,8 +19,8 @@ _SUFFIXES = {1: "", 2: "-v2"}
 class Found:
     data: Data
     """In the splits that the runs were made on."""
-    files: list[list[Path]]
-    """Each run's result, checkpoint or report of a failure."""
+    files: dict[Path, int]
+    """Results, checkpoints and reports of failures, each with its run's position."""
 
 
 def earlier_runs(
@@ -33,9 +33,8 @@ def earlier_runs(
     # Version 2 kept the splits of a comparison that version 1 had begun.
     has_version_1 = any(not path.stem.endswith("-v2") for path in stored)
     for began in filter(None, [runs.in_version_1_splits(data, calibration=False) if has_version_1 else None, data]):
-        stems = zip(*(_stems(began, wanted, policies, version) for version in _SUFFIXES), strict=True)
-        files = [[path for path in stored if path.stem in own] for own in stems]
-        if any(files):
+        stems = {stem: i for version in _SUFFIXES for i, stem in enumerate(_stems(began, wanted, policies, version))}
+        if files := {path: stems[path.stem] for path in stored if path.stem in stems}:
             return Found(began, files)
     return None
 
