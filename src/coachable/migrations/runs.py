@@ -19,7 +19,9 @@ _CONCEPT_FIELDS = {"name", "kind", "values", "mean", "std", "as_number", "questi
 def former_defaults(data: Data) -> dict[str, Any]:
     """The settings under which today's code trains as those versions did by default."""
     for_images = {"backbone": IMAGE_BACKBONE, "whole_picture": False}
-    return {"cloning_epochs": 20, "search_coop": True} | (for_images if has_images(data) else {})
+    return {"cloning_epochs": 20, "search_coop": True, "precision": "32-true"} | (
+        for_images if has_images(data) else {}
+    )
 
 
 def has_images(data: Data) -> bool:

@@ -120,7 +120,8 @@ def open_checkpoint(
         began, settings = found or new.refuse("")
         run = _Run(given=stated, settings=settings, division=division_of(data, began), data=_described(began))
 
-    if other := _differing(run.given | {name: run.given.get(name, run.settings.get(name)) for name in stated}, stated):
+    before = {name: (run.settings | run.given).get(name) for name in {*run.given, *stated} - FREE_TO_CHANGE}
+    if other := sorted(_differing(before, stated)):
         new.refuse(f": it differs in {listed(other)}")
     if _differing(run.data, _described(final)) and _can_divide(run.division, new.run.division):
         final = divided(data, run.division)
