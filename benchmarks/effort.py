@@ -1,68 +1,99 @@
-"""The figures of docs/effort.md: `python -m benchmarks.effort DATA OUT [TASK]... [--seeds N] [--quick]`
+"""The figures of docs/effort.md: `python -m benchmarks.effort DATA OUT [TASK]... [--seeds N...] [--effort best]`
 
-Each `train` is a whole command with an empty cache, so run nothing beside it. Finished runs are kept in OUT.
+Each run has an empty cache of its own. Finished runs are kept in OUT. On a device with bfloat16, each model also
+predicts in float32, to see whether labels change or drift is reported.
 """
 
 import argparse
 import json
 import os
-import subprocess
-import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import f1_score
+import torch
+from sklearn.metrics import balanced_accuracy_score
 
 import coachable
-from benchmarks.asking import curve
 from coachable._utils.text import markdown_table
 
 TASKS = {
-    "cells": "wbcatt/train.csv --val wbcatt/val.csv --test wbcatt/test.csv --images wbcatt/images "
-    "--input img_name --target label --ignore path",
-    "birds": "cub100/birds.csv --input image --images cub100/images --target species --split split",
-    "reviews": "cebab/reviews.csv --input review --target rating --split split --ignore source_review",
+    "cells": lambda data: coachable.read_table(
+        data / "wbcatt/train.csv",
+        val=data / "wbcatt/val.csv",
+        test=data / "wbcatt/test.csv",
+        input="img_name",
+        target="label",
+        ignore="path",
+    ),
+    "birds": lambda data: coachable.read_table(
+        data / "cub100/birds.csv", input="image", target="species", split="split"
+    ),
+    "nodules": lambda data: coachable.read_table(
+        data / "lidc/nodules.csv", input="image", target="malignancy", group="patient"
+    ),
+    "reviews": lambda data: coachable.read_table(
+        data / "cebab/reviews.csv",
+        input="review",
+        target="rating",
+        split="split",
+        ignore="source_review",
+        missing="no majority",
+    ),
 }
-FURTHER = {"reviews": ["--missing", "no majority"]}
 
 
-def concept_f1(model, table):
-    """The mean over concepts of each one's macro F1, as WBCAtt's authors report it."""
-    truth, found = pd.read_csv(table), model.predict(model.split("test"))
-    return np.mean(
-        [
-            f1_score(truth[name], [own.concepts[name].value for own in found], average="macro")
-            for name in model.schema.names
-        ]
+def labels(predictions):
+    return np.array([prediction.label for prediction in predictions])
+
+
+def at_other_labs(model, data):
+    table, figures = pd.read_csv(data / "wbc-labs/cells.csv").query("role == 'test'"), {}
+    for lab, rows in table.groupby("lab"):
+        found = model.predict([data / "wbc-labs/images" / name for name in rows.image])
+        figures[lab] = 100 * np.mean(labels(found) == rows.label)
+        figures[f"{lab}, balanced"] = 100 * balanced_accuracy_score(rows.label, labels(found))
+        figures[f"{lab}, flagged"] = 100 * np.mean([prediction.unfamiliar for prediction in found])
+    return figures
+
+
+def in_float32(model, cases, found):
+    other = replace(model, encoder=replace(model.encoder, precision="32-true"))
+    again, features = other.predict(cases), torch.tensor(other.encoder.features(cases.inputs))
+    same = (
+        np.isclose(labels(again), labels(found), atol=0.05)
+        if model.schema.target.is_numeric
+        else labels(again) == labels(found)
     )
+    return {
+        "Same label in float32": 100 * same.mean(),
+        "Flagged in float32": 100 * np.mean([prediction.unfamiliar for prediction in again]),
+        "Drift in float32": bool(model.fitted.novelty.drift(features.to(model.encoder.device))),
+    }
 
 
-def measured(task, effort, seed, data, out):
-    folder = out / f"{task}-{effort}-{seed}"
+def measured(task, effort, seed, data, folder):
     os.environ["COACHABLE_CACHE"] = str(folder / "cache")
-    if not (timing := folder / "seconds.json").exists():
-        command = [sys.executable, "-m", "coachable", "train", *TASKS[task].split(), *FURTHER.get(task, [])]
-        command += ["--effort", effort, "--seed", str(seed), "--out", folder / "model"]
-        started = time.perf_counter()
-        subprocess.run(command, cwd=data, check=True)
-        timing.write_text(json.dumps(time.perf_counter() - started))
-    if not (result := folder / "result.json").exists():
-        model = coachable.load(folder / "model")
-        answered, settings = curve(model), model.settings
-        figures = {"Minutes": json.loads(timing.read_text()) / 60}
-        figures |= {"No answers": 100 * answered[0], "1": 100 * answered[1], "All": 100 * answered[-1]}
-        figures["All, 30% wrong"] = 100 * curve(model, wrong=0.3)[-1]
-        if task == "cells":
-            figures["Concept F1"] = 100 * concept_f1(model, data / "wbcatt/test.csv")
-        if task == "birds":
-            crowd = data / "cub100/crowd_answers.csv"
-            figures["All, the crowd"] = 100 * curve(coachable.update(model, crowd), answers=crowd)[-1]
-        size = f" at {settings.image_size} px" if settings.image_size else ""
-        chosen = f"{'fine-tuned' if settings.finetune else 'frozen'} {model.encoder.backbone.architecture.name}{size}"
-        result.write_text(json.dumps({"chosen": chosen, "figures": figures}))
-    return json.loads(result.read_text())
+    started, cases = time.perf_counter(), TASKS[task](data)
+    model = coachable.train(cases, coachable.Settings(effort=effort, seed=seed))
+    figures = {"Minutes": (time.perf_counter() - started) / 60}
+    model.save(folder / "model", overwrite=True)
+    found, truth = model.predict(cases.test), np.array(cases.test.table.text(model.schema.target.name).cells())
+    if model.schema.target.is_numeric:
+        figures["RMSE"] = np.sqrt(np.mean((labels(found) - truth.astype(float)) ** 2))
+    else:
+        figures["Accuracy"] = 100 * np.mean(labels(found) == truth)
+    if task == "cells":
+        guesses = [[prediction.concepts[name].value for prediction in found] for name in model.schema.names]
+        ratings = [cases.test.table.text(name).cells() for name in model.schema.names]
+        figures |= {"Concepts": 100 * np.mean(np.array(guesses) == np.array(ratings))} | at_other_labs(model, data)
+    figures["Flagged"] = 100 * np.mean([prediction.unfamiliar for prediction in found])
+    if model.encoder.dtype != torch.float32:
+        figures |= in_float32(model, cases.test, found)
+    size = f" at {model.settings.image_size} px" if model.settings.image_size else ""
+    return {"chosen": f"{'fine-tuned' if model.settings.finetune else 'frozen'}{size}", "figures": figures}
 
 
 def main():
@@ -70,14 +101,18 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("tasks", nargs="*", default=list(TASKS))
-    parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--quick", action="store_true", help="Measure the default effort instead.")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--effort", default="quick")
     given = parser.parse_args()
-    effort, data, out = "quick" if given.quick else "best", given.data.resolve(), given.out.resolve()
     for task in given.tasks:
-        runs = [measured(task, effort, seed, data, out) for seed in range(given.seeds)]
-        rows = [[run["chosen"], *(f"{value:.2f}" for value in run["figures"].values())] for run in runs]
-        print(markdown_table([[f"{task}, {effort}", *runs[0]["figures"]], *rows]), end="\n\n")
+        runs = []
+        for seed in given.seeds:
+            folder = given.out.resolve() / f"{task}-{given.effort}-{seed}"
+            if not (result := folder / "result.json").exists():
+                result.write_text(json.dumps(measured(task, given.effort, seed, given.data.resolve(), folder)))
+            runs.append(json.loads(result.read_text()))
+        rows = [[run["chosen"], *(f"{value:.3f}" for value in run["figures"].values())] for run in runs]
+        print(markdown_table([[f"{task}, {given.effort}", *runs[0]["figures"]], *rows]), end="\n\n")
 
 
 if __name__ == "__main__":

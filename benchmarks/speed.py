@@ -27,8 +27,8 @@ from benchmarks import rivals, timing
 from benchmarks.timing import Line, costs, duration, faster, race
 from benchmarks.workloads import CUB, MNIST_ADD, Shape, our_curve, our_step
 from coachable.evaluation.leakage import oracle_impurity
+from coachable.features.building import make_encoder
 from coachable.features.devices import best_device
-from coachable.features.encoder import make_encoder
 from coachable.inputs.kinds import Images
 from coachable.nn.backbones import Architecture, Backbone
 from coachable.training import lightning_loop

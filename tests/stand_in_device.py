@@ -3,6 +3,7 @@
 Its tensors are CPU tensors whose storage carries a mark, so views and parameters stay on it without further work.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
@@ -75,6 +76,8 @@ class StandInDevice(TorchFunctionMode):
             return False
         if name in ("numpy", "__array__") and not kwargs.get("force"):
             raise TypeError("A tensor on the stand-in device needs .cpu() before it goes to NumPy.")
+        if name == "adaptive_avg_pool2d" and (np.array(args[0].shape[-2:]) % args[1]).any():
+            raise RuntimeError("Adaptive pooling on the stand-in device needs sizes that are divisible.")
         is_copy = name == "__setitem__" and not _tensors(args[1])
         if is_copy or name in _MAY_MIX:
             return func(*args, **kwargs)

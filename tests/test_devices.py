@@ -5,14 +5,17 @@ import subprocess
 import sys
 from contextlib import closing
 
+import numpy as np
 import pytest
 import torch
 
 import coachable
 from coachable import Guarantee, InputError, Settings
 from coachable.features.devices import best_device, training_devices
+from coachable.nn.backbones import Architecture, Backbone
 from coachable.report import write_report
 from coachable.review.service import ReviewService
+from coachable.training import lightning_loop
 from tests.builders import QUICK, toy_data, toy_frame, write_pictures
 from tests.review.setups import ANSWERS, toy_folder
 from tests.stand_in_device import StandInDevice, pretend_present
@@ -45,6 +48,7 @@ def device(request):
         (lambda there: there * torch.ones(3), "mixes"),
         (lambda there: torch.ones(3)[there.long()], "mixes"),
         (lambda there: torch.nn.Linear(3, 1)(there), "mixes"),
+        (lambda there: torch.nn.functional.adaptive_avg_pool2d(there.expand(1, 3, 3), 2), "divisible"),
         (lambda there: (there[1:] + 1).numpy(), "NumPy"),
         (lambda there: torch.autograd.grad(there.requires_grad_().sum(), there)[0].numpy(), "NumPy"),
     ],
@@ -116,6 +120,27 @@ def test_pictures_stages_and_the_policies_that_need_probabilities(device, tmp_pa
     fields = {"backbone": "small-cnn", "image_size": 8, "workers": 0, "bottleneck": "logit"}
     model = coachable.train(data, Settings(**QUICK, **fields, model="cbm-sequential", accelerator=device))
     assert {"coop", "ucp"} <= coachable.evaluate(model, policies=["all"], draws=1).curves.keys()
+
+
+@pytest.mark.parametrize("backbone", ["test_resnet.r160_in1k", "test_vit.r160_in1k"])
+def test_a_frozen_backbone_with_a_cold_and_a_warm_cache(device, backbone, tmp_path, monkeypatch, untrained_timm):
+    monkeypatch.setenv("COACHABLE_CACHE", str(tmp_path / "cache"))
+    data = coachable.read_table(write_pictures(tmp_path), input="image", images="images", target="label")
+    settings = Settings(**QUICK, backbone=backbone, image_size=80, accelerator=device)
+    cold, warm = (coachable.train(data, settings) for _ in range(2))
+    assert_close(warm.predict(data.test), cold.predict(data.test))
+    warm.save(tmp_path / "model")
+    on_cpu, picture = coachable.load(tmp_path / "model", device="cpu"), data.test.inputs.sources[0]
+    np.testing.assert_allclose(warm.features([picture]), on_cpu.features([picture]), atol=0.05)
+    assert warm.open(picture).explain().maps
+
+
+@pytest.mark.parametrize(("family", "shape", "workers"), [("mlp", (9,), 0), ("small-cnn", (3, 8, 8), 7)])
+def test_only_pictures_are_loaded_by_other_processes(monkeypatch, family, shape, workers):
+    monkeypatch.setattr(lightning_loop, "cores", lambda: 8)
+    monkeypatch.setattr(sys, "platform", "linux")
+    backbone = Backbone(torch.nn.Flatten(), Architecture(family=family, name=family, shape=shape))
+    assert lightning_loop._workers(Settings(), torch.device("cuda"), backbone) == workers
 
 
 @pytest.fixture

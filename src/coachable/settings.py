@@ -27,7 +27,7 @@ MODELS: dict[str, Mapping[str, object]] = {
 }
 
 
-Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
+Precision = Literal["auto", "32-true", "bf16-mixed", "16-mixed"]
 
 
 class Settings(Record):
@@ -51,11 +51,11 @@ class Settings(Record):
     # Backbone
     backbone: str | None = None
     image_size: int | None = Field(None, ge=4, le=4096)
-    whole_picture: bool = False
+    whole_picture: bool | None = None
     finetune: bool | None = None
     feature_stages: PositiveInt | None = None
     skipped_features: NonNegativeInt | None = None
-    augmentation: Literal["none", "shift", "crop", "strong"] | None = None
+    augmentation: Literal["none", "shift", "zoom", "crop", "strong"] | None = None
     frozen_layers: tuple[str, ...] = ()
     dropout: float = Field(0.2, ge=0, lt=1)
 
@@ -111,7 +111,7 @@ class Settings(Record):
     accelerator: str = "auto"
     devices: PositiveInt = 1
     nodes: PositiveInt = 1
-    precision: Precision = "32-true"
+    precision: Precision = "auto"
     workers: NonNegativeInt | None = None
     logger: Literal["csv", "tensorboard", "wandb", "mlflow", "comet"] | None = None
     logger_options: dict[str, JsonValue] = {}

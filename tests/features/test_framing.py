@@ -13,6 +13,7 @@ from safetensors.torch import save_file
 import coachable
 from coachable import InputError
 from coachable.data.new_cases import many_inputs
+from coachable.features.building import make_encoder
 from coachable.features.processor import image_config
 from coachable.inputs.images import ImagePreprocessing, Images
 from coachable.tables.options import Layout
@@ -80,10 +81,14 @@ def test_folders_hold_avif_and_jpeg_2000(tmp_path):
     assert ids == ["a.avif", "b.jp2"] and not inputs.problems()
 
 
-def test_the_whole_picture_keeps_its_sides(caplog):
+def test_the_whole_picture_keeps_its_sides():
     wide = Image.new("RGB", (40, 10))
     wide.paste("red", (0, 0, 5, 10))
-    assert seen(Images([wide]).fit({}, 8), wide).max() == -1 and "25% of" in caplog.text and "--whole-" in caplog.text
+    for settings, has_sides in (({}, True), ({"whole_picture": False}, False)):
+        encoder = make_encoder(
+            Images([wide]), coachable.Settings(backbone="none", **settings), None, torch.device("cpu")
+        )
+        assert (seen(encoder.preprocessing, wide).max() > 0.7) == has_sides
     whole = seen(Images([wide]).fit({}, 8, whole_picture=True), wide)
     assert whole[0, 3:5, 0].min() > 0.7 and not whole[:, :3].any() and not whole[:, 5:].any()
 

@@ -2,34 +2,49 @@
 
 import logging
 import threading
-from collections import Counter
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from PIL import Image
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import coachable
 from coachable import InputError, Settings
 from coachable._utils.threads import in_threads
-from coachable.features.encoder import make_encoder
+from coachable.features import encoder as encoders
+from coachable.features.building import make_encoder
+from coachable.features.places import places_of
 from coachable.inputs import images
-from coachable.training.effort import candidates, race, trials
-from coachable.training.effort.candidates import Candidate, best_candidates, quick_candidates
-from coachable.training.effort.trials import Trial
+from coachable.training import weights
+from coachable.training.effort import adapting, pooling, probe
+from coachable.training.effort.sizes import sizes_to_try
 from coachable.training.losses import Batch
 from coachable.training.objectives import InterventionAware, draw
 from tests.builders import MIXED, QUICK, toy_data, untrained, write_pictures
 
 pytestmark = pytest.mark.brief_fitting
 
-TINY = "test_resnet.r160_in1k"
+TINY, VIT, CPU = "test_resnet.r160_in1k", "test_vit.r160_in1k", torch.device("cpu")
 
 
 @pytest.fixture(autouse=True)
-def _offline(monkeypatch, tmp_path, untrained_timm):
-    monkeypatch.setattr(images.Images, "default_backbone", TINY)
-    monkeypatch.setattr(candidates, "find_spec", lambda _: None)
+def _offline(monkeypatch, tmp_path):
+    """A backbone has the same random weights whenever it is built, as a pretrained one has."""
+    import timm
+
+    def create(name, create=timm.create_model, **options):
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            return create(name, **options | {"pretrained": False})
+
+    monkeypatch.setattr(timm, "create_model", create)
+    monkeypatch.setattr(images.Images, "default_backbone", VIT)
     monkeypatch.setenv("COACHABLE_CACHE", str(tmp_path / "cache"))
 
 
@@ -38,63 +53,174 @@ def data(tmp_path):
     return coachable.read_table(write_pictures(tmp_path, rows=80), input="image", images="images", target="label")
 
 
-def scripted(monkeypatch, loss_of):
-    """Trials give these losses, with a little noise. Returns the list of (candidate, cases) that get tried."""
-    tried = []
-
-    def trial(candidate, sample, _):
-        tried.append((candidate, len(sample.train)))
-        noise = np.random.default_rng(len(tried)).normal(0, 0.05, 200)
-        return Trial(candidate, torch.tensor(loss_of(candidate) + noise - noise.mean()), 1.0)
-
-    monkeypatch.setattr(race, "trial", trial)
-    return tried
-
-
-@pytest.mark.parametrize(("loss_when_enlarged", "size"), [(0.299, 64), (0.2, 160)])
-def test_quick_enlarges_small_pictures_only_if_that_is_clearly_better(data, monkeypatch, loss_when_enlarged, size):
-    scripted(monkeypatch, lambda candidate: 0.3 if candidate.image_size == 64 else loss_when_enlarged)
-    assert coachable.train(data, Settings(**QUICK)).encoder.preprocessing.size == size
+def drawn(folder, paint, rows=200, input="image", **options):
+    """Data whose pictures `paint` makes from the class, 0 or 1, and a generator."""
+    rng = np.random.default_rng(0)
+    for row in range(rows):
+        Image.fromarray(paint(row % 2, rng).astype(np.uint8)).save(folder / f"{row}.png")
+    frame = pd.DataFrame({"image": [f"{row}.png" for row in range(rows)], "label": ["a", "b"] * (rows // 2)})
+    frame = frame.assign(sign=["no", "yes"] * (rows // 2), patient=np.arange(rows) // 4, age=rng.normal(size=rows))
+    ignore = {"patient", "age"} - {*input.split(","), options.get("group")}
+    return coachable.read_table(
+        frame, input=input.split(","), images=folder, target="label", ignore=list(ignore), **options
+    )
 
 
-def test_what_the_user_has_set_is_not_tried_otherwise(data):
-    assert quick_candidates(data, Settings(image_size=96)) == []
-    assert {own.image_size for own in best_candidates(data, Settings(image_size=96), True)} == {96}
-    assert {own.finetune for own in best_candidates(data, Settings(finetune=False), True)} == {False}
-    assert {own.epochs for own in best_candidates(data, Settings(finetune=True, epochs=7), True)} == {7}
+def small_mark(label, rng):
+    """Among 36 grey patches of stripes, one is red or orange."""
+    picture = rng.integers(256, size=(6, 96, 1)).repeat(16, 0).repeat(3, 2)
+    top, left = 16 * rng.integers(6, size=2)
+    picture[top : top + 16, left : left + 16] = (255, 60 * label, 0)
+    return picture
 
 
-def test_losers_drop_out_early_and_the_close_ones_meet_a_larger_sample(monkeypatch):
-    monkeypatch.setattr(race, "_FIRST_SAMPLE", 20)
-    losses = {"poor": 0.5, "good": 0.202, "as good": 0.2, "hopeless": 0.9, "promising": 0.3}
-    field = [Candidate(name, finetune=name in ("hopeless", "promising")) for name in losses]
-    tried = scripted(monkeypatch, lambda candidate: losses[candidate.backbone])
-    finalists, record = race.race(field, toy_data(), Settings())
-    assert [own.backbone for own, cases in tried if cases == 60] == ["good", "as good", "promising"]
-    assert [own.backbone for own in finalists] == ["as good", "promising"]
-    assert len(record) == len(tried) == 8
+def splits_of(data, **fields):
+    with weights.untrained(data, Settings(**fields), None) as (_, splits, settings):
+        return splits, settings
 
 
-def test_best_says_what_it_tried_resumes_and_repeats(data, tmp_path, monkeypatch, caplog):
-    caplog.set_level(logging.INFO, "coachable")
-    settings, run, runs = Settings(**QUICK, effort="best"), trials._run, Counter()
-    monkeypatch.setattr(trials, "_run", lambda candidate, *rest: runs.update([candidate]) or run(candidate, *rest))
-    first = coachable.train(data, settings)
-    assert f"fine-tuned {TINY} at 64 px" in caplog.text
-    assert "Expect about" in caplog.text
-    assert {own.candidate for own in first.fitted.choices.tried} == set(map(str, runs))
+def test_attention_finds_the_one_patch_that_holds_the_label():
+    """Its first 32 channels mark it, and the next one holds the label. Elsewhere, that channel is loud noise."""
+    generator = torch.Generator().manual_seed(0)
+    tokens, cases = torch.randn(1100, 1, 17, 40, generator=generator), torch.arange(1100)
+    tokens[..., 32] *= 5
+    marked, target = 1 + torch.randint(16, (1100,), generator=generator), cases % 2
+    tokens[cases, 0, marked, :32] += 2
+    tokens[cases, 0, marked, 32] = 6.0 * target - 3
+    learnt = pooling._trained(tokens[:1000], probe.Labels(target[:1000], torch.zeros(1000, 0), 2))
+    by_query = learnt(tokens[1000:])[:, [32, 72]]
+    assert ((by_query > 0) == target[1000:, None]).float().mean(0).max() > 0.95
+    assert ((tokens[1000:, 0, 1:, 32].mean(1) > 0) == target[1000:]).float().mean() < 0.7
 
-    resumed = coachable.train(data, settings)
-    assert {count for candidate, count in runs.items() if candidate.finetune} == {1}
+
+def test_the_map_shows_where_attention_looks():
+    rng = np.random.default_rng(0)
+    pictures = images.Images([Image.fromarray(small_mark(0, rng).astype(np.uint8)) for _ in range(5)])
+    encoder = make_encoder(pictures, Settings(image_size=96), None, CPU)
+    batch = torch.from_numpy(encoder.preprocessing.loader(pictures)(np.arange(5), None))
+    marks = (batch[:, 0] - batch[:, 2])[:, ::16, ::16].flatten(1).argmax(1)
+    patches = encoder.backbone.tokens(batch)[0, :, 1:].detach()
+    encoder = pooling._with_queries(encoder, (patches[:, marks[0]] - patches.mean(1)).unsqueeze(2))
+    for row in range(1, 5):
+        case = pictures.take(np.array([row]))
+        (places,) = places_of(encoder, case, features := encoder.features(case)[0], ("image",))
+        hottest = np.unravel_index(np.linalg.norm(places.features - features, axis=1).argmax(), places.shape)
+        assert list(hottest) == [place * places.shape[0] // 6 for place in divmod(int(marks[row]), 6)]
+
+
+def test_the_pooling_learns_nothing_from_the_cases_that_it_calls_unseen(tmp_path, monkeypatch):
+    data = drawn(tmp_path, small_mark, rows=80, group="patient")
+    splits, _ = splits_of(data, image_size=32)
+    seen, patients = splits.seen_by_encoder, np.array(data.train.table.text("patient").cells())
+    assert 0.4 < seen.mean() < 0.6 and not set(patients[seen]) & set(patients[~seen])
+
+    met, loader = set(), images.ImagePreprocessing.loader
+
+    def noting(self, inputs):
+        return lambda rows, change: met.update(inputs.take(rows).sources) or loader(self, inputs)(rows, change)
+
+    monkeypatch.setattr(pooling, "may_mirror", lambda *_: True)
+    monkeypatch.setattr(images.ImagePreprocessing, "loader", noting)
     monkeypatch.setenv("COACHABLE_CACHE", str(tmp_path / "another"))
-    afresh = coachable.train(data, settings)
-    assert first.settings == resumed.settings == afresh.settings
-    assert first.predict(data.test) == afresh.predict(data.test)
+    adapting.adapted(data, data.schema, Settings(image_size=32), None, CPU)
+    sources = np.array(data.train.inputs.sources)
+    assert met & set(sources[~seen]) <= {sources[0]} and len(met & set(sources[seen])) > 0.9 * seen.sum()
+
+
+def test_a_second_run_reads_no_picture_and_has_the_same_features(tmp_path, monkeypatch):
+    data = drawn(tmp_path, small_mark, rows=60)
+    first, _ = splits_of(data, image_size=32)
+    afresh = first.encoder.features(data.train.inputs, cache=False)
+    np.testing.assert_allclose(first.encoded_splits[0].features, afresh, atol=5e-3)
+    monkeypatch.setattr(encoders.Encoder, "running", lambda *_: pytest.fail("The backbone ran."))
+    second, _ = splits_of(data, image_size=32, seed=1)
+    np.testing.assert_array_equal(second.encoded_splits[0].features, first.encoded_splits[0].features)
+
+
+def test_copies_change_only_the_picture_among_several_inputs(tmp_path):
+    data = drawn(tmp_path, lambda label, rng: stripes(0, 4, rng), rows=60, input="image,age")
+    splits, _ = splits_of(data, image_size=32)
+    (rows, features), (picture, age) = splits.copies, splits.encoder.spans
+    own = splits.encoded_splits[0].features[rows]
+    assert splits.seen_by_encoder[rows].all() and len(rows) == len(data.train) // 2
+    assert (features[:, picture] != own[:, picture]).any(1).all() and (features[:, age] == own[:, age]).all()
+
+
+def test_no_copies_are_used_where_they_change_the_label(tmp_path):
+    data = drawn(tmp_path, lambda label, rng: rng.integers(20, size=(32, 32, 3)) + 100 + 3 * label, rows=300)
+    assert splits_of(data, image_size=32)[0].copies is None
+
+
+def stripes(slope, width, rng, side=32):
+    y, x = np.mgrid[:side, :side]
+    return (((x + slope * y + rng.integers(8)) // width % 2) * 200)[..., None] + rng.integers(50, size=(side, side, 3))
+
+
+@pytest.mark.parametrize(
+    ("paint", "augmentation"),
+    [
+        (lambda label, rng: stripes(2 * label - 1, 4, rng), "zoom"),
+        (lambda label, rng: stripes(rng.choice([-1, 1]), 2 + 4 * label, rng), "crop"),
+    ],
+)
+def test_pictures_are_mirrored_only_where_left_and_right_do_not_matter(tmp_path, paint, augmentation):
+    splits, settings = splits_of(drawn(tmp_path, paint), backbone=TINY, image_size=32, finetune=True)
+    assert settings.augmentation == augmentation and splits.seen_by_encoder.all()
+
+
+@pytest.mark.parametrize(("is_fine", "size"), [(True, 32), (False, 16)])
+def test_pictures_grow_only_if_the_label_needs_their_detail(tmp_path, monkeypatch, is_fine, size):
+    def paint(label, rng):
+        return stripes(label, 1, rng) if is_fine else stripes(0, 1, rng) // 2 + np.array([100 * label, 0, 0])
+
+    monkeypatch.setattr(adapting, "sizes_to_try", lambda *_: [16, 32])
+    splits, settings = splits_of(drawn(tmp_path, paint), backbone=TINY)
+    assert splits.encoder.preprocessing.size == settings.image_size == size
+
+
+def test_the_sizes_follow_the_pictures_their_number_and_the_user():
+    def sizes(side, count, **fields):
+        return sizes_to_try(images.Images([Image.new("RGB", (side, side))] * count), Settings(**fields), CPU)
+
+    assert sizes(32, 100) == [128, 192] and sizes(1000, 100) == [128, 192, 256, 384]
+    assert sizes(1000, 6000) == [128, 192] and sizes(1000, 6000, effort="best") == [128, 192, 256, 384]
+    assert sizes(1000, 10**6) == [128] and sizes(1000, 100, image_size=96) == [96]
+    assert sizes(60, 100, backbone=TINY) == [64, 160] and sizes(200, 100, backbone=TINY) == [None]
+
+
+@pytest.mark.parametrize("cases", [10, 60])
+def test_the_probe_is_scikit_learns_ridge_regression(monkeypatch, cases):
+    monkeypatch.setattr(probe, "_PENALTIES", [0.3])
+    features, target = np.random.default_rng(0).normal(size=(cases + 5, 20)), np.arange(cases + 5.0) % 3
+    labels = probe.Labels.of(target, np.zeros((cases + 5, 0), dtype=np.float32), 1)
+    errors = probe.ridge_errors(torch.tensor(features[5:]), labels[5:], torch.tensor(features[:5]), labels[:5])
+    theirs = make_pipeline(StandardScaler(), Ridge(0.3 * cases)).fit(features[5:], target[5:]).predict(features[:5])
+    np.testing.assert_allclose(errors[:, 0], (theirs - target[:5]) ** 2 / target[5:].var(), rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("inputs", ["image", "image,age"])
+def test_best_keeps_the_better_of_a_frozen_and_a_fine_tuned_model(tmp_path, inputs):
+    data = drawn(tmp_path, lambda label, rng: stripes(0, 2 + 4 * label, rng), rows=80, input=inputs)
+    model = coachable.train(data, Settings(**QUICK, effort="best", image_size=32))
+    frozen, tuned = model.fitted.choices.tried
+    assert (frozen.candidate, tuned.candidate) == (f"frozen {VIT}", f"fine-tuned {VIT}")
+    assert model.settings.finetune == (tuned.loss < frozen.loss)
+    model.save(tmp_path / "model")
+    assert coachable.load(tmp_path / "model").predict(data.test) == model.predict(data.test)
 
 
 def test_best_without_a_pretrained_backbone_says_so(caplog):
     coachable.train(toy_data(), Settings(**QUICK, effort="best"))
     assert "has nothing to try" in caplog.text
+
+
+def test_only_the_first_run_says_how_long_it_will_take(data, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "coachable")
+    monkeypatch.setattr(adapting, "TRIAL_CASES", 10)
+    monkeypatch.setattr(adapting, "perf_counter", iter([0, 16 * 60]).__next__)  # A minute for each picture.
+    for _ in range(2):
+        splits_of(data, backbone=TINY, image_size=32)
+    assert caplog.text.count(f"up to about {len(data.train) + len(data.val)} minutes") == 1
 
 
 @pytest.mark.parametrize("overlapped", [False, True])
@@ -109,11 +235,11 @@ def test_threads_keep_the_order_and_run_only_a_little_ahead(overlapped):
 def test_two_workers_decode_at_once_and_give_the_same_features(data, monkeypatch):
     monkeypatch.setattr(images.Images, "batching", lambda self, rows, shape: (np.arange(len(rows)), 1))
     inputs, found = data.train.inputs.take(np.arange(6)), []
-    encoders = [make_encoder(inputs, Settings(workers=n), torch.nn.Flatten(), torch.device("cpu")) for n in (0, 2)]
-    found.append(encoders[0].features(inputs, cache=False))
+    both = [make_encoder(inputs, Settings(workers=n), torch.nn.Flatten(), torch.device("cpu")) for n in (0, 2)]
+    found.append(both[0].features(inputs, cache=False))
     together, read = threading.Barrier(2, timeout=30), images.read_picture
     monkeypatch.setattr(images, "read_picture", lambda source: (together.wait(), read(source))[1])
-    np.testing.assert_array_equal(encoders[1].features(inputs, cache=False), found[0])
+    np.testing.assert_array_equal(both[1].features(inputs, cache=False), found[0])
 
 
 def test_a_cached_picture_is_not_decoded_again_and_bad_ones_are_all_named(data, tmp_path, monkeypatch):
@@ -132,12 +258,23 @@ def test_a_cached_picture_is_not_decoded_again_and_bad_ones_are_all_named(data, 
 
 def test_extraction_follows_the_precision_also_once_the_model_is_stored(data, tmp_path):
     full, half = (
-        coachable.train(data, Settings(**QUICK, image_size=32, precision=name)) for name in ("32-true", "bf16-mixed")
+        coachable.train(data, Settings(**QUICK, backbone=TINY, image_size=32, precision=name))
+        for name in ("32-true", "bf16-mixed")
     )
     half.save(tmp_path / "model")
     features = [m.encoder.features(data.test.inputs) for m in (full, half, coachable.load(tmp_path / "model"))]
     assert 0 < np.abs(features[0] - features[1]).max() < 0.1 * np.abs(features[0]).max()
     np.testing.assert_array_equal(features[1], features[2])
+
+
+def test_by_default_the_precision_is_the_machines_and_each_has_its_own_cache(data, monkeypatch):
+    encoder, features = make_encoder(data.train.inputs, Settings(image_size=32), None, CPU), []
+    for has_it in (False, True, False):
+        monkeypatch.setattr(encoders, "has_bfloat16", lambda _, has_it=has_it: has_it)
+        features.append(encoder.features(data.test.inputs))
+    assert 0 < np.abs(features[0] - features[1]).max() < 0.02 * np.abs(features[0]).max()
+    np.testing.assert_array_equal(features[0], features[2])
+    np.testing.assert_array_equal(features[0], replace(encoder, precision="32-true").features(data.test.inputs))
 
 
 class Recorder(TorchDispatchMode):

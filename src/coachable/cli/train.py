@@ -14,11 +14,11 @@ def train(
     source: Annotated[str | None, Argument(metavar="TABLE|TASK", help="A table, or a task of the papers.")] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="intcem (default), cem, cbm, latent-cbm, …")] = None,
     effort: Annotated[
-        str | None, Option(metavar="quick|best", help="best tries sizes, backbones and fine-tuning. It takes longer.")
+        str | None, Option(metavar="quick|best", help="best tries larger pictures and fine-tuning. It takes longer.")
     ] = None,
     backbone: Annotated[str | None, Option(metavar="NAME", help="From timm or transformers, or small-cnn.")] = None,
-    image_size: Annotated[int | None, Option(metavar="N", help="By default, the backbone's or the pictures'.")] = None,
-    whole_picture: Annotated[bool, Option("--whole-picture", help="Pad images, and cut nothing off.")] = False,
+    image_size: Annotated[int | None, Option(metavar="N", help="By default, chosen on validation cases.")] = None,
+    whole_picture: Annotated[bool, Option("--whole-picture", help="Pad images to a square, not squeeze.")] = False,
     finetune: Annotated[bool | None, Option(help="Train a pretrained backbone too.", show_default=False)] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="By default, set by the amount of data.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="The same seed gives the same model.")] = None,

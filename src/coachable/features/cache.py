@@ -5,11 +5,13 @@ checksum, so writers need no lock, a killed run keeps what it finished, and dama
 """
 
 import hashlib
+import io
 import tempfile
 from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,11 +51,10 @@ def cached_features(
     contents: Iterator[bytes],
     width: int,
     encode: Callable[[list[Rows]], Iterator[NDArray[np.float32]]],
+    order: Rows | None = None,
 ) -> NDArray[np.float32]:
-    """The features of each content, calling `encode` only for rows that no earlier run has met, shard by shard."""
-    encoder = hashlib.sha256(encoder_id.encode()).hexdigest()[:32]
-    folder = cache_folder() / f"features-v{FORMAT_VERSION}" / encoder
-    keys = [hashlib.sha256(content).hexdigest()[:32].encode() for content in contents]
+    """The features of each content. `encode` gets the rows that no earlier run has met, in shards, in this order."""
+    folder, record, keys = _folder(encoder_id), _record(width), [_hash(content) for content in contents]
     features = scratch_array(len(keys), width)
     wanted: dict[bytes, list[int]] = {}
     for row, key in enumerate(keys):
@@ -63,21 +64,49 @@ def cached_features(
         for key, vector in zip(records["key"].tolist(), records["features"], strict=True):
             features[wanted.pop(key, [])] = vector
 
-    record = np.dtype([("key", "S32"), ("features", "<f4", (width,))])
     for shard in _shards_with(folder, record, wanted):
         fill(shard)
 
     missing = np.array([rows[0] for rows in wanted.values()], dtype=np.intp)
+    missing = missing if order is None else order[np.isin(order, missing)]
     with progress("Extracting features", len(missing), shown=len(missing) > SHARD_ROWS) as update:
         starts = range(0, len(missing), SHARD_ROWS)
         groups = [missing[start : start + SHARD_ROWS] for start in starts]
         for start, rows, encoded in zip(starts, groups, encode(groups), strict=True):
             shard = np.empty(len(rows), dtype=record)
             shard["key"], shard["features"] = [keys[row] for row in rows], encoded
-            _store(folder, shard)
+            data = shard.tobytes()
+            _store(folder / f"{hashlib.sha256(data).hexdigest()}.shard", data)
             fill(shard)
             update(start + len(rows), "")
     return features
+
+
+def is_cached(encoder_id: str, content: bytes, width: int) -> bool:
+    return any(True for _ in _shards_with(_folder(encoder_id), _record(width), {_hash(content)}))
+
+
+def remembered(key: bytes, compute: Callable[[], dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
+    """The arrays that `compute` gives, from the cache if an earlier run had this key."""
+    path = cache_folder() / f"fitted-v{FORMAT_VERSION}" / f"{_hash(key).decode()}.npz"
+    with suppress(OSError, ValueError, EOFError, BadZipFile), path.open("rb") as stored:
+        return dict(np.load(stored))
+    arrays = compute()
+    np.savez(file := io.BytesIO(), **arrays)  # type: ignore[arg-type]
+    _store(path, file.getvalue())
+    return arrays
+
+
+def _hash(data: bytes) -> bytes:
+    return hashlib.sha256(data).hexdigest()[:32].encode()
+
+
+def _folder(encoder_id: str) -> Path:
+    return cache_folder() / f"features-v{FORMAT_VERSION}" / _hash(encoder_id.encode()).decode()
+
+
+def _record(width: int) -> np.dtype[Any]:
+    return np.dtype([("key", "S32"), ("features", "<f4", (width,))])
 
 
 def _shards_with(folder: Path, record: np.dtype[Any], wanted: Container[bytes]) -> Iterator[NDArray[Any]]:
@@ -99,10 +128,9 @@ def _shards_with(folder: Path, record: np.dtype[Any], wanted: Container[bytes]) 
                 path.unlink()
 
 
-def _store(folder: Path, shard: NDArray[Any]) -> None:
-    data = shard.tobytes()
+def _store(path: Path, data: bytes) -> None:
     try:
-        with atomically(folder / f"{hashlib.sha256(data).hexdigest()}.shard") as scratch:
+        with atomically(path) as scratch:
             scratch.write_bytes(data)
     except InputError as error:
         log.warning("Going on without caching these features. %s", error)

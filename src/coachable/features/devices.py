@@ -43,6 +43,14 @@ def _count(kind: str) -> int:
     return int(module.device_count()) if module.is_available() else 0
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device computes in bfloat16 natively. An emulation is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    is_native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return device.type == "cpu" and is_native and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
 def training_devices(name: str, count: int) -> tuple[str, int | list[int]]:
     """Lightning's `accelerator` and `devices` for training on so many devices of this name."""
     name = _forced.get() or name

@@ -7,12 +7,11 @@ from itertools import accumulate
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
 
 from coachable._utils.spelling import folded
 from coachable.errors import InputError, unknown
 from coachable.features.cache import scratch_array
-from coachable.features.encoder import Encoder, make_encoder
+from coachable.features.encoder import Encoder
 from coachable.inputs.base import Inputs, require_kind
 from coachable.inputs.mixed import Member, Mixed, MixedPreprocessing
 from coachable.nn.backbones import Architecture, Branch
@@ -29,7 +28,7 @@ class MixedEncoder(Encoder):
     def parts(self) -> list[Encoder]:
         each = zip(self.backbone.each, self.preprocessing.parts, self.branches, strict=True)
         return [
-            Encoder(backbone, own, branch.width, branch.frozen, self.device, workers=self.workers)
+            Encoder(backbone, own, branch.width, branch.frozen, self.device, 0, {}, self.precision, self.workers)
             for backbone, own, branch in each
         ]
 
@@ -92,18 +91,19 @@ def parts_of(encoder: Encoder) -> list[tuple[Encoder, range]]:
     return [(encoder, range(encoder.total_width))]
 
 
-def encoder_for(inputs: Inputs, settings: Settings, own: nn.Module | None, device: torch.device) -> Encoder:
-    """As `make_encoder`, for any number of inputs."""
-    if not isinstance(inputs, Mixed):
-        return make_encoder(inputs, settings, own, device)
-    if own is not None:
-        raise InputError("Your own backbone takes one input. For several, name the backbones in the settings.")
-    names, parts = _backbones(inputs, settings.backbone), []
+def settings_by_input(inputs: Mixed, settings: Settings) -> list[Settings]:
+    """Each names the backbone of one input."""
+    names, each = _backbones(inputs, settings.backbone), []
     for member in inputs.members:
         if not len(member.inputs):
             raise InputError(f"No training case has the input {member.name!r}. Leave it out of --input.")
         name = "none" if member.inputs.are_values else names.get(folded(member.name))
-        parts.append(make_encoder(member.inputs, settings.model_copy(update={"backbone": name}), None, device))
+        each.append(settings.model_copy(update={"backbone": name}))
+    return each
+
+
+def mixed_encoder(inputs: Mixed, parts: list[Encoder], settings: Settings) -> MixedEncoder:
+    """From the training inputs, and an encoder for each."""
     branches = tuple(
         Branch(architecture=part.backbone.architecture, width=part.width, frozen=part.frozen, gaps=not m.is_given.all())
         for part, m in zip(parts, inputs.members, strict=True)
@@ -115,8 +115,9 @@ def encoder_for(inputs: Inputs, settings: Settings, own: nn.Module | None, devic
         MixedBackbone([part.backbone for part in parts], architecture),
         sum(b.width + b.gaps for b in branches),
     )
+    frozen = all(part.frozen for part in parts)
     encoder = MixedEncoder(
-        backbone, preprocessing, width, all(part.frozen for part in parts), device, workers=settings.workers
+        backbone, preprocessing, width, frozen, parts[0].device, precision=settings.precision, workers=settings.workers
     )
     for fill, part, member in zip(backbone.module.fills, encoder.parts, inputs.members, strict=True):
         if part.frozen:  # One that learns keeps a running mean.

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor
 from torch.nn import functional as F
 
 from coachable.features.encoder import Encoder
@@ -33,7 +32,6 @@ class Places:
     kind: str
     features: NDArray[np.float32]  # [places, F]
     shape: tuple[int, ...]
-    note: str
     parts: tuple[str, ...] = ()
     box: Box | None = None
     picture: Image.Image | None = None
@@ -70,8 +68,7 @@ def _places(encoder: Encoder, inputs: Inputs, features: NDArray[np.float32]) -> 
     altered = batch.repeat(len(columns), 0)
     for row, (start, stop) in enumerate(pairwise(accumulate((column.width for column in columns), initial=0))):
         altered[row, start : stop - columns[row].gaps] = 0
-    note = "Each column in turn is set to its training mean, or to no category."
-    return Places("measurements", encoder.of_batch(altered), (len(columns),), note, tuple(c.name for c in columns))
+    return Places("measurements", encoder.of_batch(altered), (len(columns),), tuple(c.name for c in columns))
 
 
 def _of_text(encoder: Encoder, text: str) -> Places | None:
@@ -84,41 +81,56 @@ def _of_text(encoder: Encoder, text: str) -> Places | None:
         return None
     without = Texts([text[:start] + text[stop:] for start, stop in spans])
     features = encoder.encoded(without, encoder.preprocessing.loader(without), np.arange(len(spans)))
-    note = f"The text is read again without each of its {len(spans)} passages."
-    return Places("text", features, (len(spans),), note, tuple(text[start:stop] for start, stop in spans))
+    return Places("text", features, (len(spans),), tuple(text[start:stop] for start, stop in spans))
 
 
 def _of_image(encoder: Encoder, batch: NDArray[Any], features: NDArray[np.float32]) -> Places:
-    maps = pooled_maps(encoder, batch, features)
-    side = (
-        int(np.clip(min(own.shape[-1] for own in maps.values()), _COVERED_GRID, _FINEST_GRID))
-        if maps
-        else _COVERED_GRID
-    )
-    side = min(side, batch.shape[-1])
-    note = f"The map has {side} × {side} cells, and is smoothed. It shows a region, not an outline"
-    if not maps:
-        return Places("image", encoder.of_batch(covered(batch, side)), (side, side), f"{note}.")
-    altered = np.tile(features, (side**2, 1))
-    for start, own in maps.items():
-        cells = F.adaptive_avg_pool2d(own, side).flatten(1).T
-        altered[:, start : start + len(own)] -= ((cells - cells.mean(0)) / (side**2 - 1)).cpu().numpy()
-    return Places(
-        "image", altered, (side, side), f"{note}, and each cell also sees its surroundings.", is_estimate=True
-    )
+    estimate = _without_patches if encoder.backbone.pooling else _without_cells_of_maps
+    changes = estimate(encoder, batch, features)
+    side = min(_COVERED_GRID, batch.shape[-1]) if changes is None else math.isqrt(len(changes))
+    if changes is None:
+        return Places("image", encoder.of_batch(covered(batch, side)), (side, side))
+    return Places("image", features + changes, (side, side), is_estimate=True)
 
 
-@torch.inference_mode()
-def pooled_maps(encoder: Encoder, batch: NDArray[Any], features: NDArray[np.float32]) -> dict[int, Tensor]:
-    """By their first column, the backbone's maps whose means are among the features, each [channels, rows, columns]."""
-    found, start = {}, 0
-    for own in encoder.backbone.maps(torch.from_numpy(batch).to(encoder.device)):
-        mean, pooled = own[0].mean((1, 2)).cpu().numpy(), features[start : start + own.shape[1]]
+def _without_patches(
+    encoder: Encoder, batch: NDArray[Any], features: NDArray[np.float32]
+) -> NDArray[np.float32] | None:
+    """How the features change when attention cannot see the patches of each cell, [cells, F]."""
+    with encoder.running(batch) as picture:
+        tokens, pooling = encoder.backbone.tokens(picture), encoder.backbone.pooling
+        grid = math.isqrt(tokens.shape[2] - 1)
+        if pooling is None or grid < _COVERED_GRID:
+            return None
+        side = int(np.clip(grid // 2, _COVERED_GRID, _FINEST_GRID))
+        line = torch.arange(grid, device=tokens.device) * side // grid
+        cell_of_patch = (side * line[:, None] + line).flatten()
+        hidden = cell_of_patch == torch.arange(side**2, device=tokens.device)[:, None]
+        changes = pooling(tokens.expand(side**2, -1, -1, -1), hidden) - pooling(tokens)
+    return F.pad(changes, (0, len(features) - encoder.width)).cpu().numpy()
+
+
+def _without_cells_of_maps(
+    encoder: Encoder, batch: NDArray[Any], features: NDArray[np.float32]
+) -> NDArray[np.float32] | None:
+    """The same for a backbone whose features are the means of its maps. None if they are not."""
+    maps, start = {}, 0
+    with encoder.running(batch) as picture:
+        stages = [own[0].float().cpu() for own in encoder.backbone.maps(picture)]  # Apple GPUs cannot pool unevenly.
+    for own in stages:
+        mean, pooled = own.mean((1, 2)).numpy(), features[start : start + len(own)]
         # A transformer's mean has its class token in it too.
         if mean.shape == pooled.shape and np.linalg.norm(mean - pooled) <= 0.25 * np.linalg.norm(pooled):
-            found[start] = own[0].float()
-        start += own.shape[1]
-    return found
+            maps[start] = own
+        start += len(own)
+    if not maps:
+        return None
+    side = min(int(np.clip(min(own.shape[-1] for own in maps.values()), _COVERED_GRID, _FINEST_GRID)), batch.shape[-1])
+    changes = np.zeros((side**2, len(features)), dtype=np.float32)
+    for start, own in maps.items():
+        cells = F.adaptive_avg_pool2d(own, side).flatten(1).T
+        changes[:, start : start + len(own)] = ((cells.mean(0) - cells) / (side**2 - 1)).numpy()
+    return changes
 
 
 def covered(batch: NDArray[Any], side: int) -> NDArray[Any]:

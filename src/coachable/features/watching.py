@@ -20,7 +20,7 @@ def watching(module: nn.Module, positions: Sequence[int]) -> Iterator[dict[int, 
             def keep(layer: nn.Module, _: object, output: Tensor, position: int = position) -> None:
                 by_channel = output if isinstance(layer, nn.Conv2d) else output.movedim(-1, 1)
                 if by_channel.ndim > 2:
-                    pooled[position] = by_channel.abs().flatten(2).mean(2).float()
+                    pooled[position] = by_channel.abs().flatten(2).mean(2, dtype=torch.float32)
 
             hooks.enter_context(layers[position].register_forward_hook(keep))
         yield pooled

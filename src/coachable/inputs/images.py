@@ -10,7 +10,6 @@ from typing import Any, Self, cast
 import numpy as np
 from PIL import Image
 
-from coachable._utils.console import log
 from coachable._utils.files import atomically
 from coachable._utils.spelling import folded
 from coachable._utils.threads import cores, in_threads
@@ -26,7 +25,6 @@ from coachable.tables.load import TABLE_SUFFIXES, existing
 from coachable.tables.options import Layout
 from coachable.tables.table import Rows, Table
 
-_WIDE = 1.5
 _CHECKED_TOGETHER = 64
 
 
@@ -46,7 +44,7 @@ class Images(Inputs):
     suffixes = IMAGE_SUFFIXES
     are_files = True
     is_costly = True
-    default_backbone = "resnet18.a1_in1k"
+    default_backbone = "vit_small_patch14_dinov2.lvd142m"
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -123,22 +121,11 @@ class Images(Inputs):
         return map(content, self.sources)
 
     def fit(self, config: Mapping[str, Any], image_size: int | None, whole_picture: bool = False) -> ImagePreprocessing:
-        depths, shapes = [], []
-        for source in self.sources[:: math.ceil(len(self) / 200)]:
-            picture = read_picture(source, smallest=True)
-            depths += [] if picture.values is None else [np.array([picture.values.min(), picture.values.max()])]
-            shapes.append(picture.size[0] / (picture.size[1] * picture.aspect))
+        pictures = (read_picture(source, smallest=True) for source in self.sources[:: math.ceil(len(self) / 200)])
+        depths = [np.array([p.values.min(), p.values.max()]) for p in pictures if p.values is not None]
         changes = {"depth": depth_of(depths) if depths else None} | ({"size": image_size} if image_size else {})
         fitted = self.preprocessing_for(config).model_copy(update=changes)
-        if whole_picture:
-            return fitted.model_copy(update={"mode": "border", "crop": 1.0})
-        if fitted.mode == "center" and (ratio := float(np.exp(np.median(np.abs(np.log(shapes)))))) > _WIDE + 0.01:
-            log.warning(
-                "Warning: the backbone sees a central square, which is %.0f%% of a typical picture's longer side. "
-                "If the rest matters, add --whole-picture.",
-                100 * fitted.crop / ratio,
-            )
-        return fitted
+        return fitted.model_copy(update={"mode": "border", "crop": 1.0}) if whole_picture else fitted
 
     @staticmethod
     def preprocessing_for(config: Mapping[str, Any]) -> ImagePreprocessing:

@@ -137,7 +137,7 @@ class Texts(Inputs):
 
     def batching(self, rows: Rows, shape: Sequence[int]) -> tuple[Rows, int]:
         """Texts of similar length go together, which saves padding."""
-        return np.argsort([len(self.texts[row]) for row in rows], kind="stable"), 16
+        return np.argsort([len(self.texts[row]) for row in rows], kind="stable"), 64
 
     def view(self, row: int) -> View:
         return View(text=self.texts[row])

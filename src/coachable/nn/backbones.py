@@ -4,13 +4,14 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from pydantic import JsonValue
 from torch import Tensor, nn
 
 from coachable.errors import InputError, suggestion
+from coachable.nn.pooling import AttentionPooling, tokens_of
 from coachable.nn.transformer import (
     TIMM_SOURCES,
     Weights,
@@ -35,8 +36,12 @@ class Architecture(Keyed):
     """How many of a pretrained model's last stages are pooled into the features."""
     branches: tuple["Branch", ...] = ()
     """A mixed backbone has one for each input."""
+    pooled_blocks: tuple[int, ...] = ()
+    """The blocks of a vision transformer whose patches attention pools, counted from 1. They replace `stages`."""
+    queries: int = 1
+    """For each of those blocks."""
 
-    added = ("branches",)
+    added = ("branches", "pooled_blocks", "queries")
 
 
 class Branch(Record):
@@ -159,10 +164,51 @@ class Backbone(nn.Module):
         self.channels_last = architecture.family in ("timm", "small-cnn")
         if self.channels_last:
             module.to(memory_format=torch.channels_last)
+        if architecture.pooled_blocks:  # As a part of the module, the queries are stored and fine-tuned with it.
+            width: Any = module.embed_dim
+            module.pooling = AttentionPooling(len(architecture.pooled_blocks), width, architecture.queries)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """transformers installs closures as hooks, which cannot be pickled, so its models are built again."""
+        if self.architecture.family == "transformers":
+            return _rebuilt, (self.architecture, self.stored_weights())
+        return super().__reduce_ex__(protocol)
+
+    @property
+    def pooling(self) -> AttentionPooling | None:
+        return cast(AttentionPooling, self.module.pooling) if self.architecture.pooled_blocks else None
+
+    @property
+    def suits_bfloat16(self) -> bool:
+        """Transformers add their layers up in float32, so rounding inside a layer hardly moves their features."""
+        architecture = self.architecture
+        return bool(architecture.pooled_blocks) or (
+            architecture.family == "transformers" and len(architecture.shape) < 3
+        )
+
+    @torch.no_grad()
+    def round_to_bfloat16(self) -> None:
+        """Both precisions then use the same weights. Otherwise all cases would shift alike, which looks like drift."""
+        for layer in self.modules():
+            for parameter in layer.parameters() if isinstance(layer, nn.Linear) else ():
+                parameter.copy_(parameter.bfloat16())
+
+    def with_queries(self, queries: Tensor) -> "Backbone":
+        """The same transformer, which from now on is pooled by these, [blocks, channels, queries]."""
+        backbone = Backbone(self.module, self.architecture.model_copy(update={"queries": queries.shape[2]}))
+        assert backbone.pooling
+        backbone.pooling.load_state_dict({"queries": queries})
+        return backbone
+
+    def tokens(self, images: Tensor) -> Tensor:
+        """What the pooling takes."""
+        return tokens_of(self.module, images, self.architecture.pooled_blocks)
 
     def forward(self, inputs: Tensor) -> Tensor:
         if self.architecture.family == "transformers":
             return pooled(self.module, inputs, self.architecture.stages)
+        if self.pooling:
+            return self.pooling.forward(self.tokens(inputs))
         if self.channels_last:
             inputs = inputs.contiguous(memory_format=torch.channels_last)
         features = self.module(inputs) if self.architecture.stages == 1 else self._from_stages(inputs)
@@ -218,3 +264,10 @@ class Backbone(nn.Module):
             digest.update(name.encode())
             digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes())
         return digest.hexdigest()
+
+
+def _rebuilt(architecture: Architecture, stored: Weights) -> Backbone:
+    with torch.random.fork_rng(devices=[]):
+        backbone = Backbone(build(architecture, pretrained=False), architecture)
+        backbone.module.load_state_dict(backbone.current_weights(stored))
+    return backbone.eval()

@@ -9,10 +9,10 @@ from torch import nn
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.data.cases import Data
 from coachable.errors import InputError
-from coachable.features.encoder import Encoder
 from coachable.schema import Schema
 from coachable.settings import Settings
-from coachable.training.probe import features_to_skip
+from coachable.training.effort.adapting import Adapted
+from coachable.training.effort.probe import features_to_skip
 
 _DEFAULT_STEPS = 800
 _FINETUNING_BATCH = 32
@@ -25,9 +25,10 @@ def finetuning_epochs(cases: int, are_images: bool, batch_size: int = _FINETUNIN
 
 
 def with_defaults(
-    settings: Settings, chosen: set[str], encoder: Encoder, data: Data, encoded: Callable[[], tuple[EncodedCases, ...]]
+    settings: Settings, chosen: set[str], adapted: Adapted, data: Data, encoded: Callable[[], tuple[EncodedCases, ...]]
 ) -> Settings:
     """`chosen` names the settings that stay. `encoded` gives the training and validation cases."""
+    encoder, crop = adapted.encoder, "crop" if adapted.mirrors else "zoom"
     finetuning = encoder.pretrained and not encoder.frozen
     # Batch norm makes a layer indifferent to the scale of its weights. Without it, large steps undo the pretraining.
     is_fragile = finetuning and not any(isinstance(layer, nn.BatchNorm2d) for layer in encoder.backbone.modules())
@@ -39,12 +40,14 @@ def with_defaults(
     defaults: dict[str, object] = {
         "batch_size": batch_size,
         "epochs": epochs,
-        "augmentation": "none" if not augments else "crop" if finetuning else "shift",
+        "augmentation": "none" if not augments else crop if finetuning else "shift",
         "backbone_rate": settings.learning_rate / (20 if is_fragile and "learning_rate" not in chosen else 1),
         "skipped_features": 0,
     }
     if encoder.frozen and not chosen & {"skipped_features", "feature_stages"}:
-        defaults["skipped_features"] = features_to_skip(encoder, *encoded())
+        defaults["skipped_features"] = features_to_skip(encoder, data.schema.outputs, *encoded())
+    if data.train.inputs.kind == "image":
+        defaults["image_size"] = encoder.preprocessing.shape[-1]
     if settings.optimizer == "adamw":
         defaults["weight_decay"] = _frozen_decay(settings, data) if encoder.frozen else 0.05
     if (settings.skipped_features or 0) >= encoder.width:

@@ -16,6 +16,7 @@ from coachable._utils.threads import cores
 from coachable.errors import InputError
 from coachable.model.provenance import Epoch
 from coachable.nn import ConceptNetwork
+from coachable.nn.backbones import Backbone
 from coachable.settings import Settings
 from coachable.training.batches import Examples, Schedule, TrainingBatches, loading
 from coachable.training.checkpoints import Checkpoint, Progress
@@ -166,8 +167,9 @@ def fit_stage(run: Run, index: int, stage: Stage, backbone: nn.Module, train: Ex
 
 
 def _workers(settings: Settings, device: torch.device, backbone: nn.Module) -> int:
-    """Loading in other processes pays only where a backbone learns on an accelerator. Forking is safe on Linux."""
-    if isinstance(backbone, nn.Identity) or sys.platform == "win32":
+    """Other processes pay only where a backbone learns from pictures on an accelerator. Forking is safe on Linux."""
+    if not isinstance(backbone, Backbone) or sys.platform == "win32":
         return 0
-    pays = device.type != "cpu" and sys.platform == "linux"
+    own = [backbone.architecture, *(branch.architecture for branch in backbone.architecture.branches)]
+    pays = any(len(part.shape) == 3 for part in own) and device.type != "cpu" and sys.platform == "linux"
     return (cores() - 1) * pays if settings.workers is None else settings.workers

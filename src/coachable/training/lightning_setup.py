@@ -100,7 +100,7 @@ def make_trainer(settings: Settings, epochs: int, backbone: nn.Module) -> pl.Tra
             strategy=_strategy(settings, backbone),
             plugins=_cluster(settings),
             default_root_dir=os.devnull,  # Under SLURM, Lightning resumes from any hpc_ckpt_*.ckpt in this folder.
-            precision=settings.precision,
+            precision="32-true" if settings.precision == "auto" else settings.precision,
             logger=_logger(settings),
             max_epochs=epochs,
             gradient_clip_val=settings.clip_norm,

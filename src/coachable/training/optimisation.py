@@ -38,7 +38,7 @@ def make_optimizer(settings: Settings, parameters: Iterable[tuple[str, nn.Parame
         return torch.optim.SGD(groups, momentum=0.9)
     adam = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
     # A fused step cannot be combined with Lightning's clipping in mixed precision.
-    return adam(groups, fused=settings.precision == "32-true")
+    return adam(groups, fused=settings.precision in ("auto", "32-true"))
 
 
 def _rates(settings: Settings, name: str) -> _Rates:

@@ -23,7 +23,6 @@ from coachable.data.textbook import with_textbook
 from coachable.features.cache import scratch_array
 from coachable.features.devices import best_device
 from coachable.features.encoder import Encoder
-from coachable.features.mixed import encoder_for
 from coachable.features.preprocessing import Loader, training_loader
 from coachable.inputs.kinds import require_readable
 from coachable.inputs.mixed import Mixed
@@ -32,10 +31,12 @@ from coachable.model.provenance import Epoch
 from coachable.nn import ConceptNetwork
 from coachable.schema import Schema
 from coachable.settings import Settings
+from coachable.tables.table import Rows
 from coachable.training.batches import Examples
 from coachable.training.checkpoints import FREE_TO_CHANGE as FREE_TO_CHANGE
 from coachable.training.checkpoints import Checkpoint, Progress, open_checkpoint
 from coachable.training.defaults import schema_for, with_defaults
+from coachable.training.effort.adapting import Adapted, adapted
 from coachable.training.losses import Losses
 from coachable.training.stages import stages
 
@@ -44,10 +45,30 @@ from coachable.training.stages import stages
 class EncodedSplits:
     """The training and validation splits, raw for a backbone that learns and encoded once it is fixed."""
 
-    encoder: Encoder
+    adapted: Adapted
     schema: Schema
     data: Data
     settings: Settings
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.adapted.encoder
+
+    @property
+    def seen_by_encoder(self) -> NDArray[np.bool_]:
+        """For each training case, whether the pooling or the backbone learnt from it or from another of its group."""
+        return np.isin(np.arange(len(self.data.train)), self.adapted.seen) | (not self.encoder.frozen)
+
+    @cached_property
+    def copies(self) -> tuple[Rows, NDArray[np.float32]] | None:
+        """Some training cases, and the features of a copy of each with changed pictures."""
+        if not (self.adapted.copies and self.encoder.frozen):
+            return None
+        rows = np.unique(np.concatenate([own for own, _, _ in self.adapted.copies]))
+        features = self.encoded_splits[0].features[rows]
+        for own, columns, changed in self.adapted.copies:
+            features[np.searchsorted(rows, own), columns] = changed
+        return rows, features
 
     @cached_property
     def encoded_splits(self) -> tuple[EncodedCases, EncodedCases]:
@@ -95,12 +116,15 @@ def untrained(
     device = best_device(settings.accelerator)
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.manual_seed(settings.seed)
-        encoder = encoder_for(data.train.inputs, settings, copy.deepcopy(backbone), device)
-        splits = EncodedSplits(encoder, schema_for(data, settings), data, settings)
+        schema = schema_for(data, settings)
+        splits = EncodedSplits(adapted(data, schema, settings, copy.deepcopy(backbone), device), schema, data, settings)
+        encoder = splits.encoder
+        if encoder.pretrained:  # The network starts alike, however many backbones were tried.
+            torch.manual_seed(settings.seed)
         if not encoder.frozen:  # Otherwise extraction meets every file before any training.
             require_readable([data.train.inputs, data.val.inputs])
         chosen = {*given.model_fields_set, *preset}
-        settings = with_defaults(settings, chosen, encoder, data, lambda: splits.encoded_splits)
+        settings = with_defaults(settings, chosen, splits.adapted, data, lambda: splits.encoded_splits)
         yield ConceptNetwork(splits.schema, encoder.width, settings), splits, settings
 
 

@@ -1,1 +1,1 @@
-"""Choosing the backbone, the image size and whether to fine-tune: `candidates` run `trials` in a `race`."""
+"""What is chosen on validation cases: `adapting` fits the encoder to the data, and `best` also tries fine-tuning."""
