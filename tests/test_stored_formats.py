@@ -110,7 +110,7 @@ def test_an_onnx_export_of_version_1_runs_in_the_example():
     assert now["target"][0] + np.array([-1, 1]) * now["margin"] == pytest.approx(prediction.interval, abs=1e-3)
 
 
-@pytest.mark.parametrize("store", ["review-v1", "review-v2"])
+@pytest.mark.parametrize("store", ["review-v1", "review-v2", "review-v3"])
 def test_an_answer_database(copy, cli, store):
     """Later exports may add columns at the end. An export leaves the store as it is, and serving migrates it."""
 
@@ -118,6 +118,10 @@ def test_an_answer_database(copy, cli, store):
         for name, options in (("answers", []), ("log", ["--log"])):
             assert cli("export-answers", "model-v1", "--store", store, "--out", f"{name}.csv", *options).status == 0
             then, now = (pd.read_csv(file, dtype=str) for file in (f"{store}-{name}.csv", f"{name}.csv"))
+            if store != "review-v3" and name == "answers":  # Those exports had no columns for these two.
+                now["label"] = now["final label"].fillna(now["label"])
+                for row, unsure in now["unsure answers"].dropna().items():
+                    now.loc[row, unsure.partition(" = ")[0]] = unsure.partition(" = ")[2]
             pd.testing.assert_frame_equal(now.iloc[:, : then.shape[1]], then)
             Path(f"{name}.csv").unlink()
 

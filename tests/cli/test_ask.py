@@ -9,7 +9,7 @@ from tests.review.setups import give_rule, picture_folder, rewrite, toy_folder
 
 @pytest.fixture
 def ask(cli, tmp_path, monkeypatch):
-    def run(*lines, source="table.csv", options=("--case", "3")):
+    def run(*lines, source="table.csv", options=("--case", "3", "--no-store")):
         monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{line}\n" for line in lines)))
         return cli("ask", tmp_path / "model", tmp_path / source, *options)
 
@@ -42,9 +42,9 @@ def test_a_mistake_is_explained_and_asked_again(ask, tmp_path):
     assert result.out.endswith("Decided: b\n")
 
 
-def test_a_stored_review_goes_on_and_exports(ask, cli, tmp_path):
+def test_a_review_is_kept_by_default_and_goes_on(ask, cli, tmp_path):
     picture_folder(tmp_path)
-    stored = {"source": "images/002.png", "options": ["--store", tmp_path / "model-review", "--reviewer", "ann"]}
+    stored = {"source": "images/002.png", "options": ["--reviewer", "ann"]}
     assert "Left at" in ask("hue = red", "bright = no", "/undo", "?", **stored).out
     listing = ask("/concepts", "/accept", **stored).out
     assert "red (answered)" in listing and "can't tell (answered)" in listing
@@ -54,7 +54,7 @@ def test_a_stored_review_goes_on_and_exports(ask, cli, tmp_path):
 
 def test_guesses_can_be_hidden_and_names_cannot_steer_the_terminal(ask, tmp_path):
     rewrite(toy_folder(tmp_path), "colour", "col\x1b[2Jour")
-    shown, hidden = ask("/concepts").out, ask("/concepts", options=["--case", "3", "--hide-guesses"]).out
+    shown, hidden = ask("/concepts", options=["--case", "3", "--show-guesses"]).out, ask("/concepts").out
     assert "guess" in shown and "guess" not in hidden
     assert "\x1b" not in shown and "col\\x1b[2Jour" in shown
 
@@ -70,7 +70,10 @@ def test_a_digit_means_the_value_that_spells_it(ask, tmp_path):
 def test_a_stated_reliability_weighs_answers_and_ends_the_guarantee(ask, tmp_path):
     give_rule(toy_folder(tmp_path), threshold=0.1, budget=2)
     case = toy_model()[0].open(toy_frame(12, seed=5).iloc[2], reliability=0.6)
-    trusted, doubted = ask("round = no").out, ask("round = no", options=["--case", "3", "--reliability", "0.6"]).out
+    trusted, doubted = (
+        ask("round = no").out,
+        ask("round = no", options=["--case", "3", "--no-store", "--reliability", "0.6"]).out,
+    )
     expected = f"Left at: {case.answer('round', 'no').headline}"
     assert expected in doubted and expected not in trusted
     assert "confidence" in trusted and "confidence" not in doubted

@@ -53,3 +53,16 @@ def assert_accessible(page):
     """By all of axe-core's default rules."""
     violations = Axe().run(page).response["violations"]
     assert [(rule["id"], node["target"], node["failureSummary"]) for rule in violations for node in rule["nodes"]] == []
+
+
+def sign_in(page, name, token=None, only_looks=False):
+    expect(page.get_by_label("Your name")).to_be_focused()
+    page.get_by_label("Your name").fill(name)
+    if only_looks:
+        page.get_by_label("only looking").check()
+    if token:
+        page.get_by_label("Access token").fill(token)
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#reviewer")).to_contain_text(name)
+    expect(page.locator("#case:visible, #empty:visible, #report:visible")).to_have_count(1)
+    settle(page)

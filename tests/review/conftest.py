@@ -1,17 +1,18 @@
 import os
 import shutil
 import threading
+from urllib.parse import urlsplit
 
 import pytest
 from fastapi.testclient import TestClient
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import sync_playwright
 
 from coachable.review.service import ReviewService
 from coachable.review.store.database import store_folder
 from coachable.review.web import server
 from coachable.review.web.api import create_app
 from coachable.review.web.guard import Access
-from tests.review.browsing import settle
+from tests.review.browsing import sign_in
 
 
 @pytest.fixture
@@ -59,11 +60,22 @@ def open_page(browser, open_desk):  # So that a service closes after its server.
     context, running, faults = browser.new_context(viewport={"width": 1280, "height": 800}), [], []
     context.clock.install()
 
-    def start(service, path="", token=None):
-        listener, app = server.listen("127.0.0.1", 0), server.make_server(service, Access(token))
+    def run(service, access, port=0):
+        listener, app = server.listen("127.0.0.1", port), server.make_server(service, access)
         address, thread = server.address(listener), threading.Thread(target=app.run, args=[[listener]])
         thread.start()
         running.append((app, thread))
+        return address
+
+    def restart(page, service):
+        """Another server takes the place of the page's."""
+        app, thread = running.pop()
+        app.should_exit = True
+        thread.join()
+        run(service, Access(), urlsplit(page.url).port)
+
+    def start(service, path="", token=None, address=None):
+        address = address or run(service, Access(token))
         page = context.new_page()
         for event in ("pageerror", "dialog"):
             page.on(event, lambda fault: faults.append(fault))
@@ -71,6 +83,7 @@ def open_page(browser, open_desk):  # So that a service closes after its server.
         page.goto(address + path)
         return page
 
+    start.run, start.restart = run, restart
     yield start
     context.close()
     for app, thread in running:
@@ -85,13 +98,7 @@ def visit(open_page):
 
     def start(service, token=None):
         page = open_page(service, token=token)
-        expect(page.get_by_label("Your name")).to_be_focused()
-        page.keyboard.type("ann")
-        if token:
-            page.get_by_label("Access token").fill(token)
-        page.keyboard.press("Enter")
-        expect(page.locator("#reviewer")).to_have_text("ann")
-        settle(page)
+        sign_in(page, "ann", token)
         return page
 
     return start

@@ -46,6 +46,13 @@ def new_picture(seed):
     return file.getvalue()
 
 
+def write_week(folder, *seeds):
+    folder.mkdir(exist_ok=True)
+    for number, seed in enumerate(seeds, 1):
+        (folder / f"IMG_{number}.png").write_bytes(new_picture(seed))
+    return folder
+
+
 def rewrite(model, old, new):
     """Replaces a name wherever the model's description has it."""
     path = model / "model.json"

@@ -148,7 +148,7 @@ def test_unknown_cases_and_pages_get_a_4xx(client):
 
 def test_the_interface_describes_itself(client):
     described = client.get("http://127.0.0.1:8000/openapi.json").json()
-    assert all(path.startswith("/api/v1/") for path in described["paths"]) and len(described["paths"]) == 17
+    assert all(path.startswith("/api/v1/") for path in described["paths"]) and len(described["paths"]) == 19
     assert set(described["components"]["schemas"]["Review"]["properties"]) == set(Reviewer(client).look(1))
 
 
@@ -187,12 +187,14 @@ def test_a_guarantee_is_claimed_only_on_the_calibrated_course(serve, tmp_path):
     assert outcome("silent", lambda _: {"value": None}) == ("refer", False, 4)
 
 
-def test_a_number_has_heard_enough_when_little_leeway_is_left(serve, tmp_path):
+@pytest.mark.parametrize(("can_tell", "status"), [(True, "enough"), (False, "refer")])
+def test_a_number_has_heard_enough_only_when_answers_leave_little_leeway(serve, tmp_path, can_tell, status):
     ann = Reviewer(serve(toy_folder(tmp_path, "amount"), tmp_path / "table.csv"))
     review, leeways = ann.look(ann.next()), []
     while review["advice"]["status"] == "ask":
         leeways.append(float(review["advice"]["text"].split()[-1].rstrip(".")))
-        review = ann.answer(review["number"], review["question"]["concept"], None)
-    assert len(leeways) > 1 and leeways == sorted(leeways, reverse=True)
-    assert (review["advice"]["status"], review["advice"]["guaranteed"]) == ("enough", False)
+        concept = review["question"]["concept"]
+        review = ann.answer(review["number"], concept, ANSWERS[concept] if can_tell else None)
+    assert len(leeways) > 1 and (leeways[-1] < leeways[0]) == can_tell
+    assert (review["advice"]["status"], review["advice"]["guaranteed"]) == (status, False)
     assert leeways[0] < pd.read_csv(tmp_path / "table.csv")["amount"].std()

@@ -4,11 +4,13 @@ import pytest
 from playwright.sync_api import expect
 
 from coachable.review import export
+from coachable.review.store import journal
+from coachable.tables.options import REVIEW_COLUMNS
 from tests.builders import toy_frame
 from tests.review.browsing import assert_accessible, click, press, settle
 from tests.review.setups import picture_folder, rewrite, toy_folder
 
-BY_ANN = {"reviewed by": "ann", "uploaded as": None}
+BY_ANN = dict.fromkeys(REVIEW_COLUMNS) | {"reviewed by": "ann", "could not tell": "round"}
 MARKUP = "<img src=x onerror=alert(1)><b>hue</b>"
 TOKEN = "0123456789abcdef"
 
@@ -46,11 +48,11 @@ def test_a_whole_review_by_mouse(visit, open_desk, tmp_path):
     click(page, "Save")
     expect(page.get_by_role("heading", name="All done")).to_be_visible()
 
-    said = {"round": None, "colour": "red", "marks": "stripes", "grade": "4", "weight": 12.5, "label": label}
-    assert {"id": first.id, **said, **BY_ANN} in exported(service)
+    said = {"round": None, "colour": "red", "marks": "stripes", "grade": None, "weight": 12.5, "label": label}
+    assert {"id": first.id, **said, **BY_ANN, "unsure answers": "grade = 4"} in exported(service)
     with page.expect_download() as download:
         click(page, "Export")
-    assert f",,red,stripes,4,12.5,{label}" in download.value.path().read_text()
+    assert f",,red,stripes,,12.5,{label}" in download.value.path().read_text()
     assert ",,,,,b" in download.value.path().read_text()
 
 
@@ -58,20 +60,20 @@ def test_a_whole_review_by_keyboard(visit, open_desk, tmp_path):
     rewrite(toy_folder(tmp_path, rows=2), "green", "one")
     service = open_desk(tmp_path / "model", tmp_path / "table.csv")
     page = visit(service)
-    press(page, "l")
+    press(page, "Escape", "l")
     second = service.queue.page("open", 0, 2)[1]
-    keys = {"round": "c", "colour": "2 Escape 1", "marks": "1 2 1 Enter", "grade": "u 3", "weight": "9 . 5 Enter"}
+    keys = {"round": "c", "colour": "2 1", "marks": "1 2 1 Enter", "grade": "u 3", "weight": "9 . 5 Enter"}
     while question := service.look(second.number, "ann").question:
         press(page, *keys.pop(question.concept).split())
     press(page, "o", "ArrowDown", "ArrowDown", "Enter")
     expect(page.locator("#progress-text")).to_have_text("1 of 2 done")
     settle(page)
     review = service.look(second.number, "ann")
-    said = {"round": None, "colour": "one", "marks": "stripes", "grade": "3", "weight": 9.5}
+    said = {"round": None, "colour": "one", "marks": "stripes", "grade": None, "weight": 9.5}
     label = list(review.prediction.probabilities)[1]
-    assert exported(service) == [{"id": second.id, **said, "label": label, **BY_ANN}]
+    assert exported(service) == [{"id": second.id, **said, "label": label, **BY_ANN, "unsure answers": "grade = 3"}]
     assert [answer.concept for answer in review.answers if answer.unsure] == ["grade"]
-    press(page, "a")
+    press(page, "Escape", "a")
     expect(page.get_by_role("heading", name="All done")).to_be_focused()
     assert_accessible(page)
     press(page, "z")
@@ -128,19 +130,20 @@ def test_markup_is_shown_as_text_behind_a_token(visit, open_desk, tmp_path):
     assert picture.bounding_box()["width"] == pytest.approx(1.5 * width, abs=1)
 
 
-def test_a_doubtful_answer_is_flagged_and_guesses_can_be_hidden(visit, open_desk, tmp_path):
+def test_a_doubtful_answer_is_flagged_and_guesses_are_hidden_until_asked_for(visit, open_desk, tmp_path):
     model = toy_folder(tmp_path)
     toy_frame(1, noise=0).assign(x0=6).to_csv(tmp_path / "clear.csv", index=False)
-    page = visit(open_desk(model, tmp_path / "clear.csv"))
-    click(page, "Round", "#concepts")
-    expect(page.locator("#question .guess")).to_be_visible()
-    press(page, "g")
-    page.reload()
-    settle(page)
+    page = visit(service := open_desk(model, tmp_path / "clear.csv"))
     click(page, "Round", "#concepts")
     assert "%" not in page.locator("#question").inner_text() + page.locator("#concepts").inner_text()
     press(page, "0")
     expect(page.locator(".doubt")).to_contain_text("Please check")
+    press(page, "Escape", "g")
+    expect(page.locator("#concepts")).to_contain_text("%")
+    press(page, "g")
+    page.reload()
+    settle(page)
     click(page, "I'm sure")
+    assert [action.saw_guess for action in journal.read(service.store, 1, "ann")] == [False, True]
     expect(page.locator(".doubt")).to_have_count(0)
     expect(page.locator("#answers")).to_contain_text("confirmed")

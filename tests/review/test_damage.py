@@ -55,6 +55,6 @@ def test_damage_under_a_running_server_gives_503_with_the_cause(reviewed):
         other.execute("DELETE FROM claims")
     zero(database, page)
     turn = {"reviewer": "ann", "revision": 1}
-    responses = [client.get(path) for path in ("cases", "cases/1?reviewer=ann", "answers.csv", "log.csv")]
+    responses = [client.get(path) for path in ("team", "cases/1?reviewer=ann", "answers.csv", "log.csv")]
     for response in [*responses, client.post("cases/1/undo", json=turn)]:
         assert response.status_code == 503 and "malformed" in response.json()["detail"]

@@ -58,11 +58,11 @@ def test_images_and_uploads_are_found_again(serve, cli, tmp_path):
     Reviewer(client, "bob").answer(1, "bright", "no")
     out.write_bytes(client.get("answers.csv").content)
     assert out.read_text().splitlines()[:3] == [
-        "image,hue,bright,label,reviewed by,uploaded as",
-        "000.png,red,,apple,ann,",
-        "000.png,,no,,bob,",
+        "image,hue,bright,label,reviewed by,uploaded as,final label,settled by,unsure answers,could not tell",
+        "000.png,red,,apple,ann,,,,,",
+        "000.png,,no,,bob,,,,,",
     ]
-    assert out.read_text().endswith(",red,,apple,ann,mine.png\n")
+    assert out.read_text().endswith(",red,,apple,ann,mine.png,,,,\n")
     tested = coachable.load(model).origins["test"].rows
     found = json.loads(cli("evaluate", model, tmp_path / "table.csv", "--answers", out, "--json").out)
     assert found["cases"] == sum(row < 30 for row in tested) + (0 in tested)  # The first was rated twice.
@@ -117,8 +117,8 @@ def test_the_log_has_every_action_with_reviewer_time_and_model(serve, cli, tmp_p
     log, model = pd.read_csv(out, keep_default_na=False, dtype=str), client.get("model").json()["fingerprint"]
     assert (log.pop("time") >= started).all()
     assert log.values.tolist() == [
-        ["5", "'@ann'; --", model, "answer", "marks", "(none)", "1", "0", ""],
-        ["5", "'@ann'; --", model, "undo", "", "", "0", "0", ""],
+        ["5", "'@ann'; --", model, "answer", "marks", "(none)", "1", "0", "", "", "0", "", ""],
+        ["5", "'@ann'; --", model, "undo", "", "", "0", "0", "", "", "0", "", ""],
     ]
 
 

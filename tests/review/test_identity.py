@@ -16,16 +16,9 @@ from coachable.model import storage
 from coachable.review.service import ReviewService
 from tests.builders import toy_frame
 from tests.review.browsing import case_number, press, settle
-from tests.review.setups import Reviewer, new_picture, picture_folder, toy_folder
+from tests.review.setups import Reviewer, new_picture, picture_folder, toy_folder, write_week
 
 pytestmark = pytest.mark.brief_fitting
-
-
-def write_week(folder, *seeds):
-    folder.mkdir(exist_ok=True)
-    for number, seed in enumerate(seeds, 1):
-        (folder / f"IMG_{number}.png").write_bytes(new_picture(seed))
-    return folder
 
 
 def labels_by_picture(client):

@@ -25,11 +25,17 @@ def test_choices_have_examples_and_w_explains(visit, open_desk, tmp_path):
     page = visit(service)
     expect(page.locator("#question img:visible")).to_have_count(6)
     assert_accessible(page)
-    press(page, "x")
+    page.get_by_role("button", name="Examples of red").click()
+    assert page.locator("#gallery img").first.bounding_box()["width"] > 200
+    assert_accessible(page)
+    press(page, "Escape", "x")
+    assert said(service, page) == {}
     expect(page.locator("#question img:visible")).to_have_count(0)
 
     press(page, "w")
     dialog = page.locator("#explanation")
+    expect(dialog).to_contain_text("guesses, which are hidden")
+    press(page, "Escape", "g", "w")
     expect(dialog).to_contain_text("Not explained by the concepts")
     expect(dialog).to_contain_text("The most similar training cases")
     assert (

@@ -1,5 +1,7 @@
 """The page stores only what the reviewer meant: numbers, keys, overrides and undoing."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect
 
@@ -55,12 +57,14 @@ def test_a_number_is_read_as_typed_and_confirmed_off_its_scale(ratings):
     assert said(service, page) == {"subtlety": 50}
     expect(page.locator("#answers")).to_contain_text("off the scale")
     expect(page.locator("#prediction")).to_contain_text("Off the scale of 1 to 5")
-    press(page, "a")
+    expect(page.locator(".doubt")).to_have_count(0)  # The other answers are not blamed.
+    click(page, "Accept")
     expect(page.get_by_role("alertdialog")).to_contain_text("malignancy is 1 to 5")
     press(page, "Escape")
 
     number = case_number(page)
-    press(page, "o", *"-7", "Enter")
+    click(page, "Override")
+    press(page, *"-7", "Enter")
     expect(page.get_by_role("alertdialog")).to_contain_text("−7 is off the scale")
     click(page, "Go back")
     assert decision(service, number) is None
@@ -69,17 +73,41 @@ def test_a_number_is_read_as_typed_and_confirmed_off_its_scale(ratings):
     assert decision(service, number) == 2.5
 
 
-def test_zoom_keys_and_the_wheel_leave_a_number_alone(ratings):
+def test_a_number_field_owns_the_keyboard(ratings):
     service, page = ratings
-    field = page.locator("#question").get_by_role("textbox")
-    enter(page, "Subtlety", "-", "+", "3", "+", "=", "-")
-    assert page.locator("#stage").evaluate("stage => stage.style.getPropertyValue('--zoom')") == "2.25"
+    number, field = case_number(page), page.locator("#question").get_by_role("textbox")
+    enter(page, "Subtlety")
+    for typed in ("absent", "12 microns", "ca. 3", "3-4"):
+        page.keyboard.type(typed)
+        press(page, "Enter")
+        expect(page.locator("#question-problem")).to_have_text(f"“{typed}” is not a number.")
+        press(page, "Escape")
+    assert service.look(number, "ann").revision == 0
+
+    press(page, "2")
     field.hover()
     page.mouse.wheel(0, -300)
-    press(page, "ArrowUp", "f")
-    expect(field).to_have_value("3")
-    enter(page, "Base excess", *"-1-", "Enter")  # On a scale that goes below zero, a leading minus is a sign.
-    assert said(service, page) == {"base_excess": -1}
+    page.locator("#case-name").click()
+    field.click()
+    press(page, "4", "Enter")  # Going back to the field selected the 2.
+    enter(page, "Base excess", *"-1", "Enter")
+    enter(page, "Subtlety", "3", "Enter")
+    assert said(service, page) == {"subtlety": 3, "base_excess": -1}
+    enter(page, "Subtlety", "Alt+c")
+    enter(page, "Base excess", "Escape", "c")
+    assert said(service, page) == {"subtlety": None, "base_excess": None}
+
+
+def test_accept_stores_a_step_of_the_scale(visit, open_desk, tmp_path):
+    path = rating_folder(tmp_path) / "model.json"
+    halves = '"lowest":1.0,"highest":5.0,"step":0.5'
+    document = json.dumps(json.loads(path.read_text()), separators=",:")
+    path.write_text(document.replace('"lowest":1.0,"highest":5.0,"step":null', halves))
+    page = visit(service := open_desk(path.parent, tmp_path / "table.csv"))
+    number = case_number(page)
+    nearest = round(2 * service.look(number, "ann").prediction.label) / 2
+    click(page, f"Accept malignancy {nearest:g}")
+    assert decision(service, number) == nearest
 
 
 def test_digits_mean_what_they_spell(ratings):
@@ -87,8 +115,9 @@ def test_digits_mean_what_they_spell(ratings):
     for keys, stored in ((["1", "0"], "10"), (["1", "Enter"], "1"), (["7"], "7"), (["1", "5", "0", "Enter"], "7")):
         enter(page, "Pain", *keys)
         assert said(service, page) == {"pain": stored}
+    press(page, "Escape", "Escape")
     for key, stored in (("1", ["1", "yes"]), ("0", ["0", "no"])):
-        enter(page, "Streaks", key)
+        enter(page, "Streaks", "2", key)  # The wrong key does not block the next.
         enter(page, "Round", key)
         assert [said(service, page)[name] for name in ("streaks", "round")] == stored
 
@@ -98,6 +127,8 @@ def test_a_second_key_within_350_ms_does_nothing(ratings):
     stop_the_clock(page)
     enter(page, "Marks", "1")
     for actions, first in enumerate(("Enter", "c", "a"), 1):
+        if actions > 1:
+            enter(page, "Round")
         page.keyboard.press(first)
         await_reply(page)
         for second in ("Enter", "0", "Enter", "a", "c", "z"):
@@ -110,13 +141,13 @@ def test_a_second_key_within_350_ms_does_nothing(ratings):
         settle(page)
 
 
-def test_enter_ticks_a_box_and_none_has_its_own_key(ratings):
+def test_enter_never_ticks_a_box_and_none_has_its_own_key(ratings):
     service, page = ratings
     enter(page, "Marks", "Enter")
     expect(page.locator("#question-problem")).to_contain_text("press N for none")
-    page.get_by_label("rings").press("Enter")
-    expect(page.get_by_label("rings")).to_be_checked()
-    assert said(service, page) == {}
+    page.get_by_label("rings").check()
+    page.get_by_label("dots").check()
+    page.get_by_label("dots").uncheck()
     press(page, "Enter")
     assert said(service, page) == {"marks": ["rings"]}
     enter(page, "Marks", "2", "n")
@@ -127,14 +158,16 @@ def test_what_is_not_yet_sent_outlasts_other_keys(ratings):
     service, page = ratings
     number = case_number(page)
     enter(page, "Marks", "1", "3", "u", "g")
-    enter(page, "Subtlety", "4", "g")
+    enter(page, "Subtlety", "4", "Alt+g")
+    page.reload()
+    settle(page)
     for unsent in ("Marks", "Subtlety"):
-        for key in "aol":
-            press(page, key)
+        for button in ("Accept", "Override", "Later"):
+            click(page, button)
             expect(page.locator("#question-problem")).to_contain_text("not sent yet")
         expect(page.locator("#question-text")).to_contain_text(unsent)
         assert (case_number(page), decision(service, number)) == (number, None)
-        press(page, "Enter")
+        click(page, "Send")
     stored = [(answer.value, answer.unsure) for answer in service.look(number, "ann").answers]
     assert stored == [(["dots", "stripes"], True), (4, False)]
 
@@ -142,11 +175,11 @@ def test_what_is_not_yet_sent_outlasts_other_keys(ratings):
 def test_undo_after_later_leaves_an_earlier_decision_alone(ratings):
     service, page = ratings
     first = case_number(page)
-    press(page, "a")
+    press(page, "Escape", "a")
     expect(page.locator("#undo")).to_contain_text("Undo last decision")
-    press(page, "z")
+    press(page, "Escape", "z")
     expect(page.locator("#toast")).to_contain_text("Withdrew your decision")
-    press(page, "a", "l", "z")
+    press(page, "Escape", "a", "Escape", "l", "Escape", "z")
     expect(page.locator("#undo")).to_be_disabled()
     assert decision(service, first) is not None
 
@@ -168,7 +201,7 @@ def test_an_override_saves_the_class_that_was_typed_on_the_case_that_was_shown(v
         press(page, "Enter")
         expect(page.locator("#relabel .problem")).not_to_be_empty()
     search.fill("blackb")
-    expect(page.locator("#relabel option")).to_have_count(2)
+    expect(page.locator("#relabel option")).to_have_count(2 + 1)  # And the offer of a new class.
     assert_accessible(page)
     search.clear()
     page.keyboard.type("Red-winged Blackbird")

@@ -58,7 +58,7 @@ def test_the_how_to(labels, cli, visit, monkeypatch):
             if count == 0:
                 assert_accessible(page)
                 press(page, "ArrowDown", "ArrowDown", "ArrowDown", "ArrowDown", "ArrowDown", "Enter")
-                expect(page.get_by_text("Rate this first")).to_be_visible()
+                expect(page.get_by_text("Answer this first")).to_be_visible()
                 expect(page.locator(".guess:visible")).to_have_count(0)
             if count == 0 and service.split == "test":
                 press(page, "g")
@@ -81,9 +81,12 @@ def test_the_how_to(labels, cli, visit, monkeypatch):
             result = results.setdefault(arguments[-1], cli(verb, *arguments, *["--port", 0] * (verb == "serve")))
             assert result.status == 0, result.err
 
+    typical = coachable.load("taught").gallery().typical["granularity"]
+    assert {example.label for example in typical["no"]} == {"apple"} and typical["yes"]
     assert "knows no concept yet" in results["unrated"].err
     assert "knows no" not in results["taught"].err + results["retrained"].err
     table = pd.read_csv("rated.csv", index_col="image", dtype=str, keep_default_na=False).drop(columns="label")
+    assert set(table.pop("rated by")) == {"", "ann"}
     expected = {image: SAID[labels[image]] for image in rated[:12]}
     expected[rated[11]] = [*expected[rated[11]][:4], "12.5"]
     assert table[table.granularity != ""].T.to_dict("list") == expected

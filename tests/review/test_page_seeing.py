@@ -17,6 +17,7 @@ def test_measurements_names_and_buttons_show_whole(visit, open_desk, tmp_path):
     prediction = service.look(case_number(page), "ann").prediction
     lowest, highest = (f"{float(f'{end:.3g}'):g}".replace("-", "−") for end in prediction.interval)
     assert f"90% interval: {lowest} to {highest}" in page.locator("#prediction").inner_text()
+    assert "In 9 of 10 cases like this one" in page.locator("#prediction").inner_text()
     assert "eGFR after twelve months" in page.locator("#prediction").inner_text()
     assert page.locator("#stage dt").all_inner_texts()[:3] == ["pH", "eGFR", "Level 0"]
     for part in page.locator(".accept, .accept span").all():
@@ -57,7 +58,9 @@ def test_drift_and_an_unfamiliar_input_show_without_the_queue(visit, open_desk, 
     page.set_viewport_size({"width": 1024, "height": 700})
     page.locator("#drift summary").click()
     expect(page.locator("#drift-text")).to_contain_text("25 of 25 are unfamiliar")
-    assert [is_in_sight(page.locator(part)) for part in ("#drift", ".chip.unfamiliar", ".accept")] == [True] * 3
+    assert [is_in_sight(page.locator(part)) for part in ("#drift", "#unfamiliar", ".accept")] == [True] * 3
+    page.set_viewport_size({"width": 390, "height": 664})
+    assert is_in_sight(page.locator("#unfamiliar"))
 
 
 def test_a_slow_reply_shows_and_a_failed_image_can_be_tried_again(visit, open_desk, tmp_path):
@@ -96,7 +99,7 @@ def test_a_page_of_the_list_that_is_gone_becomes_the_last(visit, open_desk, tmp_
     page = visit(service)
     click(page, "Next page")
     expect(page.locator("#queue-list li")).to_have_count(1)
-    press(page, "a")
+    click(page, "Accept")
     expect(page.locator("#queue-list li")).to_have_count(30)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.review.browsing import assert_accessible, case_number, click, press, settle
-from tests.review.setups import picture_folder, toy_folder
+from tests.review.browsing import assert_accessible, case_number, click, press, settle, sign_in
+from tests.review.setups import new_picture, picture_folder, toy_folder, write_week
 
 
 def holders(service, number):
@@ -45,19 +45,52 @@ def test_opening_a_case_claims_it_and_shows_who_has_what(visit, open_desk, tmp_p
     assert holders(service, second) == ["bob"]
 
 
-def test_someone_who_only_looks_claims_nothing(open_page, open_desk, tmp_path):
-    service = open_desk(toy_folder(tmp_path, rows=2), tmp_path / "table.csv")
-    page, numbers = open_page(service), [entry.number for entry in service.queue.page("open", 0, 2)]
-    page.get_by_label("Your name").fill("lead")
-    page.get_by_label("only looking").check()
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    expect(page.locator("#case")).to_be_visible()
+def test_someone_who_only_looks_claims_and_stores_nothing(open_page, open_desk, tmp_path):
+    service = open_desk(picture_folder(tmp_path))
+    numbers = [service.upload(new_picture(seed), "", claims=False).number for seed in (1, 2)]
+    numbers.sort(key=lambda number: service.queue[number].priority)
+    sign_in(page := open_page(service), "lead", only_looks=True)
     page.reload()
     for number in (*numbers, numbers[0]):
         settle(page)
+        press(page, "1", "c", "a", "o", "Enter")
+        expect(page.locator("#remove")).to_be_hidden()
         assert (case_number(page), holders(service, number)) == (number, [])
         page.keyboard.press("l")
+    assert service.store.rows("SELECT * FROM actions") == []
+
+
+def test_another_name_gets_another_case_and_a_second_opinion_says_so(visit, open_desk, tmp_path):
+    service = open_desk(picture_folder(tmp_path), write_week(tmp_path / "week", 1, 2))
+    service.queue.set_double_share(1)
+    page = visit(service)
+    first = case_number(page)
+    press(page, "1")
+    page.locator("#reviewer").click()
+    sign_in(page, "bob")
+    assert case_number(page) != first and holders(service, first) == ["ann"]
+    press(page, "a")
+    expect(page.locator("#empty")).to_contain_text("with other reviewers. Waiting for a second opinion: 1 case.")
+
+    service.decide(first, "ann", 1, "lamp")
+    click(page, "Look again")
+    expect(page.locator("#notices")).to_contain_text("Second opinion")
+    assert service.queue.hand_out("cy") != first
+    service.settle(first, "lead", 0, "leaf")
+    page.reload()
+    expect(page.locator("#final")).to_have_text("lead has made the final decision: leaf. Your own will not change it.")
+
+
+def test_a_refusal_shows_though_the_dialog_was_closed_during_the_upload(visit, open_desk, tmp_path):
+    page, held = visit(open_desk(picture_folder(tmp_path))), []
+    page.route("**/cases?name=*", lambda route: held.append(route))
+    click(page, "Add cases", "#empty")
+    page.get_by_label("Images").set_input_files({"name": "bad.png", "mimeType": "image/png", "buffer": b"text"})
+    with page.expect_request("**/cases?name=*"):
+        click(page, "Add", "#add")
+    click(page, "Close", "#add")
+    held[0].continue_()
+    expect(page.get_by_text("Not added. This file is not an image")).to_be_visible()
 
 
 def test_several_files_are_added_with_duplicates_said_and_one_is_removed(visit, open_desk, tmp_path):

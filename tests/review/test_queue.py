@@ -24,7 +24,7 @@ from coachable.review.store import claims
 from coachable.review.store.database import Store, StoreFailure, store_folder
 from coachable.review.store.intake import Intake
 from coachable.review.store.queue import Queue
-from coachable.review.web import pictures
+from coachable.review.web.app import picture_response
 from tests.builders import QUICK, brief_fitting, toy_frame
 from tests.review.setups import Reviewer, give_rule, picture_folder, rewrite, toy_folder
 
@@ -127,15 +127,16 @@ def test_a_new_model_keeps_the_answers_if_it_knows_their_words(serve, tmp_path):
     client = serve(model)
     assert len(Reviewer(client).answer(2, "grade", 1)["answers"]) == 2
     assert len({row.split(",")[3] for row in client.get("log.csv").text.splitlines()[1:]}) == 2
+    Reviewer(client).answer(2, "colour", "green")
     rewrite(model, "green", "lime")
-    with pytest.raises(InputError, match="the value 'green' of 'colour'"):
+    with pytest.raises(InputError, match="the value 'green' of 'colour'.*--renamed"):
         serve(model)
 
 
 def test_a_store_of_another_format_is_refused_and_left_alone(tmp_path):
     Store(tmp_path).close()
     path = tmp_path / "review.sqlite"
-    for change, message in (("user_version = 3", "format version 3"), ("application_id = 0", "not a database of")):
+    for change, message in (("user_version = 4", "format version 4"), ("application_id = 0", "not a database of")):
         with closing(sqlite3.connect(path)) as database:
             database.execute(f"PRAGMA {change}")
         with pytest.raises(InputError, match=message):
@@ -200,7 +201,7 @@ def test_a_deep_image_is_shown_over_the_range_it_uses(tmp_path):
     pixels = np.pad(np.linspace(1000, 1100, 400).reshape(20, 20), 5).astype(np.uint16)
     Image.fromarray(pixels).save(tmp_path / "scan.png")
     picture = Images([tmp_path / "scan.png"]).view(0).picture
-    shown = np.asarray(Image.open(io.BytesIO(pictures.render(picture, 100))))
+    shown = np.asarray(Image.open(io.BytesIO(picture_response(picture, 100).body)))
     assert (shown[0, 0], shown[24, 24]) == (0, 255) and 120 < shown[15, 5] < 135
 
 

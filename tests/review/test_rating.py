@@ -124,7 +124,7 @@ def test_test_cases_have_a_round_of_their_own_that_only_evaluates(rate, cli, tmp
     rate().rate_truly(30)
     ann, options = rate("test"), ["--store", tmp_path / "ratings"]
     assert set(ann.rate_truly(20).split) == {"test"}
-    assert ann.progress() == {"split": "test", "rated": 20, "cases": 100}
+    assert ann.progress() == {"split": "test", "rated": 20, "cases": 100, "partly": 0}
     rate.stop()
 
     assert cli("update", tmp_path / "model", *options, "--out", tmp_path / "taught").status == 0
@@ -142,7 +142,8 @@ def test_two_people_get_different_cases_and_a_restart_loses_nothing(rate):
     ann.send(first, shape="flat", wet=None).raise_for_status()
 
     ann = rate()
-    assert ann.next()["number"] == second["number"]
+    assert ann.next()["number"] not in (first["number"], second["number"])
+    assert Rater(ann.client, "bob").next() == second
     again = ann.client.get(f"cases/{first['number']}/rating", params={"reviewer": "ann"}).json()
     assert again["values"] == {"shape": "flat", "wet": None}
 
@@ -179,6 +180,7 @@ def test_an_export_fills_blanks_and_reports_conflicts(rate, cli, tmp_path):
 
     table.loc[rated.index[2:], "wet"] = rated.wet
     filled = pd.read_csv(tmp_path / "filled.csv")
+    assert filled.pop("rated by").dropna().to_dict() == dict.fromkeys(rated.index, "ann")
     assert filled.fillna("").to_dict("list") == table.assign(shape=rated["shape"]).fillna("").to_dict("list")
 
 
@@ -187,12 +189,13 @@ def test_a_concept_is_added_later_and_the_store_keeps_its_answers(rate, cli, tmp
     train(tmp_path, tmp_path / "labels.csv", "wider", NAMES | {"high": {"values": ["no", "yes"]}})
     known, ann = truth().assign(high=np.where(truth().x0 > 2, "yes", "no")), rate(model="wider")
     assert ann.next()["concepts"] == ["shape", "wet", "high"] and len(ann.next()["values"]) == 2
+    assert (ann.progress()["rated"], ann.progress()["partly"]) == (0, 15)
     assert set(ann.rate_truly(15, known).index) == set(first.index)
     rate.stop()
 
     options = ["--store", tmp_path / "ratings", "--onto", tmp_path / "labels.csv", "--out", tmp_path / "filled.csv"]
     cli("export-answers", tmp_path / "wider", *options)
-    filled = pd.read_csv(tmp_path / "filled.csv").dropna()
+    filled = pd.read_csv(tmp_path / "filled.csv").dropna().drop(columns="rated by")
     pd.testing.assert_frame_equal(filled, known.loc[sorted(first.index), filled.columns])
     assert list(filled.columns[-3:]) == ["shape", "wet", "high"]
 

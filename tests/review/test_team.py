@@ -1,5 +1,7 @@
 """Several reviewers: second opinions, the lead's view, final decisions, and what `--onto` makes of them."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from playwright.sync_api import expect
 
 import coachable
 from tests.builders import QUICK, toy_frame
-from tests.review.browsing import assert_accessible
+from tests.review.browsing import assert_accessible, is_in_sight, sign_in
 from tests.review.ratings import rating_folder
 from tests.review.setups import Reviewer, new_picture, picture_folder, toy_folder
 
@@ -28,8 +30,12 @@ def test_an_upload_is_claimed_and_stays_while_another_has_answered_it(serve, tmp
     ann, bob = Reviewer(client), Reviewer(client, "bob")
     client.post("cases", params={"reviewer": "ann"}, content=new_picture(0))
     assert bob.next() is None
-    ann.answer(1, "hue", "red")
-    assert client.delete("cases/1?reviewer=bob").status_code == 409
+    assert "Only ann" in client.delete("cases/1?reviewer=bob").text
+    assert client.post("cases", params={"reviewer": "bob"}, content=new_picture(0)).json()["duplicate"]
+    assert ann.look(1)["holders"] == []
+    bob.answer(1, "hue", "red")
+    assert client.delete("cases/1?reviewer=ann").status_code == 409
+    bob.undo(1)
     assert client.delete("cases/1?reviewer=ann").status_code == 200
     assert not list(tmp_path.glob("model-review/uploads/*")) and len(client.get("answers.csv").text.splitlines()) == 1
 
@@ -47,6 +53,35 @@ def test_a_share_of_the_cases_goes_to_two_people_blind(serve, tmp_path):
         bob.decide(number, "b")
     team = client.get("team").json()
     assert (seconds, team["progress"]["done"], team["disputed"]) == ([None] * 5, 20, 5)
+
+
+def test_waiting_second_opinions_end_only_on_request(serve, tmp_path):
+    client = serve(toy_folder(tmp_path, rows=3), tmp_path / "table.csv")
+    ann, bob, cy = (Reviewer(client, name) for name in ("ann", "bob", "cy"))
+    client.post("team", json={"double_share": 1})
+    assert len({ann.next(), bob.next(), cy.next()}) == 3
+    ann.decide(1, "a")
+    for body, waiting in (({}, 1), ({"cancel_waiting": True}, 0)):
+        client.post("team", json={"double_share": 0} | body)
+        overall = client.get("team").json()["overall"]
+        assert (overall["second_opinions"], overall["done"]) == (waiting, 1 - waiting)
+        assert client.get("cases?reviewer=ann").json()["overall"] == overall
+
+
+def test_only_blind_decisions_count_as_agreement_and_each_keeps_their_own_label(serve, tmp_path):
+    client = serve(toy_folder(tmp_path), tmp_path / "table.csv")
+    ann, bob, lead = (Reviewer(client, name) for name in ("ann", "bob", "lead"))
+    ann.decide(1, "a"), bob.decide(1, "b"), bob.undo(1), bob.decide(1, "a")
+    ann.decide(2, "a"), bob.send(2, "decision", label="a", saw_labels=True)
+    ann.decide(3, "a"), ann.undo(3), ann.decide(3, "c"), bob.decide(3, "c")
+    (agreement,) = client.get("team").json()["agreement"]
+    assert (agreement["agreed"], agreement["compared"]) == (1, 2)
+
+    lead.settle(3, "b")
+    exported = pd.read_csv(io.StringIO(client.get("answers.csv").text))[-2:]
+    assert exported[["label", "final label", "settled by"]].values.tolist() == [["c", "b", "lead"]] * 2
+    ann.undo(3), bob.undo(3)
+    assert lead.settle(3, None, revision=1).status_code == 200 and ann.look(3)["final"] is None
 
 
 def test_agreement_and_reliability_tell_a_careful_reviewer_from_a_guesser(serve, tmp_path):
@@ -73,27 +108,32 @@ def test_the_lead_sees_two_numbers_differ_and_settles_them(open_page, open_desk,
     for number, reviewer, label in ((1, "ann", 2.35), (1, "<b>bob</b>", 5), (2, "ann", 2.35), (2, "<b>bob</b>", 2.35)):
         service.decide(number, reviewer, 0, label)
     page = open_page(service, "team")
-    expect(page.locator("#summary")).to_contain_text("2 of 3 done, 1 disputed")
+    expect(page.locator("#summary")).to_contain_text("1 of 3 done, 1 disputed")
     expect(page.locator("#agreement")).to_contain_text("50% 1 of 2, on average 1.3")
     expect(page.locator("#disputes td").first).to_have_text("<b>bob</b>: 5ann: 2.35")
     assert_accessible(page)
     assert service.store.rows("SELECT * FROM claims") == []
 
     page.get_by_role("button", name="Settle").click()
-    page.get_by_label("Your name").fill("lead")
-    page.get_by_label("Final malignancy").fill("-7")
-    page.keyboard.press("Enter")
-    expect(page.locator("#dispute .problem")).to_contain_text("off the scale")
+    sign_in(page, "lead")
+    for size in ({"width": 390, "height": 664}, {"width": 1280, "height": 800}):
+        page.set_viewport_size(size)
+        assert is_in_sight(page.get_by_role("button", name="Save the final decision"))
     assert_accessible(page)
-    page.get_by_label("Final malignancy").fill("3,5")
+    page.locator("#dispute input").fill("-7")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alertdialog")).to_contain_text("off the scale")
+    page.keyboard.press("Enter")
+    page.locator("#dispute input").fill("3,5")
     page.keyboard.press("Enter")
     expect(page.locator("#settled")).to_contain_text("3.5, by lead")
     expect(page.locator("#disputes")).to_have_text("No case is disputed.")
 
-    page.get_by_label("Percent of cases").fill("20%")
-    page.keyboard.press("Enter")
-    expect(page.locator("#status")).to_have_text("The share is set.")
-    assert service.queue.double_share() == 0.2
+    for typed, outcome in (("20", "such as 0.2 or 20%"), ("20%", "20% of the undecided"), ("0.5", "50% of the")):
+        page.get_by_label("Share of cases").fill(typed)
+        page.keyboard.press("Enter")
+        expect(page.locator("body")).to_contain_text(outcome)
+    assert service.queue.double_share() == 0.5
 
 
 @pytest.fixture

@@ -66,5 +66,5 @@ def test_a_phone_shows_the_whole_text(model, open_desk, visit, tmp_path):
 def test_ask_takes_a_text_file(model, cli, tmp_path, monkeypatch):
     (tmp_path / "note.txt").write_text("the tea was cold\n")
     monkeypatch.setattr("sys.stdin", io.StringIO("heat = cold\n/label 0\n"))
-    result = cli("ask", model, tmp_path / "note.txt")
+    result = cli("ask", model, tmp_path / "note.txt", "--no-store")
     assert "the tea was cold" in result.out and result.out.endswith("Decided: 0\n")

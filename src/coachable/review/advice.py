@@ -36,7 +36,9 @@ class Adviser:
         if self._target.is_numeric:
             # With numeric concepts every case has the same leeway, so the less typical input goes first.
             novelty = state.posterior.novelty
-            return -self._leeway(state) - 1000 * state.unfamiliar - (0 if novelty is None else novelty / 100)
+            return (
+                -self._leeway(state, state.asked) - 1000 * state.unfamiliar - (0 if novelty is None else novelty / 100)
+            )
         if state.belief.costs:
             return state.decision[1]
         return state.outputs.log_softmax(1).amax(1) - 1000 * state.unfamiliar  # Logs tell apart what rounds to 1.
@@ -69,14 +71,19 @@ class Adviser:
         return Advice("ask", False, "The model is not sure yet.")
 
     def _on_a_number(self, dialogue: Dialogue) -> Advice:
-        if dialogue.exhausted:
-            return Advice("enough", False, "Every question has been asked. The number is still an estimate.")
-        leeway = float(self._leeway(dialogue.state))
+        state = dialogue.state
+        if state.answered.all():
+            return Advice("enough", False, "Every question has been answered. The number is still an estimate.")
+        leeway = float(self._leeway(state, state.answered))
         text = f"The remaining answers could move the number by about {leeway * self._target.std:.2g}."
-        return Advice("enough", False, f"{text} {_NO_GUARANTEE}") if leeway < SETTLED else Advice("ask", False, text)
+        if leeway < SETTLED and (state.answered.any() or not dialogue.exhausted):
+            return Advice("enough", False, f"{text} {_NO_GUARANTEE}")
+        if dialogue.exhausted or self._leeway(state, state.asked) < SETTLED:
+            return Advice("refer", False, "The questions that matter could not be answered, so the number is open.")
+        return Advice("ask", False, text)
 
     @torch.no_grad()
-    def _leeway(self, state: State) -> Tensor:
-        """The deviation that the answers still to come would give a standardised number, [B]."""
+    def _leeway(self, state: State, without: Tensor) -> Tensor:
+        """The deviation that answers about the other concepts would give a standardised number, [B]."""
         variances = state.posterior.information(state.sums)
-        return variances.masked_fill(state.asked, 0).sum(1).sqrt()
+        return variances.masked_fill(without, 0).sum(1).sqrt()

@@ -1,9 +1,7 @@
 """The stored reviews as tables."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from heapq import merge
 
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
@@ -11,13 +9,13 @@ from coachable._utils.text import counted
 from coachable.errors import InputError, listed
 from coachable.inputs import contents
 from coachable.inputs.kinds import kind_of
-from coachable.review.store import journal
 from coachable.review.store.database import Store
-from coachable.review.store.journal import Action, Said
+from coachable.review.store.names import Said
 from coachable.review.store.queue import Entry
-from coachable.review.store.reviews import reviewed
+from coachable.review.store.reviews import InForce, history, reviewed, sure_values
+from coachable.review.store.vocabulary import described
 from coachable.schema import Concept, Schema
-from coachable.tables.options import REVIEWER_COLUMN, UPLOAD_COLUMN, Layout
+from coachable.tables.options import REVIEW_COLUMNS, REVIEWER_COLUMN, UPLOAD_COLUMN, Layout
 from coachable.tables.table import NO_TICKS
 
 Cells = dict[str, object]
@@ -29,16 +27,17 @@ def key(column: str) -> str:
 
 
 def answer_rows(store: Store, with_lost: bool = True) -> Iterator[Sequence[object]]:
-    """A header, then a row per case and reviewer: the input, the answers in force, the label and who gave them.
+    """A header, then a row per case and reviewer: the input, that person's sure answers and own label, and notes.
 
-    A final decision takes the place of each reviewer's own. A case is lost if no file has its content any more.
+    An unsure answer is only among the notes, so that nothing learns it as a sure one.
+    A case is lost if no file has its content any more.
     """
-    schema, layout = store.described()
+    schema, layout = described(store)
     named = _id_column(schema, layout)
     header = [*filter(None, [named]), *layout.input]
     for concept in (*schema.concepts, schema.target):
         header += columns_of(concept)
-    header += [name for name in (REVIEWER_COLUMN, UPLOAD_COLUMN) if name not in map(key, header)]
+    header += [name for name in REVIEW_COLUMNS if name not in map(key, header)]
     yield header
     lost, disputed = [], []
     for case in reviewed(store):
@@ -55,13 +54,19 @@ def answer_rows(store: Store, with_lost: bool = True) -> Iterator[Sequence[objec
             input = _as_cells(store, layout, name)
         if case.is_disputed(schema.target):
             disputed.append(entry.upload or entry.id)
-        final = {} if case.final is None else {schema.target.name: case.final}
         for reviewer, said in reviews.items():
-            about: Cells = {REVIEWER_COLUMN: reviewer, UPLOAD_COLUMN: entry.upload, key(named or ""): entry.id}
-            cells = about | input | said_cells(schema, said | final)
+            notes = (reviewer, entry.upload, case.final.label, case.final.reviewer, *_doubts(said))
+            about: Cells = {**dict(zip(REVIEW_COLUMNS, notes, strict=True)), key(named or ""): entry.id}
+            cells = about | input | said_cells(schema, sure_values(said))
             yield [cells.get(key(name)) for name in header]
     warn_of(lost, "No file has the reviewed content of %s any more: %s.")
     warn_of(disputed, "The reviewers' labels contradict each other in %s: %s. Settle them on the team's page.")
+
+
+def _doubts(said: InForce) -> tuple[str | None, str | None]:
+    """The unsure answers, and the concepts where the reviewer could not tell."""
+    unsure = " | ".join(f"{name} = {_cell(action.value)}" for name, action in said.items() if action.unsure)
+    return unsure or None, " | ".join(name for name, action in said.items() if action.value is None) or None
 
 
 def answers_by_reviewer(store: Store) -> tuple[dict[str, list[object]], str]:
@@ -75,18 +80,12 @@ def answers_by_reviewer(store: Store) -> tuple[dict[str, list[object]], str]:
 
 def log_rows(store: Store) -> Iterator[Sequence[object]]:
     """A header, then every action in each review, undone ones too, and after them the case's final decisions."""
-    target = store.described()[0].target.name
-    source = "SELECT number, id, upload, reviewer, time, model, {} FROM {} JOIN cases USING (number) ORDER BY {}"
-    actions = store.stream(source.format(journal.COLUMNS, "actions", "number, reviewer, revision"))
-    finals = store.stream(source.format("value", "finals", "number, revision"))
-    yield ["id", "reviewer", "time", "model", "action", "name", "value", "unsure", "override", UPLOAD_COLUMN]
-    for _, case_id, upload, reviewer, time, model, *row in merge(actions, finals, key=lambda row: row[0]):
-        if len(row) == 1:
-            what = ["final", target, json.loads(row[0]), 0, 0]
-        else:
-            action = Action.from_row(row)
-            what = [action.kind, action.name, _cell(action.value), int(action.unsure), int(action.override)]
-        yield [case_id, reviewer, time, model, *what, upload]
+    header = ["id", "reviewer", "time", "model", "action", "name", "value", "unsure", "override", UPLOAD_COLUMN]
+    yield [*header, "saw guess", "saw labels", "accepted", "first guess"]
+    for (case_id, upload, *made), kind, action in history(store, described(store)[0].target.name):
+        what = [kind, action.name or None, _cell(action.value), int(action.unsure), int(action.override)]
+        seen = [flag if flag is None else int(flag) for flag in (action.saw_guess, action.saw_labels, action.accepted)]
+        yield [case_id, *made, *what, upload, *seen, action.first_guess]
 
 
 def input_cells(store: Store, layout: Layout, entry: Entry) -> Cells | None:

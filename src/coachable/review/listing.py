@@ -4,10 +4,9 @@ import json
 from dataclasses import dataclass
 
 from coachable.review.service import ReviewService
-from coachable.review.store import claims, journal
-from coachable.review.store.journal import Said
-from coachable.review.store.queue import Entry
-from coachable.review.store.reviews import agree
+from coachable.review.store import claims, reviews
+from coachable.review.store.names import Said
+from coachable.review.store.queue import Entry, Overall
 
 _EXCERPT = 120
 
@@ -38,6 +37,7 @@ class QueuedCase:
     final: Said
     holders: list[str]
     is_upload: bool
+    digest: str | None
 
 
 @dataclass(frozen=True)
@@ -47,20 +47,23 @@ class QueuePage:
     offset: int
     drift: str | None
     """A warning, if the queue differs from the training data as a whole."""
+    overall: Overall
 
 
 def page(service: ReviewService, state: str, offset: int, limit: int, reviewer: str | None, clamp: bool) -> QueuePage:
-    reviewer = reviewer and journal.person(service.store, reviewer, is_acting=False)
+    reviewer = reviewer and service.person(reviewer, is_acting=False)
     tally, holders = service.queue.tally(reviewer), claims.holders(service.store)
     if clamp and limit and offset >= tally[state]:
         offset = max(tally[state] - 1, 0) // limit * limit
     entries = service.queue.page(state, offset, limit, reviewer)
     cases = [_listed(service, entry, reviewer, holders[entry.number]) for entry in entries]
-    return QueuePage(Progress(**tally), cases, offset, service.ranker.drift)
+    return QueuePage(Progress(**tally), cases, offset, service.ranker.drift, service.queue.overall())
 
 
 def _listed(service: ReviewService, entry: Entry, reviewer: str | None, holders: list[str]) -> QueuedCase:
-    decisions = journal.decisions(service.store, entry.number)
+    target, is_decided = service.schema.target, entry.decisions or entry.final
+    case = reviews.of_case(service.store, entry) if is_decided else reviews.Reviewed(entry, [], reviews.Final())
+    decisions = case.values(target.name)
     if entry.state != "done":  # A second opinion is blind.
         decisions = {name: label for name, label in decisions.items() if name == reviewer}
     text = service.kind.stored_view(entry.input, service.model.layout).text
@@ -73,8 +76,9 @@ def _listed(service: ReviewService, entry: Entry, reviewer: str | None, holders:
         probability=entry.probability,
         problem=entry.problem,
         decisions=decisions,
-        disputed=entry.final is None and not agree(service.model.schema.target, decisions.values()),
-        final=json.loads(entry.final or "null"),
+        disputed=entry.state == "done" and case.is_disputed(target),
+        final=case.final.label,
         holders=holders,
         is_upload=entry.upload is not None,
+        digest=entry.digest,
     )

@@ -1,7 +1,6 @@
 """Running the backbone over the queue, once per case, to put the least certain first."""
 
 import hashlib
-import json
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,6 +19,7 @@ from coachable.inputs.kinds import kind_of
 from coachable.model.model import Model
 from coachable.review.advice import Adviser
 from coachable.review.store.database import StoreFailure
+from coachable.review.store.features import Features
 from coachable.review.store.intake import Intake
 from coachable.review.store.queue import Entry
 from coachable.review.store.refusals import NotFound
@@ -36,8 +36,7 @@ class Ranker:
         self.model, self.adviser, self.intake = model, adviser, intake
         self.queue, self.store = intake.queue, intake.store
         encoder = f"{cache.FORMAT_VERSION} {model.encoder.total_width} {model.encoder.identity()}"
-        self.stamp = hashlib.sha256(encoder.encode()).hexdigest()[:16]
-        """Stored features with this stamp are this encoder's, also if an earlier model made them."""
+        self.stored = Features(self.store, hashlib.sha256(encoder.encode()).hexdigest()[:16])
         self.drift: str | None = None
         """A warning, if the ranked cases differ from the training data as a whole."""
         self._batches = 0
@@ -50,22 +49,11 @@ class Ranker:
 
     def features(self, entry: Entry) -> NDArray[np.float32]:
         """Of a queued case, which is ranked now if need be."""
-        if entry.priority is not None and not entry.problem and (stored := self.stored(entry.number)) is not None:
+        if entry.priority is not None and not entry.problem and (stored := self.stored.get(entry.number)) is not None:
             return stored
         with self._setting_aside(entry):
             features: NDArray[np.float32] = self._rank([entry])[0]
             return features
-
-    def stored(self, number: int) -> NDArray[np.float32] | None:
-        found = self.store.rows("SELECT vector FROM features WHERE number = ? AND stamp = ?", number, self.stamp)
-        return np.frombuffer(found[0][0], dtype="<f4") if found else None
-
-    def known(self, number: int) -> NDArray[np.float32] | None:
-        """The same, or those that this model ranked the case by in a store of format 1, whose stamps differ."""
-        query = """SELECT vector FROM features JOIN cases USING (number)
-            WHERE number = ? AND (stamp = ? OR priority IS NOT NULL)"""
-        found = self.store.rows(query, number, self.stamp)
-        return np.frombuffer(found[0][0], dtype="<f4") if found else None
 
     def inputs(self, entries: Sequence[Entry]) -> Inputs:
         layout = self.model.layout
@@ -83,10 +71,8 @@ class Ranker:
 
     def _check_drift(self) -> None:
         """On the latest cases, since a change of source would show there."""
-        ranked = "SELECT vector FROM cases JOIN features USING (number) WHERE queued AND priority IS NOT NULL"
-        vectors = self.store.rows(f"{ranked} ORDER BY number DESC LIMIT {_DRIFT_CASES}")
-        features = np.array([np.frombuffer(vector, dtype="<f4") for (vector,) in vectors], dtype=np.float32)
-        ids = [str(row) for row in range(len(vectors))]
+        vectors = self.stored.latest(_DRIFT_CASES)
+        ids, features = list(map(str, vectors)), np.array([*vectors.values()], dtype=np.float32)
         earlier, self.drift = self.drift, self.model.drift(EncodedCases.unlabelled(ids, self.model.schema, features))
         if self.drift and not earlier:
             log.warning("Warning: %s", self.drift)
@@ -129,8 +115,7 @@ class Ranker:
             raise
         except InputError as problem:
             log.warning("Set aside case %r. %s", entry.id, problem)
-            with self.store.transaction() as database:
-                database.execute("UPDATE cases SET problem = ? WHERE number = ?", (str(problem), entry.number))
+            self.queue.set_aside(entry.number, str(problem))
             raise
 
     def _rank_or_set_aside(self, entries: Sequence[Entry]) -> None:
@@ -145,7 +130,7 @@ class Ranker:
             self._rank_or_set_aside(entries[len(entries) // 2 :])
 
     def _encode(self, entries: Sequence[Entry]) -> NDArray[np.float32]:
-        vectors = {e.number: vector for e in entries if (vector := self.stored(e.number)) is not None}
+        vectors = {e.number: vector for e in entries if (vector := self.stored.get(e.number)) is not None}
         if new := [entry for entry in map(self.intake.verified, entries) if entry.number not in vectors]:
             encoded = self.model.encoder.features(self.inputs(new), cache=False)
             for entry, vector in zip(new, encoded, strict=True):
@@ -158,14 +143,7 @@ class Ranker:
         model, features = self.model, self._encode(entries)
         encoded = EncodedCases.unlabelled([entry.id for entry in entries], model.schema, features)
         state, _, _ = encoded.opened(model.belief())
-        ranks = zip(self.adviser.certainty(state).tolist(), labels(state), entries, strict=True)
-        with self.store.transaction() as database:
-            database.executemany(
-                "UPDATE cases SET priority = ?, label = ?, probability = ?, problem = NULL WHERE number = ?",
-                [(rank, json.dumps(label), probability, entry.number) for rank, (label, probability), entry in ranks],
-            )
-            database.executemany(
-                "INSERT OR REPLACE INTO features VALUES (?, ?, ?)",
-                [(entry.number, self.stamp, row.tobytes()) for entry, row in zip(entries, features, strict=True)],
-            )
+        ranks = [(p, *label) for p, label in zip(self.adviser.certainty(state).tolist(), labels(state), strict=True)]
+        numbers = [entry.number for entry in entries]
+        self.stored.save(dict(zip(numbers, features, strict=True)), zip(numbers, ranks, strict=True))
         return features

@@ -2,6 +2,8 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,58 +14,38 @@ from PIL import Image
 
 from coachable._utils.spelling import folded
 from coachable.data.new_cases import InputSource, chosen_row, inputs_and_table
-from coachable.errors import InputError
+from coachable.errors import InputError, unknown
 from coachable.explain.explanation import Explanation
 from coachable.inputs import contents
-from coachable.inputs.kinds import kind_of
-from coachable.model import storage
-from coachable.model.model import Reliability, load
+from coachable.model.model import Reliability
 from coachable.review import known_cases, views
 from coachable.review.advice import Adviser
-from coachable.review.open_review import OpenReview
+from coachable.review.base import Service
+from coachable.review.open_review import OpenReview, last_step
 from coachable.review.ranking import Ranker
-from coachable.review.recovery import rejoin_lost_cases
-from coachable.review.store import claims, journal
-from coachable.review.store.database import Store
-from coachable.review.store.intake import Intake, Uploaded
-from coachable.review.store.journal import Action, Said
-from coachable.review.store.keeping import keep_files
-from coachable.review.store.queue import Queue
+from coachable.review.store import journal, reviews, vocabulary
+from coachable.review.store.intake import Uploaded
+from coachable.review.store.journal import Action
+from coachable.review.store.names import NONE_OF_THESE, Names, Said
+from coachable.review.store.queue import Entry
+from coachable.review.store.recording import is_repeat
+from coachable.review.store.recovery import rejoin_lost_cases
 from coachable.review.store.refusals import Conflict
 from coachable.tables.table import Table
 
 _SIMILAR = 4
 _OPEN_REVIEWS = 64
-"""So many undecided reviews stay in memory. Any other is rebuilt from its stored actions."""
+"""So many reviews stay in memory. Any other is rebuilt from its stored actions."""
+_LONGEST_NAME = 80
 
 
-class ReviewService:
-    """Safe to use from several threads.
-
-    An action names the revision that it was made for: how many actions the review had by then. If that place is
-    taken by the same action, the request is a repeat and counts once. If by another, it is refused.
-    """
-
-    def __init__(self, model_folder: Path, store_folder: Path, device: str | None = None, serves: bool = False) -> None:
-        """One service at a time `serves` a store. No other may then change its model or replace its queue."""
-        self.model = load(model_folder, device=device)
-        self.name = model_folder.resolve().name
-        self.kind = kind_of(self.model.layout)
-        if not self.kind.is_reviewable:
-            raise InputError("This model takes arrays, which cannot be shown to a reviewer. Use Model.open in Python.")
-        self.fingerprint = storage.fingerprint(model_folder)
-        self.store = Store(store_folder)
-        try:
-            if serves:
-                self.store.reserve()
-            self.store.adopt(self.fingerprint, self.model.schema, self.model.layout)
-        except InputError:
-            self.store.close()
-            raise
-        self.queue, self.adviser = Queue(self.store), Adviser(self.model)
-        self.intake = Intake(self.queue, self.kind, known_cases.is_coarse(self.model.origins, self.model.layout))
+class ReviewService(Service):
+    def _prepare(self) -> None:
+        self._describe(self.model.schema)
+        self.adviser = Adviser(self.model)
         self.ranker = Ranker(self.model, self.adviser, self.intake)
         self.queue.retry_unreadable()
+        self.recorder.mark_disputes()
         self.model.warn_of_unknown_concepts()
         self._reviews: OrderedDict[tuple[int, str], OpenReview] = OrderedDict()
         self._lock, self._uploading = threading.Lock(), threading.Lock()
@@ -75,9 +57,6 @@ class ReviewService:
             self._reliability, self._procedure = reliability, self.model.procedure(reliability)
             self._reviews.clear()
 
-    def close(self) -> None:
-        self.store.close()
-
     def fill(self, source: InputSource | None, images: str | None = None) -> None:
         """Make the cases of a table or folder the queue, or without one, what the queued files hold now."""
         if source is None:
@@ -85,7 +64,7 @@ class ReviewService:
         else:
             ids, inputs, table = inputs_and_table(source, self.model.layout, images)
             self.intake.fill(ids, inputs, self._other_columns(table))
-        rejoin_lost_cases(self.store, self.ranker)
+        rejoin_lost_cases(self.store, self.ranker.features)
 
     def add(self, source: Path, case: str | None, images: str | None) -> int:
         """Queue one case of a file, a table or a folder beside those that are there."""
@@ -100,17 +79,17 @@ class ReviewService:
         columns = table.without([*taken, *table.objects]).columns.items() if table else ()
         return {name: column.cells() for name, column in columns if folded(name.partition("::")[0]) not in taken}
 
-    def upload(self, body: bytes, name: str, reviewer: str | None = None) -> Uploaded:
-        """It is claimed for the reviewer, if one is named."""
-        layout = self.model.layout
+    def upload(self, body: bytes, name: str, reviewer: str | None = None, claims: bool = True) -> Uploaded:
+        """A new case is claimed for the reviewer. A duplicate is not, since somebody may be working on it."""
+        layout, reviewer = self.model.layout, reviewer and self.person(reviewer)
         with self._uploading:  # Equal uploads share a file, which a duplicate or a removal deletes.
             case_id, input = self.kind.from_upload(body, layout, self.store.folder)
             inputs = self.kind.restored([input], layout, self.store.folder)
             if not self.kind.is_costly:  # A number that cannot be read must not reach the queue.
                 self.model.encoder.features(inputs)
             (digest,) = contents.as_hex(inputs.digests())
-            uploaded = self.intake.add_upload(case_id, input, digest, name or case_id)
-        if reviewer:
+            uploaded = self.intake.add_upload(case_id, input, digest, name or case_id, reviewer)
+        if reviewer and claims and not uploaded.duplicate:
             self.claim(uploaded.number, reviewer)
         self.ranker.features(self.queue[uploaded.number])
         return replace(uploaded, split=self._splits.get(digest))
@@ -122,19 +101,7 @@ class ReviewService:
 
     def remove_upload(self, number: int, reviewer: str) -> None:
         with self._uploading:
-            self.intake.remove_upload(number, journal.person(self.store, reviewer, is_acting=False))
-
-    def claim(self, number: int, reviewer: str) -> tuple[str, ...]:
-        """Returns the others who have the case."""
-        claims.look(self.store, reviewer := journal.person(self.store, reviewer), self.queue[number].number)
-        return self._others(number, reviewer)
-
-    def release(self, number: int, reviewer: str) -> tuple[str, ...]:
-        claims.release(self.store, reviewer := journal.person(self.store, reviewer, is_acting=False), number)
-        return self._others(number, reviewer)
-
-    def _others(self, number: int, reviewer: str) -> tuple[str, ...]:
-        return tuple(name for name in claims.holders(self.store)[number] if name != reviewer)
+            self.intake.remove_upload(number, self.person(reviewer, is_acting=False))
 
     def picture(self, number: int) -> Image.Image | None:
         entry = self.intake.verified(self.queue[number])
@@ -144,92 +111,136 @@ class ReviewService:
 
     def reviewed_picture(self, number: int) -> Image.Image | None:
         """Of an answered case, also one that has left the queue."""
-        query = f"SELECT input, digest, version FROM cases WHERE number = ? AND {journal.ANSWERED}"
-        for found in self.store.rows(query, number):
+        for case in reviews.reviewed(self.store, number=number):
             if not self.kind.are_files:
-                return self.kind.restored([found[0]], self.model.layout, self.store.folder).view(0).picture
-            if file := contents.find(self.store.folder, *found):
+                return self.ranker.inputs([case.entry]).view(0).picture
+            if file := contents.find(self.store.folder, case.entry.input, case.entry.digest, case.entry.version):
                 return self.kind.from_files([file]).view(0).picture
         return None
 
+    @torch.inference_mode()
     def explain(self, number: int, reviewer: str) -> Explanation:
         """As this reviewer's answers stand. It changes nothing."""
-        entry, reviewer = self.ranker.verified(number), journal.person(self.store, reviewer, is_acting=False)
-        features, inputs = self.ranker.features(entry), self.ranker.inputs([entry])
-        with torch.inference_mode():
-            review = OpenReview(self._procedure.begin(features, self._error_scale(reviewer)))
-            for action in journal.read(self.store, number, reviewer):
-                review.apply(action)
-            return self.model.explainer(inputs)(review.now, similar=_SIMILAR)
+        entry = self.ranker.verified(number)
+        review = self._open(entry, self.person(reviewer, is_acting=False))
+        return self.model.explainer(self.ranker.inputs([entry]))(review.now, similar=_SIMILAR)
 
-    def is_quick(self, number: int) -> bool:
-        """Whether to expect that a step takes milliseconds, because no file must be hashed and the backbone has run."""
-        return self.intake.is_unchanged(self.queue[number]) and self.ranker.stored(number) is not None
+    def is_quick(self, number: int, reviewer: str) -> bool:
+        """Whether to expect that a step takes milliseconds, because the review is open and no file must be hashed."""
+        is_open = (number, self.person(reviewer, is_acting=False)) in self._reviews
+        return is_open and self.intake.is_unchanged(self.queue[number])
 
     def look(self, number: int, reviewer: str) -> views.Review:
-        return self._act(number, reviewer, 0, None)
+        return self._act(number, reviewer, 0, [])
 
     def answer(
-        self, number: int, reviewer: str, revision: int, name: str, value: Said | bool, unsure: bool, override: bool
+        self,
+        number: int,
+        reviewer: str,
+        revision: int,
+        name: str,
+        value: Said | bool,
+        unsure: bool = False,
+        override: bool = False,
+        saw_guess: bool | None = None,
     ) -> views.Review:
-        concept = self.model.schema.concepts[self.model.schema.index(name)]
-        if value is None and (unsure or override):
-            raise InputError("Only an answer with a value can be unsure or an override.")
-        action = Action("answer", concept.name, journal.spelt_out(concept, value), unsure, override)
-        return self._act(number, reviewer, revision, action)
+        return self._act(number, reviewer, revision, [self._answer(name, value, unsure, override, saw_guess)])
+
+    def answer_together(
+        self,
+        number: int,
+        reviewer: str,
+        revision: int,
+        values: Mapping[str, Said | bool],
+        saw_guess: bool | None = None,
+    ) -> views.Review:
+        """All are stored or none, and one undo takes them all back."""
+        answers = [self._answer(name, value, saw_guess=saw_guess) for name, value in values.items()]
+        return self._act(number, reviewer, revision, [replace(a, joined=i > 0) for i, a in enumerate(answers)])
 
     def undo(
         self, number: int, reviewer: str, revision: int, what: Literal["answer", "decision"] | None = None
     ) -> views.Review:
         """With `what`, it is refused if it would take back the other kind of action."""
-        if what:
-            earlier = journal.read(self.store, number, journal.person(self.store, reviewer, is_acting=False))
-            if (standing := journal.standing(earlier[:revision])) and standing[-1].kind != what:
-                raise Conflict(f"The latest step in this review is your {standing[-1].kind}, so nothing was undone.")
-        return self._act(number, reviewer, revision, Action("undo"))
+        stored = journal.read(self.store, self.queue[number].number, self.person(reviewer, is_acting=False))
+        if not (standing := journal.standing(stored[:revision])) and revision == len(stored):
+            raise InputError("There is no answer to undo.")
+        if what and standing and standing[-1].kind != what:
+            raise Conflict(f"The latest step in this review is your {standing[-1].kind}, so nothing was undone.")
+        return self._act(number, reviewer, revision, [Action("undo")] * (last_step(standing) or 1))
 
-    def decide(self, number: int, reviewer: str, revision: int, label: str | float | bool) -> views.Review:
-        target = self.model.schema.target
-        return self._act(number, reviewer, revision, Action("decision", target.name, journal.spelt_out(target, label)))
+    def decide(
+        self,
+        number: int,
+        reviewer: str,
+        revision: int,
+        label: str | float | bool,
+        new_class: bool = False,
+        saw_labels: bool = False,
+    ) -> views.Review:
+        """An unknown label may be a slip, so it is refused without `new_class`."""
+        action = Action("decision", self.schema.target.name, self._label(label, new_class), saw_labels=saw_labels)
+        review = self._act(number, reviewer, revision, [action])
+        if new_class:
+            self._describe(self.schema)
+        return review
 
     def settle(self, number: int, reviewer: str, revision: int, label: str | float | bool | None) -> None:
         """Make the final decision on a case, or withdraw it with None."""
-        said = journal.spelt_out(self.model.schema.target, label)
-        journal.settle(self.store, number, journal.person(self.store, reviewer), revision, said, self.fingerprint)
+        self.recorder.settle(number, self.person(reviewer), revision, None if label is None else self._label(label))
 
-    def _error_scale(self, reviewer: str) -> float:
-        scales = self.model.error_scales(self._reliability, [reviewer])
-        return 1.0 if scales is None else float(scales[0])
+    def rename_class(self, old: str, new: str, reviewer: str) -> None:
+        """Only a class that the model lacks. A name that is in use merges the two, and its own name parts it again."""
+        target = self.schema.target
+        named = [*vocabulary.named_classes(self.store, target), *Names(self.store).values[target.name]]
+        if old not in named:
+            raise unknown("newly named class", old, named)
+        label = self._label(new, new_class=True, translated=False)
+        is_respelt = label == old != (spelt := " ".join(new.split()))
+        self.recorder.rename_class(old, spelt if is_respelt else str(label), self.person(reviewer))
+        self._describe(self.schema)
 
-    def _act(self, number: int, reviewer: str, revision: int, action: Action | None) -> views.Review:
-        entry, reviewer = self.ranker.verified(number), journal.person(self.store, reviewer, action is not None)
-        features = self.ranker.features(entry)
-        if action:
-            keep_files(self.store.folder, self.kind, entry.input, entry.digest)
-        with self._lock, torch.inference_mode():
-            # The review leaves the cache until the action is stored, so a failed write leaves no trace in memory.
-            review = self._reviews.pop((number, reviewer), None)
-            if review is None:
-                seeds = self.model.dialogue_seeds(self.ranker.inputs([entry]))
-                review = OpenReview(self._procedure.begin(features, self._error_scale(reviewer), seeds))
-            with self.store.transaction() as database:
-                for stored in journal.read(self.store, number, reviewer)[len(review.actions) :]:
-                    review.apply(stored)
-                if action and review.actions[revision : revision + 1] != [action]:
-                    if revision != len(review.actions):
-                        raise Conflict(
-                            f"This review is at revision {len(review.actions)}, not {revision}: it was changed in "
-                            "another window. Look at it again."
-                        )
-                    review.apply(action)
-                    journal.append(database, number, reviewer, review.actions, self.fingerprint)
-                    if action.kind == "decision":
-                        claims.end(database, reviewer, number)
-                    else:
-                        claims.claim(database, reviewer, number, claims.WORK_SECONDS)
-            if journal.decision(review.actions) is None:
-                self._reviews[number, reviewer] = review
+    def _label(self, label: str | float | bool, new_class: bool = False, translated: bool = True) -> Said:
+        """In the spelling of the model, or of the person who first named the class."""
+        target, name = self.schema.target, " ".join(str(label).split())
+        if target.kind in ("binary", "categorical"):
+            with suppress(InputError):
+                return journal.spelt_out(target, label)
+            known = {known: known for known in (NONE_OF_THESE, *vocabulary.named_classes(self.store, target))}
+            for spelt, present in (known | (Names(self.store).values[target.name] if translated else {})).items():
+                if folded(spelt).strip("()") == folded(name).strip("()"):
+                    return present
+            if new_class and not (name.isprintable() and 0 < len(name) <= _LONGEST_NAME):
+                raise InputError(f"The name of a class needs 1 to {_LONGEST_NAME} characters that can be printed.")
+            if new_class:
+                return name
+        return journal.spelt_out(target, label)
+
+    def _open(self, entry: Entry, reviewer: str) -> OpenReview:
+        """As the store has it now."""
+        actions = journal.read(self.store, entry.number, reviewer)
+        if (review := self._reviews.get((entry.number, reviewer))) is None:
+            features, seeds = self.ranker.features(entry), self.model.dialogue_seeds(self.ranker.inputs([entry]))
+            scales = self.model.error_scales(self._reliability, [reviewer])
+            review = OpenReview([self._procedure.begin(features, 1.0 if scales is None else float(scales[0]), seeds)])
+        return review.after(actions)
+
+    @torch.inference_mode()
+    def _act(self, number: int, reviewer: str, revision: int, actions: list[Action]) -> views.Review:
+        entry, reviewer = self.ranker.verified(number), self.person(reviewer, bool(actions))
+        review = self._open(entry, reviewer)
+        if actions and not is_repeat(review.actions, revision, actions):
+            if actions[0].kind == "decision":
+                accepted = actions[0].value in (review.proposal, review.prediction.label)
+                actions = [replace(actions[0], accepted=accepted, first_guess=review.first.label)]
+            actions = [replace(action, learnt=review.learnt) for action in actions]
+            review = review.after([*review.actions, *actions])  # It refuses what the model cannot take.
+            self._record(entry, reviewer, revision, actions, holds=True)
+        with self._lock:
+            self._reviews[number, reviewer] = review
+            self._reviews.move_to_end((number, reviewer))
             if len(self._reviews) > _OPEN_REVIEWS:
                 self._reviews.popitem(last=False)
-            view = views.review(entry, self.model.layout, reviewer, review, self.adviser(review.now))
-        return replace(view, is_upload=entry.upload is not None, holders=self._others(number, reviewer))
+        final = reviews.of_case(self.store, entry).final if entry.final else reviews.Final()
+        advice, holders = self.adviser(review.now), self._others(number, reviewer)
+        return views.review(self.queue[number], self.model.layout, self.info, reviewer, review, advice, holders, final)

@@ -13,9 +13,10 @@ from coachable.asking.encoded_cases import EncodedCases
 from coachable.learning.reliability import rater_reliabilities
 from coachable.review.listing import Progress
 from coachable.review.service import ReviewService
-from coachable.review.store import claims
-from coachable.review.store.journal import Said
-from coachable.review.store.reviews import Reviewed, agree, reviewed
+from coachable.review.store import claims, journal
+from coachable.review.store.names import Names, Said
+from coachable.review.store.queue import Overall
+from coachable.review.store.reviews import Reviewed, agree, reviewed, sure_values
 from coachable.schema import Concept
 
 _MOST_DISPUTES = 100
@@ -66,6 +67,16 @@ class Dispute:
     final: Said
     settled_by: str | None
     revision: int
+    digest: str | None
+
+
+@dataclass(frozen=True)
+class NewClass:
+    """A class that reviewers have named. It includes the `earlier_names` that were renamed or merged into it."""
+
+    name: str
+    cases: int
+    earlier_names: list[str]
 
 
 @dataclass(frozen=True)
@@ -80,24 +91,21 @@ class Team:
     disputed: int
     disputes: list[Dispute]
     settled: list[Dispute]
+    overall: Overall
+    new_classes: list[NewClass]
 
 
 def overview(service: ReviewService) -> Team:
     cases, schema = list(reviewed(service.store)), service.model.schema
-    concepts, by_pair = (schema.target, *schema.concepts), _answers_by_pair(cases, schema.target)
+    concepts, by_pair = (schema.target, *schema.concepts), _answers_by_pair(cases)
     disputed = [case for case in cases if case.is_disputed(schema.target)]
-    latest = "SELECT number, reviewer, time, max(revision) FROM finals GROUP BY number"
-    finals = {number: rest for number, *rest in service.store.rows(latest)}
-    settled = [case for case in cases if case.final is not None and case.entry.number in finals]
-    settled.sort(key=lambda case: finals[case.entry.number][1], reverse=True)
+    settled = sorted((case for case in cases if case.final.label is not None), key=lambda case: -case.final.sequence)
 
     def shown(case: Reviewed) -> Dispute:
         entry, view = case.entry, service.kind.stored_view(case.entry.input, service.model.layout)
-        maker, _, revision = finals.get(entry.number, (None, None, 0))
-        said, maker = {name: said for name, said in case.said.items() if said}, None if case.final is None else maker
-        return Dispute(
-            entry.number, entry.upload or entry.id, view.text, view.values, said, case.final, maker, revision
-        )
+        said = {who: {name: action.value for name, action in own.items()} for who, own in case.said.items() if own}
+        final = case.final.label, case.final.reviewer, case.final.revision
+        return Dispute(entry.number, entry.upload or entry.id, view.text, view.values, said, *final, entry.digest)
 
     return Team(
         progress=Progress(**service.queue.tally()),
@@ -108,17 +116,29 @@ def overview(service: ReviewService) -> Team:
         disputed=len(disputed),
         disputes=list(map(shown, disputed[:_MOST_DISPUTES])),
         settled=list(map(shown, settled[:_MOST_DISPUTES])),
+        overall=service.queue.overall(),
+        new_classes=_new_classes(service, cases),
     )
 
 
-def _answers_by_pair(cases: Iterable[Reviewed], target: Concept) -> dict[tuple[str, str], dict[str, list[_Pair]]]:
-    """By two reviewers and a concept, what both said. An unfinished review takes no part, so that it stays blind."""
+def _new_classes(service: ReviewService, cases: Sequence[Reviewed]) -> list[NewClass]:
+    target = service.schema.target
+    renamed = Names(service.store).values[target.name]
+    counts = Counter(label for case in cases for label in {*case.values(target.name).values(), case.final.label})
+    return [
+        NewClass(name, counts[name], [old for old, new in renamed.items() if new == name])
+        for name in dict.fromkeys([*service.info.new_classes, *renamed.values()])
+    ]
+
+
+def _answers_by_pair(cases: Iterable[Reviewed]) -> dict[tuple[str, str], dict[str, list[_Pair]]]:
+    """By two reviewers and a concept, what both said before either could see the other's label."""
     found = defaultdict[tuple[str, str], dict[str, list[_Pair]]](lambda: defaultdict(list))
     for case in cases:
-        for first, second in combinations(sorted(case.values(target.name)), 2):
-            for name, value in case.said[first].items():
-                if value is not None and (other := case.said[second].get(name)) is not None:
-                    found[first, second][name].append((value, other))
+        for first, second in combinations(sorted(case.blind), 2):
+            for name, action in case.blind[first].items():
+                if action.value is not None and (other := case.blind[second].get(name)) and other.value is not None:
+                    found[first, second][name].append((action.value, other.value))
     return found
 
 
@@ -139,9 +159,8 @@ def _members(service: ReviewService, cases: Sequence[Reviewed]) -> list[Member]:
     for name, said in (review for case in cases for review in case.said.items()):
         decided[name] += target in said
         unfinished[name] += bool(said) and target not in said
-        answers[name] += sum(concept != target and value is not None for concept, value in said.items())
-    active: dict[str, str] = dict(store.stream("SELECT reviewer, max(time) FROM actions GROUP BY reviewer"))
-    holding, reliability = claims.held(store), _reliabilities(service, cases)
+        answers[name] += sum(concept != target and action.value is not None for concept, action in said.items())
+    active, holding, reliability = journal.last_active(store), claims.held(store), _reliabilities(service, cases)
     return [
         Member(n, decided[n], unfinished[n], answers[n], reliability.get(n), holding.get(n), active.get(n))
         for n in sorted({*active, *holding}, key=str.casefold)
@@ -154,12 +173,13 @@ def _reliabilities(service: ReviewService, cases: Sequence[Reviewed]) -> dict[st
     features: list[NDArray[np.float32]] = []
     case_of, names, slots = [], [], []
     for case in cases[-_MOST_RATED_CASES:]:
-        if (vector := service.ranker.known(case.entry.number)) is None:
+        if (vector := service.ranker.stored.get(case.entry.number)) is None:
             continue
-        for name, said in case.said.items():
+        for name, said in (case.said | case.blind).items():
+            values = sure_values(said)
             slots.append(row := np.full(schema.slots, np.nan, dtype=np.float32))
             for concept, span in zip(schema.concepts, schema.spans, strict=True):
-                if (value := said.get(concept.name)) is not None:
+                if (value := values.get(concept.name)) is not None:
                     row[span] = concept.encode(value)
                     counts[name] += 1
             names.append(name)

@@ -11,7 +11,7 @@ from coachable.errors import InputError
 from coachable.review import views
 from coachable.review.keys import keys_of
 from coachable.review.service import ReviewService
-from coachable.review.store.journal import Said
+from coachable.review.store.names import NONE_OF_THESE, Said
 from coachable.schema import Concept
 from coachable.tables.table import NO_TICKS
 
@@ -19,7 +19,8 @@ HELP = """Type a value, or the number in front of it. Separate several with comm
   VALUE?         unsure                 NAME = VALUE   correct any concept
   ? or nothing   can't tell             /concepts      list them
   /undo          take back              /accept        accept the prediction
-  /quit          leave it undecided     /label LABEL   decide otherwise"""
+  /quit          leave it undecided     /label LABEL   decide otherwise
+  /none          none of the classes    /new NAME      name a new class"""
 
 HEADINGS = {"enough": "Enough heard.", "refer": "This case needs your own decision."}
 
@@ -55,6 +56,12 @@ class Conversation:
         values = ", ".join(f"{name} {value or 'not given'}" for name, value in (self.review.measurements or {}).items())
         _say("\n".join(filter(None, (self.review.name, values, self.review.text))) + "\n")
         _say(f"{HELP}\n\n{self._prediction()}")
+        if self.review.prediction.interval:
+            _say("In 9 of 10 cases like this one, the true value lies in such a range.")
+        if self.review.is_second_opinion:
+            _say("This is a second opinion. The first reviewer's answers are hidden.")
+        if self.review.final is not None:
+            _say(f"{self.review.settled_by} has made the final decision: {_in_words(self.review.final)}.")
         if self.review.decision is not None:
             _say(f"You decided on {_in_words(self.review.decision)}. Type /undo to change that.")
         while (line := self._prompt()) not in (None, "/quit"):
@@ -87,14 +94,11 @@ class Conversation:
         turn, (command, _, argument) = (review.number, review.reviewer, review.revision), line.partition(" ")
         if command == "/undo":
             return self.service.undo(*turn)
-        if command == "/accept":
-            if (scale := target.scale) and not scale.lowest <= float(review.prediction.label) <= scale.highest:
-                _confirm_if_off_scale(target, review.prediction.label)  # An estimate may lie between the steps.
-            return self.service.decide(*turn, review.prediction.label)
-        if command == "/label":
-            label = _with_decimal_point(target, argument.strip())
+        if command in ("/accept", "/label", "/new", "/none"):
+            fixed = {"/accept": review.proposal, "/none": NONE_OF_THESE}
+            label = fixed[command] if command in fixed else _with_decimal_point(target, argument.strip())
             _confirm_if_off_scale(target, label)
-            return self.service.decide(*turn, label)
+            return self.service.decide(*turn, label, command == "/new", saw_labels=review.final is not None)
         if command in ("/concepts", "/help"):
             _say(HELP if command == "/help" else self._concepts())
             return None
@@ -102,7 +106,7 @@ class Conversation:
         unsure = said.endswith("?") and said != "?" and not _is_value(concept, said)
         value = _value(concept, said.removesuffix("?").strip() if unsure else said)
         _confirm_if_off_scale(concept, value)
-        return self.service.answer(*turn, concept.name, value, unsure, False)
+        return self.service.answer(*turn, concept.name, value, unsure, saw_guess=self.guesses)
 
     def _addressed(self, line: str) -> tuple[Concept, str]:
         """The concept that a line is about, and what it says."""

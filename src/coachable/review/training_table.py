@@ -1,5 +1,6 @@
 """A training table with its blanks filled from ratings, and the decided cases added, but no held-out one."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -20,11 +21,13 @@ from coachable.model.provenance import Origin, unpacked, with_own_joins
 from coachable.review import known_cases
 from coachable.review.export import Cells, columns_of, input_cells, key, said_cells, warn_of
 from coachable.review.store.database import Store
-from coachable.review.store.journal import Said, spelt_out
+from coachable.review.store.journal import Action, spelt_out
+from coachable.review.store.names import NONE_OF_THESE, Said
 from coachable.review.store.reviews import TOLERANCE, Reviewed, agree, agreed, reviewed
+from coachable.review.store.vocabulary import described
 from coachable.schema import Schema
 from coachable.tables.load import load_table
-from coachable.tables.options import REVIEWER_COLUMN, UPLOAD_COLUMN, Layout
+from coachable.tables.options import RATER_COLUMN, REVIEWER_COLUMN, UPLOAD_COLUMN, Layout
 from coachable.tables.table import UNRATED, Table
 
 _NOTES = {
@@ -38,6 +41,7 @@ _NOTES = {
     "disputed": "Left out %s whose reviewers' labels contradict each other: %s. Settle them on the team's page.",
     "unagreed": "Left blank the concepts on which reviewers disagree, in %s: %s.",
     "held out": "Left out %s from the validation, calibration or test split, or from a group in one: %s.",
+    "no class": "Left out %s decided as none of the classes that the table can hold: %s.",
     "lost": "Left out %s whose reviewed content no file has any more: %s.",
     "ungrouped": "Added %s without a group. Fill it in where there is one: %s.",
 }
@@ -51,7 +55,7 @@ def training_rows(store: Store, path: Path, origins: Mapping[str, Origin]) -> li
     for note, message in _NOTES.items():
         warn_of(table.notes[note], message, "rating" if note == "conflicting" else "case")
     rows = [row for row in table.rows if row]
-    more = [name for name in (REVIEWER_COLUMN, UPLOAD_COLUMN) if any(row.get(name) for row in rows)]
+    more = [name for name in (REVIEWER_COLUMN, UPLOAD_COLUMN, RATER_COLUMN) if any(row.get(name) for row in rows)]
     header = [*table.header, *(name for name in more if name not in map(key, table.header))]
     for name, ticks in table.ticked.items():  # The target goes back into the columns that it is ticked over.
         header.remove(name)
@@ -66,15 +70,16 @@ def training_rows(store: Store, path: Path, origins: Mapping[str, Origin]) -> li
 
 
 def _distinct(store: Store, is_coarse: bool) -> Iterator[Reviewed]:
-    """A store from format 1 may have one content under several names. Their reviews are taken together."""
+    """A converted store may have one content under several names. Their reviews are taken together."""
     alike = defaultdict[object, list[Reviewed]](list)
     for case in reviewed(store):
         alike[case.entry.number if is_coarse else case.entry.digest or case.entry.number].append(case)
     for cases in alike.values():
-        said: dict[str, dict[str, Said]] = {}
+        actions: list[tuple[str, Action]] = []
         for case in cases:
-            said |= {f"{who} (as {case.entry.id})" if who in said else who: own for who, own in case.said.items()}
-        yield replace(next((case for case in cases if case.final is not None), cases[0]), said=said)
+            earlier = {who for who, _ in actions}
+            actions += [(f"{who} (as {case.entry.id})" if who in earlier else who, act) for who, act in case.actions]
+        yield replace(next((case for case in cases if case.final.label is not None), cases[0]), actions=actions)
 
 
 class _TrainingTable:
@@ -82,7 +87,7 @@ class _TrainingTable:
 
     def __init__(self, store: Store, path: Path, origins: Mapping[str, Origin]) -> None:
         self.store, self.notes = store, defaultdict[str, list[str]](list)
-        self.schema, self.layout = schema, layout = store.described()
+        self.schema, self.layout = schema, layout = described(store)
         saved = with_own_joins(load_table(path, layout.missing), origins)
         table = as_trained(saved, layout)
         self.ticked = {name: ticks for name, ticks in layout.reading.ticked.items() if not saved.has(name)}
@@ -120,8 +125,10 @@ class _TrainingTable:
 
     def take(self, case: Reviewed) -> None:
         target = self.schema.target
-        label = agreed(target, case.values(target.name).values()) if case.final is None else case.final
-        positions = self._positions(case)
+        label, positions = case.label(target), self._positions(case)
+        if label == NONE_OF_THESE or (self.ticked and label not in (None, *target.values)):
+            self._note("no class", case)
+            label = None
         if case.is_disputed(target):
             self._note("disputed", case)
         if label is not None and not positions:
@@ -152,7 +159,7 @@ class _TrainingTable:
 
     def _add(self, case: Reviewed, label: Said) -> None:
         entry, layout = case.entry, self.layout
-        row: Cells = {key(name): cell for name, cell in case.cells.items()}
+        row: Cells = {key(name): cell for name, cell in json.loads(entry.cells).items()}
         is_held_out = known_cases.key(entry.digest, entry.id, self.is_coarse) in self.held_out
         if is_held_out or self._group(row) in self.closed_groups:
             self._note("held out", case)
@@ -196,24 +203,28 @@ class _TrainingTable:
                 self._note("unagreed", case)
             elif values:
                 self.rows[position] |= said_cells(self.schema, {concept.name: agreed(concept, values)})
+                earlier = str(self.rows[position].get(RATER_COLUMN) or "").split("; ")
+                raters = dict.fromkeys(filter(None, [*earlier, *case.values(concept.name)]))
+                self.rows[position][RATER_COLUMN] = "; ".join(raters)
                 self._note("filled", case)
 
     def _compare(self, position: int, case: Reviewed, label: Said) -> None:
         row, target = self.rows[position], self.schema.target
         if agree(target, [label, self._own_label(row)]):
             self._note("known", case)
-        elif case.final is None:
+        elif case.final.label is None:
             self._note("contradicted", case)
         else:
             row |= said_cells(self.schema, {target.name: label})
             self._note("corrected", case)
 
     def _own_label(self, row: Cells) -> Said:
-        """None for a blank, or for a class that the model does not have."""
+        """A blank, or a class that the model does not have, stays as it is written."""
+        written = str(row[key(self.schema.target.name)])
         try:
-            return spelt_out(self.schema.target, str(row[key(self.schema.target.name)]))
+            return spelt_out(self.schema.target, written)
         except InputError:
-            return None
+            return written
 
     def _is_said(self, column: str) -> bool:
         return bool({column, column.partition("::")[0]} & set(map(key, (*self.schema.names, self.schema.target.name))))

@@ -1,5 +1,6 @@
 """What the page, the terminal and other clients are told. These shapes are version 1 of the JSON interface."""
 
+import hashlib
 from dataclasses import dataclass
 
 from coachable.asking.prediction import Prediction
@@ -10,8 +11,9 @@ from coachable.review.advice import Advice
 from coachable.review.keys import keys_of
 from coachable.review.open_review import OpenReview
 from coachable.review.store import journal
-from coachable.review.store.journal import Said
+from coachable.review.store.names import NONE_OF_THESE, Said
 from coachable.review.store.queue import Entry
+from coachable.review.store.reviews import Final
 from coachable.schema import Concept, Kind, Scale, Schema
 from coachable.tables.options import InputKind, Layout, Part
 
@@ -51,6 +53,12 @@ class ModelInfo:
     limits: Limits
     parts: tuple[Part, ...]
     """Each input's kind and columns. A model with the `input_kind` "mixed" has several."""
+    new_classes: list[str]
+    """Those that people have named, and the model was not trained on."""
+    none_of_these: str | None
+    """The label for a case of no known class. None where the target is a number or has an order."""
+    version: str
+    """Changes whenever anything here does. Reviews and sheets have it as `model_version`."""
 
 
 @dataclass(frozen=True)
@@ -89,23 +97,55 @@ class Review:
     answers: list[Answer]
     decision: Said
     can_undo: bool
-    is_upload: bool = False
-    holders: tuple[str, ...] = ()
+    is_upload: bool
+    holders: tuple[str, ...]
     """The other reviewers who have this case now."""
+    digest: str | None
+    """Of the case's content. An action that names it is never stored for another case."""
+    model_version: str
+    proposal: str | float
+    """The label to accept: the prediction's, with a number rounded to its scale."""
+    can_remove: bool
+    is_second_opinion: bool
+    asked: list[str]
+    """The concept of `question`, and the unanswered others of its panel."""
+    final: Said
+    settled_by: str | None
 
 
-def model_info(name: str, fingerprint: str, schema: Schema, layout: Layout) -> ModelInfo:
+def model_info(name: str, fingerprint: str, schema: Schema, layout: Layout, new_classes: list[str]) -> ModelInfo:
     def info(c: Concept) -> ConceptInfo:
         return ConceptInfo(c.name, c.kind, c.values, c.wording, c.mean, c.std, c.scale, keys_of(c.values))
 
     concepts = [info(concept) for concept in schema.concepts]
     parts = tuple(Part(kind=own.input_kind, columns=own.input) for own in layout.split_up)
-    return ModelInfo(name, fingerprint, layout.input_kind, layout.input, info(schema.target), concepts, Limits(), parts)
+    none = NONE_OF_THESE if schema.target.kind in ("binary", "categorical") else None
+    version = hashlib.sha256(repr((name, fingerprint, schema.names, new_classes)).encode()).hexdigest()[:16]
+    about = (layout.input_kind, layout.input, info(schema.target), concepts, Limits(), parts)
+    return ModelInfo(name, fingerprint, *about, new_classes, none, version)
 
 
-def review(entry: Entry, layout: Layout, reviewer: str, case: OpenReview, advice: Advice) -> Review:
-    steps, actions, standing = case.steps, case.actions, journal.standing(case.actions)
-    said = {action.name: action.value for action in standing if action.kind == "answer"}
+def _answers(case: OpenReview) -> list[Answer]:
+    """A number off its scale makes all other answers look unlikely, so then only that number is flagged."""
+    schema, steps, said = case.now.state.schema, case.steps, {action.name: action.value for action in case.answers}
+    off = [step.concept for step in steps if schema.concepts[schema.index(step.concept)].is_off_scale(step.value)]
+    return [
+        Answer(s.concept, said[s.concept], s.unsure, s.override, s.moved, s.concept in off if off else s.doubtful)
+        for s in steps
+    ]
+
+
+def review(
+    entry: Entry,
+    layout: Layout,
+    model: ModelInfo,
+    reviewer: str,
+    case: OpenReview,
+    advice: Advice,
+    holders: tuple[str, ...],
+    final: Final,
+) -> Review:
+    actions, decision = case.actions, journal.decision(case.actions)
     view = kind_of(layout).stored_view(entry.input, layout)
     return Review(
         number=entry.number,
@@ -117,9 +157,19 @@ def review(entry: Entry, layout: Layout, reviewer: str, case: OpenReview, advice
         revision=len(actions),
         prediction=case.prediction,
         before=Estimate(case.previous.label, case.previous.probabilities) if case.previous else None,
-        question=case.next_question(),
+        question=(question := case.next_question()),
+        asked=[question.concept] if question else [],
         advice=advice,
-        answers=[Answer(s.concept, said[s.concept], s.unsure, s.override, s.moved, s.doubtful) for s in steps],
-        decision=journal.decision(actions),
-        can_undo=bool(standing),
+        answers=_answers(case),
+        decision=decision,
+        can_undo=bool(journal.standing(actions)),
+        is_upload=entry.upload is not None,
+        holders=holders,
+        digest=entry.digest,
+        model_version=model.version,
+        proposal=case.proposal,
+        can_remove=entry.upload is not None and entry.uploader in (None, reviewer),
+        is_second_opinion=entry.state == "halfway" and decision is None,
+        final=final.label,
+        settled_by=final.reviewer,
     )

@@ -9,7 +9,9 @@ from coachable.tables.numerals import Mark
 
 InputKind: TypeAlias = Literal["image", "text", "measurements", "array", "mixed"]
 
-REVIEWER_COLUMN, UPLOAD_COLUMN = NOTE_COLUMNS = ("reviewed by", "uploaded as")
+REVIEWER_COLUMN, UPLOAD_COLUMN, RATER_COLUMN = "reviewed by", "uploaded as", "rated by"
+REVIEW_COLUMNS = (REVIEWER_COLUMN, UPLOAD_COLUMN, "final label", "settled by", "unsure answers", "could not tell")
+NOTE_COLUMNS = (*REVIEW_COLUMNS, RATER_COLUMN)
 """Exported reviews have these columns. They are concepts only where the user names them so."""
 
 

@@ -1,9 +1,9 @@
 """Handing out the cases of a split, and storing their ratings as answers without a decision."""
 
 import threading
-import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Literal
 
@@ -17,19 +17,14 @@ from coachable.data.labels import is_rated
 from coachable.data.ratings import plain_id
 from coachable.errors import InputError
 from coachable.inputs import contents
-from coachable.inputs.kinds import kind_of
-from coachable.learning.linear import Design
 from coachable.learning.teaching import with_taught
-from coachable.model import storage
-from coachable.model.model import load
 from coachable.review import known_cases
+from coachable.review.base import Service
 from coachable.review.rating.order import random_order, teaching_order
-from coachable.review.store import claims, journal
-from coachable.review.store.database import Store
-from coachable.review.store.journal import Action, Said
-from coachable.review.store.keeping import keep_files
-from coachable.review.store.refusals import Conflict, NotFound
-from coachable.review.store.reviews import reviewed
+from coachable.review.store import claims, journal, reviews, vocabulary
+from coachable.review.store.names import Said
+from coachable.review.store.queue import Entry
+from coachable.review.store.refusals import NotFound
 
 Split = Literal["train", "test"]
 
@@ -48,6 +43,10 @@ class Sheet:
     """What this reviewer has said of them."""
     guesses: dict[str, ConceptValue]
     """The model's own, from the input alone, at the concepts that it knows."""
+    digest: str | None
+    model_version: str
+    previous: int | None
+    """The case that this reviewer rated before this one."""
 
 
 @dataclass(frozen=True)
@@ -56,101 +55,113 @@ class RatingProgress:
     rated: int
     """The cases that have every concept rated, in the table, the model or the store."""
     cases: int
+    partly: int
+    """Those that have ratings in the store, and still lack some."""
 
 
-class RatingService:
-    """Safe to use from several threads. It leaves the queue of the store's reviews as it is."""
+class RatingService(Service):
+    """It leaves the queue of the store's reviews as it is."""
 
-    def __init__(self, model_folder: Path, store_folder: Path, split: Split, device: str | None = None) -> None:
-        self.model = model = load(model_folder, device=device)
-        self.name, self.fingerprint = model_folder.resolve().name, storage.fingerprint(model_folder)
-        self.split, self.kind, self.cases = split, kind_of(model.layout), model.split(split)
-        if not self.kind.is_reviewable:
-            raise InputError("This model takes arrays, which cannot be shown to a reviewer.")
-        if not model.schema.concepts:
-            raise InputError("This model has no concept to rate. Name some in its config, and train it again.")
-        self.store = Store(store_folder)
-        try:
-            self.store.reserve()
-            self.store.adopt(self.fingerprint, model.schema, model.layout)
-            self._prepare()
-        except BaseException:
-            self.store.close()
-            raise
+    def __init__(
+        self,
+        model_folder: Path,
+        store_folder: Path,
+        split: Split,
+        device: str | None = None,
+        renamed: Mapping[str, str] | None = None,
+    ) -> None:
+        self.split = split
+        super().__init__(model_folder, store_folder, device, True, renamed)
 
     def _prepare(self) -> None:
-        model, cases = self.model, self.cases
-        self._encoded = model.encode(cases)
+        model, self.cases = self.model, self.model.split(self.split)
+        if not model.schema.concepts:
+            raise InputError("This model has no concept to rate. Name some in its config, and train it again.")
+        self._describe(vocabulary.with_concepts(model.schema, vocabulary.named_concepts(self.store)))
+        self._encoded = model.encode(self.cases)
         order = random_order(self._encoded)
         if self.split == "train":
             self._encoded = with_taught(model, self._encoded)
-            design = Design.of(model.encoder, model.network, self._encoded)
-            order = teaching_order(self._encoded, design, model.schema.outputs)
-            others = [model.origins[name].holds(cases) for name in known_cases.HELD_OUT if name in model.origins]
+            measured = self._encoded.features[:, model.encoder.width if model.encoder.passthrough else 0 :]
+            order = teaching_order(replace(self._encoded, features=measured))
+            others = [model.origins[name].holds(self.cases) for name in known_cases.HELD_OUT if name in model.origins]
             order = order[~np.any(others, axis=0)[order]]
 
-        self._is_coarse, self._digests = (
-            known_cases.is_coarse(model.origins, model.layout),
-            contents.as_hex(cases.digests),
-        )
-        self._inputs, self._row_of = cases.inputs.stored(self.store.folder), dict[str, int]()
+        self._digests, self._inputs = contents.as_hex(self.cases.digests), self.cases.inputs.stored(self.store.folder)
+        self._row_of: dict[str, int] = {}
         for row in order.tolist():  # Of equal cases, only the first is rated.
-            self._row_of.setdefault(self._key(self._digests[row], cases.ids[row]), row)
+            self._row_of.setdefault(self._key(self._digests[row], self.cases.ids[row]), row)
         self._order, self._is_labelled = list(self._row_of.values()), is_rated(model.schema, self._encoded.answers)
-        self._said = dict[int, dict[str, dict[str, Said]]]()
-        """By row, then by reviewer, then by concept or target."""
-        for case in reviewed(self.store):
-            if (found := self._row_of.get(self._key(case.entry.digest, case.entry.id))) is not None:
+        self._said, self._lock = dict[int, dict[str, reviews.InForce]](), threading.RLock()
+        """By row, then by reviewer."""
+        for case in reviews.reviewed(self.store):
+            if (found := self._find(case.entry)) is not None:
                 self._said.setdefault(found, {}).update(case.said)
-        self._held, self._lock = dict[str, tuple[int, float]](), threading.RLock()
-
-    def close(self) -> None:
-        self.store.close()
+        self._order.sort(key=lambda row: row not in self._said)  # After a new concept, begun cases are completed first.
 
     def next(self, reviewer: str) -> Sheet | None:
-        """The first case that lacks a rating and that nobody else has."""
-        reviewer, target = journal.person(self.store, reviewer), self.model.schema.target.name
+        """The reviewer's unfinished case, else the first that lacks a rating and that nobody else has."""
+        reviewer, target = self.person(reviewer), self.schema.target.name
         with self._lock:
-            taken = {row for name, (row, until) in self._held.items() if name != reviewer and until > time.time()}
-            for row in self._order:
+            holders = {self._find(self.queue.stored(n)): names for n, names in claims.holders(self.store).items()}
+            own = [row for row, names in holders.items() if row is not None and reviewer in names]
+            for row in (*own, *self._order):
+                is_free = holders.get(row, [reviewer]) == [reviewer]
                 has_decided = target in self._said.get(row, {}).get(reviewer, ())
-                if row not in taken and not has_decided and self._unrated(row) and self._is_intact(row):
-                    self._held[reviewer] = row, time.time() + claims.WORK_SECONDS
-                    return self.look(self._number(row), reviewer)
+                if is_free and not has_decided and self._unrated(row) and self._is_intact(row):
+                    number = self.intake.enter(self.cases.ids[row], self._inputs[row], self._digests[row])
+                    claims.look(self.store, reviewer, number, claims.WORK_SECONDS)
+                    return self.look(number, reviewer)
         return None
 
+    def previous(self, reviewer: str, number: int | None = None) -> int | None:
+        """The case that the reviewer rated before this one, or else their latest."""
+        rated = journal.answered_by(self.store, self.person(reviewer, is_acting=False))
+        if number in rated and not self._unrated(self._row(number)):
+            rated = rated[: rated.index(number)]
+        earlier = (n for n in reversed(rated) if n != number and self._find(self.queue.stored(n)) is not None)
+        return next(earlier, None)
+
+    @torch.inference_mode()
     def look(self, number: int, reviewer: str) -> Sheet:
-        row, reviewer = self._row(number), journal.person(self.store, reviewer, is_acting=False)
+        row, reviewer = self._row(number), self.person(reviewer, is_acting=False)
         with self._lock:
             own, unrated = self._said.get(row, {}).get(reviewer, {}), self._unrated(row)
-            names = [name for name in self.model.schema.names if name in own or name in unrated]
-            values, revision = {n: own[n] for n in names if n in own}, len(journal.read(self.store, number, reviewer))
-        with torch.inference_mode():
-            (prediction,) = predictions(self._encoded.take(np.array([row])).opened(self.model.belief())[0])
-        unknown = self.model.fitted.unknown_concepts
-        guesses = {name: guess for name, guess in prediction.concepts.items() if name in names and name not in unknown}
+            revision = len(journal.read(self.store, number, reviewer))
+        names = [name for name in self.schema.names if name in own or name in unrated]
+        (prediction,) = predictions(self._encoded.take(np.array([row])).opened(self.model.belief())[0])
+        known = set(names) - set(self.model.fitted.unknown_concepts)
         view = self.kind.stored_view(self._inputs[row], self.model.layout)
-        return Sheet(number, revision, view.text, view.values, names, values, guesses)
+        return Sheet(
+            number=number,
+            revision=revision,
+            text=view.text,
+            measurements=view.values,
+            concepts=names,
+            values={name: own[name].value for name in names if name in own},
+            guesses={name: guess for name, guess in prediction.concepts.items() if name in known},
+            digest=self._digests[row],
+            model_version=self.info.version,
+            previous=self.previous(reviewer, number),
+        )
 
-    def rate(self, number: int, reviewer: str, revision: int, values: Mapping[str, Said | bool]) -> Sheet:
+    def rate(
+        self,
+        number: int,
+        reviewer: str,
+        revision: int,
+        values: Mapping[str, Said | bool],
+        saw_guess: bool | None = None,
+    ) -> Sheet:
         """All of the values are stored, or none. A repeated request counts once."""
-        schema, row, reviewer = self.model.schema, self._row(number), journal.person(self.store, reviewer)
-        concepts = [schema.concepts[schema.index(name)] for name in values]
-        said = {c.name: journal.spelt_out(c, value) for c, value in zip(concepts, values.values(), strict=True)}
-        keep_files(self.store.folder, self.kind, self._inputs[row], self._digests[row])
+        row, reviewer = self._row(number), self.person(reviewer)
+        answers = [self._answer(name, value, saw_guess=saw_guess) for name, value in values.items()]
+        entry = replace(self.queue.stored(number), input=self._inputs[row])
         with self._lock:
-            with self.store.transaction() as database:
-                actions = journal.read(self.store, number, reviewer)
-                own = {str(action.name): action.value for action in journal.standing(actions)}
-                changes = {name: value for name, value in said.items() if name not in own or own[name] != value}
-                if changes and journal.decision(actions) is not None:
-                    raise Conflict("You have decided this case in a review. Undo that decision to change its answers.")
-                if changes and revision != len(actions):
-                    raise Conflict("This rating was changed in another window. Look at it again.")
-                for name, value in changes.items():
-                    actions.append(Action("answer", name, value))
-                    journal.append(database, number, reviewer, actions, self.fingerprint)
-            self._said.setdefault(row, {})[reviewer] = own | changes
+            own = self._said.get(row, {}).get(reviewer, {})
+            if changes := [a for a in answers if a.name not in own or own[a.name].value != a.value]:
+                self._record(entry, reviewer, revision, changes, holds=False)
+                self._said.setdefault(row, {}).update(reviews.of_case(self.store, entry).said)
         return self.look(number, reviewer)
 
     def picture(self, number: int) -> Image.Image | None:
@@ -162,13 +173,13 @@ class RatingService:
 
     def progress(self) -> RatingProgress:
         with self._lock:
-            rated = sum(not self._unrated(row) for row in self._order)
-        return RatingProgress(self.split, rated, len(self._order))
+            lacking = [row for row in self._order if self._unrated(row)]
+            partly = sum(any(self._said.get(row, {}).values()) for row in lacking)
+            return RatingProgress(self.split, len(self._order) - len(lacking), len(self._order), partly)
 
     def _unrated(self, row: int) -> list[str]:
-        said = self._said.get(row, {}).values()
-        names = zip(self.model.schema.names, self._is_labelled[row].tolist(), strict=True)
-        return [name for name, is_labelled in names if not is_labelled and not any(name in own for own in said)]
+        rated = {*compress(self.model.schema.names, self._is_labelled[row].tolist())}
+        return [name for name in self.schema.names if name not in rated.union(*self._said.get(row, {}).values())]
 
     def _is_intact(self, row: int) -> bool:
         files = self.kind.stored_files(self._inputs[row], self._digests[row])
@@ -179,21 +190,12 @@ class RatingService:
         return False
 
     def _key(self, digest: str | None, case_id: str) -> str:
-        return known_cases.key(digest, plain_id(case_id), self._is_coarse)
+        return known_cases.key(digest, plain_id(case_id), self.intake.coarse)
 
-    def _number(self, row: int) -> int:
-        """The case's number in the store, where it is entered if it is new."""
-        digest, case_id = self._digests[row], self.cases.ids[row]
-        with self.store.transaction() as database:
-            same = f"SELECT number, id FROM cases WHERE digest = ? AND NOT discarded ORDER BY {journal.ANSWERED} DESC"
-            for number, known_as in self.store.rows(same, digest):
-                if self._key(digest, known_as) == self._key(digest, case_id):
-                    return int(number)
-            new = "INSERT INTO cases (id, input, digest, queued) VALUES (?, ?, ?, 0)"
-            return int(database.execute(new, (case_id, self._inputs[row], digest)).lastrowid or 0)
+    def _find(self, entry: Entry) -> int | None:
+        return self._row_of.get(self._key(entry.digest, entry.id))
 
     def _row(self, number: int) -> int:
-        for digest, case_id in self.store.rows("SELECT digest, id FROM cases WHERE number = ?", number):
-            if (row := self._row_of.get(self._key(digest, case_id))) is not None:
-                return row
-        raise NotFound(f"Case number {number} is not among the {self.split} cases that are being rated.")
+        if (row := self._find(self.queue.stored(number))) is None:
+            raise NotFound(f"Case number {number} is not among the {self.split} cases that are being rated.")
+        return row

@@ -27,11 +27,11 @@ def end(database: sqlite3.Connection, reviewer: str, number: int) -> None:
     database.execute("UPDATE claims SET until = 0 WHERE reviewer = ? AND number = ?", (reviewer, number))
 
 
-def look(store: Store, reviewer: str, number: int) -> None:
+def look(store: Store, reviewer: str, number: int, seconds: float = LOOK_SECONDS) -> None:
     """Looking at one's own decision claims nothing."""
     with store.transaction() as database:
         if journal.decision(journal.read(store, number, reviewer)) is None:
-            claim(database, reviewer, number, LOOK_SECONDS)
+            claim(database, reviewer, number, seconds)
 
 
 def release(store: Store, reviewer: str, number: int) -> None:
@@ -66,10 +66,8 @@ def hand_out(store: Store, reviewer: str, passing: int | None) -> int | None:
 
 
 def _first_free(database: sqlite3.Connection, reviewer: str) -> int | None:
-    others = (
-        "SELECT count(*) FROM claims AS c WHERE c.number = cases.number AND c.reviewer != :reviewer AND until > :now"
-    )
-    free = f"NOT {journal.DECIDED} AND decisions + ({others}) < needed"
+    others = "SELECT number FROM claims WHERE reviewer != :reviewer AND until > :now"
+    free = f"NOT {journal.DECIDED} AND number NOT IN ({others})"
     not_passed = "number NOT IN (SELECT number FROM passes WHERE reviewer = :reviewer)"
     own = "state IN ('halfway', 'open', 'unranked') AND reviewer = :reviewer"
     in_order = f"{free} AND {not_passed} ORDER BY priority, number"

@@ -8,12 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pydantic import ValidationError
+from filelock import FileLock, Timeout
 
 from coachable.errors import InputError
-from coachable.review.store import migration, tables
-from coachable.schema import Schema
-from coachable.tables.options import Layout
+from coachable.migrations.store import convert
+from coachable.review.store import tables
+from coachable.review.store.keeping import keep
 
 DATABASE = "review.sqlite"
 
@@ -43,7 +43,8 @@ class Store:
         if not create and not self.path.is_file():
             raise InputError(f"{folder} holds no reviews. Give the folder that `coachable serve` used with --store.")
         folder.mkdir(parents=True, exist_ok=True)
-        self._lock, self._is_reserved = threading.RLock(), False
+        self._lock = threading.RLock()
+        self._serving = FileLock(self.folder / "serving.lock", timeout=0, thread_local=False)
         try:
             with ExitStack() as self._resources:  # It is emptied on failure, or else by `close`.
                 self._connect(self.path)
@@ -71,7 +72,7 @@ class Store:
         self._connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
         if writes:  # An export may still read what is intact.
             self._require_intact()
-        if version == 1:
+        if version < tables.FORMAT_VERSION:
             self._migrate(in_place=writes)
 
     def _migrate(self, in_place: bool) -> None:
@@ -80,9 +81,10 @@ class Store:
             self._connect(Path(self._resources.enter_context(TemporaryDirectory()), DATABASE))
             original.backup(self._connection)
         with self.transaction() as database:
-            if self.rows("PRAGMA user_version") == [(1,)]:  # Another process may have come first.
-                layout = self.described()[1] if self.rows("SELECT 1 FROM model") else None
-                migration.from_version_1(database, self.folder, layout, keep_files=in_place)
+            if self.rows("PRAGMA user_version") != [(tables.FORMAT_VERSION,)]:  # Another process may have come first.
+                files = convert(database, self.folder, tables.create)
+                for file, digest in files if in_place else ():
+                    keep(self.folder, file, digest)
 
     def _require_intact(self) -> None:
         try:
@@ -121,23 +123,16 @@ class Store:
 
     @contextmanager
     def reserved(self) -> Iterator[None]:
-        """The same for one block. The lock is SQLite's, which works on every system and ends with its process."""
-        if self._is_reserved:
+        """The same for one block."""
+        try:
+            held = self._serving.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another `coachable serve` is using {self.folder}, and its reviewers depend on its model and "
+                "its cases. Use that server, stop it, or choose another folder with --store."
+            ) from None
+        with held:
             yield
-            return
-        with closing(sqlite3.connect(self.folder / "serving.lock", timeout=0, check_same_thread=False)) as lock:
-            try:
-                lock.execute("BEGIN EXCLUSIVE")
-            except sqlite3.OperationalError:
-                raise InputError(
-                    f"Another `coachable serve` is using {self.folder}, and its reviewers depend on its model and "
-                    "its cases. Use that server, stop it, or choose another folder with --store."
-                ) from None
-            self._is_reserved = True
-            try:
-                yield
-            finally:
-                self._is_reserved = False
 
     def rows(self, query: str, *parameters: object, **named: object) -> list[Any]:
         with self._failing_as("The reviews could not be read"), self._lock:
@@ -153,42 +148,3 @@ class Store:
         with self._failing_as("Nothing was saved"), self._lock, self._connection as connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
-
-    def described(self) -> tuple[Schema, Layout]:
-        """The schema and layout of the model that was served last."""
-        found = self.rows("SELECT schema, layout FROM model")
-        if not found:
-            raise InputError(f"{self.folder} holds no reviews.")
-        try:
-            return Schema.model_validate_json(found[0][0]), Layout.model_validate_json(found[0][1])
-        except ValidationError as error:
-            raise StoreFailure(f"{self.path} is damaged: its description of the model cannot be read.") from error
-
-    def adopt(self, fingerprint: str, schema: Schema, layout: Layout) -> None:
-        """Go on with this model. If another was served before, the answers are kept and the queue is ranked again."""
-        if (known := self.rows("SELECT fingerprint FROM model")) == [(fingerprint,)]:
-            return
-        with self.reserved(), self.transaction() as database:
-            if known and (lost := _what_is_lacking(*self.described(), schema, layout)):
-                raise InputError(
-                    f"The reviews in {self.folder} were made with a model that has {lost}, and this one does not. "
-                    "Choose another folder with --store."
-                )
-            described = (fingerprint, schema.model_dump_json(), layout.model_dump_json())
-            database.execute("DELETE FROM model")
-            database.execute("INSERT INTO model VALUES (?, ?, ?)", described)
-            database.execute("UPDATE cases SET priority = NULL")
-
-
-def _what_is_lacking(old: Schema, old_layout: Layout, new: Schema, layout: Layout) -> str | None:
-    """Something that stored answers may mention and the new model would not understand."""
-    if (old_layout.input_kind, old_layout.input) != (layout.input_kind, layout.input):
-        return f"the {old_layout.input_kind} input {', '.join(old_layout.input)}"
-    for role, before, after in (("target", [old.target], [new.target]), ("concept", old.concepts, new.concepts)):
-        values = {(concept.name, concept.kind): set(concept.values) for concept in after}
-        for concept in before:
-            if (concept.name, concept.kind) not in values:
-                return f"the {concept.kind} {role} {concept.name!r}"
-            if gone := set(concept.values) - values[concept.name, concept.kind]:
-                return f"the value {min(gone)!r} of {concept.name!r}"
-    return None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from coachable._utils.console import log, progress
 from coachable._utils.text import counted
+from coachable.data.ratings import plain_id
 from coachable.errors import InputError, listed
 from coachable.inputs import contents, uploads
 from coachable.inputs.base import Inputs
@@ -63,7 +64,17 @@ class Intake:
                     return int(number)
             return self._place(database, [arrival], ())[0]
 
-    def add_upload(self, case_id: str, input: str, digest: str, name: str) -> Uploaded:
+    def enter(self, case_id: str, input: str, digest: str) -> int:
+        """The number of a case that is to be rated. If it is new, it is stored without joining the queue."""
+        with self.store.transaction() as database:
+            same = f"SELECT number, id FROM cases WHERE digest = ? AND NOT discarded ORDER BY {journal.ANSWERED} DESC"
+            for number, known_as in self.store.rows(same, digest):
+                if not self.coarse or plain_id(known_as) == plain_id(case_id):
+                    return int(number)
+            new = "INSERT INTO cases (id, input, digest, queued) VALUES (?, ?, ?, 0)"
+            return int(database.execute(new, (case_id, input, digest)).lastrowid or 0)
+
+    def add_upload(self, case_id: str, input: str, digest: str, name: str, uploader: str | None) -> Uploaded:
         version = contents.file_version(self.store.folder / input) if self.kind.are_files else None
         same = """SELECT number, coalesce(upload, id), input, queued, discarded FROM cases WHERE digest = ?
             ORDER BY queued DESC, discarded, decisions DESC, number LIMIT 1"""
@@ -74,10 +85,10 @@ class Intake:
                         self._delete_unused(input)
                     return Uploaded(number, known_as, duplicate=True)
                 again = "UPDATE cases SET queued = 1, discarded = 0, problem = NULL, input = ?, version = ?, upload = ?"
-                database.execute(f"{again} WHERE number = ?", (input, version, name, number))
+                database.execute(f"{again}, uploader = ? WHERE number = ?", (input, version, name, uploader, number))
                 return Uploaded(number, name if was_discarded else known_as, duplicate=not was_discarded)
-            new = "INSERT INTO cases (id, input, digest, version, upload) VALUES (?, ?, ?, ?, ?)"
-            number = int(database.execute(new, (case_id, input, digest, version, name)).lastrowid or 0)
+            new = "INSERT INTO cases (id, input, digest, version, upload, uploader) VALUES (?, ?, ?, ?, ?, ?)"
+            number = int(database.execute(new, (case_id, input, digest, version, name, uploader)).lastrowid or 0)
             draw_doubles(database, number)
             return Uploaded(number, name, duplicate=False)
 
@@ -88,6 +99,8 @@ class Intake:
                 return
             if (entry := self.queue[number]).upload is None:
                 raise Conflict("Only an upload can be removed. This case comes from the served table or folder.")
+            if entry.uploader not in (None, reviewer):
+                raise Conflict(f"Only {entry.uploader}, who added this case, can remove it.")
             names = self.store.rows("SELECT DISTINCT reviewer FROM actions WHERE number = ?", number)
             others = [n for (n,) in names if n != reviewer and journal.standing(journal.read(self.store, number, n))]
             if not entry.id.startswith(uploads.ID_PREFIX):
@@ -200,7 +213,7 @@ class Intake:
         for number, case_id, digest, is_answered, unread_file in self.store.rows(known):
             if digest:
                 by_content.setdefault((digest, case_id) if self.coarse else digest, number)
-            if digest and is_answered:  # Format 1 may have answers under two names for one content. Both stay.
+            if digest and is_answered:  # A converted store may have answers under two names for one content. Both stay.
                 exact[digest, case_id] = number
             if unread_file and not is_answered:
                 unread.setdefault(unread_file, number)

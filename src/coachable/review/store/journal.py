@@ -3,20 +3,16 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from coachable._utils.spelling import folded
 from coachable.errors import InputError
 from coachable.review.store.database import Store
-from coachable.review.store.refusals import Conflict, NotFound
+from coachable.review.store.names import Names, Said
 from coachable.schema import Concept
 
-Said: TypeAlias = str | float | list[str] | None
-"""A value, a number, the ticks of a multilabel concept, or None for "can't tell"."""
-
-COLUMNS = "kind, name, value, unsure, override"
 ANSWERED = "EXISTS (SELECT 1 FROM actions WHERE actions.number = cases.number)"
 DECIDED = """(SELECT kind FROM actions WHERE actions.number = cases.number AND actions.reviewer = :reviewer
     ORDER BY revision DESC LIMIT 1) IS 'decision'"""
@@ -25,17 +21,41 @@ DECIDED = """(SELECT kind FROM actions WHERE actions.number = cases.number AND a
 
 @dataclass(frozen=True)
 class Action:
+    """An answer, a decision or an undo. Two are equal if they say the same, whatever was seen at the time."""
+
     kind: Literal["answer", "decision", "undo"]
-    name: str | None = None
+    name: str = ""
     """The concept of an answer, or the target of a decision."""
     value: Said = None
     unsure: bool = False
     override: bool = False
+    joined: bool = False
+    """Whether this answer was given together with the one before it."""
+    saw_guess: bool | None = field(default=None, compare=False)
+    """Whether the model's guess at the concept had been shown. None where that is not known."""
+    saw_labels: bool = field(default=False, compare=False)
+    """Whether another person's label for the case had been shown."""
+    accepted: bool | None = field(default=None, compare=False)
+    """Whether a decision took the label that the model proposed."""
+    first_guess: Said = field(default=None, compare=False)
+    """Of a decision: the model's label before any answer."""
+    learnt: int = field(default=0, compare=False)
+    """The model that the reviewer saw had learnt from the journal up to this sequence number."""
 
     @classmethod
-    def from_row(cls, row: Sequence[Any]) -> "Action":
-        kind, name, value, unsure, override = row
-        return cls(kind, name, json.loads(value), bool(unsure), bool(override))
+    def from_row(cls, row: Sequence[Any], names: Names) -> "Action":
+        kind, name, value, *flags, first_guess, learnt = row
+        value, first_guess = (names.value(name, json.loads(text)) for text in (value, first_guess))
+        flags = [flag if flag is None else bool(flag) for flag in flags]
+        columns: list[Any] = [kind, names.concept(name or ""), value, *flags, first_guess, learnt]
+        return cls(*columns)
+
+    def as_row(self) -> dict[str, object]:
+        return vars(self) | {name: json.dumps(vars(self)[name], ensure_ascii=False) for name in _AS_JSON}
+
+
+COLUMNS = ", ".join(column.name for column in fields(Action))
+_AS_JSON = ("value", "first_guess")
 
 
 def spelt_out(concept: Concept, value: Said | bool) -> Said:
@@ -51,6 +71,15 @@ def spelt_out(concept: Concept, value: Said | bool) -> Said:
         concept.encode(value)  # It says what is wrong with anything but a number.
         return float(value)
     return concept.values[concept.position(value)]
+
+
+def fits(concept: Concept, value: Said) -> bool:
+    """Whether a stored value is one that this concept can take."""
+    if isinstance(value, list):
+        return concept.kind == "multilabel" and set(value) <= set(concept.values)
+    if isinstance(value, str):
+        return concept.kind != "multilabel" and value in concept.values
+    return value is None or concept.kind == "continuous"
 
 
 def standing(actions: Iterable[Action]) -> list[Action]:
@@ -69,43 +98,27 @@ def decision(actions: Sequence[Action]) -> Said:
     return actions[-1].value if actions and actions[-1].kind == "decision" else None
 
 
-def decisions(store: Store, number: int) -> dict[str, Said]:
-    """The same for all of a case's reviewers."""
-    query = "SELECT reviewer, kind, value, max(revision) FROM actions WHERE number = ? GROUP BY reviewer"
-    return {who: json.loads(value) for who, kind, value, _ in store.rows(query, number) if kind == "decision"}
-
-
 def read(store: Store, number: int, reviewer: str) -> list[Action]:
-    query = f"SELECT {COLUMNS} FROM actions WHERE number = ? AND reviewer = ? ORDER BY revision"
-    return [Action.from_row(row) for row in store.rows(query, number, reviewer)]
+    query, names = f"SELECT {COLUMNS} FROM actions WHERE number = ? AND reviewer = ? ORDER BY revision", Names(store)
+    return [Action.from_row(row, names) for row in store.rows(query, number, reviewer)]
 
 
-def append(database: sqlite3.Connection, number: int, reviewer: str, actions: Sequence[Action], model: str) -> None:
-    """Add the last of a review's actions, and keep the case's count of decisions in step."""
-    action = actions[-1]
-    what = (action.kind, action.name, json.dumps(action.value, ensure_ascii=False), action.unsure, action.override)
-    database.execute(
-        "INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (number, reviewer, len(actions), *what, _now(), model),
-    )
-    if change := (decision(actions) is not None) - (decision(actions[:-1]) is not None):
-        database.execute("UPDATE cases SET decisions = decisions + ? WHERE number = ?", (change, number))
+def insert(database: sqlite3.Connection, table: str, row: dict[str, object]) -> None:
+    """Add a row to the journal, with its time and the next sequence number."""
+    database.execute("UPDATE team SET sequence = sequence + 1")
+    row = row | {"time": datetime.now(UTC).isoformat(timespec="milliseconds")}
+    values = f"{'?, ' * len(row)}(SELECT sequence FROM team)"
+    database.execute(f"INSERT INTO {table} ({', '.join(row)}, sequence) VALUES ({values})", [*row.values()])
 
 
-def settle(store: Store, number: int, reviewer: str, revision: int, label: Said, model: str) -> None:
-    """Make the final decision on a case, or withdraw it with None. `revision` counts the earlier ones."""
-    value = json.dumps(label, ensure_ascii=False)
-    with store.transaction() as database:
-        if not store.rows("SELECT 1 FROM cases WHERE number = ? AND decisions AND NOT discarded", number):
-            raise NotFound(f"No reviewer has decided a case number {number}.")
-        earlier = store.rows("SELECT reviewer, value FROM finals WHERE number = ? ORDER BY revision", number)
-        if earlier[revision : revision + 1] == [(reviewer, value)]:
-            return
-        if revision != len(earlier):
-            raise Conflict("The final decision on this case was changed in another window. Look at it again.")
-        row = (number, revision + 1, reviewer, value, _now(), model)
-        database.execute("INSERT INTO finals VALUES (?, ?, ?, ?, ?, ?)", row)
-        database.execute("UPDATE cases SET final = nullif(?, 'null') WHERE number = ?", (value, number))
+def last_active(store: Store) -> dict[str, str]:
+    return dict(store.stream("SELECT reviewer, max(time) FROM actions GROUP BY reviewer"))
+
+
+def answered_by(store: Store, reviewer: str) -> list[int]:
+    """The cases in the order in which the reviewer completed them. A correction does not move a case."""
+    firsts = "SELECT number, min(sequence) AS first FROM actions WHERE reviewer = ? GROUP BY number, name"
+    return [n for (n,) in store.rows(f"SELECT number FROM ({firsts}) GROUP BY number ORDER BY max(first)", reviewer)]
 
 
 def person(store: Store, name: str, is_acting: bool = True) -> str:
@@ -115,7 +128,3 @@ def person(store: Store, name: str, is_acting: bool = True) -> str:
         with store.transaction() as database:
             database.execute("INSERT OR IGNORE INTO reviewers VALUES (?, ?)", (folded(name), name))
     return next((known for (known,) in store.rows(query, folded(name))), name)
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")

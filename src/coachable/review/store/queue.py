@@ -18,13 +18,28 @@ class Entry:
     version: str | None
     upload: str | None
     """The name under which a reviewer added the case."""
+    uploader: str | None
+    cells: str
+    """The served table's other columns, as JSON."""
     state: str
+    decisions: int
     final: str | None
     priority: float | None
     label: str | None
     """As JSON. With `probability`, the prediction before any answer."""
     probability: float | None
     problem: str | None
+
+
+@dataclass(frozen=True)
+class Overall:
+    """The whole team's progress. Of the readable `cases`, those are `done` that need nothing more from anybody."""
+
+    cases: int
+    done: int
+    second_opinions: int
+    disputed: int
+    unreadable: int
 
 
 ENTRY = ", ".join(field.name for field in fields(Entry))
@@ -42,6 +57,12 @@ class Queue:
             return Entry(*row)
         raise NotFound(f"The queue has no case number {number}.")
 
+    def stored(self, number: int) -> Entry:
+        """Also of a case that is not in the queue."""
+        for row in self.store.rows(f"{_SELECT} WHERE number = ?", number):
+            return Entry(*row)
+        raise NotFound(f"The store has no case number {number}.")
+
     def page(self, state: str, offset: int, limit: int, reviewer: str | None = None) -> list[Entry]:
         halfway = {"open": f"NOT {journal.DECIDED}", "done": journal.DECIDED}.get(state, "false")
         query = f"""{_SELECT} WHERE state = :state UNION ALL {_SELECT} WHERE state = 'halfway' AND {halfway}
@@ -57,6 +78,18 @@ class Queue:
         tally["done"] += decided
         return tally
 
+    def overall(self) -> Overall:
+        tally: dict[str, int] = dict(self.store.rows("SELECT state, cases FROM tally WHERE state != 'removed'"))
+        [(disputed, queued)] = self.store.rows(
+            "SELECT count(*), total(queued AND state = 'done') FROM cases WHERE disputed"
+        )
+        unreadable = tally.pop("unreadable")
+        return Overall(sum(tally.values()), tally["done"] - int(queued), tally["halfway"], disputed, unreadable)
+
+    def set_aside(self, number: int, problem: str) -> None:
+        with self.store.transaction() as database:
+            database.execute("UPDATE cases SET problem = ? WHERE number = ?", (problem, number))
+
     def retry_unreadable(self) -> None:
         with self.store.transaction() as database:
             database.execute("UPDATE cases SET problem = NULL, priority = NULL WHERE state = 'unreadable'")
@@ -71,15 +104,20 @@ class Queue:
     def double_share(self) -> float:
         return float(self.store.rows("SELECT double_share FROM team")[0][0])
 
-    def set_double_share(self, share: float) -> None:
-        """Send this share of the undecided cases, and of later ones, to two reviewers."""
+    def set_double_share(self, share: float, cancel_waiting: bool = False) -> None:
+        """Send this share of the undecided cases, and of later ones, to two reviewers.
+
+        A case that has one decision goes on waiting for its second, unless that is cancelled.
+        """
         with self.store.transaction() as database:
             database.execute("UPDATE team SET double_share = ?", (share,))
             draw_doubles(database)
+            if cancel_waiting:
+                database.execute("UPDATE cases SET needed = 1 WHERE needed = 2 AND decisions = 1")
 
 
 def draw_doubles(database: sqlite3.Connection, since: int = 0) -> None:
     """From this case number on. Multiples of the golden ratio give nearly the exact share of any run of numbers."""
     drawn = "(number * 2654435769 % 4294967296) < 4294967296 * (SELECT double_share FROM team)"
-    needed = f"1 + ({drawn} AND (needed = 2 OR NOT decisions))"
-    database.execute(f"UPDATE cases SET needed = {needed} WHERE number >= ? AND needed != {needed}", (since,))
+    undecided = f"number >= ? AND NOT decisions AND needed != 1 + ({drawn})"
+    database.execute(f"UPDATE cases SET needed = 1 + ({drawn}) WHERE {undecided}", (since,))

@@ -1,12 +1,12 @@
-"""The tables of the answer database. The script also completes a database of format 1, which `migration` prepares."""
+"""The tables of the answer database."""
 
 import sqlite3
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"Cchb")
 
 TABLES = """
-CREATE TABLE IF NOT EXISTS model (fingerprint TEXT NOT NULL, schema TEXT NOT NULL, layout TEXT NOT NULL);
+CREATE TABLE model (fingerprint TEXT NOT NULL, schema TEXT NOT NULL, layout TEXT NOT NULL);
 
 CREATE TABLE cases (
     number INTEGER PRIMARY KEY,
@@ -16,10 +16,12 @@ CREATE TABLE cases (
     version TEXT, -- The file's size and times when it had that content.
     cells TEXT NOT NULL DEFAULT '{}', -- The served table's other columns, as JSON.
     upload TEXT,
+    uploader TEXT,
     discarded INTEGER NOT NULL DEFAULT 0, -- An upload that was removed.
     queued INTEGER NOT NULL DEFAULT 1,
     needed INTEGER NOT NULL DEFAULT 1, -- How many reviewers are to decide it.
     decisions INTEGER NOT NULL DEFAULT 0,
+    disputed INTEGER NOT NULL DEFAULT 0, -- The decisions differ, and none is final.
     final TEXT, -- The final decision in force, as JSON.
     priority REAL,
     label TEXT,
@@ -31,8 +33,9 @@ CREATE TABLE cases (
 );
 CREATE INDEX cases_in_order ON cases (state, priority);
 CREATE INDEX cases_by_content ON cases (digest);
+CREATE INDEX disputed_cases ON cases (queued) WHERE disputed;
 
-CREATE TABLE IF NOT EXISTS actions (
+CREATE TABLE actions (
     number INTEGER NOT NULL REFERENCES cases,
     reviewer TEXT NOT NULL,
     revision INTEGER NOT NULL,
@@ -43,6 +46,13 @@ CREATE TABLE IF NOT EXISTS actions (
     override INTEGER NOT NULL,
     time TEXT NOT NULL,
     model TEXT NOT NULL,
+    sequence INTEGER NOT NULL, -- Orders the rows of actions, finals and renames.
+    learnt INTEGER NOT NULL DEFAULT 0, -- The model that the reviewer saw had learnt from the rows up to this one.
+    joined INTEGER NOT NULL DEFAULT 0,
+    saw_guess INTEGER,
+    saw_labels INTEGER NOT NULL DEFAULT 0,
+    accepted INTEGER,
+    first_guess TEXT NOT NULL DEFAULT 'null',
     PRIMARY KEY (number, reviewer, revision)
 ) WITHOUT ROWID;
 
@@ -53,18 +63,28 @@ CREATE TABLE finals (
     value TEXT NOT NULL,
     time TEXT NOT NULL,
     model TEXT NOT NULL,
+    sequence INTEGER NOT NULL,
     PRIMARY KEY (number, revision)
 ) WITHOUT ROWID;
 
+-- A new name for a concept, or, with `concept`, for one of its values or a class.
+CREATE TABLE renames (
+    sequence INTEGER PRIMARY KEY, concept TEXT, old TEXT NOT NULL, new TEXT NOT NULL, reviewer TEXT, time TEXT NOT NULL
+);
+CREATE TABLE classes (name TEXT PRIMARY KEY, named_by TEXT NOT NULL);
+
+-- Every concept of a model that was served, and those that people named. `rate_first` lists digests, as JSON.
+CREATE TABLE concepts (name TEXT PRIMARY KEY, definition TEXT NOT NULL, named_by TEXT, rate_first TEXT);
+
 CREATE TABLE reviewers (key TEXT PRIMARY KEY, name TEXT NOT NULL) WITHOUT ROWID;
-CREATE TABLE team (double_share REAL NOT NULL);
-INSERT INTO team VALUES (0);
+CREATE TABLE team (double_share REAL NOT NULL, sequence INTEGER NOT NULL);
+INSERT INTO team VALUES (0, 0);
 
 CREATE TABLE IF NOT EXISTS features (
     number INTEGER PRIMARY KEY REFERENCES cases, stamp TEXT NOT NULL, vector BLOB NOT NULL
 );
 CREATE TABLE claims (reviewer TEXT PRIMARY KEY, number INTEGER NOT NULL, until REAL NOT NULL) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS passes (
+CREATE TABLE passes (
     reviewer TEXT, number INTEGER, time REAL NOT NULL, PRIMARY KEY (reviewer, number)
 ) WITHOUT ROWID;
 

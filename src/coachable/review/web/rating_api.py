@@ -1,34 +1,21 @@
 """The routes and the page of `serve --rate`."""
 
-from typing import Annotated
+from fastapi import APIRouter, FastAPI
+from pydantic import BaseModel, Field
 
-from fastapi import APIRouter, FastAPI, Response
-from pydantic import BaseModel, Field, StrictBool
-
-from coachable.review import views
 from coachable.review.rating.service import RatingProgress, RatingService, Sheet
-from coachable.review.web import pictures
-from coachable.review.web.api import PNG, AtRevision, Claim, Number, Reviewer, Size, assemble, export_routes
+from coachable.review.web.app import assemble
 from coachable.review.web.guard import Access
-
-
-class NewRating(AtRevision):
-    values: Annotated[
-        dict[str, StrictBool | float | str | list[str] | None], Field(description='By concept. null is "can\'t tell".')
-    ]
+from coachable.review.web.requests import Claim, NewRating, Number, Reviewer
 
 
 class NextSheet(BaseModel):
     sheet: Sheet | None
+    previous: int | None = Field(description="The case that this reviewer rated last.")
 
 
 def create_rating_app(service: RatingService, access: Access) -> FastAPI:
     routes = APIRouter()
-
-    @routes.get("/model")
-    def model() -> views.ModelInfo:
-        """The concepts and the target."""
-        return views.model_info(service.name, service.fingerprint, service.model.schema, service.model.layout)
 
     @routes.get("/rating")
     def progress() -> RatingProgress:
@@ -38,7 +25,7 @@ def create_rating_app(service: RatingService, access: Access) -> FastAPI:
     @routes.post("/rating/next")
     def next_sheet(who: Claim) -> NextSheet:
         """The next case to rate, which nobody else gets for 15 minutes; or null."""
-        return NextSheet(sheet=service.next(who.reviewer))
+        return NextSheet(sheet=service.next(who.reviewer), previous=service.previous(who.reviewer))
 
     @routes.get("/cases/{number}/rating")
     def look(number: Number, reviewer: Reviewer) -> Sheet:
@@ -48,11 +35,7 @@ def create_rating_app(service: RatingService, access: Access) -> FastAPI:
     @routes.post("/cases/{number}/rating")
     def rate(number: Number, new: NewRating) -> Sheet:
         """Rate or correct any of its concepts. They are on disk before the reply is sent."""
-        return service.rate(number, new.reviewer, new.revision, new.values)
+        service.require_same(number, new.digest)
+        return service.rate(number, new.reviewer, new.revision, new.values, new.saw_guess)
 
-    @routes.get("/cases/{number}/image", response_class=Response, responses=PNG)
-    def image(number: Number, size: Size = 4096) -> Response:
-        """The input as a PNG with no side longer than `size`."""
-        return pictures.response(service.picture(number), size)
-
-    return assemble([routes, export_routes(service.store)], {"/": "rate.html"}, access)
+    return assemble(service, [routes], {"/": "rate.html"}, access)

@@ -1,32 +1,34 @@
 // The course of a review. All that lasts is on the server, and the address names the case, so a reload loses nothing.
 
-import { get, loadPicture, post, request } from "./api.js";
-import { claim, nextCase } from "./claims.js";
+import { get, request } from "./api.js";
+import { modelOf, numberInAddress, send, showCase, showNoCase, showPicture } from "./case.js";
+import { claim, nextCase, release } from "./claims.js";
 import { closeCaseDialogs, confirm, confirmNumber, signIn } from "./dialogs.js";
 import { h } from "./dom.js";
-import { loadExamples } from "./explain.js";
-import { refreshQueue } from "./queue.js";
-import { imageColumns, isUnsent, set, state } from "./state.js";
+import { loadExamples } from "./examples.js";
+import { loadModel, report } from "./frame.js";
+import { hasShownLabels, refreshQueue } from "./queue.js";
+import { askedConcepts, draft, isUnsent, set, state } from "./state.js";
 import { runStep, stepsEnded } from "./steps.js";
 import { caseName, labelName } from "./words.js";
 
 const step = (work) => runStep(work, recover);
-const numberInAddress = () => Number(location.hash.match(/^#case=(\d+)$/)?.[1]) || null;
 
-async function send(action, { number, revision }, body) {
+async function act(action, review, body) {
   try {
-    return await post(`cases/${number}/${action}`, { reviewer: state.reviewer, revision, ...body });
+    const reply = await send(action, review, body);
+    set({ model: await modelOf(reply) });
+    return reply;
   } catch (error) {
     if (error.status !== 409) throw error;
     set({ lastDecision: null, toast: null });
-    await open(number);
+    await open(review.number);
     throw new Error("This case was changed in another window, so that step was not saved.");
   }
 }
 
 async function recover(error) {
-  if (error.status === 401) return signIn({ needsToken: true, then: start });
-  set({ alert: error.message });
+  report(error, start);
   if (error.status !== 404) return;
   set({ lastDecision: null, toast: null });
   await moveOn().catch(() => {}); // The case has left the queue.
@@ -34,10 +36,22 @@ async function recover(error) {
 
 export const start = () =>
   step(async () => {
-    set({ model: await get("model") });
+    await loadModel();
     if (state.reviewer) await loadExamples().then(follow);
     else signIn({ then: start });
   });
+
+/** Another person is handed a case of their own, since the open one may stay with its reviewer. */
+export function changeReviewer() {
+  const before = state.reviewer;
+  async function leave(name) {
+    await release();
+    if (name === before) return;
+    history.replaceState(null, "", location.pathname);
+    showNoCase({ isIdle: false });
+  }
+  signIn({ leave, then: start });
+}
 
 /** Goes where the address says. If that case cannot be shown, the reviewer is told and gets another. */
 async function follow() {
@@ -63,17 +77,10 @@ async function arriveAt(review) {
   if (numberInAddress() !== review.number) {
     history[numberInAddress() ? "pushState" : "replaceState"](null, "", `#case=${review.number}`);
   }
-  closeCaseDialogs();
-  set({ review, holders: review.holders, picture: null, picked: null, drafts: new Map(), isIdle: false });
-  scrollTo(0, 0);
+  const { fingerprint } = state.model;
+  await showCase(review);
+  if (state.model.fingerprint !== fingerprint) loadExamples();
   claim().finally(refreshQueue).catch(() => {}); // Both are tried again by themselves.
-  await showPicture();
-}
-
-async function showPicture() {
-  if (!imageColumns(state.model).length) return;
-  set({ picture: null });
-  set({ picture: await loadPicture(new Image(), state.review.number, 4096).catch((error) => error) });
 }
 
 export const retryPicture = () => step(showPicture);
@@ -83,7 +90,7 @@ async function moveOn(passing = null) {
   if (number === null) {
     await refreshQueue();
     if (numberInAddress()) history.pushState(null, "", location.pathname);
-    return set({ review: null, picture: null, drafts: new Map(), isIdle: true });
+    return showNoCase();
   }
   if (number === passing) set({ toast: { text: "No other case is waiting." } });
   await open(number).catch((error) => {
@@ -94,18 +101,11 @@ async function moveOn(passing = null) {
 
 export const pick = (name) => set({ picked: name });
 
-/** With null, the draft is discarded. */
-export function draft(name, changes) {
-  const drafts = new Map(state.drafts);
-  drafts.set(name, changes ? { ...drafts.get(name), problem: null, ...changes } : undefined);
-  set({ drafts, cameTooEarly: false });
-}
-
 /** Whether an entry is still unsent. If so, it is brought up, so that leaving the case does not lose it. */
 export function remindOfUnsent() {
   const [name] = [...state.drafts].find(([, entry]) => isUnsent(entry)) ?? [];
-  if (name === undefined) return false;
-  if (name !== (state.picked ?? state.review.question?.concept)) pick(name);
+  if (name === undefined || state.review.decision !== null) return false;
+  if (!askedConcepts(state).some((concept) => concept.name === name)) pick(name);
   draft(name, { problem: "This answer is not sent yet. Send it or discard it first." });
   return true;
 }
@@ -113,27 +113,30 @@ export function remindOfUnsent() {
 export async function answer(concept, value, flags = {}) {
   if (typeof value === "number" && !(await confirmNumber(concept, value))) return;
   const unsure = value !== null && !flags.override && Boolean(state.drafts.get(concept.name)?.unsure);
-  await step(async () => {
-    const review = await send("answers", state.review, { concept: concept.name, value, unsure, ...flags });
-    const drafts = new Map(state.drafts);
-    drafts.delete(concept.name);
+  await sendAnswers("answers", [concept.name], { concept: concept.name, value, unsure, ...flags });
+}
+
+export const answerTogether = (values) => sendAnswers("panel", Object.keys(values), { values });
+
+const sendAnswers = (action, names, body) =>
+  step(async () => {
+    const review = await act(action, state.review, { ...body, saw_guess: state.sawGuesses });
+    const drafts = new Map([...state.drafts].filter(([name]) => !names.includes(name)));
     set({ review, holders: review.holders, drafts, picked: null, lastDecision: null, toast: null });
   });
-}
 
 export async function accept() {
   const { review, model } = state;
   if (remindOfUnsent()) return;
-  const { label } = review.prediction;
-  // An estimate may lie between the steps of the scale, but not beyond its ends.
-  if (typeof label === "number" && !(await confirmNumber(model.target, label, { isEstimate: true }))) return;
-  await decide(review, label);
+  if (typeof review.proposal === "number" && !(await confirmNumber(model.target, review.proposal))) return;
+  await decide(review, { label: review.proposal });
 }
 
-export const decide = (review, label) =>
+export const decide = (review, { label, isNew = false }) =>
   step(async () => {
-    const decided = await send("decision", review, { label });
-    const text = `Saved ${labelName(label, state.model.target)} for ${caseName(review.name)}`;
+    const sawLabels = review.final !== null || hasShownLabels(review);
+    const decided = await act("decision", review, { label, new_class: isNew, saw_labels: sawLabels });
+    const text = `Saved ${labelName(decided.decision, state.model.target)} for ${caseName(review.name)}`;
     set({ review: decided, picked: null, lastDecision: decided, toast: { text, undoes: true } });
     await moveOn();
   });
@@ -151,7 +154,7 @@ export function undo() {
   const undone = state.lastDecision ?? state.review;
   if (undone.number !== state.review?.number && remindOfUnsent()) return;
   step(async () => {
-    const review = await send("undo", undone, { what: undone.decision === null ? "answer" : "decision" });
+    const review = await act("undo", undone, { what: undone.decision === null ? "answer" : "decision" });
     const toast = undone.decision === null ? null : { text: `Withdrew your decision on ${caseName(review.name)}` };
     set({ lastDecision: null, toast });
     if (undone.decision === null) set({ review, picked: null });
@@ -160,11 +163,11 @@ export function undo() {
 }
 
 export async function remove() {
-  const { number, name } = state.review;
+  const { number, name, digest } = state.review;
   const text = "It leaves the queue and the exports, for every reviewer.";
   if (!(await confirm({ heading: `Remove ${caseName(name)}?`, text, yes: "Remove", no: "Keep it" }))) return;
   await step(async () => {
-    await request(`cases/${number}?${new URLSearchParams({ reviewer: state.reviewer })}`, { method: "DELETE" });
+    await request(`cases/${number}?${new URLSearchParams({ reviewer: state.reviewer, digest })}`, { method: "DELETE" });
     set({ lastDecision: null, toast: { text: `Removed ${caseName(name)}` } });
     await moveOn();
   });

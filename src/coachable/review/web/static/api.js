@@ -1,5 +1,7 @@
 // The JSON interface. A request counts once however often it arrives, so one that gets no reply is sent again.
 
+import { state } from "./state.js";
+
 const PAUSES = [300, 1000, 2000];
 
 export class Refusal extends Error {
@@ -10,13 +12,14 @@ export class Refusal extends Error {
 }
 
 export async function request(path, options = {}, pauses = PAUSES) {
+  if (options.method && state.onlyLooks) throw new Refusal(403, "You are only looking. To take part, click your name.");
   const token = sessionStorage.getItem("token");
   const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${encodeURI(token)}` }) };
   let response;
   try {
     response = await fetch(`api/v1/${path}`, { ...options, headers });
   } catch {
-    const risk = /\/(answers|decision|undo)$/.test(path) ? ", so your last step may not be saved" : "";
+    const risk = /\/(answers|panel|decision|undo|rating)$/.test(path) ? ", so your last step may not be saved" : "";
     if (!pauses.length) throw new Refusal(0, `The server does not answer${risk}. Try again.`);
     await new Promise((resume) => setTimeout(resume, pauses[0]));
     return request(path, options, pauses.slice(1));
@@ -34,8 +37,8 @@ export async function post(path, body, more = {}) {
 }
 
 /** An <img> cannot send the token, so the picture is fetched and handed to it. */
-export async function loadPicture(image, number, size) {
-  const url = URL.createObjectURL(await (await request(`cases/${number}/image?size=${size}`)).blob());
+export async function loadPicture(image, number, size, route = "cases") {
+  const url = URL.createObjectURL(await (await request(`${route}/${number}/image?size=${size}`)).blob());
   image.src = url;
   await image.decode().finally(() => URL.revokeObjectURL(url));
   return image;

@@ -1,54 +1,64 @@
-// The frame of the page, and its start. The other modules each draw one part of the state.
+// The review page's start, and what it says about the case as a whole. The other modules each draw one part.
 
-import { download, later, onAddressChange, remindOfUnsent, remove, retryPicture, start, undo } from "./actions.js";
-import { release } from "./claims.js";
-import { signIn } from "./dialogs.js";
+import { changeReviewer, download, later, onAddressChange, remindOfUnsent, remove, retryPicture, start, undo } from "./actions.js";
 import { $, fill, h } from "./dom.js";
+import "./explain.js";
 import { useKeys } from "./keys.js";
 import "./panels.js";
 import { activeControl } from "./question.js";
-import { set, state, watch } from "./state.js";
+import { set, watch } from "./state.js";
 import "./upload.js";
 import { showInputs } from "./viewer.js";
-import { caseName } from "./words.js";
+import { asSaid, caseName, counted } from "./words.js";
 
 watch(
-  ({ model, reviewer, onlyLooks }) => [model, reviewer, onlyLooks],
-  (model, reviewer, onlyLooks) => {
-    $("model-name").textContent = model?.name ?? "";
-    $("reviewer").textContent = reviewer ? reviewer + (onlyLooks ? " (looking)" : "") : "Sign in";
-  },
-);
-
-watch(
-  ({ review }) => [review?.name, review?.is_upload],
-  (name, isUpload) => {
-    $("remove").hidden = !isUpload;
+  ({ review, onlyLooks }) => [review?.name, review?.can_remove, onlyLooks],
+  (name, canRemove, onlyLooks) => {
+    $("remove").hidden = !canRemove || onlyLooks;
+    for (const button of document.querySelectorAll("[data-opens=add]")) button.disabled = onlyLooks;
     $("case-name").textContent = name ? caseName(name) : "";
     document.title = name ? `${caseName(name)} · coachable review` : "coachable review";
   },
 );
 
 watch(
-  ({ isIdle, queue }) => [isIdle, queue?.progress],
-  (isIdle, progress) => {
-    if (!progress) return;
-    const appears = isIdle && $("empty").hidden;
-    $("empty").hidden = !isIdle;
-    if (!isIdle) return;
-    [$("empty-title").textContent, $("empty-text").textContent] =
-      progress.open + progress.unranked
-        ? ["Nothing for you right now", "The remaining cases are with other reviewers."]
-        : progress.done
-          ? ["All done", "Every case has a decision. Export the answers to train the next model on them."]
-          : ["The queue is empty", "Add cases here, or start the server with a table or folder of cases."];
-    if (appears) $("empty-title").focus();
+  ({ review, holders, onlyLooks }) => [review, holders.join(", "), holders.length, onlyLooks],
+  (review, names, count, onlyLooks) => {
+    const note = (id, text) => h("p.warning", { id }, text);
+    fill(
+      $("notices"),
+      review && [
+        onlyLooks && note("looking", "You are only looking. To answer, click your name."),
+        review.prediction.unfamiliar && note("unfamiliar", "Unfamiliar input: it is unlike the cases that the model has learnt from."),
+        review.is_second_opinion && note("second-opinion", "Second opinion: a colleague has decided this case. Their answers are hidden."),
+        review.final !== null && note("final", `${review.settled_by} has made the final decision: ${asSaid(review.final)}. Your own will not change it.`),
+        count > 0 && note("holders", `${names} ${count > 1 ? "are" : "is"} working on this case too.`),
+      ],
+    );
   },
 );
 
+function whyIdle({ progress, overall }) {
+  const open = [
+    progress.open + progress.unranked > 0 && "The remaining cases are with other reviewers.",
+    overall.second_opinions > 0 && `Waiting for a second opinion: ${counted(overall.second_opinions, "case")}.`,
+    overall.disputed > 0 && `Disputed, and to be settled on the team's page: ${counted(overall.disputed, "case")}.`,
+  ].filter(Boolean);
+  if (open.length) return ["Nothing for you right now", open.join(" ")];
+  if (overall.done) return ["All done", "Every case has a decision. The team's page shows what the model has learnt."];
+  return ["The queue is empty", "Add cases here, or start the server with a table or folder of cases."];
+}
+
 watch(
-  ({ alert }) => [alert],
-  (text) => fill($("alert"), text && [h("span", {}, text), h("button", { onclick: () => set({ alert: null }) }, "Close")]),
+  ({ isIdle, queue }) => [isIdle, queue],
+  (isIdle, queue) => {
+    if (!queue) return;
+    const appears = isIdle && $("empty").hidden;
+    $("empty").hidden = !isIdle;
+    if (!isIdle) return;
+    [$("empty-title").textContent, $("empty-text").textContent] = whyIdle(queue);
+    if (appears) $("empty-title").focus();
+  },
 );
 
 watch(
@@ -60,22 +70,10 @@ watch(
   },
 );
 
-/** A checkbox for a field of the state, which this browser remembers. */
-function preference(id, field) {
-  $(id).checked = state[field];
-  $(id).onchange = () => {
-    localStorage.setItem(id, $(id).checked);
-    set({ [field]: $(id).checked });
-  };
-}
-
-preference("guesses", "showsGuesses");
-preference("examples", "showsExamples");
-preference("shortcuts", "usesKeys");
 $("again").onclick = later;
 $("export").onclick = download;
 $("remove").onclick = remove;
-$("reviewer").onclick = () => signIn({ then: () => release().then(start) });
+$("reviewer").onclick = changeReviewer;
 $("queue-list").addEventListener("click", (event) => event.target.closest("a") && remindOfUnsent() && event.preventDefault());
 addEventListener("hashchange", onAddressChange);
 showInputs(retryPicture);

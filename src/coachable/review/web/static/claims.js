@@ -1,8 +1,7 @@
 // Telling the server which case the reviewer has, so that it hands that case to nobody else.
 
 import { get, post } from "./api.js";
-import { $ } from "./dom.js";
-import { set, state, watch } from "./state.js";
+import { set, state } from "./state.js";
 
 const RENEWAL_MS = 30_000;
 let wasActive = false;
@@ -39,8 +38,3 @@ setInterval(() => {
   wasActive = false;
 }, RENEWAL_MS);
 addEventListener("pagehide", release);
-
-watch(
-  ({ holders }) => [new Intl.ListFormat("en").format(holders), holders.length],
-  (names, count) => ($("holders").textContent = count ? `${names} ${count > 1 ? "are" : "is"} working on this case too.` : ""),
-);

@@ -2,9 +2,12 @@
 //
 // `show(draft)` draws what is entered and not yet sent, which the control reports through `onDraft(changes)`.
 // `takes(key, target)` says whether a key is part of an answer, and `press(key, event)` then handles it.
+// `focus()` gives it the keyboard.
 
 import { h, keyHint } from "./dom.js";
-import { choicesOf, readNumber, scaleInWords } from "./numbers.js";
+import { examplesOf, exampleValues } from "./examples.js";
+import { choicesOf, isOnScale, readNumber, scaleInWords } from "./numbers.js";
+import { state } from "./state.js";
 import { exact, inWords, percent, spaced } from "./words.js";
 
 /** `guess` is the model's own answer, if any. `earlier` is the value that this answer would replace. */
@@ -13,6 +16,16 @@ export function controlFor(concept, { guess, earlier, onDraft, onSend }) {
   return control(concept, guess, earlier, onDraft, onSend);
 }
 
+/** The value that a draft stands for, or undefined if it has none. Throws an error for what cannot be read. */
+export function entered(concept, draft = {}, earlier) {
+  if (draft.typed !== undefined && concept.kind === "continuous") return readNumber(draft.typed);
+  if (draft.typed) throw new Error(`Finish typing ${draft.typed}, or press Esc.`);
+  return draft.ticks ?? held(draft, earlier);
+}
+
+const held = (draft, earlier) => (draft.value === undefined ? earlier : draft.value);
+const markCurrent = (button, isCurrent) => (isCurrent ? button.setAttribute("aria-current", "true") : button.removeAttribute("aria-current"));
+const scaleOf = (concept, cells) => h("div.options.scale", { ...group(concept), style: { "--steps": cells.length } }, cells);
 const isDigit = (key) => /^\d$/.test(key);
 const group = (concept) => ({ role: "group", "aria-label": concept.question, tabindex: -1 });
 
@@ -27,51 +40,41 @@ function guessNote(guess, value) {
   return isGuessed && h("small.guess", {}, `model ${percent(guess.probabilities[value])}`);
 }
 
-/** A few typical pictures of a value, or else one text. They are no part of the choice's name. */
-function examplesOf(concept, value) {
-  const previews = (concept.examples?.[value] ?? []).map(({ preview }) => preview);
-  const pictures = previews.filter(({ picture }) => picture).map(({ picture }) => h("img", { src: picture, alt: "" }));
-  const text = !pictures.length && previews[0]?.text && h("q", { title: previews[0].text }, previews[0].text);
-  return (pictures.length > 0 || text) && h("span.examples", { "aria-hidden": "true" }, pictures, text);
-}
-
 /** A key chooses at once, unless it could be the start of another: 1 waits for Enter where there is a 10. */
 function choices(concept, guess, earlier, onDraft, onSend) {
   const options = keyed(concept);
-  const isScale = concept.kind === "ordinal" && concept.values.every((value) => value.length < 5);
   const button = ({ value, key }) =>
-    h(
-      "button.option",
-      { type: "button", "aria-current": value === earlier && "true", onclick: () => onSend(value) },
-      key !== value && keyHint(key),
-      h("span.value", {}, spaced(value)),
-      examplesOf(concept, value),
-      guessNote(guess, value),
-    );
+    h("button.option", { type: "button", onclick: () => onSend(value) }, key !== value && keyHint(key), h("span.value", {}, spaced(value)), guessNote(guess, value));
   const buttons = options.map(button);
-  const list = h(isScale ? "div.options.scale" : "div.options", group(concept), buttons);
+  const cells = options.map(({ value }, index) => h("div.choice", {}, buttons[index], examplesOf(concept, value)));
+  const steps = choicesOf(concept, state.model.concepts).map((step) => cells[concept.values.map(Number).indexOf(step)] ?? h("div.choice"));
+  const isScale = concept.kind === "ordinal" && concept.values.every((value) => value.length < 5);
+  const list = isScale ? scaleOf(concept, steps.length ? steps : cells) : h("div.options", group(concept), cells);
   const startingWith = (text) => options.filter(({ key, value }) => key?.startsWith(text) || value.startsWith(text));
   let typed = "";
-
-  function advice(text, chosen) {
-    if (chosen) return `Press Enter for ${spaced(chosen.value)}, or go on typing.`;
-    return startingWith(text).some(({ key }) => key) ? `Typed ${text}. Go on typing.` : `No choice has the key ${text}. Press Esc.`;
-  }
 
   function press(key, event) {
     event.preventDefault();
     const text = key === "backspace" ? typed.slice(0, -1) : key === "enter" ? typed : typed + key.replace(",", ".");
     const chosen = options.find((option) => option.key === text);
     if (chosen && (key === "enter" || (key !== "backspace" && startingWith(text).length === 1))) return onSend(chosen.value);
-    onDraft(text ? { typed: text, problem: advice(text, chosen) } : { typed: undefined });
+    // A single wrong key is forgotten. A longer entry stays, so that its last digit is not taken for an answer.
+    if (!text) onDraft({ typed: undefined });
+    else if (chosen) onDraft({ typed: text, problem: `Press Enter for ${spaced(chosen.value)}, or go on typing.` });
+    else if (startingWith(text).some(({ key }) => key)) onDraft({ typed: text, problem: `Typed ${text}. Go on typing.` });
+    else onDraft({ typed: typed ? text : undefined, problem: `No choice has the key ${text}.${typed && " Press Esc."}` });
     list.focus({ preventScroll: true });
   }
 
   return {
     element: list,
+    focus: () => list.focus({ preventScroll: true }),
     show(draft) {
       typed = draft.typed ?? "";
-      buttons.forEach((button, index) => button.classList.toggle("typed", options[index].key === typed));
+      options.forEach(({ key, value }, index) => {
+        buttons[index].classList.toggle("typed", key === typed);
+        markCurrent(buttons[index], value === held(draft, earlier));
+      });
     },
     takes(key, target) {
       if (key === "enter") return Boolean(typed) && !target.matches("a, button");
@@ -82,15 +85,16 @@ function choices(concept, guess, earlier, onDraft, onSend) {
   };
 }
 
-/** "None" has a key of its own, so that a stray Enter never sends it. */
+/** Enter sends the ticks and never changes one. "None" has a key of its own, so that a stray Enter never sends it. */
 function ticks(concept, guess, earlier, onDraft, onSend) {
   const options = keyed(concept).map(({ value, key }) => ({ value, key: isDigit(key) && key }));
   const boxes = options.map(() => h("input", { type: "checkbox" }));
   const ticked = () => concept.values.filter((value) => boxes[options.findIndex((o) => o.value === value)].checked);
-  const onchange = () => onDraft({ ticks: JSON.stringify(ticked()) === JSON.stringify(earlier ?? []) ? undefined : ticked() });
-  const option = ({ value, key }, index) =>
-    h("label.option", {}, keyHint(key), h("span.value", {}, spaced(value)), examplesOf(concept, value), guessNote(guess, value), boxes[index]);
-  const list = h("div.options", { ...group(concept), onchange }, options.map(option));
+  let before;
+  const onchange = () => onDraft({ ticks: JSON.stringify(ticked()) === JSON.stringify(before ?? []) ? undefined : ticked() });
+  const cell = ({ value, key }, index) =>
+    h("div.choice", {}, h("label.option", {}, keyHint(key), h("span.value", {}, spaced(value)), guessNote(guess, value), boxes[index]), examplesOf(concept, value));
+  const list = h("div.options", { ...group(concept), onchange }, options.map(cell));
   const send = h("button.send", { type: "button", onclick: () => onSend(ticked()) });
 
   function press(key, event) {
@@ -105,10 +109,14 @@ function ticks(concept, guess, earlier, onDraft, onSend) {
   return {
     element: list,
     footer: send,
+    focus: () => list.focus({ preventScroll: true }),
     show(draft) {
-      const shown = draft.ticks ?? earlier ?? [];
-      boxes.forEach((box, index) => (box.checked = shown.includes(options[index].value)));
-      send.replaceChildren(...(shown.length ? ["Send these", keyHint("enter")] : ["None of these", keyHint("n")]));
+      before = held(draft, earlier);
+      const shown = draft.ticks ?? before;
+      boxes.forEach((box, index) => (box.checked = Boolean(shown?.includes(options[index].value))));
+      send.replaceChildren(...(shown?.length ? ["Send these", keyHint("enter")] : ["None of these", keyHint("n")]));
+      send.classList.toggle("none", !shown?.length);
+      markCurrent(send, shown?.length === 0);
     },
     takes: (key, target) => isDigit(key) || (key === "enter" ? !target.matches("a, button") : key === "n" && !ticked().length),
     press,
@@ -118,16 +126,20 @@ function ticks(concept, guess, earlier, onDraft, onSend) {
 /** A text field, since a browser's number field drops a decimal comma and lets the wheel change the value. */
 function number(concept, guess, earlier, onDraft, onSend) {
   const { scale } = concept;
-  const before = earlier == null ? "" : String(earlier);
+  let before = "";
   const field = h("input", {
     "aria-label": `${concept.question} A number, ${scaleInWords(scale)}.`,
     autocomplete: "off",
     inputmode: scale.lowest < 0 ? "text" : "decimal", // A phone's decimal pad has no minus.
+    onfocus: () => field.select(), // The next number replaces it.
     oninput: () => onDraft({ typed: field.value === before ? undefined : field.value }),
     onkeydown(event) {
-      if (event.key !== "Enter" || event.defaultPrevented) return;
+      if (event.defaultPrevented || !["Enter", "Escape"].includes(event.key) || (event.key === "Escape" && field.closest("dialog"))) return;
       event.preventDefault();
-      submit();
+      event.stopPropagation();
+      if (event.key === "Enter") submit();
+      else if (field.value === before) element.focus({ preventScroll: true });
+      else onDraft({ typed: undefined });
     },
   });
   function submit() {
@@ -137,45 +149,45 @@ function number(concept, guess, earlier, onDraft, onSend) {
       onDraft({ problem: error.message });
     }
   }
-  const choice = (value) =>
-    h(
-      "button.option",
-      { type: "button", "aria-current": value === earlier && "true", onclick: () => onSend(value) },
-      h("span.value", {}, exact(value)),
-    );
-  const sample = (value) => examplesOf(concept, value) && h("small.muted", {}, examplesOf(concept, value), value);
-  const few = choicesOf(scale).map(choice);
+  const steps = choicesOf(concept, state.model.concepts);
+  const buttons = steps.map((step) =>
+    h(isOnScale(step, scale) ? "button.option" : "button.option.muted", { type: "button", onclick: () => onSend(step) }, h("span.value", {}, exact(step))),
+  );
+  const samples = exampleValues(concept);
+  const sample = (value) => h("small.sample.muted", {}, examplesOf(concept, value), value);
+  const nearest = (value) => steps.toSorted((a, b) => Math.abs(a - value) - Math.abs(b - value))[0];
+  const cell = (step, index) => h("div.choice", {}, buttons[index], samples.filter((value) => nearest(value) === step).slice(0, 1).map(sample));
   const hint = h("small.muted", {}, `${scale.estimated ? "Training values:" : "From"} ${scaleInWords(scale)}`);
+  const element = h(
+    "div.number",
+    { tabindex: -1 },
+    steps.length ? scaleOf(concept, steps.map(cell)) : h("div.samples", {}, samples.map(sample)),
+    h("p.row.spread.hint", {}, hint, h("small.muted.alt", {}, "Shortcuts: Alt and the letter"), guess && h("small.guess", {}, `model ${inWords(guess.value)}`)),
+  );
 
   return {
-    element: h(
-      "div.number",
-      {},
-      few.length > 0 && h("div.options.scale", group(concept), few),
-      h("div.samples", {}, Object.keys(concept.examples ?? {}).toSorted((a, b) => a - b).map(sample)),
-      h("p.row.spread", {}, hint, guess && h("small.guess", {}, `model ${inWords(guess.value)}`)),
-    ),
+    element,
     footer: h("div.row", {}, field, h("button.send", { type: "button", onclick: submit }, "Send", keyHint("enter"))),
     field,
-    hasChoices: few.length > 0,
-    show({ typed = before }) {
+    // A phone's keyboard would cover the choices.
+    focus: () => (steps.length && matchMedia("(pointer: coarse)").matches ? element : field).focus({ preventScroll: true }),
+    show(draft) {
+      before = String(held(draft, earlier) ?? "");
+      const typed = draft.typed ?? before;
+      buttons.forEach((button, index) => markCurrent(button, typed !== "" && steps[index] === Number(typed.replace(",", "."))));
       if (field.value === typed) return;
       field.value = typed;
-      if (field.matches(":focus") && typed === before) field.select(); // The next number replaces it.
+      if (field.matches(":focus")) field.select();
     },
     takes(key, target) {
-      const start = target === field ? field.value.slice(0, field.selectionStart) : field.value;
-      if (key === "-") return (scale.lowest < 0 && start === "") || /e$/i.test(start);
+      if (key === "-") return scale.lowest < 0;
       return key === "enter" ? !target.matches("a, button") : /^[\d.,]$/.test(key);
     },
     press(key, event) {
-      if (event.target === field) return;
       field.focus(); // The browser then types the key into it.
-      if (field.value === before) field.select();
-      if (key === "enter") {
-        event.preventDefault();
-        submit();
-      }
+      if (key !== "enter") return;
+      event.preventDefault();
+      submit();
     },
   };
 }

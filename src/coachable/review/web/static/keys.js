@@ -13,19 +13,21 @@ watch(
 );
 
 function onKey(event, activeControl) {
-  const [key, { target }] = [event.key.toLowerCase(), event];
-  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
-  if (key === "enter" && target.closest("header, nav")) return;
-  const control = state.usesKeys && activeControl()?.takes(key, target) ? activeControl() : null;
-  const acts = control || key === "enter" || (/^\S$/.test(key) && !VIEW_KEYS.includes(key));
+  const { target } = event;
+  if (event.ctrlKey || event.metaKey || document.querySelector("dialog[open]")) return;
+  // A field that has the focus owns the keyboard. From there, a shortcut needs Alt.
+  const isInField = target.matches("input:not([type=checkbox], [type=range]), textarea");
+  const key = (event.altKey ? isInField && event.code.match(/^Key(.)$/)?.[1] : event.key)?.toLowerCase?.();
+  if (!key || (key === "enter" && target.closest("header, nav"))) return;
+  const isTyping = isInField && !event.altKey;
+  const control = !isTyping && state.usesKeys && activeControl()?.takes(key, target) ? activeControl() : null;
+  const acts = control || key === "enter" || (/^\S$/.test(key) && (isTyping || !VIEW_KEYS.includes(key)));
   if (acts && state.phase !== "ready") {
     event.preventDefault();
     return ignoreInput();
   }
-  if (event.repeat && (key === "enter" || (control && target !== control.field))) return event.preventDefault();
-
-  // Enter ticks a box. Only on a ticked box of the question does it send.
-  if (key === "enter" && target.type === "checkbox" && !(target.checked && target.closest(".options"))) return target.click();
+  if (event.repeat && (key === "enter" || control)) return event.preventDefault();
+  if (isTyping) return;
   if (control) return control.press(key, event);
   const buttons = [...document.querySelectorAll("[data-key]")].filter((button) => !button.closest("[hidden]"));
   const button = state.usesKeys && buttons.find(({ dataset }) => dataset.key.split(" ").includes(key));

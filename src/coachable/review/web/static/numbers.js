@@ -24,13 +24,36 @@ export function isOnScale(number, { lowest, highest, step }) {
 
 export const isInRange = (number, scale) => isOnScale(number, { ...scale, step: null });
 
-/** Every number of the scale, where they are few enough to choose from. Means of ratings offer the whole ones. */
-export function choicesOf({ lowest, highest, step, estimated }) {
-  if (!estimated && [lowest, highest].every(Number.isInteger) && highest - lowest > 1) step ??= 1;
-  const length = step ? Math.round((highest - lowest) / step) + 1 : 0;
-  if (length > MOST_CHOICES) return [];
+/** The even steps of a concept whose values are numbers, if it has any. Means of ratings offer the whole ones. */
+function gridOf({ kind, values, scale }) {
+  if (kind === "ordinal") {
+    const levels = values.map(Number);
+    const isRun = levels.every((level, index) => Number.isInteger(level) && level === levels[0] + index);
+    return isRun && { lowest: levels[0], highest: levels.at(-1), step: 1 };
+  }
+  if (!scale) return false;
+  const { lowest, highest, step, estimated } = scale;
+  const isWhole = !estimated && [lowest, highest].every(Number.isInteger) && highest - lowest > 1;
+  return (step || isWhole) && { lowest, highest, step: step ?? 1 };
+}
+
+function stepsOf({ lowest, highest, step }) {
+  const length = Math.round((highest - lowest) / step) + 1;
   const rounded = (number) => (Math.abs(number) < step / 1e6 ? 0 : Number(number.toPrecision(12)));
-  return Array.from({ length }, (_, index) => rounded(lowest + index * step));
+  return length > MOST_CHOICES ? [] : Array.from({ length }, (_, index) => rounded(lowest + index * step));
+}
+
+/**
+ * The numbers to lay out as buttons, where they are few enough. Concepts with the same steps get the same layout,
+ * so that a number stays in its place from one question to the next.
+ */
+export function choicesOf(concept, others) {
+  const own = gridOf(concept);
+  if (!own || !stepsOf(own).length) return [];
+  const isAlike = (grid) => grid && grid.step === own.step && stepsOf(grid).some((number) => isOnScale(number, own));
+  const alike = [own, ...others.map(gridOf).filter(isAlike)];
+  const shared = stepsOf({ step: own.step, lowest: Math.min(...alike.map((grid) => grid.lowest)), highest: Math.max(...alike.map((grid) => grid.highest)) });
+  return shared.length ? shared : stepsOf(own);
 }
 
 export function scaleInWords({ lowest, highest, step, estimated }) {

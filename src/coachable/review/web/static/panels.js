@@ -4,7 +4,7 @@ import { accept, answer, later, pick } from "./actions.js";
 import { $, fill, h, keyButton } from "./dom.js";
 import { isInRange, isOnScale, scaleInWords } from "./numbers.js";
 import { override } from "./override.js";
-import { askedConcept, isInputShown, watch } from "./state.js";
+import { askedConcepts, canAnswer, state, watch } from "./state.js";
 import { amount, asSaid, change, inWords, labelName, percent, ranked, spaced, title } from "./words.js";
 
 const SHOWN_CLASSES = 3;
@@ -18,9 +18,9 @@ const panel = (draw, more = () => []) =>
   );
 
 panel(showPrediction);
-panel(showVerdict, (state) => [isInputShown(state)]);
-panel(showAnswers);
-panel(showConcepts, (state) => [askedConcept(state), state.showsGuesses]);
+panel(showVerdict, (state) => [canAnswer(state)]);
+panel(showAnswers, (state) => [canAnswer(state)]);
+panel(showConcepts, (state) => [state.picked, state.showsGuesses]);
 panel(announce);
 
 function showPrediction({ prediction, before }, { target }) {
@@ -28,13 +28,13 @@ function showPrediction({ prediction, before }, { target }) {
   const was = before && inWords(before.label) !== inWords(label) && `was ${inWords(before.label)}`;
   const isClass = prediction.probability !== null;
   const heading = h("h2.overline.clipped", {}, "Predicted ", h("span.as-written", {}, spaced(target.name)));
-  const unfamiliar = h("span.chip.unfamiliar", { title: "The input is unlike the training data." }, "unfamiliar input");
   fill(
     $("prediction"),
-    h("div.row", {}, heading, prediction.unfamiliar && unfamiliar, was && h("span.chip.clipped", {}, was)),
+    h("div.row", {}, heading, was && h("span.chip.clipped", {}, was)),
     h("p.headline", {}, inWords(label), interval && h("small.muted", {}, `90% interval: ${interval.map(amount).join(" to ")}`)),
     isClass && label !== ranked(prediction)[0][0] && h("p.muted", {}, "Not the likeliest, but the least costly if wrong."),
     isClass ? bars(prediction, before) : ruler(prediction, before?.label, target.scale),
+    interval && h("p.note.muted", {}, "In 9 of 10 cases like this one, the true value lies in that interval."),
     !isClass && !isInRange(label, target.scale) && h("p.off-scale", {}, `Off the scale of ${scaleInWords({ ...target.scale, step: null })}.`),
   );
 }
@@ -71,18 +71,17 @@ function ruler({ label, interval }, earlier, { lowest, highest }) {
   return h("div.ruler", { "aria-hidden": "true" }, line, marks);
 }
 
-function showVerdict({ advice, prediction, decision }, { target }, isShown) {
+function showVerdict({ advice, proposal, decision }, { target }, isAble) {
   const isDecided = decision !== null;
   const stress = (status) => (advice.status === status ? "button.primary" : "button");
   const decisions = isDecided
     ? []
     : [
-        keyButton(`${stress("enough")}.accept`, "a", `Accept ${labelName(prediction.label, target)}`, accept),
+        keyButton(`${stress("enough")}.accept`, "a", `Accept ${labelName(proposal, target)}`, accept),
         keyButton(stress("refer"), "o", "Override", override),
       ];
-  for (const button of decisions) button.disabled = !isShown;
+  for (const button of decisions) button.disabled = !isAble;
   $("verdict").dataset.status = isDecided ? "decided" : advice.status;
-  $("verdict").classList.toggle("unfamiliar", prediction.unfamiliar);
   fill(
     $("verdict"),
     h(
@@ -95,7 +94,7 @@ function showVerdict({ advice, prediction, decision }, { target }, isShown) {
   );
 }
 
-function showAnswers({ answers, prediction, decision }, { concepts }) {
+function showAnswers({ answers, prediction, decision }, { concepts }, isAble) {
   const isClass = prediction.probability !== null;
   const conceptOf = (given) => concepts.find(({ name }) => name === given.concept);
   const isOffScale = (given) => typeof given.value === "number" && !isOnScale(given.value, conceptOf(given).scale);
@@ -125,12 +124,13 @@ function showAnswers({ answers, prediction, decision }, { concepts }) {
     );
   };
   // A number off the scale was confirmed when it was sent.
-  const latestDoubt = decision === null && answers.findLast((given) => given.doubtful && !isOffScale(given));
+  const latestDoubt = decision === null && isAble && answers.findLast((given) => given.doubtful && !isOffScale(given));
   fill($("doubt"), latestDoubt && doubt(latestDoubt));
   fill($("answer-list"), answers.length ? answers.map(item).reverse() : h("li.muted", {}, "None yet."));
 }
 
-function showConcepts({ answers, prediction, decision }, { concepts }, asked, showsGuesses) {
+function showConcepts({ answers, prediction, decision }, { concepts }, _, showsGuesses) {
+  const asked = askedConcepts(state);
   const item = (concept) => {
     const { name } = concept;
     const given = answers.find(({ concept }) => concept === name);
@@ -140,7 +140,7 @@ function showConcepts({ answers, prediction, decision }, { concepts }, asked, sh
     const text = given ? asSaid(given.value) : guess ? inWords(guess.value) : "–";
     const button = h(
       `button.concept${look}`,
-      { "aria-current": concept === asked && "true", disabled: decision !== null, onclick: () => pick(name) },
+      { "aria-current": asked.includes(concept) && "true", disabled: decision !== null, onclick: () => pick(name) },
       h("small.name.clipped", { title: name }, title(name)),
       h("span.clipped", { title: text }, text),
       h("small", {}, note),

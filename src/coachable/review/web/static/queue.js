@@ -3,14 +3,18 @@
 import { get, loadPicture } from "./api.js";
 import { $, fill, h } from "./dom.js";
 import { imageColumns, set, state, watch } from "./state.js";
-import { caseName, count, labelName, percent } from "./words.js";
+import { caseName, count, labelName, percent, progressInWords } from "./words.js";
 
 const PAGE = 30;
-const TABS = { open: "To do", done: "Done", unreadable: "Unreadable" };
+const TABS = { open: "To do", done: "Decided", unreadable: "Unreadable" };
 const NOTES = { open: "Unfamiliar or least certain first", done: "With the decided labels", unreadable: "Set aside" };
 let timer;
 let latest = 0;
 let thumbnails = new Map();
+const withLabels = new Set();
+
+/** Whether the list has shown this reviewer what somebody else decided for the case. */
+export const hasShownLabels = ({ number }) => withLabels.has(`${number} ${state.reviewer}`);
 
 /** It goes on refreshing by itself, since other reviewers work too. A page that no longer exists becomes the last. */
 export async function refreshQueue() {
@@ -35,12 +39,12 @@ watch(
   (queue) => queue && showProgress(queue),
 );
 
-function showProgress({ progress, cases, drift, tab, offset }) {
+function showProgress({ progress, overall, cases, drift, tab, offset }) {
   $("drift").hidden = !drift;
   $("drift-text").textContent = drift ?? "";
   const waiting = progress.open + progress.unranked;
-  $("progress-text").textContent = `${count(progress.done)} of ${count(progress.done + waiting)} done`;
-  Object.assign($("progress"), { max: progress.done + waiting || 1, value: progress.done });
+  $("progress-text").textContent = progressInWords(overall);
+  Object.assign($("progress"), { max: overall.cases || 1, value: overall.done });
   for (const name of Object.keys(TABS)) {
     $(`tab-${name}`).setAttribute("aria-pressed", name === tab);
     $(`tab-${name}`).lastChild.textContent = count(name === "open" ? waiting : progress[name]);
@@ -58,29 +62,33 @@ watch(
   (_, current) => {
     const cases = state.queue?.cases ?? [];
     const focused = $("queue-list").contains(document.activeElement) && document.activeElement.hash;
-    thumbnails = new Map(cases.map((entry) => [entry.number, thumbnails.get(entry.number) ?? thumbnail(entry)]));
+    thumbnails = new Map(cases.map((entry) => [keyOf(entry), thumbnails.get(keyOf(entry)) ?? thumbnail(entry)]));
     fill($("queue-list"), cases.map((entry) => row(entry, current)));
     if (focused) $("queue-list").querySelector(`[href="${focused}"]`)?.focus();
   },
 );
 
-function thumbnail({ number, problem }) {
+const keyOf = ({ number, digest }) => `${number} ${digest}`;
+
+function thumbnail({ number, digest, problem }) {
   if (!imageColumns(state.model).length || problem) return null;
   const image = h("img", { alt: "" });
-  loadPicture(image, number, 96).catch(() => thumbnails.delete(number)); // The next drawing tries again.
+  loadPicture(image, number, 96).catch(() => thumbnails.delete(keyOf({ number, digest }))); // The next drawing tries again.
   return image;
 }
 
-function row({ number, name, excerpt, label, probability, problem, decisions, holders, disputed, final }, current) {
+function row({ number, digest, name, excerpt, label, probability, problem, decisions, holders, disputed, final }, current) {
   const isDone = state.queue.tab === "done";
   const labels = !isDone ? [label] : final !== null ? [final] : Object.values(decisions);
   const said = [...new Set(labels.map((one) => labelName(one, state.model.target)))].join(", ");
   const aside = isDone ? Object.keys(decisions).join(", ") : probability !== null && percent(probability);
-  const holding = holders.map((holder) => (holder.toLowerCase() === state.reviewer.toLowerCase() ? "you" : holder));
+  const isMe = (who) => who.toLowerCase() === state.reviewer.toLowerCase();
+  if (!Object.keys(decisions).every(isMe)) withLabels.add(`${number} ${state.reviewer}`);
+  const holding = holders.map((holder) => (isMe(holder) ? "you" : holder));
   const link = h(
     "a",
     { href: `#case=${number}`, "aria-current": number === current && "true", title: name },
-    thumbnails.get(number),
+    thumbnails.get(keyOf({ number, digest })),
     h(
       "span.lines",
       {},

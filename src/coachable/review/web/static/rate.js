@@ -1,78 +1,59 @@
-// The rating page: its course from case to case, and its frame. `sheet.js` draws the concepts.
+// The rating page: its course from case to case. The address names an earlier case while that is being corrected.
 
-import { get, loadPicture, post } from "./api.js";
+import { get, post } from "./api.js";
+import { numberInAddress, send, showCase, showNoCase, showPicture } from "./case.js";
 import { signIn } from "./dialogs.js";
-import { $, fill, h } from "./dom.js";
+import { $, fill } from "./dom.js";
+import { formFor } from "./form.js";
+import { loadModel, report } from "./frame.js";
 import { useKeys } from "./keys.js";
-import { activeControl, goTo, unfinished } from "./sheet.js";
-import { imageColumns, isInputShown, set, state, watch } from "./state.js";
+import { canAnswer, set, state, watch } from "./state.js";
 import { runStep } from "./steps.js";
 import { showInputs } from "./viewer.js";
 import { count } from "./words.js";
 
-/** The numbers of the cases saved so far, and by number what was entered on a case that was left unsaved. */
-const [saved, unsaved] = [[], new Map()];
+let form = null;
 
 const step = (work) => runStep(work, recover);
 
 async function recover(error) {
-  if (error.status === 401) return signIn({ needsToken: true, then: start });
-  set({ alert: error.message });
+  report(error, start);
   if (error.status === 409) await open(state.review.number).catch(() => {});
   if (error.status === 404) await moveOn().catch(() => {});
 }
 
 const start = () =>
   step(async () => {
-    set({ model: await get("model") });
-    if (state.reviewer) await moveOn();
-    else signIn({ then: start });
+    await loadModel();
+    if (!state.reviewer || state.onlyLooks) signIn({ mayLook: false, then: start });
+    else await (numberInAddress() ? open(numberInAddress()) : moveOn());
   });
 
 async function moveOn() {
-  const { sheet } = await post("rating/next", { reviewer: state.reviewer });
-  get("rating").then((progress) => set({ progress }), () => {}); // It is asked for again after the next case.
-  await show(sheet);
+  const { sheet, previous } = await post("rating/next", { reviewer: state.reviewer });
+  history.replaceState(null, "", location.pathname);
+  await (sheet ? show(sheet) : showNoCase({ previous }));
 }
 
 const open = async (number) => show(await get(`cases/${number}/rating`, { reviewer: state.reviewer }));
+const show = (sheet) => showCase({ ...sheet, name: `case ${sheet.number}` }, { previous: sheet.previous });
 
-async function show(sheet) {
-  const values = unsaved.get(sheet?.number) ?? new Map(Object.entries(sheet?.values ?? {}));
-  unsaved.delete(sheet?.number);
-  const review = sheet && { ...sheet, name: `case ${sheet.number}` };
-  const picked = sheet?.concepts.find((name) => !values.has(name)) ?? null;
-  set({ review, values, picked, picture: null, drafts: new Map(), isIdle: !sheet });
-  scrollTo(0, 0);
-  if (sheet) await showPicture();
-}
-
-async function showPicture() {
-  if (!imageColumns(state.model).length) return;
-  set({ picture: await loadPicture(new Image(), state.review.number, 4096).catch((error) => error) });
-}
-
-function save() {
-  if (!isInputShown(state)) return;
-  if (unfinished()) return goTo(unfinished(), "Rate this first, or press C if you can't tell.");
+async function save() {
+  const values = canAnswer(state) && (await form.read());
+  if (!values) return;
   step(async () => {
-    const { number, revision } = state.review;
-    const rating = { reviewer: state.reviewer, revision, values: Object.fromEntries(state.values) };
-    set({ review: { ...state.review, ...(await post(`cases/${number}/rating`, rating)) } });
-    if (!saved.includes(number)) saved.push(number);
+    const saved = await send("rating", state.review, { values, saw_guess: state.sawGuesses });
+    set({ review: { ...state.review, ...saved, concepts: state.review.concepts }, drafts: new Map() });
     await moveOn();
   });
 }
 
-const earlier = () => saved[(saved.includes(state.review?.number) ? saved.indexOf(state.review.number) : saved.length) - 1];
-const isCorrected = ({ review, values }) =>
-  saved.includes(review?.number) && [...values].some(([name, value]) => String(value) !== String(review.values[name]));
-
 function goBack() {
-  if (isCorrected(state)) return set({ alert: "Save your correction first." });
+  if (form?.objects("This change is not saved. Save the case, or press Esc to discard it.")) return;
   step(async () => {
-    if (state.review && !saved.includes(state.review.number)) unsaved.set(state.review.number, state.values);
-    await open(earlier());
+    const { previous } = state;
+    await open(previous);
+    history.replaceState(null, "", `#case=${previous}`);
   });
 }
 
@@ -80,38 +61,46 @@ watch(
   ({ progress }) => [progress],
   (progress) => {
     if (!progress) return;
-    $("progress-text").textContent = `${count(progress.rated)} ${progress.split === "test" ? "test cases " : ""}rated`;
+    const { rated, partly, split } = progress;
+    const lacking = partly > 0 ? `, ${count(partly)} of them in part` : "";
+    $("progress-text").textContent = `${count(rated + partly)} ${split === "test" ? "test cases " : ""}rated${lacking}`;
   },
 );
 
 watch(
-  ({ model, reviewer, review, isIdle }) => [model, reviewer, review, isIdle],
-  (model, reviewer, review, isIdle) => {
-    $("model-name").textContent = model?.name ?? "";
-    $("reviewer").textContent = reviewer ?? "Sign in";
+  ({ review, isIdle, previous }) => [review, isIdle, previous],
+  (review, isIdle, previous) => {
     $("case-name").textContent = review ? `Case ${review.number}` : "";
     [$("case").hidden, $("empty").hidden] = [!review, !isIdle];
-    $("previous").disabled = $("last").hidden = !earlier();
+    $("previous").disabled = $("last").hidden = previous === null;
     if (isIdle) $("empty-title").focus();
+    if (review || isIdle) get("rating").then((progress) => set({ progress }), () => {}); // The next case asks again.
+    const concepts = state.model?.concepts.filter(({ name }) => review?.concepts.includes(name));
+    form = review && formFor(concepts, { saved: review.values, guesses: review.guesses, submit: $("save") });
+    fill($("rows"), form?.element);
+    $("guesses-label").hidden = !Object.keys(review?.guesses ?? {}).length;
   },
 );
 
 watch(
-  ({ alert }) => [alert],
-  (text) => fill($("alert"), text && [h("span", {}, text), h("button", { onclick: () => set({ alert: null }) }, "Close")]),
+  ({ drafts, showsGuesses }) => [form, drafts, showsGuesses],
+  (form, drafts, showsGuesses) => {
+    form?.show(drafts);
+    for (const note of $("rows").querySelectorAll(".guess")) note.hidden = !showsGuesses;
+  },
 );
 
-$("shortcuts").checked = state.usesKeys;
-$("shortcuts").onchange = () => {
-  localStorage.setItem("shortcuts", $("shortcuts").checked);
-  set({ usesKeys: $("shortcuts").checked });
-};
-$("guesses").onchange = () => set({ showsGuesses: $("guesses").checked });
+watch(() => [form], () => form?.focus());
+
+function leave() {
+  history.replaceState(null, "", location.pathname);
+  showNoCase({ isIdle: false });
+}
+
 $("save").onclick = save;
 $("previous").onclick = $("last").onclick = goBack;
 $("again").onclick = () => step(moveOn);
-$("reviewer").onclick = () => signIn({ then: () => [saved.splice(0), unsaved.clear(), start()] });
+$("reviewer").onclick = () => signIn({ mayLook: false, leave, then: start });
 showInputs(() => step(showPicture));
-useKeys(activeControl);
-set({ showsGuesses: false });
+useKeys(() => (canAnswer(state) ? form : null));
 start();

@@ -1,10 +1,17 @@
 // All that the page knows, in one object. Actions change it with `set`, and each part of the page draws it in `watch`.
 
+/** A tab keeps the person who signed in there, also when another tab changes the name. */
+function remembered(field) {
+  const value = sessionStorage.getItem(field) ?? localStorage.getItem(field);
+  if (value !== null) sessionStorage.setItem(field, value);
+  return value;
+}
+
 export const state = {
   model: null,
-  reviewer: localStorage.getItem("reviewer"),
-  /** Whether this person only looks, so that opening a case claims nothing. */
-  onlyLooks: localStorage.getItem("onlyLooks") === "true",
+  reviewer: remembered("reviewer"),
+  /** Whether this person only looks, and so can claim and store nothing. */
+  onlyLooks: remembered("onlyLooks") === "true",
   /** "working" while a step is under way, "settling" while its result is too new to have been read, then "ready". */
   phase: "working",
   /** Whether a key or click was ignored because it came before "ready". */
@@ -17,11 +24,13 @@ export const state = {
   holders: [],
   /** A concept that the reviewer chose in place of the model's question. */
   picked: null,
-  /** By concept, what is entered and not yet sent: `typed`, `ticks`, `unsure`, and a `problem` with it. */
+  /** By concept, what is entered and not yet sent: `typed`, `ticks`, a chosen `value`, `unsure`, and a `problem`. */
   drafts: new Map(),
-  /** On the rating page: the values chosen for the open case, by concept; and how many cases are rated. */
-  values: new Map(),
+  /** Whether the model's guesses at the open case's concepts have been on the screen. */
+  sawGuesses: false,
+  /** On the rating page: how many cases are rated, and the number of the case to go back to. */
   progress: null,
+  previous: null,
   /** The review decided just before this one, for as long as Undo would withdraw that decision. */
   lastDecision: null,
   /** Whether the server had no case to hand out. */
@@ -30,11 +39,12 @@ export const state = {
   listing: { tab: "open", offset: 0 },
   queue: null,
   isQueueOpen: false,
-  showsGuesses: localStorage.getItem("guesses") !== "false",
+  /** Guesses sway the answers, so each tab starts without them. */
+  showsGuesses: sessionStorage.getItem("showsGuesses") === "true",
   /** By concept and value, typical training cases. */
   examples: {},
-  showsExamples: localStorage.getItem("examples") !== "false",
-  usesKeys: localStorage.getItem("shortcuts") !== "false",
+  showsExamples: localStorage.getItem("showsExamples") !== "false",
+  usesKeys: localStorage.getItem("usesKeys") !== "false",
   /** The text of an error, and `{text, undoes}` for a passing note. */
   alert: null,
   toast: null,
@@ -58,16 +68,25 @@ export function watch(select, draw) {
   });
 }
 
-/** The concept that is being asked about, if any. */
-export function askedConcept({ model, review, picked }) {
-  if (review?.decision !== null) return undefined;
-  return model.concepts.find(({ name }) => name === (picked ?? review.question?.concept));
+/** The concepts that are being asked about: none, one, or those of a panel. */
+export function askedConcepts({ model, review, picked }) {
+  if (review?.decision !== null) return [];
+  const names = picked === null ? review.asked : [picked];
+  return model.concepts.filter(({ name }) => names.includes(name));
 }
 
 /** The model's columns of images. The server sends a case's images as one, side by side. */
 export const imageColumns = (model) => model?.parts.filter(({ kind }) => kind === "image").map(({ columns }) => columns[0]) ?? [];
 
-/** Nothing can be said of a case whose image is not on the screen. */
-export const isInputShown = ({ model, picture }) => !imageColumns(model).length || picture instanceof Image;
+/** Nothing can be said of a case whose image is not on the screen, or by someone who only looks. */
+export const canAnswer = ({ model, picture, onlyLooks }) => !onlyLooks && (!imageColumns(model).length || picture instanceof Image);
 
-export const isUnsent = (draft) => Boolean(draft?.typed?.trim()) || draft?.ticks !== undefined;
+export const isUnsent = (draft) => Boolean(draft?.typed?.trim()) || draft?.ticks !== undefined || draft?.value !== undefined;
+
+/** Changes a concept's draft, or with null discards it. */
+export function draft(name, changes) {
+  const drafts = new Map(state.drafts);
+  if (changes) drafts.set(name, { ...drafts.get(name), problem: undefined, ...changes });
+  else drafts.delete(name);
+  set({ drafts, cameTooEarly: false });
+}

@@ -1,11 +1,17 @@
 // The lead's page. It opens no review, so it claims no case.
 
-import { get, post, request } from "./api.js";
+import { get, loadPicture, post } from "./api.js";
+import { confirm, onSubmit, signIn } from "./dialogs.js";
 import { $, fill, h } from "./dom.js";
-import { isOnScale, readNumber, scaleInWords } from "./numbers.js";
-import { amount, asSaid, caseName, count, inWords, percent, spaced, title } from "./words.js";
+import { loadModel, report } from "./frame.js";
+import { labelField } from "./label.js";
+import { readNumber } from "./numbers.js";
+import { imageColumns, set, state } from "./state.js";
+import { amount, asSaid, caseName, count, counted, inWords, percent, progressInWords, spaced, title } from "./words.js";
 
-let model;
+/** Whatever is stored here has a name beside it, so a visitor without one is asked first. */
+const signed = (work) => () => (state.reviewer ? work() : signIn({ needsName: false, then: () => update().then(work) }));
+const actionButton = (text, label, work) => h("button", { "aria-label": label, disabled: state.onlyLooks, onclick: signed(work) }, text);
 
 /** The first cell of each row names it. */
 function table(name, header, rows, ifEmpty) {
@@ -44,10 +50,9 @@ function drawAgreement({ agreement, pairs }) {
 function drawDisputes({ disputed, disputes, settled }) {
   const decisions = ({ said }) =>
     Object.entries(said)
-      .filter(([, own]) => Object.hasOwn(own, model.target.name))
-      .map(([name, own]) => h("div", {}, `${name}: ${asSaid(own[model.target.name])}`));
-  const opener = (dispute, verb) =>
-    h("button", { "aria-label": `${verb} ${caseName(dispute.name)}`, onclick: () => openDispute(dispute) }, verb);
+      .filter(([, own]) => Object.hasOwn(own, state.model.target.name))
+      .map(([name, own]) => h("div", {}, `${name}: ${asSaid(own[state.model.target.name])}`));
+  const opener = (dispute, verb) => actionButton(verb, `${verb} ${caseName(dispute.name)}`, () => openDispute(dispute));
   const open = disputes.map((one) => [caseName(one.name), decisions(one), opener(one, "Settle")]);
   fill(
     $("disputes"),
@@ -58,28 +63,40 @@ function drawDisputes({ disputed, disputes, settled }) {
   fill($("settled"), table("Settled cases", ["Case", "Decisions", "Final", "Action"], done, "None yet."));
 }
 
-async function refresh() {
-  model ??= await get("model");
-  const team = await get("team");
-  const all = Object.values(team.progress).reduce((sum, cases) => sum + cases);
-  $("summary").textContent = `${model.name}: ${count(team.progress.done)} of ${count(all)} done, ${count(team.disputed)} disputed`;
-  $("sharing").percent.value = Number((100 * team.double_share).toPrecision(12));
-  for (const draw of [drawReviewers, drawAgreement, drawDisputes]) draw(team);
-  [$("unlock").hidden, $("report").hidden] = [true, false];
+function drawClasses({ new_classes: classes }) {
+  const earlier = ({ earlier_names: names }) => names.map((name) => h("div.row", {}, name, actionButton("Separate", `Separate ${name}`, () => update(() => rename(name, name)))));
+  const isOwn = ({ name }) => state.model.new_classes.includes(name);
+  const rows = classes.map((one) => [inWords(one.name), count(one.cases), earlier(one), isOwn(one) && actionButton("Rename or merge", `Rename or merge ${one.name}`, () => openRenaming(one.name))]);
+  $("classes-card").hidden = !rows.length;
+  fill($("classes"), table("New classes", ["Name", "Cases", "Includes", "Action"], rows));
 }
 
-/** Does `work`, draws the page afresh, and says `outcome` or what went wrong. */
-async function update(work = () => {}, outcome = "") {
-  [$("main").ariaBusy, $("problem").textContent, $("status").textContent] = ["true", "", "Loading…"];
+function drawSharing({ double_share: share, overall }) {
+  $("sharing").share.value = inPercent(share);
+  $("sharing").querySelector("fieldset").disabled = state.onlyLooks;
+  const waiting = counted(overall.second_opinions, "case");
+  async function cancel() {
+    const text = `${waiting} will count as done with one decision.`;
+    if (!(await confirm({ heading: "Cancel the waiting second opinions?", text, yes: "Cancel them", no: "Keep them" }))) return;
+    await update(() => post("team", { double_share: share, cancel_waiting: true }).then(() => "The waiting second opinions are cancelled."));
+  }
+  fill($("second-opinions"), overall.second_opinions > 0 && [`Waiting for a second opinion, whatever the share: ${waiting}.`, actionButton("Cancel them", null, cancel)]);
+}
+
+/** Does `work`, draws the page afresh, and says what `work` resolved to or what went wrong. */
+async function update(work = () => {}) {
+  [$("main").ariaBusy, $("status").textContent] = ["true", "Loading…"];
+  set({ alert: null });
   try {
-    await work();
-    await refresh();
-    $("status").textContent = outcome;
+    const outcome = await work();
+    await loadModel();
+    const team = await get("team");
+    $("summary").textContent = progressInWords(team.overall);
+    for (const draw of [drawReviewers, drawAgreement, drawSharing, drawDisputes, drawClasses]) draw(team);
+    [$("report").hidden, $("status").textContent] = [false, outcome ?? ""];
   } catch (error) {
-    const needsToken = error.status === 401;
-    const refused = sessionStorage.getItem("token") ? "That token is not the server's." : "";
-    [$("status").textContent, $("problem").textContent] = ["", needsToken ? refused : error.message];
-    if (needsToken) $("unlock").hidden = false;
+    $("status").textContent = "";
+    report(error, update);
   }
   $("main").ariaBusy = "false";
 }
@@ -89,7 +106,7 @@ function inputOf({ number, name, text, measurements }) {
   return h(
     "div",
     {},
-    model.parts.some(({ kind }) => kind === "image") && imageOf(number, name),
+    imageColumns(state.model).length > 0 && imageOf(number, name),
     measurements && h("div.fields", {}, Object.entries(measurements).map(field)),
     text !== null && h("blockquote", {}, text),
   );
@@ -97,18 +114,13 @@ function inputOf({ number, name, text, measurements }) {
 
 function imageOf(number, name) {
   const image = h("img", { alt: name });
-  request(`disputes/${number}/image?size=1600`)
-    .then(async (response) => {
-      image.onload = () => URL.revokeObjectURL(image.src);
-      image.src = URL.createObjectURL(await response.blob());
-    })
-    .catch((error) => image.replaceWith(h("p.problem", {}, `The image cannot be shown. ${error.message}`)));
+  loadPicture(image, number, 1600, "disputes").catch((error) => image.replaceWith(h("p.problem", {}, `The image cannot be shown. ${error.message}`)));
   return image;
 }
 
 /** A row per question that anybody answered. Answers that differ are marked. */
 function saidSideBySide({ said }) {
-  const rows = [model.target, ...model.concepts].flatMap(({ name }) => {
+  const rows = [state.model.target, ...state.model.concepts].flatMap(({ name }) => {
     const cells = Object.values(said).map((own) => (Object.hasOwn(own, name) ? asSaid(own[name]) : ""));
     const differ = new Set(cells.filter((cell) => cell && cell !== asSaid(null))).size > 1;
     return cells.some(Boolean) ? [[title(name), ...cells.map((cell) => (differ && cell ? h("mark", {}, cell) : cell))]] : [];
@@ -116,69 +128,59 @@ function saidSideBySide({ said }) {
   return table("What each reviewer said", ["Question", ...Object.keys(said)], rows, "Every answer has been undone.");
 }
 
-function labelField({ final }) {
-  const { name, kind, values, scale } = model.target;
-  const options = values.map((value) => h("option", { value, selected: value === final }, inWords(value)));
-  const field =
-    kind === "continuous"
-      ? h("input", { name: "label", required: true, inputmode: "decimal", autocomplete: "off", value: final })
-      : h("select", { name: "label", required: true }, h("option", { value: "" }, "Choose…"), options);
-  return h("label", {}, `Final ${spaced(name)}${scale ? ` (${scaleInWords(scale)})` : ""}`, field);
-}
-
 function openDispute(dispute) {
-  const [dialog, { kind, scale }] = [$("dispute"), model.target];
-  const [form, problem] = [dialog.querySelector("form"), dialog.querySelector("form > .problem")];
-  let confirmed;
+  const { number, name, revision, digest, final } = dispute;
+  const { element, read } = labelField({ earlier: final });
 
-  function chosenLabel() {
-    if (kind !== "continuous") return form.label.value;
-    const number = readNumber(form.label.value);
-    if (isOnScale(number, scale) || number === confirmed) return number;
-    confirmed = number;
-    throw new Error(`${asSaid(number)} is off the scale. Save again to use it.`);
-  }
-
-  async function save(choose) {
-    try {
-      const [label, reviewer] = [choose(), form.reviewer.value.replace(/\s+/g, " ").trim()];
-      await post(`disputes/${dispute.number}/final`, { reviewer, revision: dispute.revision, label });
-      localStorage.setItem("reviewer", reviewer);
-      dialog.close();
-      await update(undefined, `${caseName(dispute.name)}: ${label === null ? "the final decision is withdrawn" : "settled"}.`);
-      $("disputes-title").focus();
-    } catch (error) {
-      problem.textContent = error.message;
+  async function save(label) {
+    await post(`disputes/${number}/final`, { reviewer: state.reviewer, revision, digest, label }).catch((error) => {
       if (error.status === 409) update();
-    }
+      throw error;
+    });
+    $("dispute").close();
+    await update(() => `${caseName(name)}: ${label === null ? "the final decision is withdrawn" : "settled"}.`);
+    $("disputes-title").focus();
   }
 
-  [$("dispute-title").textContent, problem.textContent] = [caseName(dispute.name), ""];
+  $("dispute-title").textContent = caseName(name);
   fill($("dispute-input"), inputOf(dispute));
   fill($("dispute-said"), saidSideBySide(dispute));
-  fill($("dispute-label"), labelField(dispute));
-  form.reviewer.value = localStorage.getItem("reviewer") ?? "";
-  onSubmit(form, () => save(chosenLabel));
-  $("withdraw").hidden = dispute.final === null;
-  $("withdraw").onclick = () => form.reviewer.reportValidity() && save(() => null);
-  dialog.showModal();
+  fill($("dispute-label"), h("h3", {}, `Final ${spaced(state.model.target.name)}`), element);
+  onSubmit("dispute", () => read().then((chosen) => chosen && save(chosen.label)));
+  $("withdraw").hidden = final === null;
+  $("withdraw").onclick = () => save(null).catch((error) => ($("dispute").querySelector("form > .problem").textContent = error.message));
+  $("dispute").showModal();
 }
 
-function onSubmit(form, work) {
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    work(form);
-  };
+const rename = (old, name) => post("classes/rename", { reviewer: state.reviewer, old, new: name }).then(() => `“${old}” is now “${name}”.`);
+
+function openRenaming(old) {
+  const { target, new_classes: named } = state.model;
+  $("renaming-title").textContent = `Rename or merge “${old}”`;
+  fill($("known-classes"), [...target.values, ...named].filter((name) => name !== old).map((value) => h("option", { value })));
+  $("renaming").querySelector("form").reset();
+  onSubmit("renaming", async (form) => {
+    const outcome = await rename(old, form.label.value.trim());
+    $("renaming").close();
+    await update(() => outcome);
+  });
+  $("renaming").showModal();
 }
 
-function setShare(typed) {
-  const share = readNumber(typed.replace("%", "")) / 100;
-  if (share < 0 || share > 1) throw new Error("The percentage must be from 0 to 100.");
-  return post("team", { double_share: share });
+const inPercent = (share) => `${Number((100 * share).toPrecision(12))}%`;
+
+/** As `serve --double` takes it. */
+async function setShare(typed) {
+  const share = typed.trim().endsWith("%") ? readNumber(typed.replace("%", "")) / 100 : readNumber(typed);
+  if (share < 0 || share > 1) throw new Error("Type a share from 0 to 1 or a percentage, such as 0.2 or 20%.");
+  await post("team", { double_share: share });
+  return `${inPercent(share)} of the undecided cases will go to two people.`;
 }
 
-onSubmit($("unlock"), (form) => update(() => sessionStorage.setItem("token", form.token.value.trim())));
-onSubmit($("sharing"), (form) => update(() => setShare(form.percent.value), "The share is set."));
+$("sharing").onsubmit = (event) => {
+  event.preventDefault();
+  update(() => setShare($("sharing").share.value));
+};
 $("refresh").onclick = () => update();
-$("cancel").onclick = () => $("dispute").close();
+$("reviewer").onclick = () => signIn({ needsName: false, then: update });
 update();

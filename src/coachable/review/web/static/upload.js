@@ -9,6 +9,7 @@ import { refreshQueue } from "./queue.js";
 import { state, watch } from "./state.js";
 import { caseName, count, title } from "./words.js";
 
+let isSending = false;
 const SPLITS = { train: "training", val: "validation", test: "test", calibration: "calibration" };
 
 watch(
@@ -56,23 +57,29 @@ async function addAll(bodies, form) {
   const isSingle = bodies.length === 1;
   const results = [];
   fill($("added"));
+  isSending = true;
   for (const body of bodies) {
     const row = h("li", {}, `Sending ${results.length + 1} of ${bodies.length}…`);
     $("added").append(row);
     row.scrollIntoView({ block: "nearest" });
-    results.push(await add(body, isSingle && !state.onlyLooks).catch((error) => ({ error })));
+    results.push(await add(body, isSingle).catch((error) => ({ error })));
     fill(row, body.name && h("b", {}, `${body.name}: `), outcome(results.at(-1)));
   }
+  isSending = false;
   refreshQueue().catch(() => {});
-  if (results.some(({ error }) => error)) return;
-  form.reset();
-  if (isSingle && !results[0].duplicate && !results[0].split) open(results[0].number);
+  const isRefused = results.some(({ error }) => error);
+  if (!isRefused) form.reset();
+  if (isSingle && !isRefused && $("add").open && !results[0].duplicate && !results[0].split) return open(results[0].number);
+  claim().catch(() => {}); // The reviewer keeps their own case.
+  if ($("add").open) return;
+  if (isRefused) $("add").showModal();
+  else goOn();
 }
 
 async function add(body, claims) {
   const { bytes } = state.model.limits;
   if (body.size > bytes) throw new Error(`This file is larger than ${bytes / 1e6} MB.`);
-  const query = new URLSearchParams({ name: body.name ?? "", ...(claims && { reviewer: state.reviewer }) });
+  const query = new URLSearchParams({ name: body.name ?? "", reviewer: state.reviewer, claim: claims });
   return (await request(`cases?${query}`, { method: "POST", body })).json();
 }
 
@@ -90,11 +97,11 @@ function open(number) {
   if (!remindOfUnsent()) location.hash = `case=${number}`;
 }
 
-// If no added case was opened, the reviewer goes on with their own, or gets one.
-$("add").onclose = () => {
+/** A reviewer who had no case gets one. */
+function goOn() {
   const hasAdded = $("added").hasChildNodes();
   fill($("added"));
-  if (!hasAdded) return;
-  if (!location.hash) later();
-  else if (location.hash === `#case=${state.review?.number}`) claim().catch(() => {});
-};
+  if (hasAdded && !location.hash) later();
+}
+
+$("add").onclose = () => isSending || $("add").open || goOn();

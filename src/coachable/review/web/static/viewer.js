@@ -11,7 +11,7 @@ let zoom = 1;
 /** `retry` loads an image again that has failed. */
 export function showInputs(retry) {
   watch(
-    ({ review, picture }) => [review?.number, picture],
+    ({ review, picture }) => [review?.number, picture, review?.digest],
     (number, picture) => number && showInput(state.review, picture, retry),
   );
 }

@@ -1,6 +1,7 @@
 // Numbers and values as a person reads them.
 
 export const count = (number) => number.toLocaleString("en");
+export const counted = (number, unit) => `${count(number)} ${unit}${number === 1 ? "" : "s"}`;
 export const exact = (number) => String(number).replace(/^-/, "−");
 export function amount(number) {
   if (Math.abs(number) >= 1e6) return exact(number.toFixed(0));
@@ -42,3 +43,9 @@ export function labelName(label, target) {
 
 /** A bare row number is no name for a case. */
 export const caseName = (name) => (/^\d+$/.test(name) ? `Case ${name}` : name);
+
+/** The whole team's progress, in the same words on every page. */
+export function progressInWords({ cases, done, second_opinions: waiting, disputed }) {
+  const open = [waiting > 0 && `${count(waiting)} for a second opinion`, disputed > 0 && `${count(disputed)} disputed`];
+  return [`${count(done)} of ${count(cases)} done`, ...open.filter(Boolean)].join(", ");
+}

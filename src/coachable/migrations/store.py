@@ -1,8 +1,14 @@
-"""From format 1, which knew a case by its id and a reviewer by their exact spelling."""
+"""Converts a review store of version 1 or 2. Every case keeps its number, and every action stays.
+
+Version 1 knew a case by its id, and a reviewer by their exact spelling. Version 2 had no order of its actions across
+reviews, and did not record what a reviewer had seen.
+"""
 
 import hashlib
+import json
 import sqlite3
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -13,32 +19,79 @@ from coachable._utils.text import counted
 from coachable.errors import listed
 from coachable.inputs import contents
 from coachable.inputs.kinds import kind_of
-from coachable.review.store import tables
-from coachable.review.store.keeping import keep
 from coachable.tables.options import Layout
 
-_COLUMNS = "number, id, input, upload, queued, decisions, priority, label, probability, problem"
 _CLAIM_SECONDS = 15 * 60
 
 
-def from_version_1(database: sqlite3.Connection, folder: Path, layout: Layout | None, keep_files: bool) -> None:
-    """Within one transaction. Every case keeps its number, and every action stays."""
-    for table in ("cases", "claims"):
+def convert(
+    database: sqlite3.Connection, folder: Path, create_tables: Callable[[sqlite3.Connection], None]
+) -> list[tuple[str, str]]:
+    """Within the caller's transaction. Returns the answered files that the store has no copy of yet, with digests."""
+    [(version,)] = database.execute("PRAGMA user_version")
+    old = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'features' AND name NOT LIKE 'sqlite%'"
+    tables = [name for (name,) in database.execute(old)]
+    for table in tables:
         database.execute(f"CREATE TEMP TABLE old_{table} AS SELECT * FROM {table}")
-    for table in ("cases", "claims", "tally"):
         database.execute(f"DROP TABLE {table}")
-    tables.create(database)
-    database.execute(f"INSERT INTO cases ({_COLUMNS}) SELECT {_COLUMNS} FROM old_cases")
-    database.execute("INSERT INTO claims SELECT reviewer, number, time + ? FROM old_claims", (_CLAIM_SECONDS,))
-    for table in ("cases", "claims"):
+    create_tables(database)
+    if version == 1:
+        database.execute("ALTER TABLE old_claims RENAME time TO until")
+        database.execute("UPDATE old_claims SET until = until + ?", (_CLAIM_SECONDS,))
+    else:
+        database.execute("UPDATE team SET double_share = (SELECT double_share FROM old_team)")
+    _number_in_order(database, [table for table in ("actions", "finals") if table in tables])
+    for table in tables:
+        if table not in ("tally", "team"):
+            _copy(database, table)
         database.execute(f"DROP TABLE old_{table}")
-    _join_spellings(database)
-    if layout and kind_of(layout).are_files:
-        _identify_files(database, folder, keep_files)
-    elif layout and (cases := database.execute("SELECT number, input FROM cases").fetchall()):
+    _infer_acceptance(database)
+    files = []
+    for schema, layout in database.execute("SELECT schema, layout FROM model").fetchall():
+        concepts = [(concept["name"], json.dumps(concept)) for concept in json.loads(schema)["concepts"]]
+        database.executemany("INSERT INTO concepts (name, definition) VALUES (?, ?)", concepts)
+        if version == 1:
+            _join_spellings(database)
+            files = _identify(database, folder, Layout.model_validate_json(layout))
+    return files
+
+
+def _copy(database: sqlite3.Connection, table: str) -> None:
+    shared = "SELECT name FROM pragma_table_info(?) INTERSECT SELECT name FROM pragma_table_info(?)"
+    columns = ", ".join(name for (name,) in database.execute(shared, (table, f"old_{table}")))
+    database.execute(f"INSERT INTO {table} ({columns}) SELECT {columns} FROM old_{table}")
+
+
+def _number_in_order(database: sqlite3.Connection, tables: list[str]) -> None:
+    """By time. A review's rows keep their own order, also where the clock was put back."""
+    rows = []
+    for table in tables:
+        database.execute(f"ALTER TABLE old_{table} ADD sequence")
+        review = "number, reviewer" if table == "actions" else "number"
+        query = f"SELECT max(time) OVER (PARTITION BY {review} ORDER BY revision), revision, rowid FROM old_{table}"
+        rows += [(*row, table) for row in database.execute(query)]
+    for sequence, (_, _, row, table) in enumerate(sorted(rows), 1):
+        database.execute(f"UPDATE old_{table} SET sequence = ? WHERE rowid = ?", (sequence, row))
+    database.execute("UPDATE team SET sequence = ?", (len(rows),))
+
+
+def _infer_acceptance(database: sqlite3.Connection) -> None:
+    """The first guess is known for decisions under the last model. Without answers, that is what was shown."""
+    database.execute(
+        """UPDATE actions SET first_guess = (SELECT coalesce(label, 'null') FROM cases WHERE number = actions.number)
+        WHERE kind = 'decision' AND model IN (SELECT fingerprint FROM model)"""
+    )
+    database.execute("UPDATE actions SET accepted = value = first_guess WHERE first_guess != 'null' AND revision = 1")
+
+
+def _identify(database: sqlite3.Connection, folder: Path, layout: Layout) -> list[tuple[str, str]]:
+    if kind_of(layout).are_files:
+        return _identify_files(database)
+    if cases := database.execute("SELECT number, input FROM cases").fetchall():
         numbers, stored = zip(*cases, strict=True)
         digests = contents.as_hex(kind_of(layout).restored(stored, layout, folder).digests())
         database.executemany("UPDATE cases SET digest = ? WHERE number = ?", zip(digests, numbers, strict=True))
+    return []
 
 
 def _join_spellings(database: sqlite3.Connection) -> None:
@@ -65,7 +118,7 @@ def _join_spellings(database: sqlite3.Connection) -> None:
     database.executemany("INSERT INTO reviewers VALUES (?, ?)", names.items())
 
 
-def _identify_files(database: sqlite3.Connection, folder: Path, keep_files: bool) -> None:
+def _identify_files(database: sqlite3.Connection) -> list[tuple[str, str]]:
     """An answered file must be the one that was answered. The others are identified when they are next served."""
     for number, case_id in database.execute("SELECT number, id FROM cases WHERE upload IS NOT NULL").fetchall():
         digest = case_id.removeprefix("upload-")[:16]
@@ -73,15 +126,14 @@ def _identify_files(database: sqlite3.Connection, folder: Path, keep_files: bool
     models = [model for (model,) in database.execute("SELECT fingerprint FROM model UNION SELECT model FROM actions")]
     answered = """SELECT number, id, input, min(time) FROM cases JOIN actions USING (number)
         WHERE upload IS NULL GROUP BY number"""
-    lost = []
+    found, lost = [], []
     for number, case_id, input, first_action in database.execute(answered).fetchall():
         file = Path(input)
         version, digest = contents.file_version(file), contents.file_digest(file)
         was_ranked = digest and _stamp(database, number) in _stamps_of(file, models)
         if was_ranked and file.stat().st_mtime <= datetime.fromisoformat(first_action).timestamp() + 0.001:
             database.execute("UPDATE cases SET digest = ?, version = ? WHERE number = ?", (digest, version, number))
-            if keep_files:
-                keep(folder, input, digest)
+            found.append((input, str(digest)))
             continue
         lost.append(case_id)
         if was_ranked:  # The features are then of the later file, and must not be used to recognise the case.
@@ -98,6 +150,7 @@ def _identify_files(database: sqlite3.Connection, folder: Path, keep_files: bool
             counted(len(lost), "answered case"),
             listed(lost, 5),
         )
+    return found
 
 
 def _stamp(database: sqlite3.Connection, number: int) -> str | None:

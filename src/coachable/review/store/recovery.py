@@ -1,9 +1,10 @@
-"""Finding the files of answered cases that were gone or touched when their store was migrated from format 1.
+"""Finding the file of an answered case that has no digest, because it was gone when its store was converted.
 
-That format kept no hash of a file, but it kept the backbone's features, which the same picture gives again.
+The store has the backbone's features of the case, which the same picture gives again.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import PurePath
 
@@ -12,8 +13,8 @@ import numpy as np
 from coachable._utils.console import log
 from coachable._utils.text import counted
 from coachable.errors import InputError
-from coachable.review.ranking import Ranker
 from coachable.review.store.database import Store
+from coachable.review.store.features import Vector
 from coachable.review.store.journal import ANSWERED
 from coachable.review.store.keeping import keep
 from coachable.review.store.queue import ENTRY, Entry
@@ -21,7 +22,7 @@ from coachable.review.store.queue import ENTRY, Entry
 _ROUNDING = 1e-4
 
 
-def rejoin_lost_cases(store: Store, ranker: Ranker) -> None:
+def rejoin_lost_cases(store: Store, features: Callable[[Entry], Vector]) -> None:
     """Each takes the place of an unanswered case with the same file name and the same features."""
     lost = defaultdict[str, dict[int, bytes]](dict)
     query = f"SELECT number, input, vector FROM cases JOIN features USING (number) WHERE digest IS NULL AND {ANSWERED}"
@@ -34,7 +35,7 @@ def rejoin_lost_cases(store: Store, ranker: Ranker) -> None:
     for entry in (Entry(*row) for row in store.rows(unanswered)):
         with suppress(InputError):  # An unreadable file is set aside.
             for number, vector in (namesakes := lost[PurePath(entry.input).name]).items():
-                old, new = np.frombuffer(vector, dtype="<f4"), ranker.features(entry)
+                old, new = np.frombuffer(vector, dtype="<f4"), features(entry)
                 if old.shape == new.shape and np.linalg.norm(old - new) <= _ROUNDING * np.linalg.norm(new):
                     _rejoin(store, number, entry)
                     del namesakes[number]

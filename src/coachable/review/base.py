@@ -1,0 +1,109 @@
+"""What reviewing and rating share: one model, one store, and the one way in which actions reach its journal."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+
+from PIL import Image
+
+from coachable.errors import InputError
+from coachable.inputs.kinds import kind_of
+from coachable.model import storage
+from coachable.model.model import load
+from coachable.review import known_cases, views
+from coachable.review.store import claims, journal, vocabulary
+from coachable.review.store.database import Store
+from coachable.review.store.intake import Intake
+from coachable.review.store.journal import Action
+from coachable.review.store.keeping import keep_files
+from coachable.review.store.names import Said
+from coachable.review.store.queue import Entry, Queue
+from coachable.review.store.recording import Recorder
+from coachable.review.store.refusals import NotFound
+from coachable.schema import Schema
+
+
+class Service(ABC):
+    """Safe to use from several threads.
+
+    An action names the revision that it was made for: how many actions the review had by then. If that place is
+    taken by the same action, the request is a repeat and counts once. If by another, it is refused.
+    """
+
+    info: views.ModelInfo
+
+    def __init__(
+        self,
+        model_folder: Path,
+        store_folder: Path,
+        device: str | None = None,
+        serves: bool = False,
+        renamed: Mapping[str, str] | None = None,
+    ) -> None:
+        """One service at a time `serves` a store. No other may then change its model or replace its queue."""
+        self.model, self.folder = load(model_folder, device=device), model_folder.resolve()
+        self.kind, self.fingerprint = kind_of(self.model.layout), storage.fingerprint(model_folder)
+        if not self.kind.is_reviewable:
+            raise InputError("This model takes arrays, which cannot be shown to a reviewer. Use Model.open in Python.")
+        self.store = Store(store_folder)
+        try:
+            if serves:
+                self.store.reserve()
+            vocabulary.adopt(self.store, self.fingerprint, self.model.schema, self.model.layout, renamed or {})
+            self.queue = Queue(self.store)
+            self.intake = Intake(self.queue, self.kind, known_cases.is_coarse(self.model.origins, self.model.layout))
+            self.recorder = Recorder(self.store, self.fingerprint, self.model.schema.target)
+            self._prepare()
+        except BaseException:
+            self.store.close()
+            raise
+
+    @abstractmethod
+    def _prepare(self) -> None: ...
+
+    @abstractmethod
+    def picture(self, number: int) -> Image.Image | None: ...
+
+    def close(self) -> None:
+        self.store.close()
+
+    def _describe(self, schema: Schema) -> None:
+        classes = vocabulary.named_classes(self.store, schema.target)
+        self.schema, self.info = (
+            schema,
+            views.model_info(self.folder.name, self.fingerprint, schema, self.model.layout, classes),
+        )
+
+    def require_same(self, number: int, digest: str | None) -> None:
+        """A page that outlives its server may name a case by a number of another store."""
+        if digest is not None and self.queue.stored(number).digest != digest:
+            raise NotFound("The server now has other cases than when this one was opened, so nothing was saved.")
+
+    def person(self, name: str, is_acting: bool = True) -> str:
+        return journal.person(self.store, name, is_acting)
+
+    def claim(self, number: int, reviewer: str) -> tuple[str, ...]:
+        """Returns the others who have the case."""
+        claims.look(self.store, reviewer := self.person(reviewer), self.queue.stored(number).number)
+        return self._others(number, reviewer)
+
+    def release(self, number: int, reviewer: str) -> tuple[str, ...]:
+        claims.release(self.store, reviewer := self.person(reviewer, is_acting=False), number)
+        return self._others(number, reviewer)
+
+    def _others(self, number: int, reviewer: str) -> tuple[str, ...]:
+        return tuple(name for name in claims.holders(self.store)[number] if name != reviewer)
+
+    def _answer(
+        self, name: str, value: Said | bool, unsure: bool = False, override: bool = False, saw_guess: bool | None = None
+    ) -> Action:
+        concept = self.schema.concepts[self.schema.index(name)]
+        if value is None and (unsure or override):
+            raise InputError("Only an answer with a value can be unsure or an override.")
+        if unsure and override:
+            raise InputError("An answer cannot be both unsure and an override.")
+        return Action("answer", concept.name, journal.spelt_out(concept, value), unsure, override, saw_guess=saw_guess)
+
+    def _record(self, entry: Entry, reviewer: str, revision: int, actions: list[Action], holds: bool) -> None:
+        keep_files(self.store.folder, self.kind, entry.input, entry.digest)
+        self.recorder.append(entry.number, reviewer, revision, actions, holds)
