@@ -2,21 +2,25 @@
 
 import os
 import tomllib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tomli_w
 
 from coachable._utils.console import log
 from coachable._utils.files import write_text
+from coachable._utils.text import printable
 from coachable.asking.stopping import Guarantee
+from coachable.data.ambiguity import Ambiguity, require_unambiguous
 from coachable.data.cases import Data
 from coachable.data.infer_schema import likely_input, likely_target
-from coachable.data.read import read_described
+from coachable.data.read import FURTHER_TABLES, read_described
 from coachable.errors import InputError, listed, unknown
 from coachable.schema import Concept
 from coachable.settings import Settings
+from coachable.tables.edge_rows import edge_rows
 from coachable.tables.load import load_table, read_text
 from coachable.tables.nested import with_records_expanded
 from coachable.tables.options import DataOptions
@@ -25,7 +29,7 @@ from coachable.tasks import TASKS, read_task
 
 FORMAT_VERSION = 1
 
-_PATH_KEYS = ("table", "folder", "val", "test", "calibration", "class_concepts", "images", "join")
+_PATH_KEYS = ("table", "folder", "images", *FURTHER_TABLES)
 _TABLES: dict[str, Collection[str]] = {
     "data": {*DataOptions.model_fields, *_PATH_KEYS, "task"} - {"input_kinds"},
     "train": Settings.model_fields,
@@ -83,7 +87,9 @@ def read_configured(options: dict[str, Any], inspecting: bool = False) -> Data:
     for key, meaning in (("target", "the column to predict"), ("input", "the column of inputs")):
         if not fields.get(key):
             raise InputError(f"Name {meaning} with --{key}. {options['table']} has {listed(table.columns)}.")
-    return read_described(table, fields, check_files=not inspecting)
+    data = read_described(table, fields, check_files=not inspecting)
+    require_unambiguous(() if inspecting else data.ambiguities)
+    return data
 
 
 def _guessed_roles(table: Table, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,7 +97,8 @@ def _guessed_roles(table: Table, fields: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     given = [fields[key] for key in ("target", "input", "concepts", "ignore", "split", "group", "id") if key in fields]
     taken = [str(name) for names in given for name in (names if isinstance(names, list) else [names])]
-    table = with_records_expanded(table, taken)
+    is_case = ~np.isin(np.arange(len(table)), edge_rows(table)[0])
+    table = with_records_expanded(table if is_case.all() else table.take(np.flatnonzero(is_case)), taken)
     taken = [name for name in taken if table.has(name) or not fields.get("join")]
     guessed: dict[str, Any] = {}
     if not fields.get("input") and (inputs := likely_input(table, taken)):
@@ -131,13 +138,50 @@ def write_config(path: Path, data: Data, config: Mapping[str, Mapping[str, Any]]
     describe = {c.name: described(c) | {"question": c.wording, "cost": c.cost} for c in data.schema.concepts}
     describe |= {target.name: described(target)} | {name: {"kind": kind} for name, kind in layout.kinds.items()}
     describe |= {part.columns[0]: {"kind": part.kind} for part in layout.parts if part.kind != "measurements"}
+    is_open = {name for ambiguity in data.ambiguities for name in ambiguity.columns}  # A description would settle it.
+    given = config["data"].get("describe", {})
+    describe = {name: own for name, own in describe.items() if name not in is_open} | {
+        n: given[n] for n in is_open & given.keys()
+    }
+    unused = [name for name in layout.unused if name not in is_open]
     images = layout.images if len({cases.images for cases in data.splits.values()}) == 1 else None
-    inferred = {"input": layout.input, "images": images, "split": layout.split, "ignore": layout.unused}
+    inferred = {"input": layout.input, "images": images, "split": layout.split, "ignore": unused}
     fields = {"target": target.name, **config["data"], **{key: value for key, value in inferred.items() if value}}
     for key in fields.keys() & set(_PATH_KEYS):
         fields[key] = _each(fields[key], lambda name: _relative(Path(name).absolute(), path.resolve().parent))
+    choices = _choices(data.ambiguities, fields)
     tables = {name: table for name, table in {**config, "data": fields | {"describe": describe}}.items() if table}
-    write_text(path, _HOW_TO_EDIT + tomli_w.dumps({"format_version": FORMAT_VERSION, **tables}))
+    text = tomli_w.dumps({"format_version": FORMAT_VERSION, **tables})
+    write_text(path, _HOW_TO_EDIT + text.replace("\n[data]\n", f"\n[data]\n{choices}", 1))
+
+
+def _choices(ambiguities: Sequence[Ambiguity], fields: dict[str, Any]) -> str:
+    """The open points, and a line to uncomment for each reading. Lists that get one move here from `fields`."""
+    lines = ["Training stops until each of these points is settled. Uncomment the lines of one reading below."]
+    by_key: dict[str, list[tuple[str, str]]] = {}
+    for point, ambiguity in enumerate(ambiguities, 1):
+        lines.append(f"{point}. {ambiguity.problem}")
+        for meaning, options in ambiguity.readings.items():
+            for key, value in options:
+                by_key.setdefault(key, []).append((value, f"{point}: {meaning}"))
+    lines = [f"# {' '.join(printable(line).split())}" for line in lines]
+    for key, own in by_key.items():
+        if key in ("group", "split"):
+            lines += [f"# {key} = {_quoted(value)}  # {meaning}" for value, meaning in own]
+        elif key == "split_codes":
+            lines += [f"# {key}.{' = '.join(map(_quoted, value.split('=')))}  # {meaning}" for value, meaning in own]
+        else:
+            given = fields.pop(key, [])
+            lines += [f"{key} = [", *(f"    {_quoted(v)}," for v in (given if isinstance(given, list) else [given]))]
+            for value, meaning in own:
+                values = value.split(",") if key in ("as_written", "ignore") else [value]
+                lines.append(f"    # {', '.join(map(_quoted, values))},  # {meaning}")
+            lines.append("]")
+    return "\n".join([*lines, "", ""]) if ambiguities else ""
+
+
+def _quoted(value: object) -> str:
+    return tomli_w.dumps({"": str(value)}).partition(" = ")[2].strip()
 
 
 def _relative(path: Path, folder: Path) -> str:

@@ -42,7 +42,7 @@ SPLIT = ["train"] * 200 + ["val"] * 50 + ["test"] * 50
         ({"verdict": lambda f: f.label + "!"}, [], "'verdict' copies the target"),
         ({"colour": lambda f: ["geren", *f.colour[1:]]}, [], "both 'geren' and 'green'"),
         ({"label": lambda f: [*f.label[:-1], "d"]}, [], "No training row has 'd' in 'label'"),
-        ({"grade": lambda f: ["unsure", *f.grade[1:]]}, [], '--missing "unsure"'),
+        ({"grade": lambda f: ["unsure", *f.grade[1:]]}, [], "--recode .*--missing grade=unsure"),
         ({"patient": [f"p{i // 3}" for i in range(300)]}, ["--group", "patient"], "train and val splits share.*'p66'"),
         ({"case_id": range(0, 30_000, 100)}, [], "'case_id': it looks like an id"),
     ],

@@ -176,8 +176,9 @@ def test_spaces_separate_a_table_but_not_a_column_of_sentences(tmp_path):
 
 def test_codes_for_unknown_are_pointed_out_and_blanks_can_mean_no(caplog, tmp_path):
     frame = BASE.assign(mould=cycle(1, 0, -1, None), stalk=cycle("has stalk", None, None), grade=cycle(1, 2, 3, 99, 3))
-    read(frame.assign(trend=cycle(-2, -1, 0, 1, 2), sign=cycle(-1, 1, 1), score=cycle(*range(10))))
-    assert re.findall(r"(-?\d+) counts as a value in (.*?)\.", caplog.text) == [("-1", "'mould'"), ("99", "'grade'")]
+    with pytest.raises(InputError, match="--missing mould=-1") as stop:
+        read(frame.assign(trend=cycle(-2, -1, 0, 1, 2), sign=cycle(-1, 1, 1), score=cycle(*range(10))))
+    assert re.findall(r"(-?\d+) in (.*?) may be a code", str(stop.value)) == [("-1", "'mould'"), ("99", "'grade'")]
     assert '--blank-is-no "stalk"' in caplog.text
 
     data = read(frame, missing=["-1", "99"], blank_is_no=["mould", "stalk"])
@@ -202,7 +203,7 @@ def test_yes_and_no_in_other_codes(no, yes):
 def test_letter_case_is_merged_aloud_or_kept(caplog):
     accents = cycle("é", unicodedata.normalize("NFD", "é"), "e")
     frame = BASE.assign(label=cycle("Jersey", "jersey", "poncho"), gene=cycle("RR", "Rr", "rr", "rr"), sign=accents)
-    assert counts(read(frame)) == {"sign": {"e": 20, accents[1]: 40}, "label": {"Jersey": 40, "poncho": 20}}
+    assert counts(read(frame)) == {"sign": {"e": 20, "é": 40}, "label": {"Jersey": 40, "poncho": 20}}
     assert "'Jersey' (20) and 'jersey' (20)" in caplog.text and '--keep-case "gene"' in caplog.text
     assert "In 'sign'" not in caplog.text
     kept = counts(read(frame, keep_case=["label", "gene"]))
@@ -211,10 +212,10 @@ def test_letter_case_is_merged_aloud_or_kept(caplog):
     assert gene.categories == ("RR", "Rr", "rr")
 
 
-def test_splits_as_codes(caplog, tmp_path, cli):
+def test_splits_as_codes(tmp_path, cli):
     BASE.assign(shine=SHINE, partition=cycle(0, 0, 0, 1, 2)).to_csv(table := tmp_path / "t.csv", index=False)
-    read(table)
-    assert "--split partition --split-codes" in caplog.text
+    with pytest.raises(InputError, match="--split partition --split-codes 0=train --split-codes 1=val"):
+        read(table)
     options = ["--input", "w,h", "--target", "label", "--split", "partition", "--epochs", 1, "--out", tmp_path / "m"]
     assert "--split-codes" in cli("train", table, *options).err
     assert "36 train, 12 val, 12 test" in cli("train", table, *options, "--split-codes", "0=train,1=val,2=test").err

@@ -6,7 +6,7 @@ import pytest
 
 import coachable
 from coachable import InputError
-from coachable.data.checks import findings
+from coachable.data.checks import equal_measurements, findings
 from coachable.data.folds import folds
 from tests.builders import toy_data, toy_frame, write_pictures
 
@@ -49,7 +49,7 @@ def test_coarse_measurements_are_divided_case_by_case():
     data, fewer = toy_data(frame=frame), toy_data(frame=frame.head(900))
     assert all(len(set(cases.digests)) == 8 for cases in data.splits.values())
     assert 115 < len(data.test) < 185 and set(fewer.test.ids) < set(data.test.ids)
-    assert ["copies cannot be recognised" in finding for finding in findings(data)] == [True]
+    assert findings(data) == [] and f"{len(data.test)} test cases equal a training case" in equal_measurements(data)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -79,7 +79,7 @@ def test_shared_inputs_are_found_by_content(tmp_path):
     assert "train and test splits share files" in finding and finding.endswith("row 53.")
 
 
-@pytest.mark.parametrize(("column", "value"), [("amount", 9999), ("weight", -999), ("x3", 9999), ("grade", 99)])
+@pytest.mark.parametrize(("column", "value"), [("amount", 9000), ("weight", -900), ("x3", 9999), ("grade", 40)])
 def test_an_outlier_is_named_with_its_row(column, value):
     frame = toy_frame()
     frame.loc[41, column] = value

@@ -1,6 +1,8 @@
 import io
 import struct
+import warnings
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pydicom
@@ -113,6 +115,15 @@ def test_a_picture_is_turned_once(format, orientation):
     np.testing.assert_array_equal(decode(decode(content)), expected)
 
 
+def test_decoding_in_threads_leaves_the_filters_of_warnings_alone():
+    content = scan([1, 2])
+    decode(content)
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(decode, [content] * 200))
+    assert warnings.filters == before
+
+
 def test_a_flaw_in_other_exif_tags_does_no_harm():
     turned, resolution_as_text = struct.pack("<HHII", 274, 3, 1, 6), struct.pack("<HHI4s", 282, 2, 3, b"72")
     exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + turned + resolution_as_text + bytes(4)
@@ -177,7 +188,7 @@ def test_an_enhanced_or_headerless_dicom_file_gives_the_same_picture():
         (saved(np.array([{}]), "npy"), "not a whole array of numbers"),
         (saved(np.zeros((9, 9, 9)), "npy"), "shape"),
         (saved(np.full((2, 2), np.nan), "npy"), "NaN"),
-        *((pages(format, 2, 2), "several pages or frames") for format in ("TIFF", "GIF", "PNG", "WEBP")),
+        *((pages(format, 2, 2), "several pages or frames") for format in ("TIFF", "GIF", "PNG", "WEBP", "AVIF")),
         (pages("TIFF", 2, 4), "several pages"),
         (pages("TIFF", 4, 2, 4), "several pages"),
         (deep_png(DEEP * 16), "16-bit colour"),

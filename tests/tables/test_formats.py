@@ -61,6 +61,11 @@ def test_a_lone_accent_is_read_wherever_it_stands(encoding, cell, rows_before):
     assert decoded(text.encode(encoding), "t.csv")[-9:] == text[-9:]
 
 
+def test_another_code_page_is_shown_in_a_warning(caplog):
+    decoded("a,b\nкрасный,1\n".encode("cp1251"), "t.csv")
+    assert "êðàñíûé" in caplog.text and "save it as UTF-8" in caplog.text
+
+
 def test_text_tables_keep_cells_as_they_are():
     assert aligned([["007", "1e3"], [" [b]", "10.50"]]) == "007     1e3\n [b]  10.50"
 
@@ -93,9 +98,6 @@ def test_codes_with_commas_need_their_kind():
         ("a,b,\n1,2,\n3,4,5,\n1,2,\n", "t.csv", "row 3: 4 cells.*Put quotes"),
         ('a,b\n1,"2\n3,4\n', "t.csv", "row 2.*must end with one"),
         ("a,A \n1,2\n", "t.csv", "same name"),
-        ("a,b\nкрасный,1\n".encode("cp1251"), "t.csv", "line 2.*Save it as UTF-8"),
-        ("a,b\né,1\n".encode() + "é,2\n".encode("cp1252"), "t.csv", "line 3.*Save it as UTF-8"),
-        ("a,b\n红色,1\n蓝,2\n".encode("gbk"), "t.csv", "line 2.*Save it as UTF-8"),
         (bytes(range(256)), "t.csv", "not text"),
         ("a,b\n1,#REF!\n", "t.csv", "row 2, column 'b': #REF!"),
         (b"\xd0\xcf\x11\xe0", "t.xls", "Save it as plain xlsx"),

@@ -3,13 +3,15 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Context, Decimal
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 TICKS = frozenset({"x", "✓", "✔", "☑"})
 _YES = frozenset({"1", "yes", "y", "true", "t", *TICKS})
 _NO = frozenset({"0", "no", "n", "false", "f"})
+_PARTNERS = {"x": set(), "t": {"f", "true", "false"}, "f": {"t", "true", "false"}, "n": {"y", "yes", "no"}}
+"""Letters that are also codes for other things, with the values beside which they mean yes or no."""
 _PAIRS: tuple[tuple[str, str], ...]
 _PAIRS = (("-1", "1"), ("-", "+"), ("unchecked", "checked"), ("unticked", "ticked"), ("unselected", "selected"))
 _PAIRS += (("absent", "present"), ("negative", "positive"))
@@ -27,7 +29,7 @@ def _plain(text: str) -> str:
 def number(text: str) -> float | None:
     """The finite number that the text spells, if any."""
     text = _plain(text)
-    value = float(text) if _NUMBER.fullmatch(text) else math.inf
+    value = float(text) if NUMBER.fullmatch(text) else math.inf
     return value if math.isfinite(value) else None
 
 
@@ -55,12 +57,33 @@ def truth(text: str) -> bool | None:
     return True if key in _YES else False if key in _NO else None
 
 
+def meaning_key(text: str) -> object:
+    """Equal for two spellings of one value, and for all that mean yes, or no."""
+    return value_key(text) if truth(text) is None else truth(text)
+
+
 def no_and_yes(values: Sequence[str]) -> tuple[str, str] | None:
     """The two values in that order, if they are a way to write no and yes."""
     for pair in (values, values[::-1]) if len(values) == 2 else ():
         if tuple(map(truth, pair)) == (False, True) or tuple(map(value_key, pair)) in _PAIRS:
             return pair[0], pair[1]
     return None
+
+
+def unclear_letter(values: Iterable[str]) -> str | None:
+    """A letter that would count as yes or no beside another code for that, as the X among 0, 1 and X would."""
+    spelt = {value_key(value): value for value in values if value}
+    if spelt.keys() <= _YES | _NO:
+        for letter, partners in _PARTNERS.items():
+            same_side = spelt.keys() & (_YES if letter in _YES else _NO)
+            if letter in spelt and len(same_side) > 1 and not partners & spelt.keys():
+                return spelt[letter]
+    return None
+
+
+def is_yes_or_no(values: Collection[str]) -> bool:
+    """Whether all values mean yes or no beyond doubt, and both occur."""
+    return {truth(value) for value in values} == {True, False} and not unclear_letter(values)
 
 
 def word_for_no(values: Sequence[str]) -> str | None:

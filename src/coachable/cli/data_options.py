@@ -39,15 +39,21 @@ _OPTIONS = {
     "group": _text("COL", "Rows that share this value stay in one split."),
     "id": _text("COL", "By default the file name, else the row number.", "--id"),
     "kinds": _texts("NAME=KIND", "Override a kind. Repeatable.", "--kind"),
-    "missing": _texts("TOKEN", "A text that means no value. Repeatable."),
+    "missing": _texts("TOKEN", "A text that means no value, or COL=TOKEN in one column. Repeatable."),
     "decimal": _text("MARK", "The decimal mark, where 1,234 is ambiguous."),
     "blank_is_no": _texts("COL,…", "Columns in which a blank means no."),
     "not_applicable": _texts("COL[=CODE],…", 'Where a blank, or this code, is the value "does not apply".'),
     "keep_case": _texts("COL,…", "Columns in which Rr is not rr."),
+    "recode": _texts("COL:CODE=VALUE", "Read a code as another value. Repeatable."),
+    "as_written": _texts("COL,…", "Columns that mean what they say, however they look."),
+    "skip_rows": _texts("N,…", "The rows that are no cases, or none. By default, those that do not fit."),
+    "keep_rows": _texts("COL=VALUE,…", "Only the labels of these rows count. Repeatable."),
+    "unfilled": _texts("FORM", "A form's columns, where nothing but zeros is no rating. Repeatable."),
     "pool": _texts("NAME=COL,…", "One concept from a column per rater. Repeatable."),
     "skip_unreadable": SkipUnreadable,
     "folder": _text("DIR", "A task's data folder.", "--data"),
 }
+_COLUMN_LISTS = {"input", "concepts", "ignore", "blank_is_no", "not_applicable", "keep_case", "as_written"}
 
 
 def takes_data_options(verb: Callable[..., None]) -> Callable[..., None]:
@@ -78,9 +84,7 @@ def merged(source: str | None, flags: dict[str, Any], config: dict[str, Any]) ->
     if source is not None:
         options = {key: value for key, value in options.items() if key not in ("table", "task")}
         options["task" if source in TASKS and not Path(source).is_file() else "table"] = source
-    for name in ("input", "concepts", "ignore", "blank_is_no", "not_applicable", "keep_case"):
-        if flags.get(name):
-            options[name] = _names(flags[name])
+    options |= {name: _names(flags[name]) for name in flags.keys() & _COLUMN_LISTS}
     if flags.get("split_codes"):
         options["split_codes"] = dict(_pairs(_names(flags["split_codes"]), "--split-codes takes CODE=SPLIT"))
     if flags.get("pool"):

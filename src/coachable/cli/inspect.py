@@ -20,7 +20,7 @@ def inspect(
     from coachable import config as configs
     from coachable._utils.console import log
     from coachable._utils.files import require_writable
-    from coachable.data.checks import NO_CONCEPT, warn_of_findings
+    from coachable.data.checks import NO_CONCEPT, equal_measurements, warn_of_findings
     from coachable.data.summary import describe_fully, figures
 
     if write_config:
@@ -39,14 +39,24 @@ def inspect(
         cases = configs.read_configured(options, inspecting=True)
         result = figures(cases) if as_json else describe_fully(cases)
         warn_of_findings(cases)
+        if equal := equal_measurements(cases):
+            log.warning("Warning: %s", equal)
         if not cases.schema.concepts:
             log.warning("Warning: %s", NO_CONCEPT.format(cases.train.table.name))
+        for ambiguity in cases.ambiguities:
+            log.warning("Training will stop until this is settled: %s", ambiguity)
     finally:
         log.removeFilter(note)
     if write_config:
         configs.write_config(write_config, cases, {**configured, "data": options})
         log.info("Wrote %s. Edit it, and pass it to train with --config.", write_config)
     if isinstance(result, dict):
-        show_json(result | {"warnings": [warning.removeprefix("Warning: ") for warning in warnings]})
+        points = [
+            {"problem": own.problem, "readings": {meaning: own.flags(meaning) for meaning in own.readings}}
+            for own in cases.ambiguities
+        ]
+        show_json(
+            result | {"ambiguities": points, "warnings": [warning.removeprefix("Warning: ") for warning in warnings]}
+        )
     else:
         show(result)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from coachable._utils.console import log
 from coachable._utils.spelling import folded, value_key
 from coachable.data import splits
+from coachable.data.ambiguity import Ambiguity
 from coachable.errors import listed
 from coachable.inputs.kinds import Digests, Inputs, Measurements
 from coachable.schema import Schema
@@ -83,6 +84,8 @@ class Cases:
         for name in self.inputs.columns:
             counts = np.bincount(self.inputs.table.values(name).codes)
             matches *= float((counts * (counts - 1)).sum()) / (len(self) * (len(self) - 1))
+            if matches <= _MOST_CHANCE_MATCHES:
+                break
         return matches > _MOST_CHANCE_MATCHES
 
     def group_hashes(self, group: str | None) -> Digests:
@@ -145,6 +148,8 @@ class Data:
     """The splits that were given and the options, if further splits were drawn from them."""
     task: tuple[str, str] | None = None
     """The name and data folder of the built-in task that this is."""
+    ambiguities: tuple[Ambiguity, ...] = ()
+    """What the table leaves open. Each was read in one way for now, and training must not rely on that."""
     preset: Mapping[str, object] = field(default_factory=dict)
     """The settings that the task's paper used."""
     is_legacy: bool = False

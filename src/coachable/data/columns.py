@@ -1,6 +1,8 @@
 """Which columns are concepts, and the concepts that have none: those of a config or a textbook."""
 
 import fnmatch
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,9 +12,9 @@ from coachable._utils import limits
 from coachable._utils.console import log
 from coachable._utils.spelling import folded, truth, value_key
 from coachable.data import splits
-from coachable.data.doubts import doubt_of_column
+from coachable.data.bookkeeping import bookkeeping_in, doubt_of_name, names_splits_by_code
 from coachable.data.infer_schema import NotAConcept, infer_concept, infer_target
-from coachable.data.labels import concept_slots, is_rated
+from coachable.data.labels import concept_slots, is_rated, is_ticks
 from coachable.data.textbook import Textbook
 from coachable.errors import InputError, listed, suggestion, unknown
 from coachable.schema import Concept, Schema
@@ -26,7 +28,9 @@ def with_declared_columns(table: Table, options: DataOptions, textbook: Textbook
     roles = (options.target, options.split, options.group, options.id)
     taken = {*map(folded, [*table.columns, *filter(None, roles)]), *table.tick_groups}
     new = {folded(name): name for name in reversed(named) if folded(name) not in taken}
-    unnamed = [name for name in (*table.columns, *table.tick_groups) if folded(name) not in map(folded, named)]
+    if not new:
+        return table
+    unnamed = [*table.without(named).columns, *(table.tick_groups.keys() - set(map(folded, named)))]
     for name in new.values():
         if (hint := suggestion(name, set(unnamed) - set(options.input), 0.85)).startswith("Did"):
             log.warning("Warning: %s has no column %r, so that concept has no ratings. %s", table.name, name, hint)
@@ -43,7 +47,7 @@ def read_schema(
     roles = [
         train.find(n) for n in (target, layout.split, options.group, options.id, *layout.input) if n and train.has(n)
     ]
-    taken = {*roles, *train.select(options.ignore), *layout.reading.sources}
+    taken = {*roles, *train.select(options.ignore), *layout.reading.sources, *layout.reading.kept_rows}
     columns = train.select(options.concepts) or list(train.without([*NOTE_COLUMNS, *train.bookkeeping]).columns)
     if twice := [name for name in options.concepts if train.has(name) and train.find(name) in taken]:
         raise InputError(f"{twice[0]!r} cannot be a concept: it has another role, or is ignored.")
@@ -53,29 +57,37 @@ def read_schema(
         columns.remove(name)
     if ticked := [name for name in (*columns, target) if name in train.ticked]:
         log.info("Took the blanks among the ticks to mean no in %s.", listed(ticked, 5))
+    described = {folded(name): description for name, description in options.describe.items()}
+    for name, ticks in _repeated_as_ticks(train, columns).items():
+        log.info("Set aside %s, which repeat the values in %r.", listed(ticks.values(), 3), name)
+        columns = [other for other in columns if other not in ticks.values()]
+        own = described.get(folded(name), ConceptOptions())
+        described[folded(name)] = own.model_copy(update={"kind": "multilabel", "values": own.values or tuple(ticks)})
     names = list({folded(n := train.concept_of(name)): n for name in columns}.values())
 
     limits.SLOTS.check(len(names), train.name)
-    described = {folded(name): description for name, description in options.describe.items()}
     for name in options.describe:
-        if folded(name) not in map(folded, [*train.columns, *names]):
+        if not train.has(name) and folded(name) not in train.tick_groups:
             raise unknown("concept", name, [*names, target])
 
     tables = [table.without(set(train.columns) - {*columns, target}) for table in tables]
     described_target = infer_target(tables, target, described.get(folded(target), ConceptOptions()))
     textbook = textbook and textbook.for_classes(described_target)
-    concepts = []
+    concepts, is_named = [], {*described, *map(folded, train.select([*options.as_written, *options.concepts]))}
     for name in names:
         try:
-            own = described.get(folded(name), ConceptOptions())
-            concepts.append(_concept(tables, name, own, textbook, described_target))
+            if folded(name) not in is_named and train.has(name) and (what := bookkeeping_in(train, name)):
+                raise NotAConcept(f"it looks like {what}. To ask about it, name it in --as-written")
+            concept = _concept(tables, name, described.get(folded(name), ConceptOptions()), textbook, described_target)
+            concepts.append(_with_question(concept, train.questions.get(name), layout.reading.units.get(name)))
         except NotAConcept as reason:
             if folded(name) in map(folded, options.concepts):
                 raise InputError(f"{name!r} cannot be a concept: {reason}. See --kind.") from None
             log.warning("Set aside column %r: %s.", name, reason)
     limits.SLOTS.check(sum(concept.slots for concept in concepts), train.name)
     for concept in concepts if not options.concepts else ():
-        if folded(concept.name) not in described and (doubt := doubt_of_column(train, concept)):
+        is_asked = train.has(concept.name) and not layout.split and names_splits_by_code(train, concept.name)
+        if folded(concept.name) not in is_named and not is_asked and (doubt := doubt_of_name(concept.name)):
             log.warning("Warning: %s", doubt)
     kept = {folded(concept.name) for concept in concepts}
     used = {*roles, *(name for name in columns if folded(train.concept_of(name)) in kept)}
@@ -102,6 +114,22 @@ def _concept(
     if book.has(name) and not options.values and {truth(t) for t in book.values(name).texts if t} in ({True}, {False}):
         options = options.model_copy(update={"values": ("no", "yes")})
     return textbook.described(infer_concept([book, *tables[1:]], name, options), target)
+
+
+def _with_question(concept: Concept, surveyed: str | None, unit: str | None) -> Concept:
+    """A survey's own question, or one that names the unit."""
+    wording = surveyed or (unit and re.sub(r"(: [^:]*|\?)$", lambda end: f" ({unit}){end[0]}", concept.wording))
+    return concept.model_copy(update={"question": concept.question or wording})
+
+
+def _repeated_as_ticks(table: Table, names: Sequence[str]) -> dict[str, dict[str, str]]:
+    """KoboToolbox and ODK export a list with spaces between its values, and also a column `name/value` for each."""
+    found = defaultdict[str, dict[str, str]](dict)
+    for name in names:
+        parent, _, value = name.rpartition("/")
+        if parent in names and is_ticks(table, name):
+            found[parent][value] = name
+    return {name: own for name, own in found.items() if set(" ".join(table.present(name).texts).split()) <= own.keys()}
 
 
 def _members(patterns: Sequence[str], concepts: Sequence[Concept]) -> list[str]:

@@ -1,15 +1,17 @@
 """Working out the schema from a table's cells."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
 from coachable._utils import limits
-from coachable._utils.spelling import TICKS, cased_key, folded, no_and_yes, number, truth, value_key
-from coachable.data.labels import joined_values, parse_ticks, split_cell
+from coachable._utils.console import log
+from coachable._utils.spelling import TICKS, cased_key, folded, is_yes_or_no, no_and_yes, number, truth, value_key
+from coachable.data.labels import parse_ticks
+from coachable.data.lists import joined_values, lists_values, split_cell
 from coachable.data.outliers import outliers
 from coachable.data.splits import names_splits
 from coachable.errors import InputError, listed
@@ -17,13 +19,9 @@ from coachable.inputs.images import names_images
 from coachable.inputs.text import is_prose
 from coachable.schema import NOT_APPLICABLE, Concept, Kind, Scale
 from coachable.tables.nested import structure
-from coachable.tables.options import ConceptOptions
-from coachable.tables.table import NO_TICKS, Column, Table
+from coachable.tables.options import MOST_LEVELS, MOST_VALUES, ConceptOptions
+from coachable.tables.table import Column, Table
 
-MOST_LEVELS = 11
-"""Whole numbers with more distinct values than this (a scale from 0 to 10) are continuous."""
-MOST_VALUES = 100
-"""Text with more distinct values than this is no concept, unless the user gives its kind."""
 _NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])(id|index)$)|[a-z]I[dD]$")
 
 
@@ -52,11 +50,26 @@ def infer_concept(tables: Sequence[Table], name: str, options: ConceptOptions) -
     rows = max(int((~column.is_blank()).sum()), 2 * len(options.values or ()))
     if NOT_APPLICABLE in values and kind != "multilabel":
         return _with_not_applicable(tables[0], name, values, options)
+    if not kind and name in tables[0].categories and len(values) <= MOST_VALUES:
+        options = _as_stated(tables[0], name, values, options)
+        kind = options.kind
     if not kind:
         kind = _concept_kind(name, options.values or values, rows)
-        if kind == "ordinal" and not options.values and outliers(_amounts(column)).any():
+        if kind == "ordinal" and not options.values and outliers(column.amounts).any():
             kind = "continuous"  # As a level, a mistyped number would be offered to the expert.
     return _described(tables[0], name, kind, values, options)
+
+
+def _as_stated(train: Table, name: str, values: Sequence[str], options: ConceptOptions) -> ConceptOptions:
+    """With the kind and the order of a frame's categories."""
+    key = train.key(name)
+    spelt = {key(value): value for value in values}
+    levels = replace(train, columns={name: Column.of(train.categories[name])}).values(name).texts
+    order = tuple({key(level): spelt.get(key(level), level) for level in levels if level}.values())
+    order = options.values or (order if spelt.keys() <= set(map(key, order)) else ())
+    is_binary = len(order or values) == 2 or is_yes_or_no(order or values)
+    kind = "binary" if is_binary else "ordinal" if order and train.categories[name] else "categorical"
+    return options.model_copy(update={"kind": kind, "values": order or None})
 
 
 def _with_not_applicable(train: Table, name: str, values: Sequence[str], options: ConceptOptions) -> Concept:
@@ -71,11 +84,6 @@ def _with_not_applicable(train: Table, name: str, values: Sequence[str], options
     return _described(train, name, kind, ordered, options.model_copy(update={"values": ordered}))
 
 
-def _amounts(column: Column) -> NDArray[np.float64]:
-    """NaN where a cell is no number."""
-    return np.array([number(text) for text in column.texts], dtype=float)[column.codes]
-
-
 def infer_target(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
     if held := structure(tables[0], name):
         raise InputError(f"The target {name!r} holds {held}. It must be one class or one number.")
@@ -88,6 +96,8 @@ def infer_target(tables: Sequence[Table], name: str, options: ConceptOptions) ->
         )
     if options.kind == "multilabel":
         raise InputError(f"The target {name!r} is one class or one number, so it cannot be multilabel.")
+    if not options.kind and name in tables[0].categories:
+        options = _as_stated(tables[0], name, values, options)
     kind = options.kind or _target_kind(name, values, len(column.codes))
     if kind != "continuous":
         limits.CLASSES.check(len(values), f"The target {name!r}")
@@ -96,12 +106,10 @@ def infer_target(tables: Sequence[Table], name: str, options: ConceptOptions) ->
 
 def _distinct(column: Column, key_of: Callable[[str], str] = value_key) -> list[str]:
     """Each value once, in its most frequent spelling."""
-    counts = np.bincount(column.codes, minlength=len(column.texts))
     spellings: dict[str, str] = {}
-    for _, text in sorted(zip(-counts, column.texts, strict=True)):
-        if text:
-            key = key_of(text)
-            spellings.setdefault(key, text if number(text) is None or _is_padded(text) else key)
+    for _, text in sorted((-rows, text) for text, rows in column.counts.items()):
+        key = key_of(text)
+        spellings.setdefault(key, text if number(text) is None or _is_padded(text) else key)
     return list(spellings.values())
 
 
@@ -113,47 +121,10 @@ def _numbers(values: Sequence[str]) -> list[float]:
     return [amount for value in values if (amount := number(value)) is not None]
 
 
-def _is_yes_or_no(values: Sequence[str]) -> bool:
-    return {truth(value) for value in values} == {True, False}
-
-
-def lists_values(name: str, column: Column) -> bool:
-    """Whether cells hold several values each, which shows when one value occurs in different combinations."""
-    if not any(re.search(r"[;|,\n\[({]", text) for text in column.texts):
-        return False
-    cells = {value_key(text): split_cell(text) for text in column.texts[:10_000] if text}
-    parts = Counter(value_key(part) for cell in cells.values() for part in set(cell))
-    if len(parts) > min(MOST_VALUES, max(MOST_LEVELS, len(column.codes) / 2)) or not parts:
-        return False
-    if NO_TICKS in cells or any(len(cell) != 1 and text.startswith(("[", "('", "{'")) for text, cell in cells.items()):
-        return True
-    several = {text: cell for text, cell in cells.items() if len(cell) > 1}
-    if not several or max(parts.values()) < 2:
-        return False
-    if any("," not in text for text in several):
-        return True
-    pairs = [
-        cell for text, cell in several.items() if re.fullmatch(r"[+-]?[\d.]*,\d+(e[+-]?\d+)?|\d+,\d{3}[\d,.]+", text)
-    ]
-    if len(pairs) < len(several):
-        # In "Smith, John" each part has its place. The values of a list come in any place, or alone.
-        places = {(value_key(part), place) for cell in several.values() for place, part in enumerate(cell)}
-        return len(places) > len({part for part, _ in places}) or (
-            len(parts) < len(cells) and bool(parts.keys() & cells)
-        )
-    are_codes = all(len(p) == 2 and set(p) <= cells.keys() and (len(p[0]), p[0]) < (len(p[1]), p[1]) for p in pairs)
-    if are_codes and {pair[1] for pair in pairs} != {"5"}:
-        raise InputError(
-            f"In column {name!r}, {','.join(pairs[0])!r} could be one number or two values. "
-            f"Say which with --kind {name}=continuous or --kind {name}=multilabel."
-        )
-    return False
-
-
 def _concept_kind(name: str, values: Sequence[str], rows: int) -> Kind:
     numbers = _numbers(values)
     whole = all(amount.is_integer() for amount in numbers)
-    if _is_yes_or_no(values):
+    if is_yes_or_no(values):
         return "binary"
     if len(values) > MOST_LEVELS and len(numbers) > 0.8 * len(values):
         counting = len(numbers) == rows and max(numbers) - min(numbers) < 2 * rows
@@ -169,7 +140,7 @@ def _concept_kind(name: str, values: Sequence[str], rows: int) -> Kind:
 
 def _target_kind(name: str, values: Sequence[str], rows: int) -> Kind:
     numbers = _numbers(values)
-    if len(values) == 2 or _is_yes_or_no(values):
+    if len(values) == 2 or is_yes_or_no(values):
         return "binary"
     if len(numbers) > 0.8 * len(values) and not all(amount.is_integer() for amount in numbers):
         return "continuous"
@@ -187,12 +158,17 @@ def _ordered(name: str, kind: Kind, values: Sequence[str]) -> tuple[str, ...]:
     if kind == "continuous":
         return ()
     if kind == "multilabel":
-        values = _distinct(Column.of(part for value in values for part in split_cell(value)))
-        joined = joined_values(values)
+        cells = [split_cell(value) for value in values]
+        values, is_split = _distinct(Column.of(chain.from_iterable(cells))), any(len(cell) != 1 for cell in cells)
+        joined = joined_values(values, is_list=not is_split)
+        if is_split:  # Where commas or semicolons separate, a space or a hyphen is part of a value.
+            joined = {value: own for value, own in joined.items() if re.search("[&+/]| and ", value)}
+        elif not joined:
+            log.warning("Warning: No cell of %r lists several values. Separate them with ; or |.", name)
         values = _distinct(Column.of(piece for value in values for piece in joined.get(value, [value])))
-    if kind == "binary" and not _is_yes_or_no(values) and (sides := no_and_yes(values)):
+    if kind == "binary" and not is_yes_or_no(values) and (sides := no_and_yes(values)):
         return sides
-    if kind == "binary" and _is_yes_or_no(values):
+    if kind == "binary" and is_yes_or_no(values):
         no, yes = (next(value for value in values if truth(value) is side) for side in (False, True))
         return no, "yes" if folded(yes) in TICKS else yes  # Written out as x, it would make blanks mean no.
     if len(_numbers(values)) == len(values):
@@ -254,18 +230,20 @@ _TARGET_NAMES = ("target", "label", "class", "y", "diagnosis", "outcome")
 def likely_input(table: Table, taken: Iterable[str]) -> list[str]:
     """The first column of images, else the longest text, else the columns of fractions."""
     free = _free(table, taken)
-    if images := [name for name in (*free, *table.unnamed) if names_images(table, name)]:
+    worded = [name for name in (*free, *table.unnamed) if table.text(name).words or folded(name) in table.objects]
+    if images := [name for name in worded if names_images(table, name)]:
         return images[:1]
-    samples = {name: [text for text in table.present(name).texts[:200] if text] for name in free}
+    samples = {name: [text for text in table.present(name).words[:200] if text] for name in free}
     if prose := [name for name, texts in samples.items() if is_prose(texts) and len(texts) > min(len(table) / 2, 100)]:
         return [max(prose, key=lambda name: sum(map(len, samples[name])))]
-    return [name for name in free[:-1] if any((number(text) or 0) % 1 for text in table.values(name).texts[:200])]
+    return [name for name in free[:-1] if (table.values(name).amounts % 1 > 0).any()]
 
 
 def likely_target(table: Table, taken: Iterable[str]) -> str | None:
     """The column with a target's usual name, else the last."""
-    free = [name for name in _free(table, taken) if "::" not in name and len(table.text(name).texts) > 1]
-    return next((name for name in free if folded(name) in _TARGET_NAMES), free[-1] if free else None)
+    free = [name for name in _free(table, taken) if "::" not in name]
+    likeliest_first = [*(name for name in free if folded(name) in _TARGET_NAMES), *free[::-1]]
+    return next((name for name in likeliest_first if len(table.text(name).texts) > 1), None)
 
 
 def _free(table: Table, taken: Iterable[str]) -> list[str]:

@@ -10,6 +10,7 @@ from coachable._utils.console import log
 from coachable._utils.spelling import value_key
 from coachable.errors import InputError, listed
 from coachable.inputs.paths import as_posix, stem_key
+from coachable.tables.numerals import Notation
 from coachable.tables.table import UNRATED, Column, Rows, Table, numbered
 
 
@@ -42,12 +43,8 @@ def joined(table: Table, other: Table, key: str) -> Table:
         columns[table.find(name) if table.has(name) else name] = (
             _merged(table, other, name, new) if table.has(name) else new
         )
-    notation = replace(
-        table.notation,
-        commas=table.notation.commas | other.notation.commas,
-        points=table.notation.points | other.notation.points,
-        points_may_group=table.notation.points_may_group or other.notation.points_may_group,
-    )
+    points_may_group = table.notation.points_may_group or other.notation.points_may_group
+    notation = Notation({**other.notation.columns, **table.notation.columns}, points_may_group)
     return replace(
         table,
         columns=columns,
@@ -57,6 +54,7 @@ def joined(table: Table, other: Table, key: str) -> Table:
         checkboxes=table.checkboxes | other.checkboxes,
         bookkeeping=table.bookkeeping | other.bookkeeping,
         class_names={**other.class_names, **table.class_names},
+        categories={**other.categories, **table.categories},
         parts={**other.parts, **table.parts},
         joined=(*table.joined, (other, key)),
     )

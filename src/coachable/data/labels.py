@@ -1,50 +1,16 @@
 """A table's concept and target columns as numbers, by a schema's names and values."""
 
 import math
-import re
-from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coachable._utils.spelling import folded, no_and_yes, number, truth, value_key
+from coachable._utils.spelling import folded, no_and_yes, number, truth, unclear_letter, value_key
+from coachable.data.lists import split_cell as split_cell
 from coachable.errors import InputError
 from coachable.schema import Concept, Schema
-from coachable.tables.table import NO_TICKS, Table
-
-_QUOTED = r"""'([^']*)'|"([^"]*)\""""
-_JOINER = re.compile(r"\s*[&+/]\s*| and ")
-_SAVED_LIST = re.compile(rf"\[\s*+((?:{_QUOTED}|\d++)[,\s]*+)*+\]|[({{]((?:{_QUOTED})[,\s]*+)*+[)}}]|set\(\)")
-"""A list, tuple or set, as pandas writes it to a CSV file."""
-
-
-def split_cell(text: str, known: Container[str] = ()) -> list[str]:
-    """The values in a cell that holds several. Those whose keys are `known` may hold a separator themselves."""
-    if folded(text) == NO_TICKS and NO_TICKS not in known:
-        return []
-    if _SAVED_LIST.fullmatch(text):
-        return ["".join(groups) for groups in re.findall(rf"{_QUOTED}|(\d+)", text)]
-    pieces = re.split(r"([;|,\n])" if known or not re.search(r"[;|\n]", text) else r"([;|\n])", text)
-    parts, start = [], 0
-    while start < len(pieces):
-        ends = range(min(len(pieces), start + 15), start + 1, -2) if known else ()
-        end = next((end for end in ends if value_key("".join(pieces[start:end])) in known), start + 1)
-        parts.append("".join(pieces[start:end]).strip())
-        start = end + 1
-    return [piece for part in parts if part for piece in _pieces(part, known)]
-
-
-def _pieces(part: str, known: Container[str]) -> list[str]:
-    pieces = _JOINER.split(part)
-    return pieces if value_key(part) not in known and all(value_key(piece) in known for piece in pieces) else [part]
-
-
-def joined_values(values: Sequence[str]) -> dict[str, list[str]]:
-    """The values such as `spot&scar` whose pieces all occur in other values too, with those pieces."""
-    pieces = {value: _JOINER.split(value) for value in values}
-    uses = Counter(key for own in pieces.values() for key in set(map(value_key, own)))
-    return {v: own for v, own in pieces.items() if len(own) > 1 and all(p and uses[value_key(p)] > 1 for p in own)}
+from coachable.tables.table import Table
 
 
 def has_concept(table: Table, concept: Concept) -> bool:
@@ -123,7 +89,17 @@ def _from_values(table: Table, concept: Concept) -> NDArray[np.float32]:
     x_is_a_value = table.find(name) in table.ticked and {truth(value) for value in known} != {True, False}
     column = table.present(name) if x_is_a_value else table.values(name)
     require_on_scale(table, concept)
+    if table.is_tidy and concept.kind == "binary" and (letter := unclear_letter(column.texts)):
+        _require_own_value(table, concept, letter)
     return table.parsed(name, column, concept.encode, concept.slots)
+
+
+def _require_own_value(table: Table, concept: Concept, letter: str) -> None:
+    """An X beside 1 is no second spelling of yes, unless the concept has it as a value."""
+    column = table.values(concept.name)
+    if letter in column.texts and value_key(letter) not in map(value_key, concept.values):
+        problem = f"{letter!r} is not a value here. Write {' or '.join(concept.values)}, or leave the cell blank."
+        raise table.error_at(concept.name, column, column.texts.index(letter), problem)
 
 
 def require_on_scale(table: Table, concept: Concept) -> None:

@@ -5,26 +5,29 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-import numpy as np
-
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable.data import splits
+from coachable.data.ambiguities import of_columns, of_rows
+from coachable.data.ambiguity import require_unambiguous
 from coachable.data.cases import Cases, Data
 from coachable.data.checks import readable, require_files, warn_of_findings
 from coachable.data.columns import read_schema, with_declared_columns
 from coachable.data.join import join_key, joined
 from coachable.data.labels import concept_slots, has_concept, targets
-from coachable.data.reshape import as_trained, kept_whole, reading_of, reshaped
+from coachable.data.reshape import as_trained, first_reading
+from coachable.data.rows import named_rows, respelt, with_kept_rows
+from coachable.data.rows import rows_with_target as rows_with_target
 from coachable.data.textbook import Textbook
 from coachable.errors import InputError, listed, suggestion
 from coachable.inputs.kinds import file_column, image_column, input_parts, read_inputs
 from coachable.inputs.paths import image_folder
 from coachable.schema import Kind, Schema
+from coachable.tables.edge_rows import edge_rows
 from coachable.tables.load import TableSource, load_table
 from coachable.tables.numerals import Mark
 from coachable.tables.options import DataOptions, InputKind, Layout, Reading
-from coachable.tables.table import Rows, Table, numbered
+from coachable.tables.table import Table
 
 
 def read_table(
@@ -51,6 +54,11 @@ def read_table(
     blank_is_no: str | Sequence[str] = (),
     not_applicable: str | Sequence[str] = (),
     keep_case: str | Sequence[str] = (),
+    recode: str | Sequence[str] = (),
+    as_written: str | Sequence[str] = (),
+    skip_rows: int | str | Sequence[int | str] = (),
+    keep_rows: str | Sequence[str] = (),
+    unfilled: str | Sequence[str] = (),
     pool: Mapping[str, str | Sequence[str]] | None = None,
     skip_unreadable: bool = False,
     describe: Mapping[str, Kind | InputKind | Mapping[str, Any]] | None = None,
@@ -80,11 +88,18 @@ def read_table(
         split_seed: Another seed draws other splits.
         group: A column, such as the patient, whose rows stay in one split.
         id: A column that names each case. By default, the image's name or the row's number.
-        missing: Further texts that mean "no value".
+        missing: Further texts that mean "no value": in every column, or as `COLUMN=TEXT` in one.
         decimal: The decimal mark, for a file that leaves open what 1,234 is.
         blank_is_no: Columns in which a blank means no, zero or none.
         not_applicable: Columns in which a blank is the value "does not apply", or `COLUMN=CODE` where a code is.
         keep_case: Columns in which values that differ in letter case are different values.
+        recode: `COLUMN:CODE=VALUE` reads a code as another value.
+        as_written: Columns that mean what they say: their codes are values, and they are concepts whatever their name.
+        skip_rows: The numbers of the rows that are no cases, or "none". By default, those at the top and the bottom
+            that do not fit their columns.
+        keep_rows: `COLUMN=VALUE,…` keeps only the labels of the rows with such a value.
+        unfilled: The columns of a form, with commas between, or its REDCap status column. A row with nothing but
+            blanks and zeros there is not rated.
         pool: For a concept with a column per rater, those columns. The majority or the median counts.
         skip_unreadable: Leave out the rows whose image is absent or damaged, and list them.
         describe: For a concept or the target: its kind, or any of `kind`, `values`, `question`, `cost` and
@@ -96,72 +111,54 @@ def read_table(
         The schema, and the cases of each split.
 
     Raises:
-        InputError: If a table cannot be read, a column is unknown, a cell does not fit its column, or an image
-            is absent.
+        InputError: If a table cannot be read, a column is unknown, a cell does not fit its column, an image is
+            absent, or the table is ambiguous. The message then gives the option for each reading.
 
     Example:
         >>> import coachable
         >>> coachable.read_table(frame, input="x*", target="label", ignore=["sick", "amount"]).schema.names
         ['round', 'colour', 'marks', 'grade', 'weight']
     """
-    roles = {"target": target, "input": input, "concepts": concepts, "ignore": ignore, "group": group, "id": id}
-    splits = {"split": split, "split_seed": split_seed, "val": val, "test": test, "calibration": calibration}
-    cells = {"missing": missing, "decimal": decimal, "describe": describe or {}, "class_concepts": class_concepts}
-    inputs = {"input_kind": input_kind, "images": images and str(images), "skip_unreadable": skip_unreadable}
-    codes = {"split_codes": split_codes or {}, "blank_is_no": blank_is_no, "keep_case": keep_case, "pool": pool or {}}
-    codes |= {"not_applicable": not_applicable, "panels": panels or {}}
-    data = read_described(load_table(table), {**roles, **splits, **cells, **inputs, **codes, "join": join})
+    fields = {name: value for name, value in locals().items() if name != "table" and value is not None}
+    data = read_described(load_table(table), fields)
+    require_unambiguous(data.ambiguities)
     warn_of_findings(data)
     return data
 
 
+FURTHER_TABLES = ("val", "test", "calibration", "class_concepts", "join")
+
+
 def read_described(table: Table, fields: Mapping[str, Any], check_files: bool = True) -> Data:
-    """`fields` are the keys of a config's `[data]` table, where one name may stand for a list of names."""
-    fields = dict(fields)
-    sources = {name: fields.pop(name, None) for name in ("val", "test", "calibration", "class_concepts")}
-    further = fields.pop("join", None)
-    options = _options(fields)
-    others = {name: load_table(source, options.missing) for name, source in sources.items() if source is not None}
+    """`fields` are the keys of a config's `[data]` table. What is ambiguous is recorded, and does not stop this."""
+    options = DataOptions.parse({key: own for key, own in fields.items() if key not in FURTHER_TABLES}, "Data options")
+    sources = {name: fields[name] for name in FURTHER_TABLES if fields.get(name) is not None}
+    further = sources.pop("join", [])
+    others = {name: load_table(source, options.missing) for name, source in sources.items()}
     book = others.pop("class_concepts", None)
     textbook = None if book is None else Textbook.of(replace(book, decimal=options.decimal), options.target)
-    table = replace(table, missing=options.missing)
-    for source in [] if further is None else further if isinstance(further, list | tuple) else [further]:
+    table = replace(table, missing=options.missing, decimal=options.decimal)
+    for source in further if isinstance(further, list | tuple) else [further]:
         other = load_table(source, options.missing)
         key = join_key(table, other, [*filter(None, (options.id, *options.input[:1], options.group, options.target))])
         log.info("Joined %s on %r.", other.name, key)
         table, others = joined(table, other, key), {name: joined(own, other, key) for name, own in others.items()}
-    return assemble(table, options, others, textbook, check_files)
-
-
-def _options(fields: dict[str, Any]) -> DataOptions:
-    def as_list(names: Any) -> Any:
-        return [names] if isinstance(names, str | int | float) else names
-
-    lists = fields.keys() & {"input", "concepts", "ignore", "missing", "blank_is_no", "not_applicable", "keep_case"}
-    fields = fields | {key: as_list(fields[key]) for key in lists}
-    if isinstance(pool := fields.get("pool"), Mapping):
-        fields["pool"] = {name: as_list(columns) for name, columns in pool.items()}
-    if isinstance(codes := fields.get("split_codes"), Mapping):
-        fields["split_codes"] = {str(code): meaning for code, meaning in codes.items()}
-    if isinstance(described := fields.get("describe"), Mapping):
-        described = {name: {"kind": own} if isinstance(own, str) else own for name, own in described.items()}
-        kinds = {n: own["kind"] for n, own in described.items() if own in ({"kind": "image"}, {"kind": "text"})}
-        fields["input_kinds"] = {**fields.get("input_kinds", {}), **kinds}
-        fields["describe"] = {name: own for name, own in described.items() if name not in kinds}
-    return DataOptions.parse(fields, "Data options")
+    return _assembled(table, options, others, textbook, check_files)
 
 
 HELD_OUT = 0.15
 """The chance that a training row is drawn for the validation or test split, where one is not given."""
 
 
-def assemble(
+def _assembled(
     table: Table, options: DataOptions, others: Mapping[str, Table], textbook: Textbook | None, check_files: bool
 ) -> Data:
     """`others` holds the splits that came in tables of their own."""
-    table = replace(table, decimal=options.decimal)
-    reading, target = reading_of(table, options)
-    table = reshaped(table, reading, kept_whole(table, options))
+    table = respelt(table)
+    skipped, unsure = (named_rows(table, options.skip_rows), []) if options.skip_rows else edge_rows(table)
+    ambiguities = [of_rows(table, skipped, unsure)] if unsure else []
+    table, reading, target = first_reading(table, options, [*skipped, *unsure])
+    textbook = textbook and replace(textbook, concepts=textbook.concepts.without_units(reading.units))
     options = options.model_copy(update={"input": table.select(options.input), "target": target})
     table = with_declared_columns(table, options, textbook)
     layout = _layout(table, options, reading, may_name_splits=not others)
@@ -175,13 +172,14 @@ def assemble(
         require_files(read, layout.input[0])
     for cases in read.values():
         _require_ids(cases.table, layout)
-    cases = read.pop("train")
+    whole, cases = dict(read), read.pop("train")
     parts = {"train": cases}
     if layout.split:
         parts = {name: cases.take(rows) for name, rows in splits.by_column(cases.table, layout.split).items()}
     if clash := parts.keys() & others.keys():
         raise InputError(f"Column {layout.split!r} and a table of its own both give the {clash.pop()} split.")
-    return complete(parts | read, layout, options, textbook)
+    data = complete(parts | read, layout, options, textbook)
+    return replace(data, ambiguities=(*ambiguities, *of_columns(data, list(whole.values()), options)))
 
 
 def complete(parts: dict[str, Cases], layout: Layout, options: DataOptions, textbook: Textbook | None = None) -> Data:
@@ -267,17 +265,8 @@ def with_images_of(table: Table, layout: Layout, images: str | PathLike[str] | N
     return layout.model_copy(update={"images": str(folder), "searches_images": searches})
 
 
-def rows_with_target(table: Table, target: str) -> Rows:
-    blank = table.values(target).is_blank()
-    if blank.all():
-        raise InputError(f"{table.name} has no value in the target column {target!r}.")
-    if blank.any():
-        rows = numbered(table.lines[blank].tolist())
-        log.warning("Left out %s rows of %s without a target: %s.", f"{blank.sum():,}", table.name, rows)
-    return np.flatnonzero(~blank)
-
-
 def _labelled(table: Table, layout: Layout, target: str) -> Cases:
+    table = with_kept_rows(table, layout.reading.kept_rows)
     rows = rows_with_target(table, target)
     return unchecked_cases(table if len(rows) == len(table) else table.take(rows), layout)
 
@@ -304,12 +293,12 @@ def _layout(table: Table, options: DataOptions, reading: Reading, may_name_split
         raise InputError(f"{options.target!r} cannot be both the target and an input.")
     split = options.split
     if split is None and may_name_splits:
-        taken = set(table.select([*inputs, options.target, *options.ignore, *options.concepts]))
+        taken = {*inputs, *table.select([options.target, *options.ignore, *options.concepts])}
         split = next((n for n, c in table.columns.items() if n not in taken and splits.names_splits(c)), None)
         if split:
             log.info("Took the splits from column %r.", split)
     parts = input_parts(table, inputs, options)
-    kinds = {table.find(name): given.kind for name, given in options.describe.items() if table.has(name)}
+    kinds = {table.find(name): own.kind for name, own in options.describe.items() if table.has(name)}
     layout = Layout(
         input_kind=parts[0].kind if len(parts) == 1 else "mixed",
         input=tuple(inputs),

@@ -25,7 +25,7 @@ SPLIT_NAMES = {spelling: split for split, spellings in _SPELLINGS.items() for sp
 
 def names_splits(column: Column) -> bool:
     """Whether most rows name a split. A misspelt one is then an error, and no reason to make new splits."""
-    if len(column.texts) > 50:
+    if not 0 < len(column.words) <= 50:
         return False
     names = [SPLIT_NAMES.get(folded(text)) for text in column.texts]
     return "train" in names and bool(np.array([name is not None for name in names])[column.codes].mean() > 0.5)

@@ -11,6 +11,7 @@ from coachable._utils.console import log
 from coachable._utils.spelling import folded, number, value_key
 from coachable._utils.text import counted
 from coachable.data.labels import has_concept, parse_ticks, require_on_scale, split_cell, with_blanks_filled
+from coachable.data.rows import respelt
 from coachable.errors import InputError, listed
 from coachable.schema import Concept, Schema
 from coachable.tables.table import Column, Table
@@ -27,6 +28,7 @@ class Textbook:
     @classmethod
     def of(cls, table: Table, target: str) -> Self:
         """The classes are in the column with the target's name, or else in the first."""
+        table = respelt(table)
         named = table.without(table.unnamed)
         key = target if table.has(target) else next(iter(named.columns or table.columns))
         if len(named.without([key]).columns) == 0:

@@ -31,7 +31,7 @@ IMAGE_SUFFIXES = (
 )
 
 _FILTERS = threading.Lock()
-"""All threads share the filters of warnings."""
+"""All threads share the filters of warnings. Two that change them at once leave a change behind."""
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
@@ -66,7 +66,8 @@ def read_picture(source: ImageSource, smallest: bool = False) -> Picture:
     data = b"" if isinstance(source, Image.Image) else content(source)
     try:
         if is_dicom(data):
-            shown, values, aspect = read_scan(data)
+            with _FILTERS:
+                shown, values, aspect = read_scan(data)
             return Picture(_from_array(shown), None if values is None else values[..., None], aspect)
         if data.startswith(np.lib.format.MAGIC_PREFIX):
             pixels = _from_array(_npy(data))
@@ -109,7 +110,7 @@ def _opened(data: bytes, smallest: bool) -> Image.Image:
 
 def _has_other_pictures(image: Image.Image) -> bool:
     """A TIFF's smaller pages are only previews of the first, as are the further pictures of a phone's JPEG."""
-    if image.format not in ("TIFF", "GIF", "PNG", "WEBP") or not getattr(image, "is_animated", False):
+    if image.format not in ("TIFF", "GIF", "PNG", "WEBP", "AVIF") or not getattr(image, "is_animated", False):
         return False
     area = image.width * image.height
     found = any(page.tell() and page.width * page.height >= area for page in ImageSequence.Iterator(image))

@@ -10,7 +10,7 @@ from coachable.errors import InputError, listed
 from coachable.inputs.arrays import Arrays
 from coachable.inputs.base import Digests, Inputs
 from coachable.inputs.images import Images, names_images
-from coachable.inputs.measurements import Measurements
+from coachable.inputs.measurements import Measurements, holds_dates, holds_numbers
 from coachable.inputs.mixed import Mixed
 from coachable.inputs.paths import Finder, image_folder
 from coachable.inputs.text import Texts, is_prose
@@ -70,6 +70,8 @@ def _evident_kind(table: Table, column: str) -> InputKind | None:
     if (objects := table.objects.get(folded(column))) is not None:
         first = objects[int(table.positions[np.argmin(table.text(column).is_blank())])]
         return "image" if isinstance(first, Image.Image | bytes) else "array"
+    if not table.text(column).words:
+        return None
     if held := structure(table, column):
         raise InputError(f"The input column {column!r} holds {held}. To read them as prose, add --input-kind text.")
     return "image" if names_images(table, column) else None
@@ -80,6 +82,8 @@ def _kind_among_others(table: Table, column: str, images: str | None) -> InputKi
     if kind := _evident_kind(table, column):
         return kind
     cells = table.present(column)
+    if not cells.words or holds_dates(cells):
+        return "measurements"
     texts = [text for text in cells.texts[:200] if text]
     are_unique = len(texts) >= 10 and 2 * (np.bincount(cells.codes) == 1).sum() > len(cells.texts)
     if are_unique and is_prose(texts):
@@ -103,12 +107,13 @@ def _kind_alone(table: Table, column: str, images: str | None) -> InputKind:
     texts = [text for text in table.present(column).texts[:200] if text]
     if not texts:
         raise InputError(f"The input column {column!r} of {table.name} is empty.")
+    if holds_dates(table.present(column)):
+        return "measurements"
     if is_prose(texts):
         return "text"
     if 2 * Finder(image_folder(table, column, None)).count(texts[:20]) > len(texts[:20]):
         return "image"
-    values = [text for text in table.values(column).texts[:200] if text]
-    if 2 * sum(number(text) is not None for text in values) > len(values):
+    if holds_numbers(table.values(column)):
         return "measurements"
     raise InputError(
         f"It is not clear what the input column {column!r} holds. For file names, give their folder with "

@@ -1,26 +1,30 @@
 """Columns of numbers and categories as inputs."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow
 from numpy.typing import NDArray
+from pyarrow import compute
 
 from coachable._utils import limits
 from coachable._utils.console import log
-from coachable._utils.spelling import cased_key, folded, number, truth, value_key
+from coachable._utils.spelling import cased_key, folded, is_yes_or_no, number, truth, value_key
 from coachable.errors import InputError, listed
 from coachable.inputs import uploads
 from coachable.inputs.base import Digests, Inputs, Load, Preprocessing, View, digests_of, require_kind
 from coachable.schema import Keyed
 from coachable.tables.load import load_table
 from coachable.tables.nested import with_records_expanded, with_vectors_expanded
-from coachable.tables.options import Layout
-from coachable.tables.table import Rows, Table
+from coachable.tables.numerals import days, is_date
+from coachable.tables.options import MOST_LEVELS, Layout
+from coachable.tables.table import Column, Rows, Table
 
 
 class Measure(Keyed):
@@ -36,27 +40,33 @@ class Measure(Keyed):
     """Whether training had gaps. A further input then marks them."""
     keeps_case: bool = False
 
-    added = ("keeps_case",)
+    is_date: bool = False
+    """A date is the number of days since 1970, and a duration its days."""
+
+    added = ("keeps_case", "is_date")
 
     @classmethod
     def fit(cls, table: Table, name: str, kind: str | None = None) -> "Measure":
         column = table.values(name)
-        texts, gaps = [text for text in column.texts if text], bool(column.is_blank().any())
-        yes_or_no = bool(texts) and all(truth(text) is not None for text in texts)
-        yes_or_no &= {truth(text) for text in texts} == {True, False} and any(number(t) is None for t in texts)
-        words = sum(number(text) is None for text in texts)
-        # A stray word among numbers is an error, not a reason to make each number a category.
-        is_numeric = kind in ("continuous", "ordinal") if kind else yes_or_no or 2 * words <= len(texts)
-        if not is_numeric:
-            categories = sorted(set(map(table.key(name), texts)))
+        words, gaps = [text for text in column.words if text and number(text) is None], bool(column.is_blank().any())
+        yes_or_no = bool(words) and is_yes_or_no(column.counts)
+        are_dates = holds_dates(column)
+        is_stated = name in table.categories and not (table.categories[name] and not words) and not yes_or_no
+        is_numeric = not is_stated and (yes_or_no or are_dates or holds_numbers(column))
+        if not (kind in ("continuous", "ordinal") if kind else is_numeric):
+            key = table.key(name)
+            order = {key(level): rank for rank, level in enumerate(table.categories.get(name, ()))}
+            categories = sorted(set(map(key, column.counts)), key=lambda category: (order.get(category, 0), category))
             limits.CATEGORIES.check(len(categories), f"The input column {name!r}")
             return cls(name=name, categories=tuple(categories), gaps=gaps, keeps_case=folded(name) in table.cased)
-        amounts = cls(name=name, yes_or_no=yes_or_no)._amounts(table)
-        known = amounts[np.isfinite(amounts)] if texts else np.zeros(1)
-        if np.abs(known).max() > 1e100:
+        amounts = _amounts(table, name, yes_or_no, are_dates)
+        known = amounts[np.isfinite(amounts)] if gaps else amounts
+        known = known if len(known) else np.zeros(1)
+        lowest, highest = known.min(), known.max()
+        if max(-lowest, highest) > 1e100:
             raise table.error(int(np.nanargmax(np.abs(amounts))), name, "the number is too large. See --missing.")
-        spread = float(known.std()) if np.ptp(known) else 1.0
-        return cls(name=name, yes_or_no=yes_or_no, mean=float(known.mean()), std=spread, gaps=gaps)
+        spread = float(known.std()) if lowest < highest else 1.0
+        return cls(name=name, yes_or_no=yes_or_no, is_date=are_dates, mean=float(known.mean()), std=spread, gaps=gaps)
 
     @property
     def width(self) -> int:
@@ -69,7 +79,9 @@ class Measure(Keyed):
         if self.gaps:
             encoded[:, -1] = column.is_blank()
         if not self.categories:
-            encoded[:, 0] = np.nan_to_num((self._amounts(table) - self.mean) / self.std)
+            encoded[:, 0] = np.nan_to_num(
+                (_amounts(table, self.name, self.yes_or_no, self.is_date) - self.mean) / self.std
+            )
             return encoded
         known = {category: position for position, category in enumerate(self.categories)}
         key = cased_key if self.keeps_case else value_key
@@ -79,16 +91,34 @@ class Measure(Keyed):
             log.warning("Training never saw %s in column %r, so that counts as no category.", listed(new), self.name)
         return encoded
 
-    def _amounts(self, table: Table) -> NDArray[np.float64]:
-        def parse(text: str) -> list[float]:
-            amount = truth(text) if self.yes_or_no else number(text)
-            if amount is None and self.yes_or_no:
-                raise InputError(f"{text!r} is neither yes nor no.")
-            if amount is None:
-                raise InputError(f"{text!r} is not a number. For categories, add --kind {self.name}=categorical.")
-            return [float(amount)]
 
-        return table.parsed(self.name, table.values(self.name), parse, 1, np.float64)[:, 0]
+def holds_numbers(column: Column) -> bool:
+    """By its rows, or by its many different numbers. A stray word among them is then an error."""
+    if not column.words:
+        return True
+    numbers = column.amounts[np.isfinite(column.amounts)]
+    share, distinct = len(numbers) / max(sum(column.counts.values()), 1), len(np.unique(numbers))
+    return share >= 0.8 or (2 * distinct >= len(column.counts) and (share > 0.5 or not 0 < distinct <= MOST_LEVELS))
+
+
+def holds_dates(column: Column) -> bool:
+    texts = [text for text in column.words[:200] if text]
+    return 2 * sum(is_date(text) or days(text) is not None for text in texts) > len(texts)
+
+
+def _amounts(table: Table, name: str, yes_or_no: bool, are_dates: bool) -> NDArray[np.float64]:
+    def parse(text: str) -> list[float]:
+        if (amount := days(text) if are_dates else truth(text) if yes_or_no else number(text)) is None:
+            wanted = "a date such as 2024-12-31" if are_dates else "yes or no" if yes_or_no else "a number"
+            raise InputError(f"{text!r} is not {wanted}. For categories, add --kind {name}=categorical.")
+        return [float(amount)]
+
+    column = table.values(name)
+    return (
+        table.parsed(name, column, parse, 1, np.float64)[:, 0]
+        if column.words or yes_or_no or are_dates
+        else column.amounts
+    )
 
 
 class MeasurementPreprocessing(Preprocessing):
@@ -134,20 +164,25 @@ class Measurements(Inputs):
     def _from_row(cls, row: Any, layout: Layout) -> Self:
         table = load_table({str(name): [cell] for name, cell in row.items()}, layout.missing)
         table = with_records_expanded(replace(table, decimal=layout.decimal), (*layout.input, *layout.unused))
-        return cls.from_table(with_vectors_expanded(table, layout.reading.vectors, layout.input), layout)
+        table = with_vectors_expanded(table, layout.reading.vectors, layout.input)
+        return cls.from_table(table.recoded(layout.reading.codes).without_units(layout.reading.units), layout)
 
     def describe_columns(self, held_out: Iterable[Table]) -> list[dict[str, Any]]:
         measures = self.fit({}, None).columns
         for table in held_out:
             for measure in measures:
-                measure.encode(table)  # A cell that would stop training stops this too.
-        return [measure.model_dump(mode="json", include={"name", "categories", "gaps"}) for measure in measures]
+                if table.values(measure.name).words:
+                    measure.encode(table)  # A cell that would stop training stops this too.
+        return [{"name": own.name, "categories": list(own.categories), "gaps": own.gaps} for own in measures]
 
     def digests(self) -> Digests:
         """Neither the order of the columns nor the spelling of a number matters."""
         columns = [self.table.values(name) for name in sorted(self.columns, key=folded)]
-        cells = [column.respelt([_canonical(text) for text in column.texts]).cells() for column in columns]
-        return digests_of("\x1f".join(row).encode() for row in zip(*cells, strict=True))
+        runs = [
+            _canonical_numbers(list(run)) if are_numbers else _canonical_texts(list(run))
+            for are_numbers, run in groupby(columns, lambda column: not column.words)
+        ]
+        return digests_of("\x1f".join(row).encode() for row in zip(*runs, strict=True))
 
     def fit(
         self, config: Mapping[str, Any], image_size: int | None, whole_picture: bool = False
@@ -186,6 +221,29 @@ def _readable(cell: str) -> str:
     """A computed number has more decimals than anyone reads."""
     amount = number(cell) if len(cell.partition(".")[2]) > 8 else None
     return cell if amount is None else f"{amount:.0f}" if abs(amount) >= 1e6 else f"{amount:.6g}"
+
+
+def _canonical_texts(columns: Sequence[Column]) -> Iterator[str]:
+    """Each row's cells, joined."""
+    cells = [column.respelt([_canonical(text) for text in column.texts]).cells() for column in columns]
+    return map("\x1f".join, zip(*cells, strict=True))
+
+
+def _canonical_numbers(columns: Sequence[Column]) -> Iterator[str]:
+    """The same for plain numbers. Arrow writes them as Python does, but for the long, the tiny and the huge."""
+    matrix, step = np.array([column.amounts for column in columns]).T, 1 + 200_000 // len(columns)
+    for start in range(0, len(matrix), step):
+        amounts = matrix[start : start + step].ravel() + 0.0
+        size = np.abs(amounts)
+        with np.errstate(over="ignore"):
+            is_short = (size < 1e6) & ((size >= 1e-4) | (size == 0)) & (amounts.round(6) == amounts)
+        others = [f"{amount:.12g}" if amount == amount else "" for amount in amounts[~is_short].tolist()]
+        texts = pyarrow.array(amounts, mask=~is_short).cast(pyarrow.string())
+        texts = (
+            compute.replace_with_mask(texts, ~is_short, pyarrow.array(others, pyarrow.string())) if others else texts
+        )
+        rows = pyarrow.ListArray.from_arrays(np.arange(0, len(texts) + 1, len(columns), dtype=np.int32), texts)
+        yield from compute.binary_join(rows, "\x1f").to_pylist()
 
 
 def _canonical(cell: str) -> str:

@@ -20,31 +20,20 @@ from coachable.tables.table import Table
 
 SEPARATORS = ",;\t|"
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_NOT_WESTERN = re.compile(
-    rb"[\xc0-\xff]{4}|[\x80-\xff]{6}|(?:[\xb0-\xf7][\xa1-\xfe]){2}"  # Runs of high bytes are another script.
-    rb"|[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]"  # These are UTF-8, in a file that mixes encodings.
-)
-"""Nearly any bytes decode as Windows-1252, so these signs of a misreading are refused."""
 _SAMPLE = 2**20
 
 
 def decoded(data: bytes, name: object) -> str:
-    """Text in Unicode or Windows-1252. Anything else is refused."""
-    # In capitals, a header that starts with BMI or ID3 would be taken for the signature of a binary format.
-    found = chardet.detect(data.lower(), max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
-    encoding = found["encoding"]
-    if encoding is None:
-        raise InputError(f"{name} is not text in a known encoding. Save it as UTF-8, or as xlsx.")
+    """Text in Unicode or Windows-1252. Among more encodings, chardet misreads a table with few accents."""
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
     try:
-        # Text that only seems to be Windows-1252 fails as UTF-8, at the first byte that needs attention.
-        text = data.decode("utf-8" if encoding == "cp1252" and _NOT_WESTERN.search(data) else encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        problem = "the text is not UTF-8, UTF-16 or Windows-1252"
-        raise InputError(f"{name}, line {line}: {problem}. Save it as UTF-8.") from None
-    if encoding == "cp1252" and (accented := re.search(r"[^\0-\x7f]", text)):
-        around = text[max(0, accented.start() - 10) : accented.start() + 10]
-        log.info("Read %s as Windows-1252. If %r looks wrong, save it as UTF-8.", name, around)
+        text = data.decode(found["encoding"] or "")
+    except (LookupError, UnicodeDecodeError):
+        raise InputError(f"{name} is not text in a known encoding. Save it as UTF-8, or as xlsx.") from None
+    if found["encoding"] == "cp1252" and not text.isascii():
+        first = next(position for position, character in enumerate(text) if not character.isascii())
+        around = text[max(0, first - 10) : first + 10]
+        log.warning("Read %s as Windows-1252. If %r looks wrong, save it as UTF-8.", name, around)
     return text.replace("\0", "").lstrip("\ufeff")
 
 
@@ -107,7 +96,7 @@ def _delimiter(sample: str) -> str:
         widths = Counter[int]()
         with suppress(csv.Error):
             rows = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter, skipinitialspace=True)
-            widths.update(len(row) for row in islice(rows, 200) if "".join(row).strip())
+            widths.update(len(row) for row in islice(rows, 200) if any(map(str.strip, row)))
         width, count = widths.most_common(1)[0] if widths else (1, 0)
         return (count / widths.total(), width) if width > 1 else (0, 0)
 
@@ -128,6 +117,7 @@ def _rows(text: str, name: str, delimiter: str, quoting: Any) -> Iterator[Row]:
 
 
 def _lines(text: str, name: str) -> Iterator[str]:
-    for match in re.finditer(r"[^\r\n]*(?:\r\n?|\n|\Z)", text):
-        limits.LINE_LENGTH.check(match.end() - match.start(), name)
-        yield match[0]
+    # A StringIO would hold four bytes a character.
+    for line in io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline=""):
+        limits.LINE_LENGTH.check(len(line), name)
+        yield line

@@ -1,102 +1,104 @@
-"""From rows of cells, as a text file or a sheet holds them, to a table: finding the header and the body."""
+"""From rows of cells, as a text file or a sheet holds them, to a table."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import TypeAlias
 
 import numpy as np
 
 from coachable._utils import limits
 from coachable._utils.console import log
-from coachable._utils.spelling import folded, number
-from coachable.errors import InputError
+from coachable._utils.spelling import folded
+from coachable.errors import InputError, listed
+from coachable.tables.column import columns_of
+from coachable.tables.edge_rows import is_footer
+from coachable.tables.header import find_header
 from coachable.tables.table import Column, Table, numbered
 
 Row: TypeAlias = tuple[int, list[str]]
 """A row's number as a spreadsheet shows it, and its cells."""
 
 _TOP_ROWS = 100
-_CHUNK_CELLS = 100_000
+_CHUNK_CELLS = 20_000
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def table_from_rows(name: str, rows: Iterable[Row], delimiter: str | None = None) -> Table:
     """Without a delimiter, the rows are a sheet's, where a cell cannot slip into the next column."""
-    filled = (row for row in rows if "".join(row[1]).strip())
+    filled = (row for row in rows if any(map(str.strip, row[1])))
     top = list(islice(filled, _TOP_ROWS))
     if not top:
         raise InputError(f"{name} is empty.")
-    start = _header_position(top)
-    header = top[start][1]
-    limits.COLUMNS.check(len(header), name)
-    if start:
-        log.info("Took row %d of %s as the header, and skipped what is above it.", top[start][0], name)
+    limits.COLUMNS.check(max(len(cells) for _, cells in top), name)
+    header = find_header([cells for _, cells in top])
+    if header.first < header.last:
+        log.info("Took rows %d to %d of %s as the header.", top[header.first][0], top[header.last][0], name)
+    elif header.first:
+        log.info("Took row %d of %s as the header, and skipped what is above it.", top[header.first][0], name)
 
-    body = _body(name, chain(top[start + 1 :], filled), header, delimiter)
-    lines: list[int] = []
-    chunks: list[list[Column]] = []
-    while chunk := list(islice(body, max(1000, _CHUNK_CELLS // len(header)))):
-        lines += [line for line, _ in chunk]
-        limits.CELLS.check(len(lines) * len(header), name)
-        chunks.append([Column.of_texts(cells) for cells in zip(*(cells for _, cells in chunk), strict=True)])
-    if not lines:
+    width, lines = len(header.names), list[int]()
+    body = _body(name, chain(top[header.last + 1 :], filled), top[header.first : header.last + 1], delimiter)
+
+    def chunks() -> Iterator[list[list[str]]]:
+        while chunk := list(islice(body, 1 + _CHUNK_CELLS // width)):
+            lines.extend(line for line, _ in chunk)
+            limits.CELLS.check(len(lines) * width, name)
+            yield [cells for _, cells in chunk]
+
+    if not (columns := columns_of(chunks(), width)):
         raise InputError(f"{name} has no rows.")
-    columns = [Column.concatenate(parts) for parts in zip(*chunks, strict=True)]
-    if _ends_in_totals(columns):
+    if _ends_in_totals(columns, len(lines) - 1):
         log.warning("Left out row %d of %s, which holds totals.", lines.pop(), name)
         columns = [column.take(np.arange(len(lines))) for column in columns]
-    table = Table.of(name, header, columns, np.array(lines), points_may_group=delimiter not in (",", " ", None))
-    return replace(table, parts=_headings(top[start - 1][1], header)) if start else table
+    table = Table.of(name, header.names, columns, np.array(lines), points_may_group=delimiter not in (",", " ", None))
+    return replace(table, parts=header.headings)
 
 
-def _headings(above: list[str], header: list[str]) -> dict[str, tuple[str, ...]]:
-    """Each cell above the header stands for the columns from there to the next such cell."""
-    starts = [position for position, cell in enumerate(above) if cell.strip()]
-    spans = pairwise([*starts, len(header)])
-    return {folded(above[start]): tuple(" ".join(cell.split()) for cell in header[start:end]) for start, end in spans}
+def _body(name: str, rows: Iterable[Row], header: list[Row], delimiter: str | None) -> Iterator[Row]:
+    """The data rows, each as wide as the header. In a text file, either all are shorter or only notes at its end."""
+    levels = [cells for _, cells in header]
+    width = max(map(len, levels))
+    named = max(at for cells in levels for at, cell in enumerate(cells) if cell.strip()) + 1
+    repeats, overhanging, notes, usual, count = [], [], list[Row](), 0, 0
 
+    def uneven(line: int, length: int, remedy: str = "Complete the row") -> InputError:
+        return InputError(f"{name}, row {line}: {length} cells under a header of {named}. {remedy}.")
 
-def _header_position(top: list[Row]) -> int:
-    """The first row with about as many filled cells as is usual, or the row above it if it holds mostly numbers."""
-    counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in top]
-    usual = np.quantile(counts, 0.8, method="higher")
-
-    def is_full(row: int) -> bool:
-        lacks_only_index_name = counts[row] + 1 == usual and counts[row] > 1 and not top[row][1][0].strip()
-        return bool(counts[row] >= 0.7 * usual or lacks_only_index_name)
-
-    full = next(filter(is_full, range(len(top))))
-    is_data = 2 * sum(number(cell) is not None for cell in top[full][1]) > counts[full]
-    return full - 1 if is_data and full and counts[full - 1] > 1 else full
-
-
-def _body(name: str, rows: Iterable[Row], header: list[str], delimiter: str | None) -> Iterator[Row]:
-    """The data rows, each as wide as the header."""
-    width, named = len(header), max(i for i, cell in enumerate(header) if cell.strip()) + 1
-    repeats, overhanging = [], []
     for line, cells in rows:
-        if len(cells) != width:
-            overhangs = len(cells) > width and "".join(cells[named:]).strip()
-            if delimiter and (overhangs or len(cells) < named):
-                remedy = f"Put quotes around a cell that holds {delimiter!r}" if overhangs else "Complete the row"
-                raise InputError(f"{name}, row {line}: {len(cells)} cells under a header of {named}. {remedy}.")
-            if overhangs:
-                overhanging.append(line)
-            cells = cells[:width] + [""] * (width - len(cells))
-        if cells == header and width > 1:
+        if cells in levels and width > 1:
             repeats.append(line)
-        else:
-            yield line, cells
+            continue
+        if len(cells) > width and "".join(cells[named:]).strip():
+            if delimiter:
+                raise uneven(line, len(cells), f"Put quotes around a cell that holds {delimiter!r}")
+            overhanging.append(line)
+        if not count:
+            first, usual = line, min(len(cells), named)
+        if delimiter and len(cells) < usual:
+            if not is_footer(cells):
+                raise uneven(line, len(cells))
+            notes.append((line, cells))
+            continue
+        if delimiter and (notes or usual < min(len(cells), named)):
+            raise uneven(notes[0][0], len(notes[0][1])) if notes else uneven(first, usual)
+        count += 1
+        yield line, cells if len(cells) == width else cells[:width] + [""] * (width - len(cells))
+    if delimiter and 0 < usual < named:
+        if count < 2 or usual < 2:
+            raise uneven(first, usual)
+        log.info("All rows of %s end before the header does, so %s are empty.", name, listed(levels[-1][usual:named]))
     if repeats:
         log.warning("Left out rows of %s that repeat the header: %s.", name, numbered(repeats))
+    if notes:
+        log.warning("Left out notes under the table in %s: rows %s.", name, numbered(line for line, _ in notes))
     if overhanging:
         log.warning("Ignored cells of %s to the right of the header, in rows %s.", name, numbered(overhanging))
 
 
-def _ends_in_totals(columns: list[Column]) -> bool:
-    first, *others = (column for column in columns if column.texts[column.codes[-1]])
-    label, amounts = first.texts[first.codes[-1]], [column.texts[column.codes[-1]] for column in others]
-    is_only_one = (first.codes == first.codes[-1]).sum() == 1 < len(first.codes)
-    is_sum = bool(amounts) and all(amount[-1].isdigit() for amount in amounts)
-    return folded(label).rstrip(":") in _TOTALS and bool(is_only_one) and is_sum
+def _ends_in_totals(columns: list[Column], last: int) -> bool:
+    cells = ((column, text) for column in columns if (text := column.take(np.array([last])).texts[0]))
+    first, label = next(cells, (columns[0], ""))
+    if folded(label).rstrip(":") not in _TOTALS or first.counts[label] > 1 or not last:
+        return False
+    return {amount[-1].isdigit() for _, amount in cells} == {True}

@@ -100,7 +100,6 @@ def _read_text(text: str, path: Path) -> Table:
 
 
 def _read_parquet(path: Path) -> Table:
-    import pyarrow
     import pyarrow.parquet
 
     try:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
 from PIL import Image
 
 from coachable._utils.spelling import folded
 from coachable.errors import InputError
-from coachable.tables.table import Column, Table
+from coachable.tables.table import Column, Table, column_name
 
 _TUPLE_FIELDS = ("input", "concepts", "target")
 
@@ -41,7 +42,13 @@ def from_memory(source: Any, name: str = "the table") -> Table:
     if len(lengths) > 1 or -1 in lengths:
         raise InputError(f"Every column of {name} must be a sequence with one entry per case.")
     rows, objects, texts = max(lengths, default=0), dict[str, Any](), []
+    categories = {}
     for header, cells in columns:
+        if isinstance(getattr(cells, "dtype", None), pd.ArrowDtype) and cells.dtype.kind in "OSV":
+            cells = pyarrow.array(cells).to_pandas(integer_object_nulls=True)
+        if isinstance(dtype := getattr(cells, "dtype", None), pd.CategoricalDtype):
+            cells, levels = pd.Series(cells), Column.of(dtype.categories.to_series()).cells()
+            categories[column_name(str(header))] = tuple(levels) if dtype.ordered else ()
         cells = cells.to_numpy() if isinstance(cells, pd.Series) and cells.dtype == object else cells
         if rows and not isinstance(cells, pd.Series | _Field) and _is_file(_first(cells)):
             cells = [cell["bytes"] or cell.get("path") if _is_file(cell) else cell for cell in cells]
@@ -52,9 +59,8 @@ def from_memory(source: Any, name: str = "the table") -> Table:
         texts.append(Column.of(cells.tolist() if hasattr(cells, "detach") else cells))
     table = Table.of(name, [str(header) for header, _ in columns], texts, np.arange(1, rows + 1))
     features: Any = None if isinstance(source, pd.DataFrame) else getattr(source, "features", None)
-    return replace(
-        table, objects=objects, class_names=class_names(features.to_dict() if hasattr(features, "to_dict") else {})
-    )
+    names = class_names(features.to_dict() if hasattr(features, "to_dict") else {})
+    return replace(table, objects=objects, class_names=names, categories=categories)
 
 
 def class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:

@@ -40,7 +40,7 @@ def structure(table: Table, name: str) -> str | None:
     """What a column holds, if that is no plain values."""
     if folded(name) in table.objects:
         return "pictures, arrays or binary data"
-    is_nested = any(isinstance(parsed(text), dict | list) for text in table.text(name).texts[:200])
+    is_nested = any(isinstance(parsed(text), dict | list) for text in table.text(name).words[:200])
     return "records or nested lists that differ in form" if is_nested else None
 
 
@@ -60,7 +60,7 @@ def with_records_expanded(table: Table, kept: Iterable[str]) -> Table:
 
 def _fields(table: Table, name: str) -> dict[str, Column]:
     column, records = table.text(name), []
-    if not any(map(_NESTED.match, column.texts[:20])):
+    if not any(map(_NESTED.match, column.words[:20])):
         return {}
     for text in (column := table.present(name)).texts:
         value = parsed(text) if text else {}
@@ -75,7 +75,7 @@ def _fields(table: Table, name: str) -> dict[str, Column]:
 
 def holds_vectors(table: Table, name: str) -> bool:
     """Whether the cells are lists of numbers of one length that cannot be sets of codes."""
-    if not any(_entries(text) for text in table.text(name).texts[:20]):
+    if not any(_entries(text) for text in table.text(name).words[:20]):
         return False
     vectors = [_entries(text) for text in table.present(name).texts if text]
     if len({len(vector) for vector in vectors}) != 1 or not vectors[0]:

@@ -1,13 +1,20 @@
 """What a user can say about a table: which column is what, and how to read it."""
 
-from typing import Literal, TypeAlias
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import ConfigDict, Field, PositiveFloat
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
 
+from coachable._utils.spelling import folded
 from coachable.schema import Kind, Record
 from coachable.tables.numerals import Mark
 
 InputKind: TypeAlias = Literal["image", "text", "measurements", "array", "mixed"]
+
+MOST_LEVELS = 11
+"""Whole numbers with more distinct values than this (a scale from 0 to 10) are continuous."""
+MOST_VALUES = 100
+"""Text with more distinct values than this is no concept, unless the user gives its kind."""
 
 REVIEWER_COLUMN, UPLOAD_COLUMN, RATER_COLUMN = "reviewed by", "uploaded as", "rated by"
 REVIEW_COLUMNS = (REVIEWER_COLUMN, UPLOAD_COLUMN, "final label", "settled by", "unsure answers", "could not tell")
@@ -34,33 +41,66 @@ class PanelOptions(Record):
     cost: PositiveFloat
 
 
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str | int | float) else given
+
+
+Texts: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+"""One may be given for a list of them."""
+
+
 class DataOptions(Record):
     """The data options of the command line, which are also the `[data]` table of a config."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     target: str
-    input: tuple[str, ...] = Field(min_length=1)
+    input: Annotated[Texts, Field(min_length=1)]
     input_kind: InputKind | None = None
-    images: str | None = None
-    concepts: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
+    images: Annotated[str | None, BeforeValidator(lambda path: path and str(path))] = None
+    concepts: Texts = ()
+    ignore: Texts = ()
     split: str | None = None
-    split_codes: dict[str, str] = {}
+    split_codes: dict[Annotated[str, BeforeValidator(str)], str] = {}
     split_seed: int = Field(0, ge=0)
     group: str | None = None
     id: str | None = None
-    missing: tuple[str, ...] = ()
+    missing: Texts = ()
     decimal: Mark | None = None
-    blank_is_no: tuple[str, ...] = ()
-    not_applicable: tuple[str, ...] = ()
-    keep_case: tuple[str, ...] = ()
-    pool: dict[str, tuple[str, ...]] = {}
+    blank_is_no: Texts = ()
+    not_applicable: Texts = ()
+    keep_case: Texts = ()
+    recode: Texts = ()
+    as_written: Texts = ()
+    skip_rows: Texts = ()
+    keep_rows: Texts = ()
+    unfilled: Texts = ()
+    pool: dict[str, Texts] = {}
     skip_unreadable: bool = False
     describe: dict[str, ConceptOptions] = {}
     panels: dict[str, PanelOptions] = {}
     input_kinds: dict[str, Literal["image", "text"]] = {}
     """Of single columns among several inputs. Users give them in `describe`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _kinds_as_descriptions(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(described := fields.get("describe"), Mapping):
+            return fields
+        described = {name: {"kind": own} if isinstance(own, str) else own for name, own in described.items()}
+        kinds = {n: own["kind"] for n, own in described.items() if own in ({"kind": "image"}, {"kind": "text"})}
+        described = {name: own for name, own in described.items() if name not in kinds}
+        return fields | {"input_kinds": {**fields.get("input_kinds", {}), **kinds}, "describe": described}
+
+    def description(self, name: str) -> ConceptOptions | None:
+        return next((own for described, own in self.describe.items() if folded(described) == folded(name)), None)
+
+
+class Form(Record):
+    """Columns that are filled in together. Where all are blank or unticked, nobody did."""
+
+    ticks: tuple[str, ...]
+    others: tuple[str, ...]
 
 
 class Pool(Record):
@@ -72,8 +112,20 @@ class Pool(Record):
 
 
 class Reading(Record):
-    """How a table's columns become the model's. All of it is by column."""
+    """How a table's columns become the model's. What a stored reading lacks is not done."""
 
+    tidies: bool = False
+    """Whether Excel's escapes are undone, and accents are composed."""
+    finds_rows: bool = False
+    """Whether rows at the top and the bottom that do not fit their columns are left out."""
+    skipped: tuple[str, ...] = ()
+    """A hash of each row that was left out of the training table, with its number."""
+    kept_rows: dict[str, tuple[str, ...]] = {}
+    """By column, the values of the rows whose labels count."""
+    forms: tuple[Form, ...] = ()
+    units: dict[str, str] = {}
+    bracketed: tuple[str, ...] = ()
+    """Those that hold one value in brackets."""
     named: tuple[str, ...] = ()
     """Those whose codes stand for the class names that a file has beside them."""
     vectors: tuple[str, ...] = ()

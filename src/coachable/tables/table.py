@@ -1,7 +1,5 @@
 """A table as columns of text, whatever file it came from."""
 
-import datetime
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,111 +7,32 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from coachable._utils import limits
-from coachable._utils.spelling import TICKS, cased_key, folded, number, truth, value_key
+from coachable._utils.spelling import TICKS, cased_key, folded, meaning_key, number, truth, unclear_letter, value_key
 from coachable._utils.text import unguarded
 from coachable.errors import InputError, listed, suggestion
-from coachable.tables.numerals import Mark, Notation
+from coachable.tables.column import MISSING, NO_TICKS, Column, Numbers, Rows, as_text
+from coachable.tables.numerals import Mark, Notation, split_unit
 
-Rows: TypeAlias = NDArray[np.intp]
+__all__ = ["MISSING", "NO_TICKS", "UNRATED", "Column", "Rows", "Table", "as_text", "column_name", "numbered"]
 
-MISSING = ("", "NA", "N/A", "#N/A", "NaN", "?")
-NO_TICKS = "(none)"
-"""In a cell that lists a multilabel concept's values: none of them applies."""
 UNRATED = "?"
 """Means no value, also in a column whose blanks mean no."""
 
 _FAILED_FORMULAS = frozenset({"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"})
-_NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+_MISSING_WORDS = frozenset(map(folded, MISSING))
+_NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+|_level_\d+)?|__index_level_\d+__")
 
 
-def as_text(cell: Any) -> str:
-    """A value of any type as a person would have typed it."""
-    if isinstance(cell, str):
-        return (cell if cell.isascii() else cell.encode(errors="replace").decode()).replace("\0", "")
-    if hasattr(cell, "tolist") and not isinstance(cell, np.generic):
-        return as_text(cell.tolist())
-    if isinstance(cell, Mapping) or (isinstance(cell, list | tuple) and any(map(_has_parts, cell))):
-        return as_text(json.dumps(cell, ensure_ascii=False, default=_as_json, skipkeys=True))
-    if isinstance(cell, list | tuple | set):
-        return "; ".join(as_text(part) for part in cell) if cell else NO_TICKS
-    if cell is None or cell is pd.NA or cell != cell:
-        return ""
-    if isinstance(cell, bytes):
-        return cell.decode(errors="replace")
-    if isinstance(cell, datetime.datetime):
-        return str(cell).removesuffix(" 00:00:00")
-    return str(cell).removesuffix(".0")
-
-
-def _has_parts(cell: Any) -> bool:
-    return isinstance(cell, Mapping | list | tuple) or getattr(cell, "ndim", 0) > 0
-
-
-def _as_json(cell: Any) -> Any:
-    if isinstance(cell, Mapping | set):
-        return dict(cell) if isinstance(cell, Mapping) else sorted(map(as_text, cell))
-    return cell.tolist() if hasattr(cell, "tolist") else as_text(cell)
-
-
-def numbered(lines: Iterable[int]) -> str:
+def numbered(lines: Iterable[int], most: int = 5) -> str:
     """Row numbers for a message."""
-    return listed(map(str, lines), 5).replace("'", "")
-
-
-@dataclass(frozen=True)
-class Column:
-    """Each distinct text once, and which of them each row holds. Parsing then costs little."""
-
-    texts: list[str]
-    codes: Rows
-
-    @classmethod
-    def of(cls, cells: Iterable[Any]) -> "Column":
-        """From cells of any type. None and NaN become blank, and outer spaces go."""
-        if not isinstance(cells, np.ndarray | pd.Series) or cells.dtype == object:
-            return cls.of_texts([as_text(cell) for cell in cells])
-        codes, distinct = pd.factorize(cells)
-        entries = distinct.to_numpy() if isinstance(distinct, pd.Index) and cells.dtype.kind == "f" else distinct
-        return cls.of_texts([*map(as_text, entries), ""]).take(codes)  # Code -1 reaches the blank.
-
-    @classmethod
-    def of_texts(cls, cells: Sequence[str]) -> "Column":
-        codes, distinct = pd.factorize(np.array(cells, dtype=object))
-        written = distinct.tolist()
-        texts = [unguarded(text.strip()).strip() for text in written]
-        return cls(texts, codes) if texts == written else cls(texts, codes).merged()
-
-    def merged(self) -> "Column":
-        """The same cells, with `texts` free of repeats and of texts that no row holds."""
-        positions, distinct = pd.factorize(np.array(self.texts, dtype=object))
-        codes, used = pd.factorize(positions[self.codes])
-        return Column(distinct[used].tolist(), codes)
-
-    def respelt(self, texts: list[str]) -> "Column":
-        return self if texts == self.texts else Column(texts, self.codes).merged()
-
-    def cells(self) -> list[str]:
-        return [self.texts[code] for code in self.codes.tolist()]
-
-    def take(self, rows: Rows) -> "Column":
-        codes, used = pd.factorize(self.codes[rows])
-        return Column([self.texts[code] for code in used.tolist()], codes)
-
-    def is_blank(self) -> NDArray[np.bool_]:
-        return np.array([not text for text in self.texts], dtype=bool)[self.codes]
-
-    @staticmethod
-    def concatenate(columns: Sequence["Column"]) -> "Column":
-        offsets = np.cumsum([0, *(len(column.texts) for column in columns)])
-        codes = [column.codes + offset for column, offset in zip(columns, offsets, strict=False)]
-        return Column([text for column in columns for text in column.texts], np.concatenate(codes)).merged()
+    return listed(map(str, lines), min(most, 20)).replace("'", "")
 
 
 @dataclass(frozen=True)
@@ -150,6 +69,12 @@ class Table:
     """The columns that an annotation tool leaves blank where nothing is ticked."""
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By column, the names that the file gives for its codes."""
+    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By column, where a frame says that it holds categories: their order, or nothing if they have none."""
+    questions: Mapping[str, str] = field(default_factory=dict)
+    """By column, the text that a survey tool has put under the header."""
+    is_tidy: bool = False
+    """Whether its spelling has been tidied, and the rows that are no cases have been left out."""
     cased: frozenset[str] = frozenset()
     """By folded name, the columns in which letter case tells values apart."""
     joined: tuple[tuple["Table", str], ...] = ()
@@ -162,8 +87,7 @@ class Table:
         limits.COLUMNS.check(len(header), name)
         named, unnamed = [], set()
         for position, (cell, column) in enumerate(zip(header, columns, strict=True), 1):
-            title = " ".join(unguarded(as_text(cell).strip()).split())
-            if _NO_NAME.fullmatch(title):
+            if not (title := column_name(cell)):
                 if not any(column.texts):
                     continue
                 unnamed.add(title := f"column {position}")
@@ -171,11 +95,16 @@ class Table:
         counts = Counter(folded(title) for title, _ in named)
         if twice := [title for title, _ in named if counts[folded(title)] > 1]:
             raise InputError(f"{name} has two columns of the same name: {listed(twice)}. Rename one.")
-        texts = {title: column.texts for title, column in named}
-        notation = Notation.of(texts, points_may_group)
-        facts: dict[str, Any] = {"notation": notation, "ticked": _ticked(texts), "unnamed": frozenset(unnamed)}
-        facts["untickable"] = _untickable(texts)
-        return cls(name, dict(named), lines, np.arange(len(lines)), **facts)
+        notation = Notation(points_may_group=points_may_group)
+        table = cls(name, {}, lines, np.arange(len(lines)), notation=notation, unnamed=frozenset(unnamed))
+        return table.rebuilt(dict(named))
+
+    def rebuilt(self, columns: dict[str, Column]) -> "Table":
+        """With these columns, and with what is known of the whole file taken from them."""
+        notation = replace(self.notation, columns=columns)
+        return replace(
+            self, columns=columns, notation=notation, ticked=_ticked(columns), untickable=_untickable(columns)
+        )
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -185,13 +114,23 @@ class Table:
         return {folded(name): name for name in self.columns}
 
     def has(self, name: str) -> bool:
-        return folded(name) in self._names
+        return name in self.columns or folded(name) in self._names
 
     def find(self, name: str) -> str:
         """The table's own spelling of a column's name."""
+        if name in self.columns:
+            return name
         if not self.has(name):
             raise InputError(f"{self.name} has no column {name!r}. {suggestion(name, self.columns)}")
         return self._names[folded(name)]
+
+    def split_option(self, entry: str, sign: str) -> tuple[str, str | None]:
+        """An option such as `COLUMN=VALUE` in its two parts, either of which may hold the sign itself."""
+        ends = [at for at, character in enumerate(entry) if character == sign]
+        if self.has(entry) or not ends:
+            return entry, None
+        end = next((at for at in ends if self.has(entry[:at])), ends[0])
+        return entry[:end], entry[end + 1 :]
 
     def select(self, patterns: Iterable[str]) -> list[str]:
         """The columns that names or globs mean. The name of a group, a heading or a record means all of its columns."""
@@ -231,31 +170,42 @@ class Table:
         """A column as it was written."""
         return self.columns[self.find(name)]
 
-    def present(self, name: str) -> Column:
-        """A column with every spelling of "missing" made blank."""
-        column, words = self.text(name), {folded(token) for token in (*MISSING, *self.missing)}
-        amounts = {number(token.replace(",", ".")) for token in self.missing} - {None}
+    def without_gaps(self, name: str) -> Column:
+        """A column with every spelling of "missing" made blank. A token `COLUMN=TOKEN` holds for that column alone."""
+        column, words, amounts = self.text(name), _MISSING_WORDS, set[float]()
+        for token in self.missing:
+            only, own = self.split_option(token, "=") if "=" in token else ("", None)
+            token = own if own is not None and folded(only) == folded(name) else token
+            words = words | {folded(token)}
+            amounts |= set() if (amount := number(token.replace(",", "."))) is None else {amount}
+        if isinstance(column, Numbers):
+            return column.without(amounts)
 
         def is_missing(text: str) -> bool:
             return folded(text) in words or (bool(amounts) and number(text.replace(",", ".")) in amounts)
 
-        texts = ["" if is_missing(text) else text for text in column.texts]
-        if failed := _FAILED_FORMULAS.intersection(texts):
+        return column.respelt(["" if is_missing(text) else text for text in column.texts])
+
+    def present(self, name: str) -> Column:
+        """The same, where a spreadsheet's error is refused."""
+        column = self.without_gaps(name)
+        if failed := _FAILED_FORMULAS.intersection(column.words):
             problem = f"{min(failed)} is a spreadsheet's error. Repair the formula, or add --missing '{min(failed)}'."
-            raise self.error_at(name, column, texts.index(min(failed)), problem)
-        return column.respelt(texts)
+            raise self.error_at(name, column, column.texts.index(min(failed)), problem)
+        return column
 
     def values(self, name: str) -> Column:
         """What is present, with numbers in plain notation, and "no" for the blanks among ticks."""
-        name = self.find(name)
         if name not in self._values:
-            column = self.text(name)
-            if name in self.ticked:
-                filled = column.respelt([text or "no" for text in column.texts])
-                column = replace(self, columns={name: filled}).present(name)
+            own = self.find(name)
+            if own in self.ticked:
+                filled = (column := self.text(own)).respelt([text or "no" for text in column.texts])
+                column = replace(self, columns={own: filled}).present(own)
             else:
-                column = self.present(name)
-            self._values[name] = column.respelt([self._plain(name, column, code) for code in range(len(column.texts))])
+                column = self.present(own)
+            if column.words or self.notation.may_change_plain_numbers(self.decimal):
+                column = column.respelt([self._plain(own, column, code) for code in range(len(column.texts))])
+            self._values[name] = column
         return self._values[name]
 
     @cached_property
@@ -283,15 +233,38 @@ class Table:
         return parsed[column.codes]
 
     def take(self, rows: Rows) -> "Table":
+        rows = np.array(rows)  # Columns of numbers keep it.
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[rows], positions=self.positions[rows])
 
     def without(self, names: Iterable[str]) -> "Table":
-        dropped = {folded(name) for name in names}
-        return replace(self, columns={n: c for n, c in self.columns.items() if folded(n) not in dropped})
+        dropped = {self.find(name) for name in names if self.has(name)}
+        return replace(self, columns={name: own for name, own in self.columns.items() if name not in dropped})
 
     def with_column(self, name: str, column: Column) -> "Table":
         return replace(self, columns=self.columns | {self._names.get(folded(name), name): column})
+
+    def recoded(self, codes: Mapping[str, Mapping[str, str]]) -> "Table":
+        """By column. A code for yes or no stands for its other spellings too, unless they are codes of their own."""
+        changed = {}
+        for name in filter(self.has, codes):
+            column = self.text(name)
+            key = value_key if unclear_letter([*self.without_gaps(name).texts, *codes[name]]) else meaning_key
+            values = {key(code): value for code, value in codes[name].items()}
+            changed[self.find(name)] = column.respelt([values.get(key(text), text) for text in column.texts])
+        says_no = {name for name, column in changed.items() if False in map(truth, column.texts)}
+        return replace(self, columns=self.columns | changed, ticked=self.ticked - says_no) if changed else self
+
+    def without_units(self, units: Mapping[str, str]) -> "Table":
+        """With the bare number in each cell that has its column's unit."""
+        changed = {}
+        for name in filter(self.has, units):
+            column = self.text(name)
+            parts = [(text, *split_unit(text)) for text in column.texts]
+            bare = column.respelt([amount if unit == units[name] else text for text, amount, unit in parts])
+            changed |= {} if bare is column else {self.find(name): bare}
+        notation = replace(self.notation, columns={**self.notation.columns, **changed})
+        return replace(self, columns=self.columns | changed, notation=notation) if changed else self
 
     def with_parts(self, parts: Mapping[str, Mapping[str, Column]]) -> "Table":
         """With several columns in the place of each of these."""
@@ -322,22 +295,28 @@ class Table:
         return cls.of(name, [str(header) for header in frame.columns], columns, np.arange(1, len(frame) + 1))
 
 
-def _untickable(columns: Mapping[str, Sequence[str]]) -> frozenset[str]:
+def column_name(cell: str) -> str:
+    """Empty where the header has no name, or only one that pandas made up."""
+    name = " ".join(unguarded(as_text(cell).strip()).split())
+    return "" if _NO_NAME.fullmatch(name) else name
+
+
+def _untickable(columns: Mapping[str, Column]) -> frozenset[str]:
     """In a group of several columns, one stray word is taken for a slip, and reported later with its row."""
     groups = Counter(folded(name.partition("::")[0]) for name in columns if "::" in name)
-    allowed = {"-1", "checked", "unchecked", *map(folded, MISSING)}
+    allowed = {"-1", "checked", "unchecked", *_MISSING_WORDS}
 
     def holds_values(name: str) -> bool:
-        others = {folded(text) for text in columns[name] if truth(text) is None} - allowed
-        has_ticks = any(truth(text) is not None for text in columns[name])
+        others = {folded(text) for text in columns[name].texts if truth(text) is None} - allowed
+        has_ticks = any(truth(text) is not None for text in columns[name].texts)
         return len(others) > (has_ticks and groups[folded(name.partition("::")[0])] > 1)
 
     return frozenset(name for name in columns if "::" in name and holds_values(name))
 
 
-def _ticked(columns: Mapping[str, Sequence[str]]) -> frozenset[str]:
+def _ticked(columns: Mapping[str, Column]) -> frozenset[str]:
     """In a group of `name::value` columns with ticks, one that nobody ticked is among them."""
-    allowed = TICKS | {folded(token) for token in MISSING}
-    possible = [name for name, texts in columns.items() if all(folded(text) in allowed for text in texts)]
-    groups = {folded(name.partition("::")[0]) for name in possible if TICKS & set(map(folded, columns[name]))}
+    allowed = TICKS | _MISSING_WORDS
+    possible = [name for name, own in columns.items() if own.words and all(folded(t) in allowed for t in own.words)]
+    groups = {folded(name.partition("::")[0]) for name in possible if TICKS & set(map(folded, columns[name].texts))}
     return frozenset(name for name in possible if folded(name.partition("::")[0]) in groups)

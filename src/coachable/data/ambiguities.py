@@ -1,0 +1,193 @@
+"""Finding what a table leaves open, where a wrong guess would change labels or splits."""
+
+import glob
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from coachable._utils.console import log
+from coachable._utils.spelling import folded, number, truth, unclear_letter, value_key
+from coachable.data.ambiguity import Ambiguity
+from coachable.data.bookkeeping import names_a_unit, names_splits_by_code, words_of
+from coachable.data.cases import Cases, Data
+from coachable.data.forms import CHECKBOX, form_of, is_form_status, unfilled_rows
+from coachable.data.outliers import codes_among
+from coachable.errors import listed
+from coachable.tables.options import DataOptions, Form
+from coachable.tables.table import Column, Table, numbered
+
+_STATUS = re.compile(r"(.* )?(status|state|approval|review)( .*)?")
+_REJECTED = re.compile(r"rejected|returned|timed.?out|expired|spam|survey (preview|test)")
+_ACCEPTED = re.compile(r"approved|accepted|submitted|awaiting review|ip address|anonymous")
+_LEAST_REPEATS = 0.1
+"""An id that fewer rows share was entered twice, and names no group."""
+
+
+def of_rows(table: Table, sure: Sequence[int], unsure: Sequence[int]) -> Ambiguity:
+    def option(rows: Sequence[int]) -> list[tuple[str, str]]:
+        return [("skip_rows", ",".join(map(str, table.lines[sorted(rows)])) or "none")]
+
+    cells = [column.take(np.array(unsure[:1])).texts[0] for column in list(table.columns.values())[:4]]
+    return Ambiguity(
+        f"Row {numbered(table.lines[list(unsure)].tolist())} of {table.name} is unlike the others: {listed(cells)}.",
+        {"A header or a summary": option([*sure, *unsure]), "A case": option(sure)},
+    )
+
+
+def of_columns(data: Data, given: Sequence[Cases], options: DataOptions) -> Iterator[Ambiguity]:
+    """`given` are the cases of each table with all of their columns, the training table first."""
+    tables, layout = [cases.table for cases in given], data.layout
+    table = tables[0]
+    settled = set(table.select(options.as_written))
+    roles = {*layout.input, *table.select(filter(None, (options.target, layout.split, layout.group, layout.id)))}
+    used = list(table.without([*roles, *layout.unused]).columns)
+    labels = [name for name in (*used, table.find(options.target), *layout.reading.sources) if name not in settled]
+    yield from _of_codes(labels, tables, options)
+    yield from _of_forms(table, [name for name in used if name not in settled], roles, layout.reading.forms)
+
+    ignored = set(table.select(options.ignore))
+    named = {name for name in used if options.concepts or options.description(table.concept_of(name))}
+    for name in table.without([*roles, *settled, *layout.reading.kept_rows, *table.bookkeeping]).columns:
+        if (rejections := _of_status(table, name)) and name in ignored:
+            log.warning(
+                "Warning: %s To leave them out, add %s.", rejections.problem, rejections.flags("Leave them out")
+            )
+        elif rejections and name not in named:
+            yield rejections
+        elif name in ignored or name in named:
+            continue
+        elif data.source and not layout.group and (groups := _of_groups(data, given[0], name)):
+            yield groups
+        elif data.source and not layout.split and len(tables) == 1 and names_splits_by_code(table, name):
+            yield _of_splits(table, name)
+
+
+def _pattern(name: str) -> str:
+    """The name as a list of columns takes it, in which a comma separates."""
+    return glob.escape(name).replace(",", "?") if "," in name else name
+
+
+def _of_codes(names: Sequence[str], tables: Sequence[Table], options: DataOptions) -> Iterator[Ambiguity]:
+    """A number such as -1 or 99 that stands apart, or a letter such as X beside 0 and 1."""
+    found = defaultdict[tuple[str, ...], list[str]](list)
+    for name in names:
+        column = Column.concatenate([table.values(name) for table in tables if table.has(name)])
+        letter = unclear_letter(column.texts)
+        codes = [letter] if letter else [f"{code:.0f}" for code in codes_among(column)]
+        stated = map(value_key, own.values or ()) if (own := options.description(name)) else ()
+        if not set(map(value_key, codes)) <= set(stated):
+            found[tuple(codes)].append(name)
+    for own_codes, columns in found.items():
+        is_letter = number(own_codes[0]) is None
+        others = (tables[0].text(name) for name in tables[0].without(columns).columns)
+        amounts = [float(code) for code in own_codes if not is_letter]
+        is_elsewhere = any(
+            folded(own_codes[0]) in map(folded, o.words) or np.isin(o.amounts, amounts).any() for o in others
+        )
+        tokens = [f"{name}={code}" for name in columns for code in own_codes] if is_elsewhere else own_codes
+        readings = {"No value": [("missing", token) for token in tokens]}
+        if is_letter:
+            for meaning, side in (("Yes", True), ("No", False)):
+                readings[meaning] = [("recode", _as_side(tables[0], name, own_codes[0], side)) for name in columns]
+        if not is_letter or not any("::" in name for name in columns):  # A tick has no third value.
+            readings["A value of its own"] = [("as_written", ",".join(map(_pattern, columns)))]
+        problem = f'{" and ".join(own_codes)} in {listed(columns, 5)} may be a code for "unknown" or "not assessed".'
+        keys, first = set(map(value_key, own_codes)), columns[0]
+        holder = next(t for t in tables if t.has(first) and keys & set(map(value_key, t.values(first).texts)))
+        lines = holder.lines[np.isin([*map(value_key, holder.values(first).cells())], list(keys))]
+        yield Ambiguity(f"{problem} See {holder.name}, row {numbered(lines)}.", readings, tuple(columns))
+
+
+def _as_side(table: Table, name: str, letter: str, side: bool) -> str:
+    spellings = [text for text in table.values(name).counts if truth(text) is side and folded(text) != folded(letter)]
+    return f"{name}:{letter}={spellings[0] if spellings else 'yes' if side else 'no'}"
+
+
+def _of_forms(table: Table, used: Sequence[str], roles: set[str], known: Sequence[Form]) -> Iterator[Ambiguity]:
+    """Rows without any answer on a form. If no column gives its status, the concepts are taken for one form."""
+    if not any(map(CHECKBOX.fullmatch, used)):
+        return
+    statuses = [name for name in table.columns if is_form_status(table, name)]
+    for entry in statuses or [",".join(map(_pattern, used))]:
+        form = form_of(table, [entry] if statuses else used, roles)
+        boxes = [name for name in form.ticks if name in used and not any(name in own.ticks for own in known)]
+        is_unfilled = unfilled_rows(table, form)
+        if (
+            not boxes
+            or not is_unfilled.any()
+            or not (statuses or _is_beyond_chance(table, form, int(is_unfilled.sum())))
+        ):
+            continue
+        rows = numbered(table.lines[is_unfilled].tolist())
+        yield Ambiguity(
+            f"{listed(boxes, 3)} are unticked in {is_unfilled.sum():,} rows that have no other answer either: {rows}.",
+            {
+                "Nobody filled in the form": [("unfilled", entry)],
+                "These are answers of no": [("as_written", ",".join(map(_pattern, boxes)))],
+            },
+            tuple(boxes),
+        )
+
+
+def _is_beyond_chance(table: Table, form: Form, unfilled: int) -> bool:
+    """Whether the rows that lack the other answers never have a tick, though many others do."""
+    lacking = unfilled_rows(table, Form(ticks=(), others=form.others)).sum() if form.others else 0
+    unticked = unfilled_rows(table, Form(ticks=form.ticks, others=())).mean()
+    return bool(lacking == unfilled and unticked**unfilled < 0.05)
+
+
+def _of_status(table: Table, name: str) -> Ambiguity | None:
+    """A crowd or survey tool exports the work that was rejected too."""
+    column = table.text(name)
+    if len(column.words) > 8 or not (rejected := [text for text in column.words if _REJECTED.fullmatch(folded(text))]):
+        return None
+    kept = [text for text in column.texts if text not in rejected]
+    if not _STATUS.fullmatch(words_of(name)) or not any(_ACCEPTED.fullmatch(folded(text)) for text in kept):
+        return None
+    return Ambiguity(
+        f"{sum(column.counts[text] for text in rejected):,} rows are marked {listed(rejected)} in {name!r}.",
+        {
+            "Leave them out": [("keep_rows", f"{name}={','.join(kept)}")],
+            "They count": [("ignore", _pattern(name))],
+            "It is a concept": [("as_written", _pattern(name))],
+        },
+        (name,),
+    )
+
+
+def _of_groups(data: Data, cases: Cases, name: str) -> Ambiguity | None:
+    """An id that repeats, in rows that nothing else keeps in one split."""
+    if name not in data.layout.unused or not names_a_unit(cases.table, name):
+        return None
+    column = cases.table.without_gaps(name)
+    keys = cases.group_keys(data.schema.target.name, None, data.coarse)
+    parts = pd.Series(keys).groupby(column.codes).transform("nunique").to_numpy()
+    if ((parts > 1) & ~column.is_blank()).mean() < _LEAST_REPEATS:
+        return None
+    return Ambiguity(
+        f"{name!r} looks like an id, and has {len(column.counts):,} values in {len(cases):,} rows.",
+        {
+            "Rows that share it belong in one split": [("group", name)],
+            "They are independent": [("ignore", _pattern(name))],
+            "It is a concept": [("as_written", _pattern(name))],
+        },
+        (name,),
+    )
+
+
+def _of_splits(table: Table, name: str) -> Ambiguity:
+    counts = table.values(name).counts
+    train, *others = sorted(counts, key=lambda code: (-counts[code], code))
+    codes = zip([train, *sorted(others)], ["train", "val", "test"] if others[1:] else ["train", "test"], strict=True)
+    return Ambiguity(
+        f"{name!r} sounds like the splits, but holds codes.",
+        {
+            "It gives the splits (check each code)": [("split", name), *(("split_codes", "=".join(c)) for c in codes)],
+            "It has no use": [("ignore", _pattern(name))],
+            "It is a concept": [("as_written", _pattern(name))],
+        },
+        (name,),
+    )

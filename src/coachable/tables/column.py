@@ -1,0 +1,202 @@
+"""A column of cells as text, and a quicker form of it for plain numbers."""
+
+import datetime
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow
+from numpy.typing import NDArray
+from pyarrow import compute
+
+from coachable._utils.spelling import NUMBER, number
+from coachable._utils.text import unguarded
+
+Rows: TypeAlias = NDArray[np.intp]
+Amounts: TypeAlias = NDArray[np.float64]
+
+MISSING = ("", "NA", "N/A", "#N/A", "NaN", "?")
+NO_TICKS = "(none)"
+"""In a cell that lists a multilabel concept's values: none of them applies."""
+
+
+def as_text(cell: Any) -> str:
+    """A value of any type as a person would have typed it."""
+    if isinstance(cell, str):
+        return (cell if cell.isascii() else cell.encode(errors="replace").decode()).replace("\0", "")
+    if hasattr(cell, "tolist") and not isinstance(cell, np.generic):
+        return as_text(cell.tolist())
+    if isinstance(cell, Mapping) or (isinstance(cell, list | tuple) and any(map(_has_parts, cell))):
+        return as_text(json.dumps(cell, ensure_ascii=False, default=_as_json, skipkeys=True))
+    if isinstance(cell, list | tuple | set):
+        return "; ".join(as_text(part) for part in cell) if cell else NO_TICKS
+    if cell is None or cell is pd.NA or cell != cell:
+        return ""
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return str(cell).removesuffix(".0")
+
+
+def _has_parts(cell: Any) -> bool:
+    return isinstance(cell, Mapping | list | tuple) or getattr(cell, "ndim", 0) > 0
+
+
+def _as_json(cell: Any) -> Any:
+    if isinstance(cell, Mapping | set):
+        return dict(cell) if isinstance(cell, Mapping) else sorted(map(as_text, cell))
+    return cell.tolist() if hasattr(cell, "tolist") else as_text(cell)
+
+
+class Column:
+    """Each distinct text once, and which of them each row holds. Parsing then costs little."""
+
+    def __init__(self, texts: list[str], codes: Rows) -> None:
+        self.texts, self.codes = texts, codes
+
+    @staticmethod
+    def of(cells: Iterable[Any]) -> "Column":
+        """From cells of any type. None and NaN become blank, and outer spaces go."""
+        if not isinstance(cells, np.ndarray | pd.Series) or cells.dtype == object:
+            return Column.of_texts([as_text(cell) for cell in cells])
+        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf" and cells.ndim == 1:
+            array = np.array(cells)
+            is_short = array.dtype.kind == "f" and array.itemsize < 8  # Its 0.1 must stay 0.1 with more bits.
+            amounts = (array.astype(str) if is_short else array).astype(float)
+            if np.isfinite(amounts).any() and not np.isinf(amounts).any():
+                return Numbers(amounts, partial(_of_typed, array))
+        return _of_typed(cells, slice(None))
+
+    @staticmethod
+    def of_texts(cells: Sequence[str]) -> "Column":
+        codes, distinct = pd.factorize(np.array(cells, dtype=object))
+        return _stripped(distinct.tolist(), codes)
+
+    @staticmethod
+    def concatenate(columns: Sequence["Column"]) -> "Column":
+        offsets = np.cumsum([0, *(len(column.texts) for column in columns)])
+        codes = [column.codes + offset for column, offset in zip(columns, offsets, strict=False)]
+        return Column([text for column in columns for text in column.texts], np.concatenate(codes)).merged()
+
+    @property
+    def words(self) -> list[str]:
+        """The texts, unless the column is known to hold only plain numbers and gaps."""
+        return self.texts
+
+    @cached_property
+    def amounts(self) -> Amounts:
+        """Each row's number, or NaN."""
+        return np.array([number(text) for text in self.texts], dtype=float)[self.codes]
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """How many rows hold each text, blanks aside."""
+        rows = np.bincount(self.codes, minlength=len(self.texts)).tolist()
+        return {text: count for text, count in zip(self.texts, rows, strict=True) if text}
+
+    def merged(self) -> "Column":
+        """The same cells, with `texts` free of repeats and of texts that no row holds."""
+        positions, distinct = pd.factorize(np.array(self.texts, dtype=object))
+        codes, used = pd.factorize(positions[self.codes])
+        return Column(distinct[used].tolist(), codes)
+
+    def respelt(self, texts: list[str]) -> "Column":
+        return self if texts == self.texts else Column(texts, self.codes).merged()
+
+    def cells(self) -> list[str]:
+        texts = self.texts
+        return [texts[code] for code in self.codes.tolist()]
+
+    def take(self, rows: Rows) -> "Column":
+        codes, used = pd.factorize(self.codes[rows])
+        return Column([self.texts[code] for code in used.tolist()], codes)
+
+    def where(self, test: Callable[[str], object]) -> NDArray[np.bool_]:
+        """The rows whose text passes the test."""
+        return np.array([bool(test(text)) for text in self.texts], dtype=bool)[self.codes]
+
+    def is_blank(self) -> NDArray[np.bool_]:
+        return self.where(lambda text: not text)
+
+
+class Numbers(Column):
+    """Plain numbers and gaps. A wide table has millions, so their texts are made only when they are asked for."""
+
+    def __init__(
+        self, amounts: Amounts, written: Callable[[Any], Column], rows: Rows | None = None, blanks_gaps: bool = False
+    ) -> None:
+        """`written` gives the cells of some rows of the source, and `rows` are this column's rows there."""
+        self.amounts, self._written, self._rows, self._blanks_gaps = amounts, written, rows, blanks_gaps
+
+    @cached_property
+    def _column(self) -> Column:
+        column = self._written(slice(None) if self._rows is None else self._rows)
+        if self._blanks_gaps and (is_gap := np.isnan(self.amounts)).any():
+            return Column([*column.texts, ""], np.where(is_gap, -1, column.codes)).merged()
+        return column
+
+    @cached_property
+    def texts(self) -> list[str]:  # type: ignore[override]
+        return self._column.texts
+
+    @cached_property
+    def codes(self) -> Rows:  # type: ignore[override]
+        return self._column.codes
+
+    @property
+    def words(self) -> list[str]:
+        return []
+
+    def without(self, missing: Collection[float]) -> "Numbers":
+        """With blanks for all gaps, and for these numbers."""
+        amounts = self.amounts
+        for code in missing:
+            amounts = np.where(amounts == code, np.nan, amounts)
+        return Numbers(amounts, self._written, self._rows, blanks_gaps=True)
+
+    def take(self, rows: Rows) -> Column:
+        source_rows = rows if self._rows is None else self._rows[rows]
+        return Numbers(self.amounts[rows], self._written, source_rows, self._blanks_gaps)
+
+    def is_blank(self) -> NDArray[np.bool_]:
+        return np.isnan(self.amounts) if self._blanks_gaps else super().is_blank()
+
+
+def columns_of(chunks: Iterable[Sequence[Sequence[str]]], width: int) -> list[Column]:
+    """From chunks of rows of one width. Arrow finds and parses the numbers of a whole chunk at once."""
+    texts, amounts, are_plain = [], [], np.ones(width, dtype=bool)
+    gaps = pyarrow.array([*MISSING, "nan"], pyarrow.large_string())
+    for chunk in chunks:
+        texts.append(cells := pyarrow.array(list(chain.from_iterable(chunk)), pyarrow.large_string()))
+        is_number = compute.match_substring_regex(cells, f"^{NUMBER.pattern}$")
+        amounts.append(np.asarray(compute.if_else(is_number, cells, None).cast(pyarrow.float64())).reshape(-1, width))
+        is_plain = np.isfinite(amounts[-1]).ravel()
+        others = np.flatnonzero(~is_plain)
+        is_plain[others] = np.asarray(compute.is_in(cells.take(others), gaps))
+        are_plain &= is_plain.reshape(-1, width).all(0)
+    if not texts:
+        return []
+    cells, by_column = pyarrow.concat_arrays(texts), np.ascontiguousarray(np.concatenate(amounts).T)
+    are_plain &= np.isfinite(by_column).any(1)
+    readers = (partial(_of_grid, cells, position, width) for position in range(width))
+    return [Numbers(by_column[i], read) if are_plain[i] else read(slice(None)) for i, read in enumerate(readers)]
+
+
+def _of_grid(cells: Any, position: int, width: int, rows: Any) -> Column:
+    encoded = cells.take(np.arange(position, len(cells), width)[rows]).dictionary_encode()
+    return _stripped(np.asarray(encoded.dictionary).tolist(), np.asarray(encoded.indices).astype(np.intp))
+
+
+def _of_typed(cells: Any, rows: Any) -> Column:
+    codes, distinct = pd.factorize(cells[rows])
+    entries = distinct.to_numpy() if isinstance(distinct, pd.Index) and cells.dtype.kind == "f" else distinct
+    return Column.of_texts([*map(as_text, entries), ""]).take(codes)  # Code -1 reaches the blank.
+
+
+def _stripped(written: list[str], codes: Rows) -> Column:
+    return Column(written, codes).respelt([unguarded(text.strip()).strip() for text in written])

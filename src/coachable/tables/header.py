@@ -1,0 +1,107 @@
+"""Finding the header among a grid's first rows, and naming the columns where it has several levels."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from coachable._utils.spelling import folded, number
+from coachable.tables.table import MISSING, column_name
+
+_MOST_LEVELS = 4
+_PLACEHOLDERS = ("Response", "Open-Ended Response")
+"""SurveyMonkey writes these under a question that has one column."""
+
+
+@dataclass(frozen=True)
+class Header:
+    first: int
+    last: int
+    """The positions of its rows."""
+    names: list[str]
+    headings: dict[str, tuple[str, ...]]
+    """By folded heading, the columns under it."""
+
+
+def find_header(rows: Sequence[list[str]]) -> Header:
+    """One row, unless that leaves columns without a name of their own, and a row next to it tells them apart."""
+    first = last = _position(rows)
+    while last - first + 1 < _MOST_LEVELS and _continues(_names(rows[first : last + 1]), rows[last + 1 :]):
+        last += 1
+    while first and last - first + 1 < _MOST_LEVELS and _repeated(_names(rows[first : last + 1])):
+        first -= 1
+    names = _names(rows[first : last + 1])
+    headings: dict[str, tuple[str, ...]] = {}
+    for level in rows[first:last] or rows[:first][-1:]:
+        for heading, name in zip(_spread(level, len(names)), names, strict=True):
+            headings[folded(heading)] = (*headings.get(folded(heading), ()), name)
+    return Header(first, last, names, {heading: below for heading, below in headings.items() if heading})
+
+
+def _position(rows: Sequence[list[str]]) -> int:
+    """The first row with about as many filled cells as is usual, or the row above it if it holds mostly numbers."""
+    counts = [sum(map(bool, map(str.strip, cells))) for cells in rows]
+    usual = np.quantile(counts, 0.8, method="higher")
+
+    def is_full(row: int) -> bool:
+        lacks_only_index_name = counts[row] + 1 == usual and counts[row] > 1 and not rows[row][0].strip()
+        return bool(counts[row] >= 0.7 * usual or lacks_only_index_name)
+
+    full = next(filter(is_full, range(len(rows))))
+    is_data = full > 0 and 2 * sum(number(cell) is not None for cell in rows[full]) > counts[full]
+    return full - 1 if is_data and counts[full - 1] > 1 else full
+
+
+def _continues(names: list[str], below: Sequence[list[str]]) -> bool:
+    """Whether the next row is a further level: where the names repeat or are blank, it holds new words."""
+    repeated = _repeated(names)
+    unclear = [at for at, name in enumerate(names) if not name or folded(name) in repeated]
+    if len(below) < 3 or not unclear:
+        return False
+    level, *body = (cells + [""] * (len(names) - len(cells)) for cells in below)
+    filled = [at for at, cell in enumerate(level[: len(names)]) if column_name(cell)]
+
+    def is_number(cell: str) -> bool:
+        return number(cell.replace(",", ".")) is not None
+
+    def is_name(at: int) -> bool:
+        """A survey tool repeats the name of a checkbox in the rows that tick it."""
+        cells = {own[at] for own in body}
+        return level[at] not in MISSING and (level[at] not in cells or cells == {level[at], ""})
+
+    def is_over_numbers(at: int) -> bool:
+        return {is_number(cells[at]) for cells in body[2:20] if cells[at]} == {True}
+
+    if not set(filled) & set(unclear) or not all(map(is_name, filled)):
+        return False
+    words = [at for at in filled if not is_number(level[at])]
+    if repeated:
+        return len(words) == len(filled) or any(map(is_over_numbers, words))
+    names_an_index = words == unclear == list(range(len(words))) and len(words) < len(names) / 2  # As pandas does.
+    return words == filled and (names_an_index or sum(map(is_over_numbers, words)) > 0)
+
+
+def _names(levels: Sequence[list[str]]) -> list[str]:
+    """A column's lowest name, with the headings above it where that name repeats."""
+    width = max(map(len, levels))
+    own = [[column_name(cell) for cell in level] + [""] * (width - len(level)) for level in levels]
+    names = ["" if own[1:] and name in _PLACEHOLDERS else name for name in own[-1]]
+    for level in own[-2::-1]:
+        repeated = _repeated(names)
+        names = [
+            f"{heading} {name}".strip() if folded(name) in repeated else name or cell
+            for name, cell, heading in zip(names, level, _spread(level, width), strict=True)
+        ]
+    return names
+
+
+def _spread(level: list[str], width: int) -> list[str]:
+    """A heading stands for the columns from there to the next one."""
+    cells = [*map(column_name, level[:width]), *[""] * (width - len(level))]
+    return list(accumulate(cells, lambda heading, cell: cell or heading))
+
+
+def _repeated(names: list[str]) -> set[str]:
+    return {name for name, count in Counter(map(folded, names)).items() if name and count > 1}
