@@ -26,7 +26,11 @@ def tidied(table: Table, reading: Reading) -> Table:
         return table
     table = respelt(table)
     lines = {int(key.partition(" ")[0]) for key in reading.skipped}
-    rows = [row for row in np.flatnonzero(np.isin(table.lines, list(lines))) if row_key(table, row) in reading.skipped]
+    rows = [
+        row
+        for row in np.flatnonzero(np.isin(table.lines, list(lines))).tolist()
+        if row_key(table, row) in reading.skipped
+    ]
     rows = sorted({*rows, *(edge_rows(table)[0] if reading.finds_rows else ())})
     return replace(_without_rows(table, rows) if rows else table, is_tidy=True)
 

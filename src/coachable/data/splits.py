@@ -67,7 +67,7 @@ def joined(keys: Digests, links: Sequence[NDArray[Any]]) -> Digests:
 
 
 def strata(target: Column) -> Rows:
-    """The classes; for a target with many different numbers, its deciles. Legacy splits depend on it."""
+    """The classes; for a target with many different numbers, its deciles."""
     numbers = [number(text) for text in target.texts]
     if len(numbers) <= 20 or None in numbers:
         return Column([value_key(text) for text in target.texts], target.codes).merged().codes

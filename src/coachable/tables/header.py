@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
@@ -100,7 +99,9 @@ def _names(levels: Sequence[list[str]]) -> list[str]:
 def _spread(level: list[str], width: int) -> list[str]:
     """A heading stands for the columns from there to the next one."""
     cells = [*map(column_name, level[:width]), *[""] * (width - len(level))]
-    return list(accumulate(cells, lambda heading, cell: cell or heading))
+    for at in range(1, width):
+        cells[at] = cells[at] or cells[at - 1]
+    return cells
 
 
 def _repeated(names: list[str]) -> set[str]:

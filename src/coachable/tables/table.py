@@ -257,7 +257,7 @@ class Table:
 
     def without_units(self, units: Mapping[str, str]) -> "Table":
         """With the bare number in each cell that has its column's unit."""
-        changed = {}
+        changed: dict[str, Column] = {}
         for name in filter(self.has, units):
             column = self.text(name)
             parts = [(text, *split_unit(text)) for text in column.texts]
