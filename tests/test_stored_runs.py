@@ -16,6 +16,7 @@ from coachable.comparison.runs import Runner
 from coachable.config import read_config, read_configured
 from coachable.settings import MODELS
 from tests.builders import QUICK, toy_data, write_pictures
+from tests.tiny_bert import write_bert
 
 pytestmark = pytest.mark.brief_fitting
 
@@ -93,6 +94,16 @@ def test_a_run_outlasts_a_change_of_defaults(tmp_path, monkeypatch):
     assert (again.history, again.settings.head_layers, again.settings.backbone) == (first.history, (), "mlp")
     with pytest.raises(InputError, match="differs in 'model'"):
         coachable.train(data, Settings(epochs=2), checkpoint=tmp_path / "run")
+
+
+def test_of_several_backbones_a_frozen_one_stays_frozen(tmp_path):
+    frame = pd.read_csv(write_pictures(tmp_path, rows=30, size=8))
+    frame["image"], frame["note"] = f"{tmp_path}/images/" + frame.image, [f"the food was {n}" for n in range(30)]
+    data = coachable.read_table(frame, input=["image", "note"], target="label")
+    names = f"small-cnn,note={write_bert(tmp_path / 'bert')}"
+    settings = Settings(model="cbm", epochs=1, backbone=names, image_size=8, checkpoint_seconds=0)
+    first, again = (coachable.train(data, settings, checkpoint=tmp_path / "run") for _ in range(2))
+    assert [part.frozen for part in again.encoder.parts] == [False, True] and again.history == first.history
 
 
 def test_a_frozen_backbone_that_gives_other_features_is_refused(tmp_path):

@@ -51,10 +51,12 @@ def recovered(
     schema = began.schema.with_ordinals_as_numbers() if given.ordinal == "number" else began.schema
     others = (runs.schema_text(schema), runs.fingerprint(began.train, version), runs.fingerprint(began.val, version))
     ending = f", {repr(others)[1:]}".encode()
+    finetuned = given.finetune or (given.effort == "best" and not frozen and not data.layout.parts)
     for filled in _possible_defaults(began, chosen, frozen):
         settings = filled | chosen | {"finetune": not frozen}
         text = json.dumps({name: own for name, own in settings.items() if own != _DEFAULTS[name]}, sort_keys=True)
         if hashlib.sha256(f"({text!r}".encode() + ending).hexdigest() == run:
+            settings["feature_stages"] = given.feature_stages or (1 if finetuned else 4)
             return began, _stated(runs.former_defaults(data) | _DEFAULTS | settings, began, own_backbone)
     return None
 

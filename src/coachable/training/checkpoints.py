@@ -127,6 +127,9 @@ def open_checkpoint(
         final = divided(data, run.division)
     if other := _differing(run.data, _described(final)):
         new.refuse(f": it differs in its {other[0]}")
+    if data.layout.parts and "finetune" not in stated and given.effort == "quick":
+        # There it says that some input's backbone learns. As a setting, it would make all of them learn.
+        run = run.model_copy(update={"settings": run.settings | {"finetune": None}})
     if final.test.ids != data.test.ids:
         log.warning(
             "%s was begun on other splits, and goes on with those. Evaluate the model on its own test split, "
