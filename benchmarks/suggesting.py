@@ -51,7 +51,6 @@ def cells(folder, seed):
     (_, found), train, test = suggestions(data, seed), pd.read_csv(home / "train.csv"), pd.read_csv(tables["test"])
     for number, own in enumerate(found[:2], 1):
         yield f"AUC of suggestion {number}", [best_match(own.score(data.test), pd.get_dummies(test[GRANULES]))]
-    yield "Suggestions, in hundredths", [len(found) / 100]
 
     is_rated, scores = train.img_name.isin(found[0].to_rate[:40]), np.stack([s.score(data.train) for s in found], 1)
     guesses = LogisticRegression().fit(scores[is_rated], train.granule_colour[is_rated]).predict(scores)

@@ -99,7 +99,7 @@ def test_it_leads_with_the_reasons_and_captions_a_map_with_what_was_said():
     assert first in {f"ill, mainly because {x} is “yes” and {y} is “yes”." for x, y in ("ab", "ba")}
     case.answer("a", "no", override=True)
     found = case.explain()
-    assert found.to_dict()["summary"] == "well, mainly because a is “no”."
+    assert "because a is “no”" in found.to_dict()["summary"] and found.summary.startswith("well, mainly")
     for text in (str(found), found._repr_html_()):
         assert "a: first guessed yes; you said no" in text
         assert "c: guessed" not in text

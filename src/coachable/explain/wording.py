@@ -21,44 +21,45 @@ def joined(words: Sequence[str]) -> str:
 
 
 def summary(found: "Explanation", hide_guesses: bool = False) -> str:
-    prediction, label = found.prediction, in_words(found.prediction.label)
+    """The label, the largest of three causes (concepts, the rest, the prior), and what speaks most against it."""
+    label, sign, prior = in_words(found.prediction.label), 1, found.baseline
     if found.rival is None:
-        side = "above" if found.total > found.baseline else "below"
-        label += f", {side} the average of {in_words(found.baseline)}"
-    reasons = _reasons(found, hide_guesses)
+        sign, prior = 1 if found.total > found.baseline else -1, 0
+        label += f", {'above' if sign > 0 else 'below'} the average of {in_words(found.baseline)}"
+    shares = {name: sign * share for name, share in found.contributions.items()}
+    rest, support = sign * (found.unexplained - found.baseline), sum(max(share, 0) for share in shares.values())
+    least = max([rest / 2, prior / 2, *map(abs, shares.values())]) / 3
+    reasons = _clauses(found, [name for name in shares if shares[name] > least][:_MOST_REASONS], hide_guesses)
+    against = "" if hide_guesses else _clauses(found, [name for name in shares if shares[name] < -least][:1], False)
     if found.threshold is not None:
         return (
             f"{label}, to be safe. {found.rival} is likelier, but missing {label} costs more, so the model gives it "
-            f"from a probability of {100 * found.threshold:.2g}% on. Here it has {percent(prediction.probability or 0)}"
-            + (f", mainly because {reasons}." if reasons else ".")
+            f"from a probability of {100 * found.threshold:.2g}% on. Here it has "
+            f"{percent(found.prediction.probability or 0)}{f', mainly because {reasons}' * bool(reasons)}."
         )
-    if found.unexplained_share > 0.5:
-        also = f", and partly because {reasons}" if reasons else ""
-        return f"{label}, mainly for reasons that no concept names{also}."
-    return f"{label}, mainly because {reasons}." if reasons else f"{label}. No concept speaks much for it."
+    if support >= max(rest, prior):
+        cause = f"mainly because {reasons}" if reasons else "for several small reasons"
+    else:
+        main = "for reasons that no concept names" if rest > prior else "because it is the commoner class"
+        cause = f"mainly {main}" + f", and partly because {reasons}" * bool(reasons)
+    return f"{label}, {cause}{f', although {against}' * bool(against)}."
 
 
-def _reasons(found: "Explanation", hide_guesses: bool) -> str:
-    """The few concepts that speak most for the label, or that move a number the way that it went."""
-    sign = -1 if found.rival is None and found.total < found.baseline else 1
-    least = max([abs(found.unexplained - found.baseline), *map(abs, found.contributions.values())]) / 3
-    names = [name for name, share in found.contributions.items() if sign * share > least][:_MOST_REASONS]
+def _clauses(found: "Explanation", names: list[str], hide_guesses: bool) -> str:
     held, clauses = found.prediction.concepts, []
-    for name in filter(held.__contains__, names):
-        is_sure = held[name].answered or (held[name].probability or 1) >= _SURE
-        if held[name].answered or not hide_guesses:
-            clauses.append(_clause(found.schema.concepts[found.schema.index(name)], held[name].value, is_sure))
-    return joined(clauses + ["of what the model guesses of the input"] * (len(clauses) < len(names)))
+    for name in names:
+        if name in held and (held[name].answered or not hide_guesses):
+            concept, value = found.schema.concepts[found.schema.index(name)], held[name].value
+            if isinstance(value, float) and abs(value - concept.mean) > concept.std / 2:
+                value = f"{'high' if value > concept.mean else 'low'} ({in_words(value)})"
+            clauses.append(_clause(concept, value, held[name].answered or (held[name].probability or 1) >= _SURE))
+    return joined(clauses + ["the model's own guesses say so"] * (len(clauses) < len(names)))
 
 
 def _clause(concept: Concept, value: Shown, is_sure: bool = True) -> str:
     """Such as "granule colour is pink"."""
     words = (joined(value) or "none") if isinstance(value, tuple) else in_words(value)
-    if isinstance(value, float):
-        level = (value - concept.mean) / concept.std
-        words = f"{'high' if level > 0 else 'low'} ({words})" if abs(level) > 0.5 else words
-    elif concept.kind == "binary" and truth(words) is not None:
-        words = f"“{words}”"
+    words = f"“{words}”" if concept.kind == "binary" and truth(words) is not None else words
     return f"{concept.name.replace('_', ' ').removeprefix('has ')} is {'probably ' * (not is_sure)}{words}"
 
 

@@ -17,7 +17,8 @@ from coachable.suggesting.search import Sample
 from coachable.tables.table import Rows
 
 _MOST_CASES, _MOST_COMPONENTS = 8000, 512
-_FEWEST_RATED, _ENOUGH_RATED = 20, 50
+_FEWEST_GROUPS, _FEWEST_RATED, _ENOUGH_RATED = 5, 20, 50
+_REMEDY = "Rate some with `coachable serve DIR --rate`, then run `coachable update`."
 _FARTHEST = 6
 """In standard deviations. A feature is clipped there, so that one mistyped number makes no direction."""
 
@@ -57,11 +58,13 @@ def rated_cases(model: Model) -> Known:
     # The features tell something of a concept that was left blank, which would pass for a missing one.
     counts = np.isfinite(cases.answers).sum(1)
     is_rated = counts >= max(np.sort(counts)[-_ENOUGH_RATED:][0], 1)
+    is_measured = (np.arange(len(cases)) >= training) | encoder.frozen | bool(encoder.passthrough)
     if is_rated.sum() < _FEWEST_RATED:
-        raise InputError(
-            f"A suggestion needs {_FEWEST_RATED} rated cases, and there are {is_rated.sum()}. "
-            "Rate some with `coachable serve DIR --rate`, then run `coachable update`."
-        )
+        raise InputError(f"A suggestion needs {_FEWEST_RATED} rated cases, and there are {is_rated.sum()}. {_REMEDY}")
+    if (count := len(np.unique(groups[is_rated & is_measured]))) < _FEWEST_GROUPS:
+        where = "" if is_measured.all() else " in the validation split, since the backbone was trained"
+        needed = f"{_FEWEST_GROUPS} independent rated cases or groups{where}"
+        raise InputError(f"A suggestion needs {needed}, and there are {count}. {_REMEDY}")
     rows, others = (
         np.sort(rng.permutation(np.flatnonzero(among))[:_MOST_CASES])
         for among in (is_rated, ~np.isin(groups, groups[is_rated]))
@@ -77,8 +80,7 @@ def rated_cases(model: Model) -> Known:
     if np.isnan(concepts).any():
         concepts = np.where(np.isnan(concepts), rated.guesses(model.belief()).slots.numpy(), concepts)
     sample = Sample(project(rated.features), StandardScaler().fit_transform(concepts), target[rows], groups[rows])
-    is_measured = (rows >= training) | encoder.frozen | bool(encoder.passthrough)
-    return Known(sample, rated, rows, rows < training, is_measured, project)
+    return Known(sample, rated, rows, rows < training, is_measured[rows], project)
 
 
 def _reduction(model: Model, features: Floats) -> Callable[[Floats], Floats]:

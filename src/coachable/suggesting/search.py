@@ -20,6 +20,8 @@ from coachable.suggesting.ridge import Floats, Linear, Ridge, folds_of
 _LANDMARKS = 300
 _CLASSES = 10
 """Only so many classes are tried, those of which the concepts leave most open."""
+_PARTNER_GAIN = 1.5
+"""A direction is said to depend on a concept if it then tells so many times as much."""
 
 
 @dataclass(frozen=True)
@@ -93,13 +95,21 @@ def _best_direction(on_features: Ridge, residual: Floats, sample: Sample) -> tup
     """With what it leaves of the residual. A candidate predicts one class's residual, times 1 or times a slot."""
     factors = _with_one(sample.concepts)  # [N, 1 + S]
     classes = np.argsort(-residual.var(0))[:_CLASSES]
-    promise = [on_features.signal(residual[:, [own]] * factors) for own in classes]  # [classes, 1 + S]
-    targets = residual[:, classes[np.argmax(promise, axis=0)]] * factors  # [N, 1 + S]
+    candidates = [_weighted(residual[:, [own]], factors) for own in classes]
+    chosen = np.argmax([on_features.signal(own) for own in candidates], axis=0)
+    targets = np.stack([candidates[own][:, factor] for factor, own in enumerate(chosen)], 1)  # [N, 1 + S]
     fit, scores = on_features.fit(targets)
-    best = int(np.argmax(np.square(targets).sum(0) - np.square(targets - scores).sum(0)))
+    gains = np.square(targets).sum(0) - np.square(targets - scores).sum(0)
+    best = int(gains.argmax()) if gains.max() > _PARTNER_GAIN * gains[0] else 0
     effect, explained = Ridge(scores[:, [best]] * factors, sample.groups).fit(residual)
     score, contrast = Linear(fit.weights[:, [best]], fit.bias[[best]]), scores[:, best] * factors[:, best] @ residual
     return Direction(score, effect, contrast, best - 1 if best else None), residual - explained
+
+
+def _weighted(residual: Floats, factors: Floats) -> Floats:
+    """[N, 1] times each factor, at its own norm, so that a rare slot does not seem to tell more."""
+    products = residual * factors
+    return products * (np.linalg.norm(residual) / np.linalg.norm(products, axis=0).clip(min=1e-9))
 
 
 def _with_one(concepts: Floats) -> Floats:

@@ -25,8 +25,8 @@ _DIRECTIONS, _UNITS, _TO_RATE = 3, 4, 200
 _SIGNIFICANCE = 0.025
 _SAME = 0.5
 """A direction that correlates more with an earlier suggestion only refines that one."""
-_LEAST_GAIN = 0.005
-"""As a share of the target's variance. A smaller gain is not worth a question, however certain it is."""
+_LEAST_GAIN = 0.025
+"""As a share of the variance of the number, or of the direction's class. Less is not worth a question."""
 
 
 def suggest(model: Model) -> Suggestions:
@@ -56,18 +56,19 @@ def suggest(model: Model) -> Suggestions:
         else (predictions.argmax(2) == measured.target.argmax(1)).mean(1)
     )
     describer = _Describer(model, known, Search(known.sample, _DIRECTIONS), _training_cases(model))
-    least, found = _LEAST_GAIN * float(known.sample.target.var(0).sum()), list[Suggestion]()
+    # What is wrongly given to one class is missing from another, so a class's errors count twice.
+    variances, found = known.sample.target.var(0) * (1 if target.is_numeric else 2), list[Suggestion]()
     likeness, kept = describer.search.likeness(), list[int]()
     for step, direction in enumerate(describer.search.directions):
         gains, is_new = errors[step] - errors[step + 1], (likeness[step, kept] < _SAME).all()
-        if is_new and _is_clear_gain(gains, measured.groups, least):
+        if is_new and _is_clear_gain(gains, measured.groups, _LEAST_GAIN * variances[direction.contrast.argmax()]):
             kept.append(step)
             gain, before, after = float(gains.mean() / errors[0].mean()), *figures[step : step + 2].tolist()
             found.append(describer.suggestion(len(found) + 1, direction, gain, before, after))
 
     start = f"an RMSE of {figures[0]:.3g}" if target.is_numeric else f"an accuracy of {figures[0]:.1%}"
     held_out = counted(errors.shape[1], "held-out case")
-    summary = f"The true concepts alone give {target.name} with {start}, on {held_out}. "
+    summary = f"The true concepts alone predict {target.name} with {start}, on {held_out}. "
     if found:
         summary += f"The inputs tell more, in {counted(len(found), 'way')}. What differs within each pair of cases?"
     else:
@@ -78,9 +79,7 @@ def suggest(model: Model) -> Suggestions:
 def _is_clear_gain(gains: Floats, groups: Rows, least: float) -> bool:
     """By a one-sided t-test over the groups."""
     totals = np.bincount(np.unique(groups, return_inverse=True)[1], gains)
-    if len(totals) < 2 or gains.mean() <= least:
-        return False
-    return bool(stats.ttest_1samp(totals, 0, alternative="greater").pvalue < _SIGNIFICANCE)
+    return bool(gains.mean() > least and stats.ttest_1samp(totals, 0, alternative="greater").pvalue < _SIGNIFICANCE)
 
 
 def _training_cases(model: Model) -> Cases | None:
