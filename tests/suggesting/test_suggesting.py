@@ -13,12 +13,12 @@ from sklearn import linear_model
 from sklearn.metrics import roc_auc_score
 
 import coachable
-from coachable.cli.suggest import suggest as command
 from coachable.suggesting import ridge
 from coachable.suggesting.suggest import suggest
 from tests.builders import QUICK
 from tests.report.pages import Page
 from tests.suggesting.tasks import COMPLETE, HIDDEN, KNOWN, task, trained
+from tests.tiny_bert import write_bert
 
 pytestmark = pytest.mark.brief_fitting
 
@@ -102,14 +102,14 @@ def test_latent_units_are_shown_with_pairs_at_their_own_ends():
     assert all(pair.low.score < pair.high.score for pair in unit.pairs) and unit.title in str(found)
 
 
-def test_a_direction_that_follows_the_site_is_called_a_shortcut_in_text_json_and_the_page(tmp_path, capsys):
+def test_a_direction_that_follows_the_site_is_called_a_shortcut_in_text_json_and_the_page(tmp_path, cli):
     frame, hidden = task(HIDDEN["and"])
-    frame = frame.assign(x_site=np.array(["north", "south"])[hidden]).replace("class 1", "<i>ill</i>")
+    frame = frame.assign(site=np.array(["north", "south"])[hidden]).replace("class 1", "<i>ill</i>")
     frame.to_csv(tmp_path / "table.csv", index=False)
     trained(tmp_path / "table.csv").save(tmp_path / "model")
-    command(tmp_path / "model", tmp_path / "page.html", as_json=True)
-    (found,) = json.loads(capsys.readouterr().out)["suggestions"]
-    assert found["shortcuts"] == ["x_site"] and set(found["classes"]) == {"class 0", "<i>ill</i>"}
+    assert "may be a shortcut" in cli("suggest", tmp_path / "model", "--out", tmp_path / "page.html").out
+    (found,) = json.loads(cli("suggest", tmp_path / "model", "--json").out)["suggestions"]
+    assert found["shortcuts"] == ["site"] and set(found["classes"]) == {"class 0", "<i>ill</i>"}
     page = Page((tmp_path / "page.html").read_text("utf-8"))
     assert "may be a shortcut" in page.text() and "shows training cases" in page.text()
     assert "<i>ill" not in page.html and tmp_path.name not in page.html
@@ -123,9 +123,21 @@ def test_a_mark_at_the_border_is_called_a_shortcut_and_one_in_the_centre_is_not(
         pixels[4:8, 4:12, hue] = 255
         pixels[(slice(2), slice(None), 2) if place == "border" else (slice(8, 12), slice(4, 12), 2)] += 190 * mark
         Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"{row}.png")
-        rows.append((f"{row}.png", ("red", "green")[hue], "abcd"[2 * hue + mark]))
-    frame = pd.DataFrame(rows, columns=["image", "hue", "label"])
-    data = coachable.read_table(frame, input="image", images=tmp_path, target="label")
+        rows.append((f"{row}.png", ("red", "green")[hue], "abcd"[2 * hue + mark], "AB"[mark], "AB"[row % 2]))
+    pd.DataFrame(rows, columns=["image", "hue", "label", "site", "day"]).to_csv(tmp_path / "table.csv", index=False)
+    data = coachable.read_table(tmp_path / "table.csv", input="image", images=tmp_path, target="label", concepts="hue")
     found = suggest(coachable.train(data, coachable.Settings(**QUICK, backbone="small-cnn", image_size=16)))[0]
-    assert found.shortcuts == ["the picture's border"] * (place == "border")
+    assert set(found.shortcuts) == {"site", *["the picture's border"] * (place == "border")}
     assert found.pairs[0].high.maps[0].picture.startswith("data:image/")
+
+
+def test_a_text_beside_measurements_gets_passages_and_columns(tmp_path):
+    frame, hidden = task(HIDDEN["and"], 300, columns=4)
+    frame["note"] = [f"the the. food {('bad', 'good')[own]}. was {row}" for row, own in enumerate(hidden)]
+    data = coachable.read_table(frame, input=["note", "x0", "x1"], target="y", concepts=KNOWN)
+    found = suggest(coachable.train(data, coachable.Settings(**QUICK, backbone=str(write_bert(tmp_path)))))[0]
+    assert abs(roc_auc_score(hidden, found.score(frame)) - 0.5) > 0.4
+    for pair in found.pairs:
+        passages, columns = zip(pair.low.maps, pair.high.maps, strict=True)
+        assert any("food" in own.peak for own in passages)
+        assert {name for own in columns for name, _ in own.parts} <= {"x0", "x1"}

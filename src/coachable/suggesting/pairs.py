@@ -64,7 +64,7 @@ def pairs_of(model: Model, known: Known, cases: Cases, score: Callable[[Floats],
         return End(shown_id(cases.ids[row]), label, own, preview(cases.inputs, row, _SIDE), maps)
 
     def differs(low: int, high: int) -> list[str]:
-        same = np.isclose(*known.cases.answers[[low, high]], equal_nan=True)
+        same = np.isclose(known.cases.answers[low], known.cases.answers[high], equal_nan=True)
         return [name for name, span in zip(schema.names, schema.spans, strict=True) if not same[span].all()]
 
     return [Pair(end(low, -1), end(high, 1), differs(low, high)) for low, high in _matched(known, beyond)]

@@ -53,7 +53,8 @@ class Search:
         self._on_concepts = Ridge(self._basis(sample.concepts), sample.groups)
         self._target, expected = self._on_concepts.fit(sample.target)
         self._features, explained = self._on_concepts.fit(sample.features)
-        self._left, residual = sample.features - explained, sample.target - expected
+        self._left = sample.features - explained
+        residual: Floats = sample.target - expected
         on_features = Ridge(self._left, sample.groups)
         self.directions: list[Direction] = []
         for _ in range(count):
@@ -66,7 +67,8 @@ class Search:
 
     def likeness(self) -> Floats:
         """The absolute correlations between the directions' scores, [directions, directions]."""
-        return np.abs(cosine_similarity([own.score(self._left)[:, 0] - own.score.bias for own in self.directions]))
+        scores = [self._left @ own.score.weights[:, 0] for own in self.directions]
+        return np.asarray(np.abs(cosine_similarity(scores)))
 
     def _beyond(self, sample: Sample) -> Floats:
         """u, [N, F]"""
@@ -94,7 +96,7 @@ def out_of_fold(sample: Sample, count: int) -> Floats:
 def _best_direction(on_features: Ridge, residual: Floats, sample: Sample) -> tuple[Direction, Floats]:
     """With what it leaves of the residual. A candidate predicts one class's residual, times 1 or times a slot."""
     factors = _with_one(sample.concepts)  # [N, 1 + S]
-    classes = np.argsort(-residual.var(0))[:_CLASSES]
+    classes = [1] if residual.shape[1] == 2 else np.argsort(-residual.var(0))[:_CLASSES].tolist()
     candidates = [_weighted(residual[:, [own]], factors) for own in classes]
     chosen = np.argmax([on_features.signal(own) for own in candidates], axis=0)
     targets = np.stack([candidates[own][:, factor] for factor, own in enumerate(chosen)], 1)  # [N, 1 + S]
@@ -109,7 +111,7 @@ def _best_direction(on_features: Ridge, residual: Floats, sample: Sample) -> tup
 def _weighted(residual: Floats, factors: Floats) -> Floats:
     """[N, 1] times each factor, at its own norm, so that a rare slot does not seem to tell more."""
     products = residual * factors
-    return products * (np.linalg.norm(residual) / np.linalg.norm(products, axis=0).clip(min=1e-9))
+    return np.asarray(products * np.linalg.norm(residual) / np.linalg.norm(products, axis=0).clip(min=1e-9))
 
 
 def _with_one(concepts: Floats) -> Floats:

@@ -6,6 +6,7 @@ from PIL import Image
 
 from coachable._utils.spelling import number
 from coachable.data.cases import Cases
+from coachable.inputs.measurements import Measurements
 from coachable.model.model import Model
 from coachable.suggesting.ridge import Floats, Ridge
 from coachable.tables.table import Column, Rows
@@ -18,9 +19,10 @@ BORDER = "the picture's border"
 
 def follows(model: Model, cases: Cases, scores: Floats, beyond: Floats) -> tuple[list[str], list[str]]:
     """What may be a shortcut, and remarks in words. `beyond` is what the concepts leave of the scores."""
-    table, schema = cases.table, model.schema
-    shares, measured, remarks = {BORDER: _border_share(cases, beyond)}, {}, []
-    for name in [name for name in table.columns if name != schema.target.name][:_MOST_COLUMNS]:
+    table, schema = cases.inputs.table if isinstance(cases.inputs, Measurements) else cases.table, model.schema
+    shares, measured, remarks = {BORDER: _border_share(cases, beyond)}, dict[str, float](), []
+    names = sorted((name for name in table.columns if name != schema.target.name), key=model.layout.input.__contains__)
+    for name in names[:_MOST_COLUMNS]:
         levels, is_number = _levels(table.values(name))
         if table.concept_of(name) not in schema.names:
             is_measured = is_number and name in model.layout.input

@@ -1,7 +1,8 @@
 """`suggest`: search the features, keep the directions that gain on held-out cases, and describe them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -63,7 +64,7 @@ def suggest(model: Model) -> Suggestions:
         gains, is_new = errors[step] - errors[step + 1], (likeness[step, kept] < _SAME).all()
         if is_new and _is_clear_gain(gains, measured.groups, _LEAST_GAIN * variances[direction.contrast.argmax()]):
             kept.append(step)
-            gain, before, after = float(gains.mean() / errors[0].mean()), *figures[step : step + 2].tolist()
+            gain, before, after = map(float, (gains.mean() / errors[0].mean(), figures[step], figures[step + 1]))
             found.append(describer.suggestion(len(found) + 1, direction, gain, before, after))
 
     start = f"an RMSE of {figures[0]:.3g}" if target.is_numeric else f"an accuracy of {figures[0]:.1%}"
@@ -83,6 +84,9 @@ def _is_clear_gain(gains: Floats, groups: Rows, least: float) -> bool:
 
 
 def _training_cases(model: Model) -> Cases | None:
+    """Read from their file if possible, for the columns that training ignored."""
+    with suppress(InputError):
+        return replace(model, layout=model.layout.model_copy(update={"unused": ()}), splits_at_hand={}).split("train")
     try:
         return model.split("train")
     except InputError as problem:
@@ -112,8 +116,11 @@ class _Describer:
             title = f"tells {classes[0]} from {joined(classes[1:])}"
             change = f"accuracy from {before:.1%} to {after:.1%}"
         else:
-            title, change = f"moves {target.name}", f"RMSE from {before:.3g} to {after:.3g}"
-        title = f"Suggestion {number} {title}" + f", depending on {partner}" * bool(partner)
+            title, change = (
+                f"{'raises' if slot is None else 'moves'} {target.name}",
+                f"RMSE from {before:.3g} to {after:.3g}",
+            )
+        title = f"Suggestion {number}: what {title}" + f", depending on {partner}" * bool(partner)
         remark = f"It takes the {change}, and removes {gain:.0%} of the squared error that the concepts leave."
         finding = self._finding(title, [remark], lambda features: linear(known.project(features))[:, 0])
 
