@@ -10,6 +10,7 @@ import pytest
 import torch
 from PIL import Image
 from sklearn.linear_model import Ridge
+from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -88,9 +89,8 @@ def test_attention_finds_the_one_patch_that_holds_the_label():
     tokens[cases, 0, marked, :32] += 2
     tokens[cases, 0, marked, 32] = 6.0 * target - 3
     learnt = pooling._trained(tokens[:1000], probe.Labels(target[:1000], torch.zeros(1000, 0), 2))
-    by_query = learnt(tokens[1000:])[:, [32, 72]]
-    assert ((by_query > 0) == target[1000:, None]).float().mean(0).max() > 0.95
-    assert ((tokens[1000:, 0, 1:, 32].mean(1) > 0) == target[1000:]).float().mean() < 0.7
+    by_query, plain = learnt(tokens[1000:])[:, [32, 72]].detach().T, tokens[1000:, 0, 1:, 32].mean(1)
+    assert max(roc_auc_score(target[1000:], own) for own in by_query) > 0.95 > 0.7 > roc_auc_score(target[1000:], plain)
 
 
 def test_the_map_shows_where_attention_looks():

@@ -123,9 +123,7 @@ def _trained(tokens: Tensor, labels: Labels) -> AttentionPooling:
     pooling = AttentionPooling(tokens.shape[1], tokens.shape[3], _QUERIES)
     nn.init.normal_(pooling.queries, std=0.002)
     width = sum(pooling.widths)
-    linear = nn.Linear(width, outputs + slots.shape[1])
-    nn.init.zeros_(linear.weight)  # Random weights would turn the queries away from half of what matters.
-    head = nn.Sequential(nn.BatchNorm1d(width, affine=False), linear)
+    head = nn.Sequential(nn.BatchNorm1d(width, affine=False), nn.Linear(width, outputs + slots.shape[1]))
     groups = [{"params": pooling.to(device).parameters(), "lr": _QUERY_RATE}, {"params": head.to(device).parameters()}]
     optimizer = torch.optim.AdamW(groups, lr=_HEAD_RATE)
     steps = min(_STEPS, _MOST_EPOCHS * math.ceil(len(tokens) / _BATCH))
