@@ -124,7 +124,7 @@ def test_test_cases_have_a_round_of_their_own_that_only_evaluates(rate, cli, tmp
     rate().rate_truly(30)
     ann, options = rate("test"), ["--store", tmp_path / "ratings"]
     assert set(ann.rate_truly(20).split) == {"test"}
-    assert ann.progress() == {"split": "test", "rated": 20, "cases": 100, "partly": 0}
+    assert ann.progress() == {"split": "test", "rated": 20, "cases": 100, "partly": 0, "named": {}}
     rate.stop()
 
     assert cli("update", tmp_path / "model", *options, "--out", tmp_path / "taught").status == 0

@@ -9,9 +9,9 @@ from playwright.sync_api import expect
 
 import coachable
 from tests.builders import QUICK, toy_frame
-from tests.review.browsing import assert_accessible, is_in_sight, sign_in
+from tests.review.browsing import assert_accessible, case_number, click, is_in_sight, press, sign_in
 from tests.review.ratings import rating_folder
-from tests.review.setups import Reviewer, new_picture, picture_folder, toy_folder
+from tests.review.setups import Reviewer, new_picture, picture_folder, toy_folder, write_week
 
 pytestmark = pytest.mark.brief_fitting
 
@@ -175,3 +175,30 @@ def test_a_later_correction_is_taken_and_a_contradiction_waits_for_the_lead(grou
     assert [lead.settle(2, "c").status_code, bob.settle(2, "a").status_code] == [200, 409]
     added, _ = onto("second.csv", "third.csv")
     assert added[["label", "reviewed by"]].values.tolist() == [["b", "ann"], ["c", "ann; bob"]]
+
+
+def test_a_new_class_is_named_on_purpose_and_the_lead_merges_its_spellings(visit, open_page, open_desk, tmp_path):
+    service = open_desk(picture_folder(tmp_path), write_week(tmp_path / "week", 1, 2))
+    page = visit(service)
+    first = case_number(page)
+    press(page, "o", *"Blast", "Enter")
+    expect(page.locator("#relabel .problem")).to_contain_text("Choose one")
+    press(page, "ArrowDown", "Enter")
+    click(page, "Add it")
+    press(page, "o", *"none", "Enter")
+    assert [service.look(number, "ann").decision for number in (first, 3 - first)] == ["Blast", "(none of these)"]
+    with pytest.raises(coachable.InputError, match="not a value"):
+        service.decide(first, "bob", 0, "blasts")
+    service.decide(first, "bob", 0, "blasts", new_class=True)
+    assert service.decide(first, "cy", 0, "BLAST").decision == "Blast"
+
+    page.get_by_role("link", name="Team").click()
+    expect(page.locator("#summary")).to_have_text("1 of 2 done, 1 disputed")
+    page.get_by_role("button", name="Rename or merge blasts").click()
+    page.get_by_label("A new name").fill("blast")
+    page.keyboard.press("Enter")
+    expect(page.locator("#summary")).to_have_text("2 of 2 done")
+    assert (service.look(first, "bob").decision, service.info.new_classes) == ("Blast", ["Blast"])
+    assert_accessible(page)
+    page.get_by_role("button", name="Separate blasts").click()
+    expect(page.locator("#summary")).to_have_text("1 of 2 done, 1 disputed")

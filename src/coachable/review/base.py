@@ -68,10 +68,11 @@ class Service(ABC):
         self.store.close()
 
     def _describe(self, schema: Schema) -> None:
+        named = [name for name in schema.names if name not in self.model.schema.names]
         classes = vocabulary.named_classes(self.store, schema.target)
         self.schema, self.info = (
             schema,
-            views.model_info(self.folder.name, self.fingerprint, schema, self.model.layout, classes),
+            views.model_info(self.folder.name, self.fingerprint, schema, self.model.layout, classes, named),
         )
 
     def require_same(self, number: int, digest: str | None) -> None:
@@ -94,7 +95,7 @@ class Service(ABC):
     def _others(self, number: int, reviewer: str) -> tuple[str, ...]:
         return tuple(name for name in claims.holders(self.store)[number] if name != reviewer)
 
-    def _answer(
+    def answer_of(
         self, name: str, value: Said | bool, unsure: bool = False, override: bool = False, saw_guess: bool | None = None
     ) -> Action:
         concept = self.schema.concepts[self.schema.index(name)]

@@ -41,6 +41,14 @@ class OpenReview(Case):
             return float(f"{scale.lowest + scale.step * round((label - scale.lowest) / scale.step):.12g}")
         return round(label, 1 - round(math.log10(target.std)))
 
+    def asked_with(self, concept: str) -> tuple[str | None, list[str]]:
+        """The name of the concept's panel, if it has one, and the concepts to ask together with it."""
+        heard = {action.name for action in self.answers}
+        for panel in self.now.state.schema.panels:
+            if concept in panel.concepts:
+                return panel.name, [name for name in panel.concepts if name not in heard]
+        return None, [concept]
+
     def after(self, actions: Sequence[Action]) -> "OpenReview":
         """With these as all of the review's actions."""
         history, is_shared = self._history[:1], True

@@ -2,7 +2,6 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -144,18 +143,10 @@ class ReviewService(Service):
         override: bool = False,
         saw_guess: bool | None = None,
     ) -> views.Review:
-        return self._act(number, reviewer, revision, [self._answer(name, value, unsure, override, saw_guess)])
+        return self._act(number, reviewer, revision, [self.answer_of(name, value, unsure, override, saw_guess)])
 
-    def answer_together(
-        self,
-        number: int,
-        reviewer: str,
-        revision: int,
-        values: Mapping[str, Said | bool],
-        saw_guess: bool | None = None,
-    ) -> views.Review:
+    def answer_together(self, number: int, reviewer: str, revision: int, answers: list[Action]) -> views.Review:
         """All are stored or none, and one undo takes them all back."""
-        answers = [self._answer(name, value, saw_guess=saw_guess) for name, value in values.items()]
         return self._act(number, reviewer, revision, [replace(a, joined=i > 0) for i, a in enumerate(answers)])
 
     def undo(

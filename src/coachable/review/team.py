@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.learning.reliability import rater_reliabilities
+from coachable.review.coaching import Stretch, stretches
 from coachable.review.listing import Progress
 from coachable.review.service import ReviewService
 from coachable.review.store import claims, journal
@@ -93,6 +94,7 @@ class Team:
     settled: list[Dispute]
     overall: Overall
     new_classes: list[NewClass]
+    coaching: list[Stretch]
 
 
 def overview(service: ReviewService) -> Team:
@@ -117,6 +119,7 @@ def overview(service: ReviewService) -> Team:
         disputes=list(map(shown, disputed[:_MOST_DISPUTES])),
         settled=list(map(shown, settled[:_MOST_DISPUTES])),
         overall=service.queue.overall(),
+        coaching=stretches(cases, schema.target),
         new_classes=_new_classes(service, cases),
     )
 

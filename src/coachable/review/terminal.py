@@ -11,6 +11,7 @@ from coachable.errors import InputError
 from coachable.review import views
 from coachable.review.keys import keys_of
 from coachable.review.service import ReviewService
+from coachable.review.store.journal import Action
 from coachable.review.store.names import NONE_OF_THESE, Said
 from coachable.schema import Concept
 from coachable.tables.table import NO_TICKS
@@ -50,6 +51,8 @@ class Conversation:
     def __init__(self, service: ReviewService, case_number: int, reviewer: str, guesses: bool) -> None:
         self.service, self.schema, self.guesses = service, service.model.schema, guesses
         self.review = service.look(case_number, reviewer)
+        self.pending: dict[str, Action] = {}
+        """The answers about a panel, until all are there."""
 
     def run(self) -> None:
         """Until the reviewer decides or leaves, or the input ends."""
@@ -75,26 +78,44 @@ class Conversation:
             if changed:
                 self.review = changed
                 self._report()
+        if self.pending:
+            self.review = self._send()
         return _say(f"\nLeft at: {self.review.prediction.headline}")
 
     def _prompt(self) -> str | None:
-        advice, question = self.review.advice, self.review.question
-        if advice.status != "ask":
-            _say(f"{HEADINGS[advice.status]} {advice.text}\nType /accept, or /label LABEL.")
-        elif self.review.prediction.unfamiliar:
-            _say(advice.text)
-        if question:
-            guess = f"  The model's guess: {question.guess}" if self.guesses and question.guess else ""
-            lead = "" if advice.status == "ask" else "Optional: "
-            _say(f"\n{lead}{question.text}{guess}\n  {_choices(self._concept(question.concept))}")
+        advice, concept = self.review.advice, self._asked()
+        if not self.pending:
+            if advice.status != "ask":
+                _say(f"{HEADINGS[advice.status]} {advice.text}\nType /accept, or /label LABEL.")
+            elif self.review.prediction.unfamiliar:
+                _say(advice.text)
+            if len(self.review.asked) > 1:
+                _say(f"\n{self.review.panel} has {len(self.review.asked)} results: {', '.join(self.review.asked)}.")
+        if concept:
+            guess = self.review.prediction.concepts.get(concept.name) if self.guesses else None
+            lead = "" if advice.status == "ask" or self.pending else "Optional: "
+            shown = f"  The model's guess: {guess}" if guess else ""
+            _say(f"\n{lead}{concept.wording}{shown}\n  {_choices(concept)}")
         return _read("> ")
+
+    def _asked(self) -> Concept | None:
+        return next((self._concept(name) for name in self.review.asked if name not in self.pending), None)
+
+    def _send(self) -> views.Review:
+        review, answers, self.pending = self.review, [*self.pending.values()], {}
+        return self.service.answer_together(review.number, review.reviewer, review.revision, answers)
 
     def _obey(self, line: str) -> views.Review | None:
         review, target = self.review, self.schema.target
         turn, (command, _, argument) = (review.number, review.reviewer, review.revision), line.partition(" ")
+        if self.pending and command == "/undo":
+            self.pending.popitem()
+            return None
         if command == "/undo":
             return self.service.undo(*turn)
         if command in ("/accept", "/label", "/new", "/none"):
+            if self.pending:
+                raise InputError(f"Give the other results of {review.panel} first, or ? for each that you lack.")
             fixed = {"/accept": review.proposal, "/none": NONE_OF_THESE}
             label = fixed[command] if command in fixed else _with_decimal_point(target, argument.strip())
             _confirm_if_off_scale(target, label)
@@ -106,11 +127,12 @@ class Conversation:
         unsure = said.endswith("?") and said != "?" and not _is_value(concept, said)
         value = _value(concept, said.removesuffix("?").strip() if unsure else said)
         _confirm_if_off_scale(concept, value)
-        return self.service.answer(*turn, concept.name, value, unsure, saw_guess=self.guesses)
+        self.pending[concept.name] = self.service.answer_of(concept.name, value, unsure, saw_guess=self.guesses)
+        return None if concept.name in review.asked and self._asked() else self._send()
 
     def _addressed(self, line: str) -> tuple[Concept, str]:
         """The concept that a line is about, and what it says."""
-        asked = self._concept(self.review.question.concept) if self.review.question else None
+        asked = self._asked()
         if asked and _is_value(asked, line.removesuffix("?")):
             return asked, line
         if line.startswith("/"):

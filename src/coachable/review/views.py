@@ -57,6 +57,8 @@ class ModelInfo:
     """Those that people have named, and the model was not trained on."""
     none_of_these: str | None
     """The label for a case of no known class. None where the target is a number or has an order."""
+    named_concepts: list[str]
+    """Those of `concepts` that people have named, and the model lacks."""
     version: str
     """Changes whenever anything here does. Reviews and sheets have it as `model_version`."""
 
@@ -108,21 +110,24 @@ class Review:
     can_remove: bool
     is_second_opinion: bool
     asked: list[str]
-    """The concept of `question`, and the unanswered others of its panel."""
+    """The concept of `question`, and the unanswered others of its `panel`."""
+    panel: str | None
     final: Said
     settled_by: str | None
 
 
-def model_info(name: str, fingerprint: str, schema: Schema, layout: Layout, new_classes: list[str]) -> ModelInfo:
+def model_info(
+    name: str, fingerprint: str, schema: Schema, layout: Layout, new_classes: list[str], named: list[str]
+) -> ModelInfo:
     def info(c: Concept) -> ConceptInfo:
         return ConceptInfo(c.name, c.kind, c.values, c.wording, c.mean, c.std, c.scale, keys_of(c.values))
 
     concepts = [info(concept) for concept in schema.concepts]
     parts = tuple(Part(kind=own.input_kind, columns=own.input) for own in layout.split_up)
     none = NONE_OF_THESE if schema.target.kind in ("binary", "categorical") else None
-    version = hashlib.sha256(repr((name, fingerprint, schema.names, new_classes)).encode()).hexdigest()[:16]
+    version = hashlib.sha256(repr((name, fingerprint, concepts, new_classes)).encode()).hexdigest()[:16]
     about = (layout.input_kind, layout.input, info(schema.target), concepts, Limits(), parts)
-    return ModelInfo(name, fingerprint, *about, new_classes, none, version)
+    return ModelInfo(name, fingerprint, *about, new_classes, none, named, version)
 
 
 def _answers(case: OpenReview) -> list[Answer]:
@@ -146,6 +151,8 @@ def review(
     final: Final,
 ) -> Review:
     actions, decision = case.actions, journal.decision(case.actions)
+    question = case.next_question()
+    panel, asked = case.asked_with(question.concept) if question else (None, [])
     view = kind_of(layout).stored_view(entry.input, layout)
     return Review(
         number=entry.number,
@@ -157,8 +164,9 @@ def review(
         revision=len(actions),
         prediction=case.prediction,
         before=Estimate(case.previous.label, case.previous.probabilities) if case.previous else None,
-        question=(question := case.next_question()),
-        asked=[question.concept] if question else [],
+        question=question,
+        asked=asked,
+        panel=panel,
         advice=advice,
         answers=_answers(case),
         decision=decision,

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import compress
 from pathlib import Path
 from typing import Literal
@@ -12,10 +13,11 @@ import torch
 from PIL import Image
 
 from coachable._utils.console import log
+from coachable._utils.spelling import folded
 from coachable.asking.prediction import ConceptValue, predictions
 from coachable.data.labels import is_rated
 from coachable.data.ratings import plain_id
-from coachable.errors import InputError
+from coachable.errors import InputError, unknown
 from coachable.inputs import contents
 from coachable.learning.teaching import with_taught
 from coachable.review import known_cases
@@ -25,6 +27,9 @@ from coachable.review.store import claims, journal, reviews, vocabulary
 from coachable.review.store.names import Said
 from coachable.review.store.queue import Entry
 from coachable.review.store.refusals import NotFound
+from coachable.schema import Concept
+from coachable.suggesting.suggest import suggest
+from coachable.suggesting.suggestion import Suggestions
 
 Split = Literal["train", "test"]
 
@@ -57,6 +62,8 @@ class RatingProgress:
     cases: int
     partly: int
     """Those that have ratings in the store, and still lack some."""
+    named: dict[str, int]
+    """By newly named concept, the cases that have a rating of it."""
 
 
 class RatingService(Service):
@@ -77,7 +84,6 @@ class RatingService(Service):
         model, self.cases = self.model, self.model.split(self.split)
         if not model.schema.concepts:
             raise InputError("This model has no concept to rate. Name some in its config, and train it again.")
-        self._describe(vocabulary.with_concepts(model.schema, vocabulary.named_concepts(self.store)))
         self._encoded = model.encode(self.cases)
         order = random_order(self._encoded)
         if self.split == "train":
@@ -97,7 +103,41 @@ class RatingService(Service):
         for case in reviews.reviewed(self.store):
             if (found := self._find(case.entry)) is not None:
                 self._said.setdefault(found, {}).update(case.said)
-        self._order.sort(key=lambda row: row not in self._said)  # After a new concept, begun cases are completed first.
+        self._suggesting, self._suggestions = threading.Lock(), cache(partial(suggest, model))
+        self._take_named_concepts()
+
+    def _take_named_concepts(self) -> None:
+        """The cases that teach most about the latest one come first. Then those that were begun are completed."""
+        with self._lock:
+            self._describe(vocabulary.with_concepts(self.model.schema, vocabulary.named_concepts(self.store)))
+            places = {digest: place for place, digest in enumerate(vocabulary.rate_first(self.store))}
+            self._order.sort(key=lambda row: (places.get(self._digests[row], len(places)), row not in self._said))
+
+    def suggestions(self) -> Suggestions:
+        """The first call takes seconds."""
+        with self._suggesting:
+            return self._suggestions()
+
+    def name_concept(self, concept: Concept, reviewer: str, suggestion: int | None = None) -> None:
+        """`suggestion` is the position of the one that the concept explains, if any."""
+        if self.split != "train":
+            raise InputError("Test cases teach nothing. Name a concept with `serve --rate`.")
+        for known in vocabulary.described(self.store)[0].concepts:
+            if folded(known.name) == folded(concept.name) and known != concept:
+                raise InputError(f"The store has ratings of {concept.name!r} with other values. Choose another name.")
+        if suggestion is not None and suggestion >= len(self.suggestions()):
+            raise NotFound("There is no such suggestion. Look at them again.")
+        digests = dict(zip(self.cases.ids, self._digests, strict=True))
+        first = [] if suggestion is None else [digests[case] for case in self.suggestions()[suggestion].to_rate]
+        vocabulary.name_concept(self.store, concept, self.person(reviewer), first)
+        self._take_named_concepts()
+
+    def withdraw_concept(self, name: str) -> None:
+        """It is no longer asked or learnt. Its ratings stay in the store."""
+        if name not in self.info.named_concepts:
+            raise unknown("newly named concept", name, self.info.named_concepts)
+        vocabulary.withdraw_concept(self.store, name)
+        self._take_named_concepts()
 
     def next(self, reviewer: str) -> Sheet | None:
         """The reviewer's unfinished case, else the first that lacks a rating and that nobody else has."""
@@ -155,7 +195,7 @@ class RatingService(Service):
     ) -> Sheet:
         """All of the values are stored, or none. A repeated request counts once."""
         row, reviewer = self._row(number), self.person(reviewer)
-        answers = [self._answer(name, value, saw_guess=saw_guess) for name, value in values.items()]
+        answers = [self.answer_of(name, value, saw_guess=saw_guess) for name, value in values.items()]
         entry = replace(self.queue.stored(number), input=self._inputs[row])
         with self._lock:
             own = self._said.get(row, {}).get(reviewer, {})
@@ -175,7 +215,13 @@ class RatingService(Service):
         with self._lock:
             lacking = [row for row in self._order if self._unrated(row)]
             partly = sum(any(self._said.get(row, {}).values()) for row in lacking)
-            return RatingProgress(self.split, len(self._order) - len(lacking), len(self._order), partly)
+            named = {
+                name: sum(
+                    any(name in reviews.sure_values(own) for own in said.values()) for said in self._said.values()
+                )
+                for name in self.info.named_concepts
+            }
+            return RatingProgress(self.split, len(self._order) - len(lacking), len(self._order), partly, named)
 
     def _unrated(self, row: int) -> list[str]:
         rated = {*compress(self.model.schema.names, self._is_labelled[row].tolist())}

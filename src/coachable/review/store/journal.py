@@ -69,6 +69,8 @@ def spelt_out(concept: Concept, value: Said | bool) -> Said:
         raise InputError(f"{concept.name!r} takes one value, not a list.")
     if concept.kind == "continuous":
         concept.encode(value)  # It says what is wrong with anything but a number.
+        if (scale := concept.scale) and scale.declared and not scale.lowest <= float(value) <= scale.highest:
+            raise InputError(f"{value} is off the scale: {concept.name!r} is {scale}.")
         return float(value)
     return concept.values[concept.position(value)]
 

@@ -80,6 +80,11 @@ def sure_values(said: InForce) -> dict[str, Said]:
     return {name: action.value for name, action in said.items() if action.value is not None and not action.unsure}
 
 
+def is_mere_acceptance(said: InForce) -> bool:
+    """Whether the reviewer took the model's label without giving any answer."""
+    return all(action.accepted if action.kind == "decision" else action.value is None for action in said.values())
+
+
 def reviewed(store: Store, until: int = LATEST, number: int | None = None) -> Iterator[Reviewed]:
     """Every case that has an action up to this sequence number, in the queue or not, except removed uploads."""
     names, width = Names(store, until), len(fields(Entry))

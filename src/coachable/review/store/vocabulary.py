@@ -53,6 +53,12 @@ def name_concept(store: Store, concept: Concept, reviewer: str, rate_first: Sequ
     with store.transaction() as database:
         row = (concept.name, concept.model_dump_json(), reviewer, json.dumps(rate_first))
         database.execute("INSERT OR REPLACE INTO concepts VALUES (?, ?, ?, ?)", row)
+        database.execute("DELETE FROM claims WHERE reviewer = ?", (reviewer,))  # They start on these cases at once.
+
+
+def withdraw_concept(store: Store, name: str) -> None:
+    with store.transaction() as database:
+        database.execute("UPDATE concepts SET named_by = NULL WHERE name = ?", (name,))
 
 
 def rate_first(store: Store) -> list[str]:

@@ -45,7 +45,8 @@ def _review_routes(service: ReviewService) -> APIRouter:
     @routes.post("/cases/{number}/panel")
     async def answer_together(number: Number, new: requests.NewRating) -> views.Review:
         """Answer several concepts in one step. All are stored or none, and one undo takes them back."""
-        return await act(number, new, service.answer_together, new.values, new.saw_guess)
+        answers = [service.answer_of(name, value, saw_guess=new.saw_guess) for name, value in new.values.items()]
+        return await act(number, new, service.answer_together, answers)
 
     @routes.get("/cases/{number}")
     async def look(number: Number, reviewer: Reviewer) -> views.Review:

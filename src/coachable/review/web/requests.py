@@ -1,17 +1,19 @@
 """The bodies and parameters of requests, and the smallest replies."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 from fastapi import Path as InPath
 from fastapi import Query
 from pydantic import BaseModel, Field, StrictBool, StringConstraints
 
+from coachable.review.rating.naming import Choice
 from coachable.schema import Record
 
 LARGEST = 2**53
 _NO_CONTROLS = r"^[^\x00-\x1f\x7f-\x9f]*$"
 
-Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80, pattern=_NO_CONTROLS)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80, pattern=_NO_CONTROLS)]
+Reviewer: TypeAlias = Name
 Number = Annotated[int, InPath(ge=1, le=LARGEST, description="The case's number in the queue.")]
 Size = Annotated[int, Query(ge=16, le=8192)]
 Value = Annotated[StrictBool | float | str | list[str] | None, Field(description='null is "can\'t tell".')]
@@ -58,6 +60,13 @@ class NewFinal(AtRevision):
 class Sharing(Record):
     double_share: float = Field(ge=0, le=1, description="The share of the cases that two reviewers decide, blind.")
     cancel_waiting: bool = Field(False, description="Cases that wait for a second opinion count as done.")
+
+
+class NewConcept(Claim):
+    name: Name
+    kind: Choice = "categorical"
+    values: list[Name] = Field(max_length=50)
+    suggestion: int | None = Field(None, ge=0, description="Its position. The cases that show it best are rated first.")
 
 
 class Renaming(Claim):

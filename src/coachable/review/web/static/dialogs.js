@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { $, h } from "./dom.js";
-import { isOnScale, scaleInWords } from "./numbers.js";
+import { isInRange, isOnScale, scaleInWords } from "./numbers.js";
 import { set, state } from "./state.js";
 import { exact, spaced } from "./words.js";
 
@@ -89,6 +89,7 @@ export function confirm({ heading, text, yes, no }) {
 /** Resolves to true at once for a number on the concept's scale. */
 export async function confirmNumber({ name, scale }, number) {
   if (isOnScale(number, scale)) return true;
+  if (scale.declared && !isInRange(number, scale)) return true; // The server refuses it, and says why.
   const shown = exact(number);
   const text = `In the training data, ${spaced(name)} is ${scaleInWords(scale)}.`;
   return confirm({ heading: `${shown} is off the scale`, text, yes: `Use ${shown}`, no: "Go back" });

@@ -6,6 +6,7 @@ import { $, fill, h, keyHint } from "./dom.js";
 import { enlarge, exampleValues } from "./examples.js";
 import { formFor } from "./form.js";
 import { askedConcepts, canAnswer, draft, isUnsent, state, watch } from "./state.js";
+import { title } from "./words.js";
 
 let control = null;
 let asked = [];
@@ -24,7 +25,7 @@ watch(
     const chosen = earlier ? "Change your answer" : "Your choice";
     const none = review.decision === null ? "No question is left." : "This review is closed.";
     $("question-heading").textContent = concept ? (picked ? chosen : usual) : "Questions";
-    $("question-text").textContent = isPanel ? review.question.text : (concept?.question ?? none);
+    $("question-text").textContent = isPanel ? `${title(review.panel)}: what are the results?` : (concept?.question ?? none);
     $("question-text").classList.toggle("muted", !concept);
     [$("question-body").hidden, $("question-options").hidden] = [!concept, isPanel];
     if (!concept) return;

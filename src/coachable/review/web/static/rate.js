@@ -9,6 +9,7 @@ import { loadModel, report } from "./frame.js";
 import { useKeys } from "./keys.js";
 import { canAnswer, set, state, watch } from "./state.js";
 import { runStep } from "./steps.js";
+import { useSuggestions } from "./suggestions.js";
 import { showInputs } from "./viewer.js";
 import { count } from "./words.js";
 
@@ -101,6 +102,7 @@ $("save").onclick = save;
 $("previous").onclick = $("last").onclick = goBack;
 $("again").onclick = () => step(moveOn);
 $("reviewer").onclick = () => signIn({ mayLook: false, leave, then: start });
+useSuggestions(() => step(moveOn));
 showInputs(() => step(showPicture));
 useKeys(() => (canAnswer(state) ? form : null));
 start();

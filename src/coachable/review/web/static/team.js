@@ -21,6 +21,27 @@ function table(name, header, rows, ifEmpty) {
   return h("div.scrolls", { role: "group", "aria-label": name, tabindex: 0 }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 
+function drawCoaching({ coaching }) {
+  const most = Math.max(1, ...coaching.map(({ questions }) => questions));
+  const bar = (share, text) => h("div.row", {}, h("meter", { value: share, "aria-hidden": "true" }), text);
+  const share = (number) => `${Math.round(100 * number)}%`;
+  const rows = coaching.map((one) => [
+    `${count(one.first)} to ${count(one.last)}`,
+    bar(one.right, share(one.right)),
+    bar(one.questions / most, one.questions.toFixed(1)),
+    share(one.merely_accepted),
+  ]);
+  const header = ["Decided cases", "First guess right", "Questions per case", "Accepted unasked"];
+  fill($("coaching"), table("The model's first guesses over time", header, rows, "No case has been decided yet."));
+  fill($("saving"), rows.length > 0 && actionButton("Save the improved model", null, () => update(saveModel)));
+}
+
+async function saveModel() {
+  fill($("saved"), h("p.muted", {}, "Saving…"));
+  const { folder, gain } = await post("team/save", {}).finally(() => fill($("saved")));
+  fill($("saved"), h("p", {}, h("b", {}, `Saved to ${folder}`)), h("pre", { tabindex: 0 }, gain));
+}
+
 function drawReviewers({ reviewers }) {
   const header = ["Name", "Decided", "Unfinished", "Answers", "Reliability", "Has now", "Last active"];
   const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
@@ -92,7 +113,7 @@ async function update(work = () => {}) {
     await loadModel();
     const team = await get("team");
     $("summary").textContent = progressInWords(team.overall);
-    for (const draw of [drawReviewers, drawAgreement, drawSharing, drawDisputes, drawClasses]) draw(team);
+    for (const draw of [drawCoaching, drawReviewers, drawAgreement, drawSharing, drawDisputes, drawClasses]) draw(team);
     [$("report").hidden, $("status").textContent] = [false, outcome ?? ""];
   } catch (error) {
     $("status").textContent = "";
