@@ -29,8 +29,8 @@ from benchmarks.studies import in_order, run, steps, study
 from coachable import Guarantee, Settings
 from coachable.config import read_config
 from coachable.data.folds import folds
+from coachable.evaluation.replaying import replayed
 from coachable.inputs.images import Images
-from coachable.learning.reliability import replayed
 from coachable.scoring.trace import trace
 from coachable.tasks import digits
 

@@ -1,5 +1,6 @@
 """Small schemas, networks, tables and models for the tests."""
 
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from unittest import mock
 
@@ -10,11 +11,12 @@ from PIL import Image
 
 import coachable
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.asking.fitted import Choices, Fitted, reference_network
+from coachable.asking.fitted import Choices, Fitted
+from coachable.asking.policies import cloning
 from coachable.asking.seeds import seeds_of
+from coachable.belief import head, trees
 from coachable.belief.answers import Answers
 from coachable.belief.outcomes import Outcomes
-from coachable.learning import networks
 from coachable.nn import ConceptNetwork
 from coachable.schema import Concept, Schema
 from coachable.training.losses import Batch, Losses
@@ -29,18 +31,27 @@ MIXED = Schema(
     ),
     target=Concept(name="label", kind="categorical", values=("a", "b", "c")),
 )
-QUICK = {"epochs": 2, "cloning_epochs": 1, "embedding_size": 4, "policy_layers": (16, 8), "batch_size": 64}
+QUICK = {"epochs": 2, "embedding_size": 4, "policy_layers": (16, 8), "batch_size": 64}
 
-_FULL_FITTING = {"_trained": networks._trained, "_DEMONSTRATIONS": networks._DEMONSTRATIONS}
+_LIMITS = ((head, "_MOST_STEPS", 5), (trees, "_MOST_TREES", 6), (cloning, "_DEMONSTRATIONS", 200))
+_FULL = [getattr(module, name) for module, name, _ in _LIMITS]
+
+
+@contextmanager
+def fitting(limits):
+    with ExitStack() as stack:
+        for (module, name, _), limit in zip(_LIMITS, limits, strict=True):
+            stack.enter_context(mock.patch.object(module, name, limit))
+        yield
 
 
 def brief_fitting():
-    """A context in which the small networks that are fitted after training take 20 steps, not hundreds."""
+    """A context in which the heads and the trees take a few steps, not hundreds."""
+    return fitting([brief for *_, brief in _LIMITS])
 
-    def trained(module, inputs, target, held_out, steps):
-        return _FULL_FITTING["_trained"](module, inputs, target, held_out, 20)
 
-    return mock.patch.multiple(networks, _trained=trained, _DEMONSTRATIONS=200)
+def full_fitting():
+    return fitting(_FULL)
 
 
 def ticks_schema(widths, classes):
@@ -75,7 +86,7 @@ def blank_fitted(network):
     schema = network.schema
     outcomes = Outcomes(schema)
     counts, residual_std = torch.zeros(schema.outputs, len(outcomes)), torch.ones(schema.slots)
-    return Fitted(network, outcomes, Choices(), counts, residual_std, reference_network(schema))
+    return Fitted(counts, residual_std, network=network, outcomes=outcomes, choices=Choices())
 
 
 def toy_frame(rows=300, seed=0, noise=1.0):
@@ -114,7 +125,7 @@ def toy_model(target="label"):
 
 
 @cache
-@mock.patch.multiple(networks, **_FULL_FITTING)  # Whichever test asks first, it is the same model.
+@fitting([200, 45, 200])  # Whichever test asks first, it is the same model.
 def _trained_once(target):
     data = toy_data(target, toy_frame(900))
     return coachable.train(data, coachable.Settings(**QUICK | {"epochs": 40, "learning_rate": 5e-3})), data

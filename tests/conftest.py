@@ -29,8 +29,8 @@ def pytest_collection_finish():
 
 @pytest.fixture(autouse=True, scope="module")
 def _fitting(request):
-    """Brief in a module that is marked `brief_fitting`, whose tests do not judge how good the fitted parts are."""
-    with brief_fitting() if request.node.get_closest_marker("brief_fitting") else nullcontext():
+    """Brief, but in a module that is marked `full_fitting`, whose tests judge how good the heads and the trees are."""
+    with nullcontext() if request.node.get_closest_marker("full_fitting") else brief_fitting():
         yield
 
 

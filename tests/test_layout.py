@@ -12,6 +12,7 @@ LAYERS += [
     "suggesting",
     "learning",
     "model",
+    "migrations",
     "explain",
     "scoring",
     "asking",

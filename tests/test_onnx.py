@@ -53,7 +53,9 @@ def test_pictures_get_the_models_labels_questions_and_verdicts(tmp_path, cli):
         while True:
             now, question = export.step(features, said), case.next_question()
             assert export.about["target"]["classes"][now["label"]] == case.prediction.label
-            assert now["target"].max() == pytest.approx(case.prediction.probability, abs=1e-3)
+            assert now["target"].max() * (1 - now["none_of_these"]) == pytest.approx(
+                case.prediction.probability, abs=1e-3
+            )
             assert export.about["statuses"][now["status"]] == case.status
             assert now["question"] == (model.schema.index(question.concept) if question else -1)
             if not question:

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from coachable.learning.novelty import fit_novelty
 from PIL import Image, ImageEnhance
 from scipy.spatial.distance import mahalanobis
 
 import coachable
 from benchmarks import generated
-from coachable.learning.novelty import fit_novelty
 from coachable.learning.pipeline import fit_posthoc
 from coachable.report import write_report
 from coachable.review.service import ReviewService

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from coachable.model.case import Case
     from coachable.model.model import Model, load
     from coachable.settings import Settings
+    from coachable.suggesting.suggest import suggest
+    from coachable.suggesting.suggestion import Suggestion
     from coachable.tasks import read_task
     from coachable.training.train import train
 
@@ -36,11 +38,13 @@ _HOMES = {
     "Model": "model.model",
     "Settings": "settings",
     "State": "asking.state",
+    "Suggestion": "suggesting.suggestion",
     "compare": "comparison",
     "evaluate": "evaluation.evaluate",
     "load": "model.model",
     "read_table": "data.read",
     "read_task": "tasks",
+    "suggest": "suggesting.suggest",
     "train": "training.train",
     "update": "learning.update",
 }
@@ -54,11 +58,13 @@ __all__ = [
     "Model",
     "Settings",
     "State",
+    "Suggestion",
     "compare",
     "evaluate",
     "load",
     "read_table",
     "read_task",
+    "suggest",
     "train",
     "update",
 ]

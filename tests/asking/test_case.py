@@ -54,7 +54,9 @@ def test_steps_account_for_the_whole_change(target):
     start = case.prediction
     case.answer("round", "yes")
     end = case.answer("grade", 4)
-    change = end.label - start.label if target == "amount" else end.probability - start.probabilities[end.label]
+    change = (
+        end.label - start.label if target == "amount" else end.probabilities[end.label] - start.probabilities[end.label]
+    )
     assert abs(change) > 0.01
     assert sum(step.moved for step in case.steps) == pytest.approx(change)
 
@@ -76,7 +78,7 @@ def test_an_unsure_answer_counts_half(evidence, within):
 
 def test_an_override_counts_fully():
     start = opened("amount").prediction.label
-    sure = opened("amount").answer("round", "no").label - start
+    sure = opened("amount", reliability=1).answer("round", "no").label - start
     doubted = opened("amount", reliability=0.6)
     assert abs(doubted.answer("round", "no").label - start) < 0.8 * abs(sure)
     assert doubted.answer("round", "no", override=True).label - start == pytest.approx(sure, abs=1e-4)

@@ -6,15 +6,15 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from coachable.belief.joint.expert import ClassAnswers
+from coachable.belief.joint.mixture import mutual_information
+from coachable.belief.joint.parameters import ANSWER_TERMS
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import entropy, multivariate_normal
 
 from coachable.asking.policies.information import Information
 from coachable.belief.answers import Answers
-from coachable.belief.joint.expert import ClassAnswers
-from coachable.belief.joint.mixture import mutual_information
-from coachable.belief.joint.parameters import ANSWER_TERMS
 from coachable.belief.outcomes import Outcomes
 from coachable.schema import Concept, Schema
 from tests.builders import MIXED, blank_fitted, encoded_of, toy_frame, toy_model, untrained

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from coachable.learning.stacking import Stack, cross_validated
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
@@ -16,7 +17,6 @@ from benchmarks import generated
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.belief.tensors import Probe
 from coachable.learning import belief, linear
-from coachable.learning.stacking import Stack, cross_validated
 from coachable.scoring.trace import trace
 from tests.builders import QUICK
 

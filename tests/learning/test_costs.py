@@ -14,8 +14,8 @@ import coachable
 from benchmarks import generated
 from coachable import Guarantee, InputError
 from coachable.learning.costs import sensitive_threshold
-from coachable.learning.guarantee import certified_threshold
 from coachable.review.service import ReviewService
+from coachable.scoring.guarantee import certified_threshold
 from coachable.scoring.stopping import stopping_outcome
 from coachable.scoring.trace import Trace
 from tests.builders import QUICK

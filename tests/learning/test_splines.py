@@ -6,13 +6,13 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+from coachable.learning.splines import forward_selection
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import root_mean_squared_error
 
 import coachable
 from benchmarks import generated
-from coachable.learning.splines import forward_selection
 from tests.builders import QUICK
 
 pytestmark = pytest.mark.brief_fitting

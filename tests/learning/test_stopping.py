@@ -4,7 +4,7 @@ from scipy.stats import binomtest
 
 import coachable
 from coachable import Guarantee, InputError, Settings
-from coachable.learning.guarantee import calibration_cases, certified_threshold
+from coachable.scoring.guarantee import calibration_cases, certified_threshold
 from coachable.scoring.stopping import stopping_outcome
 from coachable.scoring.trace import Trace
 from tests.builders import QUICK, toy_data, toy_frame

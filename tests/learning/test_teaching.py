@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from coachable.learning.teaching import consensus
 
 import coachable
-from coachable.learning.teaching import consensus
 from tests.builders import MIXED, QUICK, toy_data, toy_frame
 
 pytestmark = pytest.mark.brief_fitting

@@ -62,6 +62,7 @@ def rewrite(model, old, new):
 def give_rule(model, threshold, budget):
     document = json.loads((model / "model.json").read_text())
     rule = {"threshold": threshold, "budget": budget, "policy": document["choices"]["default_policy"]}
+    rule["reliabilities"] = [0.9] * len(document["labels"]["concepts"])
     document["choices"]["stopping"] = rule | {"guarantee": {"max_error": 0.05}, "calibration_cases": 100}
     (model / "model.json").write_text(json.dumps(document))
 

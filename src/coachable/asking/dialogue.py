@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from coachable.asking.prediction import Prediction, predictions
 from coachable.asking.rollout import Policy, choose
-from coachable.asking.seeds import Seeds, feature_seeds
+from coachable.asking.seeds import Seeds
 from coachable.asking.state import Impact, State
 from coachable.asking.stopping import Status, StoppingRule
 from coachable.belief import Belief, Posterior
@@ -40,7 +40,7 @@ class Procedure:
     @torch.no_grad()
     def begin(self, features: NDArray[np.float32], error_scale: float = 1.0, seeds: Seeds | None = None) -> "Dialogue":
         batch = torch.tensor(features[None], device=self.belief.network.device)
-        seeds = feature_seeds(features[None]) if seeds is None else seeds
+        seeds = np.zeros(1, dtype=np.uint64) if seeds is None else seeds
         return Dialogue(self, State.start(self.belief, batch, seeds, batch.new_tensor([error_scale])))
 
 
@@ -100,12 +100,13 @@ class Dialogue:
     def followed_rule(self) -> bool:
         """Whether the guarantee covers this dialogue.
 
-        It does if the input is familiar, each question that the policy chose got a plain answer, and none came
-        after the rule had stopped.
+        It does if the input is familiar, the person errs no more than the group, each question that the policy chose
+        got a plain answer, and none came after the rule had stopped.
         """
         return (
             self.procedure.rule is not None
             and not self.prediction.unfamiliar
+            and float(self.state.posterior.error_scale) <= 1
             and all(
                 reply.is_plain and before.status == "open" and before.question == reply.concept
                 for before, reply in zip(self.earlier, self.replies, strict=True)
@@ -122,7 +123,7 @@ class Dialogue:
         if (np.abs(slots) > _FARTHEST).any():
             raise InputError(f"{value} is far beyond any {name!r} that the model has seen. Check the number.")
         answers = Answers.of(slots).to(self.state.network.device)
-        effects = self._certain.undoubted(answers) if override else self.state.posterior.effects(answers)
+        effects = (self._certain if override else self.state.posterior).effects(answers)
         # Only this concept's row is kept, so that a long dialogue takes little memory.
         own = {name: ((UNSURE if unsure else 1) * e[:, concept, None]).expand_as(e) for name, e in effects.items()}
         reply = Reply(concept, value, unsure, override, Impact(answers, own))
@@ -147,7 +148,7 @@ class Dialogue:
             )
             for name, total in state.sums.items()
         }
-        expected = state.posterior.expected(without_each)
+        expected = state.posterior.guesses(without_each).outcomes
         chances = outcomes.per_factor(expected * outcomes.possible(state.answers))  # [replies, R]
         own = outcomes.concept_of == outcomes.concept_of.new_tensor([reply.concept for reply in replies]).unsqueeze(1)
         return ((chances < DOUBTFUL) & own).any(1).tolist()

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from coachable.asking.fitted import Fitted
 from coachable.asking.seeds import Seeds, reseeded, seeds_of
 from coachable.asking.simulated_experts import sometimes_wrong
 from coachable.asking.state import State
@@ -35,7 +34,7 @@ class EncodedCases:
     answers: NDArray[np.float32]  # [N, S] what the expert says when asked; NaN is "can't tell"
     target: NDArray[np.float32] | NDArray[np.int64]
     error_scale: NDArray[np.float32] | None = None  # [N] each rater's multiple of the group's error rate
-    groups: NDArray[np.intp] | None = None  # [N] rows with one number are not independent
+    groups: Seeds | None = None  # [N] rows with one hash are not independent
 
     @classmethod
     def of(cls, cases: Cases, schema: Schema, features: NDArray[np.float32]) -> "EncodedCases":
@@ -48,11 +47,22 @@ class EncodedCases:
         nothing = np.full((len(ids), schema.slots), np.nan, dtype=np.float32)
         return cls(features, seeds_of(ids), nothing, np.zeros(len(ids), dtype=np.int64))
 
+    @classmethod
+    def joined(cls, parts: Sequence["EncodedCases"]) -> "EncodedCases":
+        """One after the other. An optional column is kept if all parts have it."""
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(None if any(own is None for own in column) else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
+
     def __len__(self) -> int:
         return len(self.seeds)
 
     def take(self, rows: Rows | slice) -> "EncodedCases":
         return EncodedCases(*(None if column is None else column[rows] for column in vars(self).values()))  # type: ignore[arg-type]
+
+    @property
+    def group_numbers(self) -> Tensor:
+        """A number per row, counted from 0, and shared by the rows of one case or group."""
+        return torch.tensor(np.unique(self.seeds if self.groups is None else self.groups, return_inverse=True)[1])
 
     def rated(self) -> "EncodedCases":
         """Those with any answer."""
@@ -66,11 +76,10 @@ class EncodedCases:
         """At most this many cases, the same ones every time."""
         return self if len(self) <= most else self.take(np.sort(np.argsort(reseeded(self.seeds, "sample"))[:most]))
 
-    def drawn(self, draw: str, wrong: float, schema: Schema, fitted: Fitted) -> "EncodedCases":
-        """With fresh chance for random policies, and each answer wrong at this rate."""
+    def drawn(self, draw: str, wrong: ArrayLike, schema: Schema) -> "EncodedCases":
+        """With fresh seeds for random policies, and each answer wrong at this rate, or at a rate per concept."""
         seeds = reseeded(self.seeds, draw)
-        answers = sometimes_wrong(schema, self.answers, wrong, seeds, fitted.choices.amounts)
-        return replace(self, seeds=seeds, answers=answers)
+        return replace(self, seeds=seeds, answers=sometimes_wrong(schema, self.answers, wrong, seeds))
 
     @torch.no_grad()
     def encoding(self, network: ConceptNetwork) -> Encoding:

@@ -23,11 +23,6 @@ def content_seeds(digests: NDArray[np.uint64]) -> Seeds:
     return _mixed(digests + earlier_copies)
 
 
-def feature_seeds(features: NDArray[np.float32]) -> Seeds:
-    """For the dialogues of a model of version 1, which keep their random orders."""
-    return seeds_of(row.round(3).tobytes().hex() for row in features)
-
-
 def reseeded(seeds: Seeds, purpose: str) -> Seeds:
     """Independent seeds of the same cases, for another draw or another use."""
     return _mixed(seeds ^ seeds_of([purpose]))

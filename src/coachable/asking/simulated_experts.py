@@ -1,39 +1,30 @@
 """Simulated experts: true labels in, the answers that they would give out. NaN stays NaN."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from coachable.asking.seeds import Seeds, reseeded, uniform
+from coachable.data.labels import per_slot
 from coachable.schema import Schema
 
 
-def sample_amounts(schema: Schema, labels: NDArray[np.float32], most: int = 256) -> dict[str, list[float]]:
-    """For each continuous concept, values of training cases at evenly spaced ranks."""
-    amounts = {}
-    for concept, span in zip(schema.concepts, schema.spans, strict=True):
-        if concept.kind == "continuous":
-            seen = np.sort(labels[:, span][np.isfinite(labels[:, span])])
-            if not len(seen) and concept.scale:  # Nothing is rated, so the declared range stands in.
-                ends = concept.encode(concept.scale.lowest), concept.encode(concept.scale.highest)
-                seen = np.linspace(*ends, 11, dtype=np.float32).ravel()
-            amounts[concept.name] = seen[np.linspace(0, len(seen) - 1, min(most, len(seen)), dtype=int)].tolist()
-    return amounts
+def sample_amounts(*_: object) -> None:  # Remove once training/batches.py no longer calls it.
+    return None
 
 
 def sometimes_wrong(
-    schema: Schema,
-    labels: NDArray[np.float32],
-    rate: float,
-    seeds: Seeds,
-    amounts: Mapping[str, Sequence[float]],
+    schema: Schema, labels: NDArray[np.float32], rate: ArrayLike, seeds: Seeds, _: None = None
 ) -> NDArray[np.float32]:
-    """Each answer wrong with this probability: another value, or in a multilabel concept each tick flipped."""
-    if rate == 0:
+    """Each answer wrong at this rate, or at a rate per concept.
+
+    A wrong answer is another value, a flipped tick, or the number of any of these cases.
+    """
+    if not np.any(rate):
         return labels
     answers = labels.copy()
-    errs = uniform(reseeded(seeds, "errs"), schema.slots) < rate
+    errs = uniform(reseeded(seeds, "errs"), schema.slots) < per_slot(
+        schema, np.broadcast_to(rate, len(schema.concepts))
+    )
     picks = uniform(reseeded(seeds, "picks"), len(schema.concepts))
     for concept, span, pick in zip(schema.concepts, schema.spans, picks.T, strict=True):
         true = labels[:, span]
@@ -41,8 +32,8 @@ def sometimes_wrong(
             answers[:, span] = np.where(errs[:, span], 1 - true, true)
             continue
         if concept.kind == "continuous":
-            pool = np.array(amounts[concept.name])
-            wrong = pool[(pick * len(pool)).astype(int), None]
+            pool = np.sort(true[np.isfinite(true)])
+            wrong = pool[(pick * len(pool)).astype(int), None] if len(pool) else true
         else:
             values = np.array([concept.encode_position(position) for position in range(len(concept.values))])
             position = (np.nan_to_num(true) @ values.T - (values**2).sum(1) / 2).argmax(1)  # The nearest.

@@ -11,7 +11,7 @@ from torch import Tensor
 from coachable.asking.seeds import Seeds
 from coachable.belief import Belief, Guesses, Posterior, Sums
 from coachable.belief.answers import Answers
-from coachable.belief.decision import CONFIDENT, decide
+from coachable.belief.decision import CONFIDENT, NONE_OF_THESE, decide
 from coachable.nn import ConceptNetwork, Encoding
 from coachable.schema import Schema
 
@@ -89,14 +89,22 @@ class State:
         return torch.zeros_like(self.asked[:, 0]) if novelty is None else novelty > 1
 
     @cached_property
+    def none_of_these(self) -> Tensor:
+        """The probability of a class that training lacked, [B]."""
+        return self.posterior.none_of_these(self.sums)
+
+    @cached_property
     def decision(self) -> tuple[Tensor, Tensor]:
         """Each case's label, and the certainty by which to stop asking, both [B].
 
-        An unfamiliar case has a certainty of −1, which no threshold accepts, until answers have made it confident.
+        No threshold accepts a certainty of −1. A case has it if it is likely none of the classes, and if it is
+        unfamiliar and answers have not yet made it confident.
         """
         answers = self.answered.sum(1)
         labels, certainty = decide(self.outputs, answers, self.belief.costs)
-        return labels, certainty.masked_fill(self.unfamiliar & ((answers == 0) | (certainty < CONFIDENT)), -1)
+        certainty = certainty * (1 - self.none_of_these)
+        is_unproven = self.unfamiliar & ((answers == 0) | (certainty < CONFIDENT))
+        return labels, certainty.masked_fill(is_unproven | (self.none_of_these >= NONE_OF_THESE), -1)
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Something that no answer changes, computed once for all later states of these cases."""

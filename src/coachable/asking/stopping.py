@@ -1,12 +1,12 @@
 """When to stop asking."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Sequence
+from statistics import fmean
 from typing import Literal, Self, TypeAlias
 
 from pydantic import Field, NonNegativeInt, model_validator
 
-from coachable.schema import Record, Schema
+from coachable.schema import Record
 
 Status: TypeAlias = Literal["open", "decided", "referred"]
 Expert: TypeAlias = float | Literal["adversary", "table"]
@@ -21,7 +21,7 @@ class Guarantee(Record):
         max_missed: The most cases of `Settings.positive` that are decided as another class, as a share of all of them.
         budget: The most questions for one case. By default, every concept.
         confidence: The probability, over the calibration cases, that the bounds hold.
-        reliability: How often the experts who will answer are right.
+        reliability: How often the experts who will answer are right. By default, as often as the model expects.
 
     Raises:
         pydantic.ValidationError: If a value is out of range, or no bound is stated.
@@ -36,7 +36,7 @@ class Guarantee(Record):
     max_missed: float | None = Field(None, gt=0, lt=1)
     budget: NonNegativeInt | None = None
     confidence: float = Field(0.9, gt=0, lt=1)
-    reliability: float = Field(1.0, ge=0, le=1)
+    reliability: float | None = Field(None, gt=0, le=1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -60,6 +60,8 @@ class StoppingRule(Record):
     budget: int
     policy: str
     calibration_cases: int
+    reliabilities: tuple[float, ...] | None
+    """Of the experts that it was calibrated for, by concept. None where it has to be calibrated again."""
 
     def status(self, certainty: float, questions: int) -> Status:
         if certainty >= self.threshold:
@@ -67,43 +69,29 @@ class StoppingRule(Record):
         return "referred" if questions >= self.budget else "open"
 
     def caveat(
-        self,
-        schema: Schema,
-        told: float | Mapping[str, float],
-        evidence: bool,
-        expert: Expert | None = None,
-        has_drifted: bool = False,
+        self, told: Sequence[float], evidence: bool, expert: Expert | None = None, has_drifted: bool = False
     ) -> str | None:
         """Why the guarantee does not apply, in plain words, or None where it does.
 
-        It applies only to the procedure and the expert that the threshold was calibrated with.
+        It applies only to the procedure that the threshold was calibrated with, and to experts who are no worse.
 
         Args:
-            schema: The model's.
-            told: The reliability that the model is told. Concepts that a mapping does not name get 1.
+            told: The reliability of each concept that the model is told.
             evidence: False where answers are applied as in the papers.
             expert: Who really answers. None where that is unknown, as in a live dialogue.
             has_drifted: Whether the cases differ from the training data as a whole.
         """
-        calibrated = self.guarantee.reliability
-        shares = [1.0 if isinstance(told, Mapping) else told] * len(schema.concepts)
-        if isinstance(told, Mapping):
-            for name, share in told.items():
-                shares[schema.index(name)] = share
-
-        def differs(share: float) -> bool:
-            return not math.isclose(share, calibrated, abs_tol=1e-6)
-
-        setting = f"simulated answers that are right {100 * calibrated:.6g}% of the time"
+        calibrated = self.reliabilities or ()
+        setting = f"simulated answers that are right {100 * fmean(calibrated or [1]):.3g}% of the time"
         if not evidence:
             setting, found = "answers that count as evidence", "--no-evidence turns that off"
         elif has_drifted:
             setting, found = "cases like the training data", "these have drifted"
         elif isinstance(expert, str):
             found = "these come from a table" if expert == "table" else "these are all flipped"
-        elif expert is not None and differs(expert):
+        elif expert is not None and expert < max(calibrated, default=0) - 1e-6:
             found = f"these are right {100 * expert:.6g}% of the time"
-        elif any(map(differs, shares)):
+        elif any(abs(share - own) > 1e-6 for share, own in zip(told, calibrated, strict=True)):
             found = "the model is told another reliability"
         else:
             return None

@@ -1,4 +1,8 @@
-"""What is made of the network's outputs and the answers so far. A new belief takes one file in this package."""
+"""A distribution over the target and all concepts, given the input and the answers so far.
+
+`joint` is the default belief, and `overwriting` the papers' rule. Each fitted part stands beside the function that fits
+it, and `learning/belief.py` puts the parts together. docs/methods.md gives the equations.
+"""
 
 from coachable.belief.interface import Belief, Guesses, Posterior, Sums
 

@@ -22,7 +22,6 @@ class Candidates:
     members: Tensor  # [O, A] 1 for each outcome that the answer names
     values: Tensor  # [A, S] the answer's slots
     scope: Tensor  # [A, S] 1 in the slots that it answers
-    outcome_at: Tensor  # [A, S] the outcome that it names in each of them
 
     @classmethod
     def of(cls, schema: Schema, spans: list[slice], slot_values: Tensor) -> "Candidates":
@@ -47,7 +46,7 @@ class Candidates:
         concept_of, block_of = torch.tensor([row[:2] for row in rows], device=slot_values.device).T
         members, scope, outcome_at = (tensor.to(slot_values.device) for tensor in (members, scope, outcome_at))
         values = scope * slot_values.gather(0, outcome_at)
-        return cls(len(schema.concepts), concept_of, block_of, members, values, scope, outcome_at)
+        return cls(len(schema.concepts), concept_of, block_of, members, values, scope)
 
     def __len__(self) -> int:
         return len(self.concept_of)

@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from coachable.belief.tensors import Tensors
 
+NONE_OF_THESE = 0.5
+"""From this probability on, a case is taken to be of a class that training lacked."""
 CONFIDENT = 0.95
 """A label this certain needs no more questions, unless a stopping rule says otherwise."""
 
@@ -34,11 +37,15 @@ class Costs(Tensors):
         worst = (probabilities * self.stakes(answers)).sum(1, keepdim=True).clamp_min(1e-30)
         return (probabilities * self.class_weights(answers)) @ self.table / worst
 
-    @property
-    def similarity(self) -> Tensor:
-        """1 for two classes that it costs nothing to confuse, and 0 where that is their worst mistake, [K, K]."""
+    def similarity(self, classes: Tensor) -> Tensor:
+        """Among these classes and "none of these", [B, k] → [B, k + 1, k + 1].
+
+        It is 1 for two classes that it costs nothing to confuse, and 0 where that is their worst mistake.
+        """
         relative = self.table / self.table.amax(1, keepdim=True).clamp_min(1e-30)
-        return 1 - torch.maximum(relative, relative.T)
+        similarity = torch.block_diag(1 - torch.maximum(relative, relative.T), relative.new_ones(1, 1))
+        classes = F.pad(classes, (0, 1), value=len(relative))
+        return similarity[classes.unsqueeze(2), classes.unsqueeze(1)]
 
 
 def decide(logits: Tensor, answers: Tensor, costs: Costs | None) -> tuple[Tensor, Tensor]:

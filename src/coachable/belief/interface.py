@@ -7,7 +7,6 @@ taken back without the others being applied again.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import torch
@@ -15,12 +14,12 @@ from torch import Tensor
 
 from coachable.belief.answers import Answers
 from coachable.belief.decision import Costs
-from coachable.belief.novelty import Novelty
+from coachable.belief.novelty import Novelty, familiarity
 from coachable.belief.outcomes import Outcomes
 from coachable.nn import ConceptNetwork
 
 Sums: TypeAlias = dict[str, Tensor]
-"""Each is [B, ·]; as the effects of answers, [B, G, ·]. "hidden" is the first layer of the network's head."""
+"""Each is [B, ·]; as the effects of answers, [B, G, ·]."""
 
 
 class Guesses(NamedTuple):
@@ -63,10 +62,13 @@ class Belief(ABC):
 class Posterior(ABC):
     """A belief about one batch of cases. Where the batch is one case, `sums` may have any number of rows."""
 
-    def __init__(self, belief: Belief, features: Tensor) -> None:
-        network = belief.network
+    def __init__(self, belief: Belief, features: Tensor, error_scale: Tensor) -> None:
+        network, self.error_scale = belief.network, error_scale.unsqueeze(1)
         self.network, self.outcomes, self.features, self.costs = network, belief.outcomes, features, belief.costs
         self.novelty = belief.novelty.scores(features) if belief.novelty else None
+        self.familiarity = (
+            torch.ones_like(features[:, :1]) if self.novelty is None else familiarity(self.novelty)[:, None]
+        )
         self.encoding = network.encode(features)
         self.hidden = network.head.first(self.encoding.vectors(), self.encoding.latent)
 
@@ -77,10 +79,6 @@ class Posterior(ABC):
     @abstractmethod
     def effects(self, answers: Answers) -> Sums:
         """What the answer to each concept adds, whatever else has been answered."""
-
-    def undoubted(self, answers: Answers) -> Sums:
-        """The effects of values that are never put down to carelessness, however unlikely they are."""
-        return self.effects(answers)
 
     @abstractmethod
     def target(self, sums: Sums) -> Tensor:
@@ -102,23 +100,9 @@ class Posterior(ABC):
         """Half the width of a standardised target's interval, [B], if this belief states one."""
         return None
 
-    def expected(self, sums: Sums) -> Tensor:
-        """The probability of each outcome that an answer is held against, [B, O]."""
-        return self.guesses(sums).outcomes
-
-    def hidden_effects(self, shift: Tensor) -> Tensor:
-        """What each concept adds to the head's first layer when its slots move this far: [B, S] → [B, G, H]."""
-        if len(shift) > 1:
-            return self.network.head.first.effects(shift.unsqueeze(-1) * self.encoding.direction)
-        # A dialogue answers one case many times, so it keeps the slopes.
-        per_slot = shift.unsqueeze(-1) * self.slopes
-        effects = per_slot.new_zeros(1, self.network.slots.concepts, per_slot.shape[2])
-        return effects.index_add_(1, self.network.slots.concept_of, per_slot)
-
-    @cached_property
-    def slopes(self) -> Tensor:
-        """What each slot adds to the head's first layer per unit of shift, [B, S, H]."""
-        return self.network.head.first.slopes(self.encoding.direction)
+    def none_of_these(self, sums: Sums) -> Tensor:
+        """The probability that the case is of a class that training lacked, [B]."""
+        return self.features.new_zeros(len(next(iter(sums.values()))))
 
 
 def closeness(outputs: Tensor, truth: Tensor) -> Tensor:

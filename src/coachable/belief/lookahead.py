@@ -15,75 +15,61 @@ _BLOCK_NUMBERS = 2**18
 
 
 class Lookahead:
-    """Candidates add `effects`, [B, A, H], to the head's first layer and `evidence`, [·, A, K], to the logits.
+    """Candidates add `effects`, [B, A, H], to the head's first layer.
 
-    The head's own outputs are multiplied by `scale`. With `in_place`, the effects may be overwritten, which saves
-    a copy but leaves only `log_odds` and `merit` to be called.
+    With `in_place`, the effects may be overwritten, which saves a copy but leaves only `log_odds` and `merit` to be
+    called.
 
     Under a linear head a candidate adds a fixed u to the logits h. The softmax's normaliser is then
     exp(h)·exp(u), so exp(u) is computed once and each step costs one batched product.
     """
 
-    def __init__(
-        self, head: Head, effects: Tensor, evidence: Tensor | None = None, scale: float = 1.0, in_place: bool = False
-    ) -> None:
-        self.head, self.effects, self.evidence, self.scale, self.in_place = head, effects, evidence, scale, in_place
+    def __init__(self, head: Head, effects: Tensor, in_place: bool = False) -> None:
+        self.head, self.effects, self.in_place = head, effects, in_place
 
-    def outputs(self, hidden: Tensor, evidence: Tensor | None = None) -> Tensor:
-        """The outputs after each candidate, [B, A, K], from the present first layer and evidence."""
+    def outputs(self, hidden: Tensor) -> Tensor:
+        """The outputs after each candidate, [B, A, K], from the present first layer."""
         rows = max(1, _BLOCK_NUMBERS // self.effects.shape[1:].numel()) if hidden.is_cpu else len(hidden)
         blocks = zip(hidden.unsqueeze(1).split(rows), self.effects.split(rows), strict=True)
-        outputs = self.scale * torch.cat([self.head.tail(now + effects) for now, effects in blocks])
-        if evidence is not None:
-            outputs += evidence.unsqueeze(1)
-        return outputs if self.evidence is None else outputs + self.evidence
+        return torch.cat([self.head.tail(now + effects) for now, effects in blocks])
 
-    def log_odds(self, classes: Tensor, hidden: Tensor, evidence: Tensor | None = None) -> Tensor:
+    def log_odds(self, classes: Tensor, hidden: Tensor) -> Tensor:
         """Of one class per case after each candidate, [B, A]. Odds tell apart probabilities that round to 1."""
         if not self.head.is_linear:
-            return closeness(self.outputs(hidden, evidence), classes)
-        logits, factors, own = self._logits(hidden, evidence), self._exponentials[0], classes.unsqueeze(1)
+            return closeness(self.outputs(hidden), classes)
+        logits, factors, own = hidden, self._exponentials[0], classes.unsqueeze(1)
         rivals, peak = _exponentials(logits.scatter(1, own, -torch.inf), in_place=True)
         normaliser = _dot(rivals, factors)
         own_factor = factors.gather(2, own.unsqueeze(1).expand(-1, factors.shape[1], 1)).squeeze(2)
         return _floored(own_factor).log() - normaliser.log() + (logits.gather(1, own) - peak)
 
-    def surprise(self, hidden: Tensor, evidence: Tensor | None = None) -> Tensor:
+    def surprise(self, hidden: Tensor) -> Tensor:
         """KL(belief after the candidate ‖ present belief) in nats, [B, A]."""
         if not self.head.is_linear:
-            before = self._logits(self.head.tail(hidden), evidence).log_softmax(1).unsqueeze(1)
-            after = self.outputs(hidden, evidence).log_softmax(2)
+            before = self.head.tail(hidden).log_softmax(1).unsqueeze(1)
+            after = self.outputs(hidden).log_softmax(2)
             return (after.exp() * (after - before)).sum(2)
         # For any shift of u, KL = E_after[u] − log E_before[exp(u)].
-        weights, _ = _exponentials(self._logits(hidden, evidence))
+        weights, _ = _exponentials(hidden)
         mass = _dot(weights, self._exponentials[0])
         mean = _dot(weights, self._moments, floor=False) / mass
         return (mean - mass.log() + weights.sum(1, keepdim=True).log()).clamp_min(0)
 
-    def merit(self, target: Tensor, hidden: Tensor, evidence: Tensor | None = None) -> Tensor:
+    def merit(self, target: Tensor, hidden: Tensor) -> Tensor:
         """Skyline's score, [B, A]: rises with the true class's probability, or as a number's error falls."""
         if target.is_floating_point():
-            return closeness(self.outputs(hidden, evidence), target)
-        return self.log_odds(target, hidden, evidence)
-
-    def _logits(self, hidden: Tensor, evidence: Tensor | None) -> Tensor:
-        return self.scale * hidden if evidence is None else torch.add(evidence, hidden, alpha=self.scale)
-
-    @cached_property
-    def _additions(self) -> Tensor:
-        if self.evidence is not None:
-            return torch.add(self.evidence, self.effects, alpha=self.scale)
-        return self.effects if self.scale == 1 else self.scale * self.effects
+            return closeness(self.outputs(hidden), target)
+        return self.log_odds(target, hidden)
 
     @cached_property
     def _exponentials(self) -> tuple[Tensor, Tensor]:
-        return _exponentials(self._additions, self.in_place)
+        return _exponentials(self.effects, self.in_place)
 
     @cached_property
     def _moments(self) -> Tensor:
         """u·exp(u)"""
         exponentials, shift = self._exponentials
-        return (self._additions - shift).mul_(exponentials)
+        return (self.effects - shift).mul_(exponentials)
 
 
 def _exponentials(logits: Tensor, in_place: bool = False) -> tuple[Tensor, Tensor]:

@@ -5,6 +5,7 @@ exactly one is the case. A continuous concept's outcomes are intervals. Every ou
 another does not", where a test asks whether a slot exceeds an edge.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -114,6 +115,11 @@ class Outcomes(nn.Module):
         """[N, O] → [N, S]"""
         return probabilities @ self.slot_values
 
+    def slot_covariance(self, probabilities: Tensor) -> Tensor:
+        """If the factors are independent: [1, O] → [S, S]."""
+        mean, is_same_factor = self.slot_means(probabilities), self.factor_of_slot == self.factor_of_slot.unsqueeze(1)
+        return ((self.slot_values.T * probabilities) @ self.slot_values - mean.T @ mean) * is_same_factor
+
     def tilts(self, slopes: Tensor) -> Tensor:
         """Each outcome's slots times these slopes: [N, S] → [N, O]."""
         return slopes @ self.slot_values.T
@@ -130,6 +136,18 @@ class Outcomes(nn.Module):
             else:
                 values[outcomes, slots] = torch.tensor([*map(concept.encode_position, range(len(concept.values)))])
         return values.to(self.sizes.device)
+
+    @cached_property
+    def slot_range(self) -> tuple[Tensor, Tensor]:
+        """The least and the greatest value of each slot on its concept's scale, both [S]."""
+        ranges = [_range(concept) for concept in self.schema.concepts for _ in range(concept.slots)]
+        lowest, highest = torch.tensor(ranges, device=self.sizes.device).view(-1, 2).T
+        return lowest, highest
+
+    @cached_property
+    def target_range(self) -> tuple[float, float]:
+        """The same of a standardised target."""
+        return _range(self.schema.target)
 
     @cached_property
     def slot_mask(self) -> Tensor:
@@ -175,6 +193,12 @@ def representatives(concept: Concept) -> list[float]:
     if concept.kind == "ordinal":
         return [concept.encode_position(position)[0] for position in range(len(concept.values))]
     return [NormalDist().inv_cdf((interval + 0.5) / INTERVALS) for interval in range(INTERVALS)]
+
+
+def _range(concept: Concept) -> tuple[float, float]:
+    if concept.scale and not concept.scale.estimated:
+        return concept.encode(concept.scale.lowest)[0], concept.encode(concept.scale.highest)[0]
+    return -math.inf, math.inf
 
 
 def _whole(numbers: Sequence[object]) -> Tensor:

@@ -16,12 +16,14 @@ class Overwriting(Belief):
     residual_std: Tensor  # [S] of the numbers that the network predicts
 
     def open(self, features: Tensor, error_scale: Tensor) -> Posterior:
-        return OverwritingPosterior(self, features)
+        return OverwritingPosterior(self, features, error_scale)
 
 
 class OverwritingPosterior(Posterior):
-    def __init__(self, belief: Overwriting, features: Tensor) -> None:
-        super().__init__(belief, features)
+    """Its one sum, "hidden", is the first layer of the network's head."""
+
+    def __init__(self, belief: Overwriting, features: Tensor, error_scale: Tensor) -> None:
+        super().__init__(belief, features, error_scale)
         self.error, self.residual_std = belief.error, belief.residual_std
         self._skyline: tuple[Sums, Lookahead] | None = None
 
@@ -29,7 +31,14 @@ class OverwritingPosterior(Posterior):
         return {"hidden": self.hidden}
 
     def effects(self, answers: Answers) -> Sums:
-        return {"hidden": self.hidden_effects(self.encoding.shift(answers.values, answers.known))}
+        shift = self.encoding.shift(answers.values, answers.known).unsqueeze(-1)
+        if len(shift) > 1:
+            return {"hidden": self.network.head.first.effects(shift * self.encoding.direction)}
+        # A dialogue answers one case many times, so it keeps the slopes.
+        per_slot, slots = shift * self._slopes, self.network.slots
+        return {
+            "hidden": per_slot.new_zeros(1, slots.concepts, per_slot.shape[2]).index_add_(1, slots.concept_of, per_slot)
+        }
 
     def target(self, sums: Sums) -> Tensor:
         outputs: Tensor = self.network.head.tail(sums["hidden"])
@@ -40,28 +49,22 @@ class OverwritingPosterior(Posterior):
 
     def information(self, sums: Sums) -> Tensor:
         """The expected KL divergence of the next prediction from the present one, or the variance of a number."""
-        candidates, chances = self.outcomes.candidates, self._chances(sums)
+        candidates, probabilities = self.outcomes.candidates, self._probabilities
         if self.network.schema.target.is_numeric:
-            after = self._candidates.outputs(*self._read(sums)).squeeze(2)
-            means = torch.zeros_like(after).index_add_(1, candidates.block_of, chances * after)
-            return candidates.per_concept(chances * (after - means[:, candidates.block_of]).square())
-        return candidates.per_concept(chances * self._candidates.surprise(*self._read(sums)))
+            after = self._candidates.outputs(sums["hidden"]).squeeze(2)
+            means = torch.zeros_like(after).index_add_(1, candidates.block_of, probabilities * after)
+            return candidates.per_concept(probabilities * (after - means[:, candidates.block_of]).square())
+        return candidates.per_concept(probabilities * self._candidates.surprise(sums["hidden"]))
 
     def merit(self, sums: Sums, effects: Sums, truth: Tensor) -> Tensor:
         if self._skyline is None or self._skyline[0] is not effects:  # A rollout passes the same effects each step.
-            self._skyline = effects, self._lookahead(effects)
-        return self._skyline[1].merit(truth, *self._read(sums))
+            self._skyline = effects, Lookahead(self.network.head, effects["hidden"])
+        return self._skyline[1].merit(truth, sums["hidden"])
 
-    def _read(self, sums: Sums) -> tuple[Tensor, Tensor | None]:
-        """The head's first layer, and what is added to its logits."""
-        return sums["hidden"], None
-
-    def _lookahead(self, effects: Sums) -> Lookahead:
-        return Lookahead(self.network.head, effects["hidden"])
-
-    def _chances(self, sums: Sums) -> Tensor:
-        """Of each candidate answer, [B, A]."""
-        return self._predicted_chances
+    @cached_property
+    def _slopes(self) -> Tensor:
+        """What each slot adds to the head's first layer per unit of shift, [B, S, H]."""
+        return self.network.head.first.slopes(self.encoding.direction)
 
     @cached_property
     def _guesses(self) -> Guesses:
@@ -69,14 +72,12 @@ class OverwritingPosterior(Posterior):
         return Guesses(predicted, self.outcomes.probabilities(predicted, self.residual_std))
 
     @cached_property
-    def _predicted_chances(self) -> Tensor:
+    def _probabilities(self) -> Tensor:
+        """Of each candidate answer, [B, A]."""
         return self.outcomes.candidates.chances(self.outcomes.blurred(self._guesses.outcomes, self.error))
 
     @cached_property
     def _candidates(self) -> Lookahead:
-        return Lookahead(self.network.head, torch.bmm(self._candidate_shifts(), self.slopes))
-
-    def _candidate_shifts(self) -> Tensor:
-        """[B, A, S]"""
         candidates = self.outcomes.candidates
-        return torch.addcmul(candidates.values, candidates.scope, self.encoding.position.unsqueeze(1), value=-1)
+        shifts = torch.addcmul(candidates.values, candidates.scope, self.encoding.position.unsqueeze(1), value=-1)
+        return Lookahead(self.network.head, torch.bmm(shifts, self._slopes))

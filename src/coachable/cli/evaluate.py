@@ -22,6 +22,7 @@ def evaluate(
     robustness: Annotated[bool, Option("--robustness", help="Also try mild blur, tint and noise.")] = False,
     as_json: shared.AsJson = False,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write a self-contained HTML report.")] = None,
+    examples: Annotated[bool, Option("--examples", help="Show up to four cases in the report and JSON.")] = False,
     device: shared.Device = None,
 ) -> None:
     """Show what each answer gains, and how well each concept is predicted."""
@@ -51,7 +52,7 @@ def evaluate(
         leakage=leakage,
     )
     evaluation = evaluation.with_robustness() if robustness else evaluation
-    page = PageFigures(evaluation)
+    page = PageFigures(evaluation, examples)
     if as_json:
         shared.show_json(evaluation.to_dict() | {"report": page.to_dict()})
     else:

@@ -24,7 +24,7 @@ def export_answers(
     from coachable._utils.files import require_writable, write_text
     from coachable._utils.text import as_csv, counted
     from coachable.errors import InputError
-    from coachable.model.storage import read_manifest
+    from coachable.model.storage import read_origins
     from coachable.review import export
     from coachable.review.store.database import Store, store_folder
     from coachable.review.training_table import training_rows
@@ -38,6 +38,6 @@ def export_answers(
     require_writable(out)
     with closing(Store(store_folder(folder, store), create=False)) as reviews:
         plain = export.log_rows if log else export.answer_rows
-        rows = training_rows(reviews, onto, read_manifest(folder)[0].origins) if onto else list(plain(reviews))
+        rows = training_rows(reviews, onto, read_origins(folder)) if onto else list(plain(reviews))
     write_text(out, as_csv(rows))
     shared.show(f"Wrote {counted(len(rows) - 1, 'row')} to {out}.")

@@ -26,7 +26,6 @@ def predict(
 
     with shared.starting_up():
         from coachable._utils.text import as_csv
-        from coachable.model.model import UNSTATED
         from coachable.model.write_predictions import check_export, prediction_rows, write_predictions
 
     if out:
@@ -37,7 +36,7 @@ def predict(
         source,
         images=images,
         answers=answers,
-        reliability=UNSTATED if stated is None else stated,
+        reliability=stated,
         evidence=not no_evidence,
         skip_unreadable=skip_unreadable,
     )

@@ -12,7 +12,7 @@ def share(
     keep_examples: shared.KeepExamples = False,
     overwrite: shared.Overwrite = False,
 ) -> None:
-    """Copy a model for passing on, without paths, training values or raters' names."""
+    """Copy a model without its records. Folders of earlier releases need this before they are passed on."""
     import coachable
 
     if out.resolve() == folder.resolve():

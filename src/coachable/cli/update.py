@@ -48,6 +48,7 @@ def update(
     updated.warn_of_unknown_concepts()
 
     concepts = dict(zip(updated.schema.names, (1 - updated.belief(None).error).tolist(), strict=True))
+    concepts = {name: concepts[name] for name in updated.fitted.choices.measured}
     if as_json:
         shared.show_json({"reliability": concepts, "raters": updated.raters})
         return

@@ -10,8 +10,8 @@ from coachable.asking.policies.simple import random
 from coachable.belief.answers import Answers
 from coachable.evaluation.experiment import IMPURITY_CASES, Experiment
 from coachable.evaluation.results import Evaluation
-from coachable.learning.guarantee import THRESHOLDS
 from coachable.schema import Concept
+from coachable.scoring.guarantee import THRESHOLDS
 from coachable.scoring.stopping import StoppingOutcome, stopping_outcome
 from coachable.scoring.trace import Trace
 
@@ -87,7 +87,7 @@ class WrongAnswers:
             return list(map(float, base.simulating(rate, told).trace(policy).curve(evaluation.schema.target)))
 
         rates = sorted({*ERROR_RATES, own_rate or 0.0})
-        weighs = experiment.evidence and experiment.model.fitted.allows_for_errors
+        weighs = experiment.evidence and experiment.model.fitted.joint is not None
         return cls(
             curves={rate: curve(first, rate, told=rate) for rate in rates},
             ends={rate: curve(whole, rate, told=rate)[-1] for rate in rates},

@@ -15,19 +15,18 @@ from coachable.asking.rollout import Oracle, Policy
 from coachable.asking.simulated_experts import adversary
 from coachable.asking.stopping import Expert, StoppingRule
 from coachable.belief.answers import Answers
+from coachable.belief.head import reference_inputs
 from coachable.data.cases import Cases
 from coachable.data.labels import is_rated, per_slot, with_blanks_filled
 from coachable.errors import InputError, listed
 from coachable.evaluation.experiment import Experiment
 from coachable.evaluation.held_out import held_out_cases
 from coachable.evaluation.leakage import reliance
+from coachable.evaluation.replaying import estimated_belief, replayed
 from coachable.evaluation.results import ClassCount, Evaluation
-from coachable.learning.linear import baseline_outputs
-from coachable.learning.networks import reference_outputs
-from coachable.learning.reliability import estimated_belief, replayed
 from coachable.model.model import Model, Reliability
 from coachable.schema import Concept, Schema
-from coachable.scoring.baselines import Baselines, answer_warnings, baseline_warnings
+from coachable.scoring.baselines import Baselines, answer_warnings, baseline_warnings, linear_outputs
 from coachable.scoring.classes import class_scores, detection
 from coachable.scoring.concepts import concept_scores
 from coachable.scoring.intervals import Estimate, independent_groups
@@ -67,8 +66,9 @@ def evaluate(
         wrong: The probability that a simulated answer is wrong.
         adversarial: Flip every slot of every answer, as IntCEM §6.9 does.
         answers: A table of real answers to replay in place of the labels.
-        reliability: What the model is told of the expert. By default the truth; with `answers`, what `update` has
-            learnt, else an estimate from their rows about training and validation cases.
+        reliability: What the model is told of the expert. By default what it expects in `Model.open`; with `wrong`, the
+            truth; with `answers`, what `update` has learnt, else an estimate from their rows about training and
+            validation cases.
         evidence: False applies answers exactly as the papers do.
         draws: Repetitions, where the order or the answers are random.
         leakage: Also compute the Oracle Impurity Score.
@@ -96,7 +96,7 @@ def evaluate(
     chosen = _policies(model, policies, evidence)
     cases, about_cases = held_out_cases(model, cases, images)
     left_out = 0
-    belief = model.belief(1 - wrong if reliability is None else reliability, evidence)
+    belief = model.belief(1 - wrong if reliability is None and wrong else reliability, evidence)
 
     if answers is None:
         labelled, about_ratings = _with_stand_ins(schema, model.encode(cases))
@@ -147,7 +147,7 @@ def evaluate(
     estimates = {name: Estimate.mean(each) for name, each in drawn.items()}
     lead = experiment.leading_policy(model.default_policy(evidence))
 
-    linear = baseline_outputs(model, labelled)
+    linear = linear_outputs(fitted, labelled)
     baselines = Baselines.of(schema.target, traces[lead], experiment.groups, fitted.choices.baseline, linear)
     true_concepts, rated_cases = _true_concepts(model, labelled)
     rarest = _rarest_class(schema.target, experiment)
@@ -187,7 +187,7 @@ def evaluate(
         impurity=experiment.impurity if leakage else None,
         stopping_rule=rule,
         stopping=_stopping(experiment, rule, traces) if rule and evidence else None,
-        caveat=rule.caveat(schema, experiment.told, evidence, expert, has_drifted=bool(drift)) if rule else None,
+        caveat=rule.caveat([*experiment.told.values()], evidence, expert, has_drifted=bool(drift)) if rule else None,
         classes=[] if schema.target.is_numeric else class_scores(schema.target, traces[lead]),
         detection=None if positive is None else detection(schema.target, positive, traces[lead], experiment.groups),
         unfamiliar=float(traces[lead].unfamiliar.mean()) if fitted.novelty else None,
@@ -244,10 +244,13 @@ def _with_true_answers(experiment: Experiment, evaluated: Estimate) -> Estimate:
 
 def _true_concepts(model: Model, encoded: EncodedCases) -> tuple[float, int]:
     """The metric of the network that reads only concept labels, on the cases that have any, and their number."""
-    encoded = encoded.rated()
-    if not len(encoded):
+    encoded, reference = encoded.rated(), model.fitted.reference
+    if not len(encoded) or reference is None:
         return np.nan, 0
-    outputs = [reference_outputs(model.fitted.reference, Answers.of(c.answers)) for c in encoded.chunks(model.network)]
+    outputs = [
+        reference(reference_inputs(Answers.of(c.answers).to(model.network.device)))
+        for c in encoded.chunks(model.network)
+    ]
     decision_values = decision_function(torch.cat(outputs)).cpu().numpy()
     return task_metric(model.schema.target, decision_values[:, None], encoded.target).item(), len(encoded)
 

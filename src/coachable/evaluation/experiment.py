@@ -54,7 +54,7 @@ class Experiment:
 
     def drawn(self, draw: int = 0) -> EncodedCases:
         """The cases with the answers that are given in this draw."""
-        return self.answered.drawn(f"draw {draw}", self.wrong, self.network.schema, self.model.fitted)
+        return self.answered.drawn(f"draw {draw}", self.wrong, self.network.schema)
 
     def repeats(self, policy: str) -> int:
         return self.draws if self.wrong or self.policies[policy] is random else 1

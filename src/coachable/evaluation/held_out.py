@@ -33,11 +33,7 @@ def held_out_cases(
     origins = {name: _recovered(model, name) for name in used}
     warnings = []
     if unknown := [name for name, origin in origins.items() if origin.digests is None]:
-        why = (
-            "since this copy was saved for passing on. The original has that record."
-            if origins[unknown[0]].is_withheld
-            else "and they cannot be read again. Training it again makes that record."
-        )
+        why = "since it came without its records." if model.records is None else "and they cannot be read again."
         warnings.append(
             f"Whether these cases are new to the model cannot be checked: it keeps no record of its "
             f"{' and '.join(unknown)} cases, {why}"
@@ -95,7 +91,7 @@ def _is_own_test_split(model: Model, cases: Cases) -> bool:
 
 
 def _recovered(model: Model, split: str) -> Origin:
-    """A model of format version 1 stores no digests, so they are taken from its table if that is still there."""
+    """Where the records have no digests, they are taken from the table if that is still there."""
     origin = model.origins.get(split, Origin())
     if origin.digests is None:
         with suppress(InputError):

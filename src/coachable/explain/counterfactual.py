@@ -116,7 +116,7 @@ def _changes(
     answers, posterior = Answers.of(slots).to(concept_of.device), state.posterior
     features, ones = posterior.features.expand(len(slots), -1), posterior.features.new_ones(len(slots))
     if override:
-        effects = dialogue.procedure.certain.open(features, ones).undoubted(answers)
+        effects = dialogue.procedure.certain.open(features, ones).effects(answers)
     else:
         effects = state.belief.open(features, ones * getattr(posterior, "error_scale", ones).flatten()).effects(answers)
     changes = {name: total.new_zeros(len(concept_of), total.shape[1]) for name, total in state.sums.items()}

@@ -39,9 +39,6 @@ class StoredExamples(Record):
     typical: dict[str, dict[str, tuple[int, ...]]]
 
 
-Kept = StoredExamples
-
-
 @dataclass(frozen=True)
 class Gallery:
     features: NDArray[np.float32]

@@ -36,7 +36,7 @@ def effects_of(dialogue: Dialogue, values: Tensor) -> Sums:
     rows = torch.arange(max(map(len, distinct)), device=values.device)
     slots, features = torch.cat([own[rows % len(own)] for own in distinct], 1), state.posterior.features
     posterior = dialogue.procedure.certain.open(features.expand(len(rows), -1), features.new_ones(len(rows)))
-    found = posterior.undoubted(Answers(slots, torch.ones_like(slots)))
+    found = posterior.effects(Answers(slots, torch.ones_like(slots)))
     places = torch.stack(positions, 1), torch.arange(len(spans), device=values.device)
     nothing = values.new_zeros(len(values), len(spans), 1)
     return {

@@ -94,6 +94,7 @@ def _agreement(dialogue: Dialogue, found: Mapping[str, Any], statuses: list[str]
     else:
         yield "probabilities", np.allclose(found["target"], state.outputs.softmax(1), atol=_TOLERANCE)
         yield "labels", found["label"].item() == state.decision[0].item()
+        yield "chances of none of these", abs(found["none_of_these"] - float(state.none_of_these)) < _TOLERANCE
     yield "concepts", np.allclose(found["concepts"], held_values(state)[1], atol=_TOLERANCE)
     scores = dialogue.procedure.policy(state).flatten().tolist()  # Rounding may break a tie the other way.
     yield "questions", np.isclose(scores[found["question"].item()], scores[dialogue.question], _TOLERANCE, 1e-5).item()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from coachable.asking.dialogue import Procedure
-from coachable.asking.prediction import held_values
+from coachable.asking.prediction import held_values, intervals
 from coachable.asking.rollout import choose
 from coachable.asking.state import State
 from coachable.belief.answers import Answers
@@ -85,7 +85,15 @@ class DialogueGraph(nn.Module):
             status = status.masked_fill(questions >= rule.budget, 2).masked_fill(certainty >= rule.threshold, 1)
         found = {"concepts": concepts, "slots": slots, "question": question, "unfamiliar": state.unfamiliar}
         if not target.is_numeric:
-            return {"label": label, "target": state.outputs.softmax(1), **found, "status": status}
-        margin = state.posterior.margin(state.sums)
-        interval = {} if margin is None else {"margin": margin * target.std}
-        return {"target": state.outputs * target.std + target.mean, **interval, **found, "status": status}
+            probabilities = state.outputs.softmax(1)
+            return {
+                "label": label,
+                "target": probabilities,
+                **found,
+                "status": status,
+                "none_of_these": state.none_of_these,
+            }
+        margin, ends = state.posterior.margin(state.sums), intervals(state)
+        width = {} if margin is None else {"margin": margin * target.std}
+        interval = {} if ends is None else {"interval": ends * target.std + target.mean}
+        return {"target": state.outputs * target.std + target.mean, **width, **found, "status": status, **interval}

@@ -1,333 +1,288 @@
-"""Fitting the joint belief. Training cases give its counts and probes, and held-out predictions all its weights."""
+"""Fitting the joint belief. Training cases give its members, and their held-out predictions give all of its weights."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy.optimize import isotonic_regression
 from torch import Tensor
 
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted
 from coachable.asking.seeds import reseeded, uniform
 from coachable.belief.answers import Answers
-from coachable.belief.joint.gaussian import Gaussian
-from coachable.belief.joint.opinion import Opinion
-from coachable.belief.joint.parameters import ANSWER_TERMS, COVERAGE, Joint
-from coachable.belief.joint.posterior import JointBelief, JointPosterior
+from coachable.belief.classes import ClassPosterior, input_evidence, lead
+from coachable.belief.gaussian import MOST_SLOTS, Gaussian, error_covariance
+from coachable.belief.joint import JointBelief, JointPosterior
+from coachable.belief.members import COVERAGE, ERROR_RATES, MEMBERS, TERMS, Joint, Members
+from coachable.belief.numbers import NumberPosterior
 from coachable.belief.outcomes import Outcomes
-from coachable.data.labels import is_rated
-from coachable.data.textbook import textbook_slots
-from coachable.learning.linear import Design, LeftOut, fit_baseline, fit_probes
-from coachable.learning.mixture import fit_exponents, fit_mixture
-from coachable.learning.networks import fit_concept_head
-from coachable.learning.splines import with_splines
-from coachable.learning.stacking import Stack, clearly_lower, cross_validated, groups_of, losses
-from coachable.schema import Schema
+from coachable.belief.stacking import Stack, losses, minimise
+from coachable.learning.folds import SEEN_WEIGHT, Folds, Representative
+from coachable.learning.linear import Design
+from coachable.learning.members import fit_answer_trees, fit_concept_heads, fit_members, tree_columns
 
-_ENOUGH_RATED = 40
-"""With fewer rated validation cases, the network's guesses at concepts cannot be judged, and go unused."""
-_MANY_HELD_OUT = 500
-"""On so many validation cases four weights can hardly overfit, and a smaller gain is enough to take them."""
-MOST_NORMAL_SLOTS = 128
-_LATE_BAYES, _NETWORK, _CONCEPT_HEAD, _HANDOVER = 1, 2, 4, 6
-"""Positions among the answer terms."""
-_SUBSETS = 8
-_ERROR_RATES = (0.1, 0.3)
-"""The weights for a fallible expert are fitted at these."""
+PLAIN_BAYES = torch.tensor([1.0, 1, 0, 0, 0, 0])
+"""The weights of `TERMS` that all fitted ones are drawn towards."""
+_UPPER = torch.tensor([2.0, 2, 1, 2, 2, 2])
+_PRIOR_CASES = 10.0
+"""How firmly. A head must gain clearly, since it learns habits of the training cases that Bayes' rule does not."""
+_EXPONENT = 0.5
+"""That of the probe's evidence, where no held-out case is rated."""
+_MOST_SCORED = 1500
+_SUBSETS = 6
+_MOST_NONE = 0.05
+"""The prior probability of "none of these" is classes / (classes + cases), up to this."""
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """A belief for each fold. The last is the model's, and the others predict training cases as if they were new."""
+
+    fitted: Fitted
+    folds: Folds
+    joints: list[Joint]
+
+    def beliefs(self) -> Iterator[tuple[Fitted, Tensor]]:
+        """Each fold's, with the rows that it holds out."""
+        for joint, (_, held_out) in zip(self.joints, self.folds.each, strict=True):
+            on_device, is_last = joint.to(self.fitted.network.device), joint is self.joints[-1]
+            yield replace(self.fitted, joint=on_device, reads_network=is_last), held_out
+
+    def held_out(self, read: Callable[..., Tensor], rows: Tensor | None = None) -> Tensor:
+        """Something of the posterior of each of these rows, by default all, in the fold that holds it out."""
+        rows = torch.arange(len(self.folds.cases)) if rows is None else rows
+        places, parts = [], []
+        for fitted, held_out in self.beliefs():
+            places.append(own := torch.isin(rows, held_out).nonzero().squeeze(1))
+            cases = self.folds.cases.take(rows[own].numpy())
+            parts += [read(state.posterior).cpu() for state, _, _ in cases.batches(fitted.belief())]
+        return torch.cat(parts)[torch.cat(places).argsort()]
+
+    def with_all(self, **values: Tensor) -> "CrossFit":
+        return replace(self, joints=[replace(joint, **values) for joint in self.joints])  # type: ignore[arg-type]
 
 
 @torch.no_grad()
-def fit_joint(
-    fitted: Fitted, design: Design, train: EncodedCases, val: EncodedCases, heeded: Tensor | None
-) -> tuple[Joint, bool]:
-    """The belief, and whether the papers' rule clearly beats it when held out. `heeded` is from `learnt_concepts`."""
-    schema, rated = fitted.network.schema, val.rated()
-    outcomes = Outcomes(schema)
-    joint, left_out = _counted(fitted, outcomes, design, train, val)
-    joint = replace(joint, heeded=heeded)
+def fit_belief(fitted: Fitted, design: Design, folds: Folds) -> CrossFit:
+    """`train` and `update` both call this. The same cases and seed give the same belief."""
+    network, outcomes = fitted.network, Outcomes(fitted.network.schema)
+    is_number, folds = network.schema.target.is_numeric, _prepared(outcomes, folds, network.has_side_channel)
+    members = fit_members(outcomes, design, folds, network.has_side_channel)
+    bare = replace(fitted, novelty=None, costs=None, expert=None)
+    fit = CrossFit(bare, folds, [_unweighted(own, outcomes) for own in members])
 
-    def belief(error: float = 0.0) -> JointBelief:
-        """As far as it has been fitted."""
-        found = replace(fitted, joint=joint.to(fitted.network.device), novelty=None).belief(error)
-        assert isinstance(found, JointBelief)
-        return found
-
-    # What the input says of the concepts, and of the target.
-    joint = replace(joint, exponents=_fit_exponents(belief(), outcomes, left_out, rated, design.is_fixed))
-    # A model that was chosen for having no way around its concepts is not given one.
-    leans_on_probes = design.is_fixed and fitted.network.has_side_channel
-    opinions = _gathered(belief(), val, lambda opinion: opinion.terms)
-    start_weights, start = _fit_start(opinions, val, leans_on_probes, fitted.network.has_side_channel)
-    joint = replace(joint, start_weights=start_weights)
-    if schema.target.is_numeric or outcomes.is_numeric.any():
-        joint = replace(joint, network_shares=_network_shares(belief(), rated, design.is_fixed))
-        joint = replace(joint, gaussian=_fit_gaussian(belief(), left_out, val, design.is_fixed))
-    scores = [_standard_scores(belief(), val, start, None)] if schema.target.is_numeric else []
-    judged, ours, papers = val, start, opinions[:, None, :, 2]
+    # What the input says.
+    if not is_number:
+        fit = fit.with_all(exponents=_fit_exponents(fit, outcomes))
+    predictions = fit.held_out(lambda posterior: posterior.predictions).unsqueeze(1)
+    start = Stack(torch.zeros_like(predictions[..., 0]), predictions, folds.target, folds.target_weights)
+    prior, upper = fit.joints[-1].start, 3.0 * predictions.flatten(0, 2).any(0)
+    fit = fit.with_all(start=start.fit(prior, upper))
+    outputs = start.outputs(fit.joints[-1].start)
+    if is_number:
+        fit = _with_gaussians(fit, outputs[:, 0, 0])
+        errors = (
+            _cross_fitted(start, folds.fold_of, lambda rest: rest.fit(prior, upper))[:, 0, 0] - folds.target
+        ).abs()
+        deviation = fit.joints[-1].gaussian.covariance[-1, -1].sqrt()  # type: ignore[union-attr]
+        fit = fit.with_all(margins=_conformal(errors / deviation, folds.target_weights).repeat(2))
+    else:
+        floor = 1e-3 + 1 / (2 + folds.target_weights.sum())
+        fit = fit.with_all(floor=floor, none_of_these=_fit_none_of_these(outcomes, folds, outputs[:, 0]))
+    if not np.isfinite(folds.cases.answers).any():
+        return fit
 
     # What answers add.
-    if len(rated) >= _ENOUGH_RATED // 2 and len(left_out.cases):
-        seen, held_out = (cases.guesses(belief()).slots for cases in (left_out.cases, rated))
-        head = fit_concept_head(left_out.cases, rated, seen, held_out, outcomes.slot_mask, schema.outputs)
-        joint = replace(joint, concept_head=head)
-        rows = torch.tensor(np.isfinite(val.answers).any(1))
-        stack = answer_stack([(belief(), rated)], start[rows])
-        perfect, answered = _fit_answer_weights(stack, joint.answer_weights[0])
-        drawn = [(belief(rate), rated.drawn(f"weights {rate}", rate, schema, fitted)) for rate in _ERROR_RATES]
-        fallible = _fit_answer_weights(answer_stack(drawn, start[rows]), joint.answer_weights[1])[0]
-        weights = torch.stack([perfect, fallible])
-        joint = replace(joint, answer_weights=weights, concept_head=head if weights[:, _CONCEPT_HEAD].any() else None)
-        scores += [_standard_scores(belief(), rated, answered, share) for share in (0.5, 1.0) if scores]
-        judged, ours = rated, torch.cat([start[rows], answered], 1)
-        papers = torch.cat([papers[rows], papers[rows] + stack.terms[..., _NETWORK]], 1)
-    if scores:
-        joint = replace(joint, margins=_margins(scores, schema.slots / max(len(left_out.cases), 2)))
-    truth = torch.tensor(judged.target)
-    is_beaten = clearly_lower(losses(papers, truth).mean(1), losses(ours, truth).mean(1), groups_of(judged))
-    return joint.to(fitted.network.device), is_beaten and heeded is None
+    ratings = _representative(outcomes, folds, outputs)
+    guesses = fit.held_out(lambda posterior: posterior.first_guesses.slots)
+    heads, trees = fit_concept_heads(outcomes, folds, ratings, guesses), [own.trees for own in members]
+    if trees[-1]:
+        trees = [*fit_answer_trees(outcomes, folds, ratings, tree_columns(design, members[-1].linear))]
+    each = zip(fit.joints, heads, trees, strict=True)
+    fit = replace(fit, joints=[replace(j, members=replace(j.members, head=h, answer_trees=t)) for j, h, t in each])
+    return _with_answer_weights(fit, ratings)
 
 
-def learnt_concepts(schema: Schema, train: EncodedCases) -> Tensor | None:
-    """1 for each concept but those that the network saw no labels of, or few beside the others. None if it is all."""
-    labels = is_rated(schema, train.with_textbook(schema).answers).sum(0)
-    is_learnt = labels >= np.clip(labels.max() / 2, 2, 5 * _ENOUGH_RATED)
-    return None if is_learnt.all() else torch.tensor(is_learnt).float()
+def _prepared(outcomes: Outcomes, folds: Folds, has_side_channel: bool) -> Folds:
+    """A mistyped number is taken as the end of its scale. Without a side channel, all rests on the network."""
+    lowest, highest = (end.numpy() for end in outcomes.slot_range)
+    cases = replace(folds.cases, answers=folds.cases.answers.clip(lowest, highest))
+    if outcomes.schema.target.is_numeric:
+        cases = replace(cases, target=cases.target.clip(*outcomes.target_range))
+    weights = folds.weights if has_side_channel else folds.weights.masked_fill(folds.teaches_target, SEEN_WEIGHT)
+    return replace(folds, cases=cases, weights=weights)
 
 
-def fit_expert_weights(belief: JointBelief, val: EncodedCases) -> Tensor:
-    """For real raters, from their answers about validation cases. A simulated fallible expert's are the prior."""
-    start = _gathered(belief, val, lambda opinion: opinion.outputs).unsqueeze(1)
-    return _fit_answer_weights(answer_stack([(belief, val)], start), belief.joint.answer_weights[1].cpu())[0]
+def _unweighted(members: Members, outcomes: Outcomes) -> Joint:
+    """With the prior weights: the first member alone, and Bayes' rule."""
+    exponents = torch.tensor([[0.0], [_EXPONENT]]).repeat(1, outcomes.concepts)
+    answers, never = PLAIN_BAYES.repeat(len(ERROR_RATES), 1), torch.tensor([-30.0, 0, 0])
+    joint = Joint(members, torch.eye(len(MEMBERS))[0], exponents, answers, torch.tensor(1e-3), never, torch.ones(2))
+    if outcomes.schema.target.is_numeric:
+        return replace(joint, gaussian=Gaussian(torch.zeros(0, dtype=torch.long), torch.ones(1, 1), torch.ones(1, 1)))
+    return joint
 
 
-def _counted(
-    fitted: Fitted, outcomes: Outcomes, design: Design, train: EncodedCases, val: EncodedCases
-) -> tuple[Joint, LeftOut]:
-    """All that comes from the training cases, with Bayes' rule on the probe as the first weights."""
-    assert fitted.linear
-    schema, cpu = outcomes.schema, torch.device("cpu")
-    textbook = None if (slots := textbook_slots(schema)) is None else Answers.of(slots)
-    design = with_splines(design, train, val, schema.outputs)
-    probe = fit_baseline(design, train, val, schema.outputs) if design.splines else fitted.linear.to(cpu)
-    probes, left_out = fit_probes(design, probe, train, textbook)
-    allowed = outcomes.possible(textbook) if textbook else None
-    settled = outcomes.certain(Answers.of(left_out.cases.answers))
-    sizes = _classes(train).bincount(minlength=schema.outputs) + 0.01
-    joint = Joint(
-        probes=probes,
-        mixture=fit_mixture(outcomes, settled, _classes(left_out.cases), schema.outputs, allowed),
-        outcome_logs=outcomes.normalised(settled.sum(0, keepdim=True) + 0.5).log().squeeze(0),
-        class_logs=(sizes / sizes.sum()).log(),
-        residual_std=fitted.residual_std.to(cpu),
-        exponents=torch.zeros(2, outcomes.concepts),
-        start_weights=torch.eye(4)[0],
-        network_shares=torch.zeros(2),
-        answer_weights=_bayes(schema).repeat(2, 1),
-        margins=torch.ones(3),
+def _scored(weights: Tensor, cases: EncodedCases) -> tuple[Tensor, Tensor]:
+    """Rows that are enough to fit a few weights, and their share of the weight. Each class gives as many as it can."""
+    order = torch.tensor(np.lexsort((reseeded(cases.seeds, "scored"), -(weights > 0.5).int().numpy())))
+    order = order[weights[order] > 0]
+    classes = torch.tensor(cases.target)[order] if cases.target.dtype.kind == "i" else torch.zeros_like(order)
+    ranks = torch.zeros_like(order)
+    for own in classes.unique():
+        ranks[classes == own] = torch.arange(int((classes == own).sum()))
+    chosen = ranks.argsort(stable=True)[:_MOST_SCORED]
+    rows, totals = order[chosen], classes.bincount(weights[order])
+    return rows, weights[rows] * (totals / classes[chosen].bincount(weights[rows], len(totals)))[
+        classes[chosen]
+    ].float()
+
+
+def _fit_exponents(fit: CrossFit, outcomes: Outcomes) -> Tensor:
+    """Those under which held-out ratings are likeliest in their class. One for all concepts is each one's prior."""
+    folds, prior = fit.folds, fit.joints[-1].exponents
+    rows, _ = _scored(folds.weights * torch.tensor(np.isfinite(folds.cases.answers).any(1)), folds.cases)
+    if not len(rows):
+        return prior
+    rows = rows[folds.target[rows].argsort(stable=True)]
+    terms, weights = fit.held_out(ClassPosterior.evidence_terms, rows), folds.weights[rows]
+    rated = outcomes.padded(outcomes.possible(Answers.of(folds.cases.answers[rows.numpy()])))
+    by_fold = [folds.fold_of[rows] == index for index in range(len(folds.each))]
+
+    def loss(exponents: Tensor) -> Tensor:
+        evidence, total = input_evidence(outcomes, terms, exponents.view(2, -1).expand_as(prior)), torch.zeros(())
+        for joint, own in zip(fit.joints, by_fold, strict=True):
+            mixture, classes = joint.members.mixture, folds.target[rows[own]]
+            assert mixture
+            logs = mixture.log_likelihood(evidence[own] * rated[own], classes) - mixture.log_likelihood(
+                evidence[own], classes
+            )
+            total = total - weights[own] @ logs
+        return total
+
+    upper = 5.0 * torch.tensor([fit.fitted.network.predicts_concepts, True])
+    shared = minimise(loss, prior[:, 0], upper, steps=8) * torch.tensor([0, 1])
+    each = [part.repeat_interleave(outcomes.concepts) for part in (shared, upper)]
+    return minimise(loss, *each, steps=15).view_as(prior)
+
+
+def _fit_none_of_these(outcomes: Outcomes, folds: Folds, logits: Tensor) -> Tensor:
+    """A held-out case without its own class's logit stands for one of an unknown class, whose lead is smaller."""
+    classes = len(folds.target.unique())
+    if outcomes.schema.target.kind != "categorical" or classes < 3:
+        return torch.tensor([-30.0, 0, 0])
+    known, unknown = lead(logits), lead(logits.scatter(1, folds.target.unsqueeze(1), -torch.inf))
+
+    def loss(line: Tensor) -> Tensor:
+        softplus = torch.nn.functional.softplus
+        return folds.target_weights @ (softplus(line[0] - line[1] * known) + softplus(line[1] * unknown - line[0]))
+
+    intercept, slope = minimise(loss, torch.zeros(2), torch.full((2,), 20.0))
+    prior = torch.tensor(min(classes / (classes + len(logits)), _MOST_NONE)).logit()
+    return torch.stack([prior, intercept, -slope])
+
+
+def _with_gaussians(fit: CrossFit, outputs: Tensor) -> CrossFit:
+    """Each fold's comes from the errors in the other folds, and the model's from all."""
+    folds, labels = fit.folds, Answers.of(fit.folds.cases.answers)
+    numeric_first = (~fit.fitted.network.slots.numeric).cpu().int().argsort(stable=True)
+    slots, target_errors = numeric_first[:MOST_SLOTS].sort().values, folds.target - outputs
+    variance = max(float(folds.target_weights @ target_errors.square() / folds.target_weights.sum()), 1e-8)
+    errors = (labels.values - fit.held_out(lambda posterior: posterior.means))[:, slots]
+    centred = (labels.values - fit.joints[-1].members.slots.by_target.bias)[:, slots]
+
+    def gaussian(is_used: Tensor) -> Gaussian:
+        weights = (labels.known * (is_used * folds.weights).unsqueeze(1))[:, slots]
+        marginal = error_covariance(centred, (weights > 0).float(), folds.target, max(variance, 1.0))
+        return Gaussian(slots, error_covariance(errors, weights, target_errors, variance), marginal)
+
+    last = len(fit.joints) - 1
+    joints = [replace(j, gaussian=gaussian((folds.fold_of != i) | (i == last))) for i, j in enumerate(fit.joints)]
+    return replace(fit, joints=joints)
+
+
+def _representative(outcomes: Outcomes, folds: Folds, outputs: Tensor) -> Representative:
+    """A case is hard if its loss is in the worst quarter. A number's strata are its thirds."""
+    target, loss = folds.target, losses(outputs, folds.target)[:, 0]
+    levels = 3 * target.argsort().argsort() // len(target) if target.is_floating_point() else target
+    return Representative.of(outcomes.schema, folds.cases, levels.numpy(), (loss > loss.quantile(0.75)).numpy())
+
+
+def _with_answer_weights(fit: CrossFit, ratings: Representative) -> CrossFit:
+    folds, schema = fit.folds, fit.fitted.network.schema
+    cases = replace(folds.cases, answers=ratings.answers)
+    is_known = (folds.target_weights > 0) | ~folds.teaches_target
+    rows, weights = _scored(ratings.weights * folds.weights * is_known, cases)
+    if not len(rows):
+        return fit
+    # The prior gives way only as far as real ratings go.
+    weights *= (folds.weights * (ratings.weights > 0) * ~ratings.is_borrowed).sum() / weights.sum()
+    by_fold = [(fitted, torch.isin(rows, held_out)) for fitted, held_out in fit.beliefs()]
+    order = torch.cat([own.nonzero().squeeze(1) for _, own in by_fold])
+    stacks = []
+    for rate in ERROR_RATES:
+        drawn = cases.drawn("weights", rate, schema).take(rows.numpy())
+        parts = [
+            part
+            for fitted, own in by_fold
+            for part in answer_terms(fitted.belief(rate), drawn.take(own.nonzero()[:, 0].numpy()))
+        ]
+        base, terms = (torch.cat(column) for column in zip(*parts, strict=True))
+        stacks.append(Stack(base, terms, folds.target[rows[order]], weights[order]))
+    fit = fit.with_all(answers=torch.stack([fit_terms(stack, PLAIN_BAYES) for stack in stacks]))
+    if not schema.target.is_numeric:
+        return fit
+
+    def deviation(posterior: NumberPosterior) -> Tensor:
+        everything = torch.ones_like(posterior.means).unsqueeze(1)
+        return posterior.deviations({"known": everything, "surprise": 0 * everything, "noise": 0 * everything})[:, 0]
+
+    rows = rows[order]
+    errors = (
+        _cross_fitted(stacks[0], folds.fold_of[rows], lambda rest: fit_terms(rest, PLAIN_BAYES))[:, -1, 0]
+        - folds.target[rows]
     )
-    return joint, left_out
+    last = _conformal(errors.abs() / fit.held_out(deviation, rows), folds.weights[rows] * ~ratings.is_borrowed[rows])
+    return fit.with_all(margins=torch.stack([fit.joints[-1].margins[0], last]))
 
 
-def _bayes(schema: Schema) -> Tensor:
-    """The weights under which answers count by Bayes' rule alone."""
-    weights = torch.eye(ANSWER_TERMS)
-    return weights[0] + weights[_HANDOVER] * schema.target.is_numeric
+def fit_terms(stack: Stack, prior: Tensor) -> Tensor:
+    return stack.fit(prior, _UPPER, _PRIOR_CASES)
 
 
-def _classes(cases: EncodedCases) -> Tensor:
-    target = torch.tensor(cases.target)
-    return torch.zeros_like(target, dtype=torch.long) if target.is_floating_point() else target
+def answer_terms(belief: JointBelief, cases: EncodedCases) -> Iterator[tuple[Tensor, Tensor]]:
+    """Chunk by chunk, the start and the terms under random sets of answers: [B, A, K] and [B, A, K, TERMS].
 
-
-def _gathered(belief: JointBelief, cases: EncodedCases, read: Callable[[Opinion], Tensor]) -> Tensor:
-    """Something of each case's opinion, on the CPU."""
-    parts = [read(_joint(state.posterior).opinion).cpu() for state, _, _ in cases.batches(belief)]
-    return torch.cat(parts) if parts else torch.zeros(0)
-
-
-def _joint(posterior: object) -> JointPosterior:
-    assert isinstance(posterior, JointPosterior)
-    return posterior
-
-
-def _fit_exponents(
-    belief: JointBelief, outcomes: Outcomes, left_out: LeftOut, rated: EncodedCases, is_fixed: bool
-) -> Tensor:
-    """On the rated validation cases; or where those are few, on left-out training cases and for the probe alone."""
-    joint = belief.joint.to(torch.device("cpu"))
-
-    def on(cases: EncodedCases, terms: Tensor) -> Tensor:
-        possible = outcomes.possible(Answers.of(cases.answers))
-        return fit_exponents(outcomes, joint.mixture, terms, possible, _classes(cases))
-
-    is_well_taught = len(left_out.cases) >= 5 * _ENOUGH_RATED
-    is_judged = np.zeros(outcomes.concepts, dtype=bool)
-    # Where nothing is held out, the network gets half a say, if it had enough ratings to learn from.
-    exponents = torch.tensor([[0.5 * is_well_taught], [0]]).repeat(1, outcomes.concepts)
-    if len(rated) >= (_ENOUGH_RATED if is_fixed or is_well_taught else 2):
-        exponents = on(rated, _gathered(belief, rated, Opinion.input_terms))
-        is_judged = is_rated(outcomes.schema, rated.answers).sum(0) >= _ENOUGH_RATED // 4
-    rows = np.flatnonzero(is_rated(outcomes.schema, left_out.cases.answers)[:, ~is_judged].any(1))
-    if not is_fixed or len(rows) < 2:
-        return exponents
-    tilts = outcomes.tilts(left_out.residuals[rows] / joint.probes.residual_variance)
-    by_probe = on(left_out.cases.take(rows), torch.stack([torch.zeros_like(tilts), tilts], 1))
-    return torch.where(torch.tensor(is_judged), exponents, by_probe)
-
-
-def _fit_start(opinions: Tensor, val: EncodedCases, leans_on_probes: bool, uses_probes: bool) -> tuple[Tensor, Tensor]:
-    """The weights of the opinions, [N, K, 4], and the held-out outputs that they give, [N, 1, K].
-
-    Where validation cases say little, a class is left to the probe if the features are fixed, and else to the
-    network. A number is then the mean of the two, or the network's.
+    Small sets are the most frequent, since the first answers matter most. The last set is whole.
     """
-    one_hot, target, groups = torch.eye(4), torch.tensor(val.target), groups_of(val)
-    prior, probe, network = one_hot[0 if leans_on_probes else 2], opinions[:, None, :, 0], opinions[:, None, :, 2]
-    if not target.is_floating_point():
-        terms = opinions.unsqueeze(1) * torch.tensor([uses_probes, uses_probes, True, True])
-        errors = 1 if len(groups.unique()) >= _MANY_HELD_OUT else 2
-        return cross_validated(Stack(torch.zeros_like(probe), terms, target, groups), prior, errors)
-    if not uses_probes:
-        return prior, network
-    share, outputs = fit_stack(Stack(probe, (network - probe).unsqueeze(3), target, groups), (1 + prior[2:3]) / 2)
-    return torch.lerp(one_hot[0], one_hot[2], share.clamp(0, 1)), outputs
-
-
-def fit_stack(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
-    """As `cross_validated`. A number is first put on the scale of its errors, so that its loss is in nats."""
-    if not stack.target.is_floating_point():
-        return cross_validated(stack, prior)
-    errors = stack.outputs(prior) - stack.target.view(-1, 1, 1)
-    scale = errors.square().mean(0, keepdim=True).sqrt().clamp_min(1e-3)
-    base = (stack.base - stack.target.view(-1, 1, 1)) / scale
-    centred = replace(stack, base=base, terms=stack.terms / scale.unsqueeze(3), target=0 * stack.target)
-    weights, outputs = cross_validated(centred, prior)
-    return weights, outputs * scale + stack.target.view(-1, 1, 1)
-
-
-def _fit_answer_weights(stack: Stack, prior: Tensor) -> tuple[Tensor, Tensor]:
-    """As `fit_stack`, but clear of two fits that suit answers which agree with the input and spoil contrary ones."""
-    # The mixture's opinion of the input gains weight only along with what the answers change in it.
-    basis = torch.eye(len(prior))
-    basis[_LATE_BAYES, _HANDOVER] = not stack.target.is_floating_point()
-    prior = torch.linalg.solve(basis, prior)
-    weights, outputs = fit_stack(replace(stack, terms=stack.terms @ basis), prior)
-    if weights[_CONCEPT_HEAD] < 0:  # It would push away from what the answers say.
-        basis[_CONCEPT_HEAD] = 0
-        weights, outputs = fit_stack(replace(stack, terms=stack.terms @ basis), prior)
-    return basis @ weights, outputs
-
-
-def _subset_sizes(concepts: int) -> np.ndarray:
-    """Small sets are the most frequent, since the first answers matter most."""
-    return np.sort([*np.geomspace(1, concepts, _SUBSETS - 2), concepts / 2, 0.8 * concepts]).round().clip(1)
-
-
-def _subsets(posterior: JointPosterior, answers: Answers, seeds: np.ndarray, sizes: np.ndarray) -> dict[str, Tensor]:
-    """The sums after random sets of answers of these sizes, [B, A, ·]."""
-    concepts = posterior.outcomes.concepts
-    ranks = uniform(reseeded(seeds, "subsets"), len(sizes) * concepts).reshape(len(seeds), len(sizes), -1).argsort(2)
-    masks, effects = torch.tensor(ranks < sizes[:, None]).to(answers.values), posterior.effects(answers)
-    return {name: start.unsqueeze(1) + masks @ effects[name] for name, start in posterior.start().items()}
-
-
-def answer_stack(experts: Sequence[tuple[JointBelief, EncodedCases]], start: Tensor) -> Stack:
-    """The same cases under random sets of each expert's answers, from their outputs without answers, [N, 1, K]."""
-    by_expert = []
-    for belief, cases in experts:
-        parts, sizes = list[Tensor](), _subset_sizes(belief.outcomes.concepts)
-        for state, answers, _ in cases.batches(belief):
-            posterior, done = _joint(state.posterior), sum(map(len, parts))
-            sums = _subsets(posterior, answers, state.seeds, sizes)
-            parts.append(posterior.answer_terms(sums, start[done : done + len(state.seeds), 0].to(state.outputs)).cpu())
-        by_expert.append(torch.cat(parts))
-    terms = torch.cat(by_expert, 1)
-    return Stack(start.expand(-1, terms.shape[1], -1), terms, torch.tensor(cases.target), groups_of(cases))
-
-
-def _network_shares(belief: JointBelief, rated: EncodedCases, is_fixed: bool) -> Tensor:
-    """The probes' errors are known on all training cases, so the network is the centre only where it is far better."""
-    if belief.network.schema.target.is_numeric and not belief.network.has_side_channel:
-        return torch.tensor([1.0, 0.0])
-    if not belief.network.predicts_concepts or len(rated) < _ENOUGH_RATED:
-        return torch.tensor([float(belief.network.predicts_concepts and not is_fixed), 0])
-    labels, probe = Answers.of(rated.answers), _gathered(belief, rated, lambda opinion: opinion.slot_means)
-    difference = labels.known * (torch.tensor(rated.predicted(belief.network)) - probe)
-    errors = labels.known * (labels.values - probe)
-    share = float(((difference * errors).sum() / difference.square().sum().clamp_min(1e-9)).clamp(0, 1))
-    is_far_better = (errors - share * difference).square().sum() < 0.75 * errors.square().sum()
-    return torch.tensor([share, 0] if is_far_better or not is_fixed else [0, share])
-
-
-def _fit_gaussian(belief: JointBelief, left_out: LeftOut, val: EncodedCases, is_fixed: bool) -> Gaussian:
-    """From the errors on validation cases, and on left-out training cases where the probes make the guesses."""
-    is_numeric = belief.network.schema.target.is_numeric
-    train_weight = 1.0 if is_fixed and not belief.joint.network_shares[0] else 1e-3
-    weights = torch.cat([torch.ones(len(val)), torch.full((len(left_out.cases),), train_weight)]).unsqueeze(1)
-    labels = Answers.of(np.concatenate([val.answers, left_out.cases.answers]))
-    guesses = torch.cat([_gathered(belief, val, lambda opinion: opinion.slot_means), left_out.slots])
-    numeric_first = (~belief.network.slots.numeric).cpu().int().argsort(stable=True)
-    count = len(numeric_first) if is_numeric else int(belief.network.slots.numeric.sum())
-    slots = numeric_first[: min(count, MOST_NORMAL_SLOTS)].sort().values
-    errors, weights = (labels.values - guesses)[:, slots], weights * labels.known[:, slots]
-
-    target_errors, variance = torch.zeros(len(errors), 1), 1.0
-    if is_numeric:
-        predicted = torch.cat([_gathered(belief, val, lambda opinion: opinion.terms[:, 0, 3]), left_out.target])
-        target_errors = (torch.tensor(np.concatenate([val.target, left_out.cases.target])) - predicted).unsqueeze(1)
-        train_cases = train_weight * len(left_out.cases)
-        squares = float(target_errors[: len(val)].square().sum()) + train_cases * left_out.target_variance
-        variance = max(squares / (len(val) + train_cases), 1e-8)
-    else:  # The errors within the true class. Those of the left-out cases are such already.
-        probes, likely = belief.joint.probes.to(errors.device), _gathered(belief, val, lambda o: o.outputs.softmax(1))
-        means = (probes.slot_means.weight + probes.residual_offsets)[:, slots]
-        errors[: len(val)] -= means[torch.tensor(val.target)] - likely @ means
-    truth = torch.tensor(np.concatenate([val.target, left_out.cases.target])).unsqueeze(1) * float(is_numeric)
-    centred = (labels.values - belief.joint.probes.slot_mean.cpu())[:, slots]
-    without_input = error_covariance(centred, truth.float(), labels.known[:, slots], 1.0)
-    return Gaussian(slots, error_covariance(errors, target_errors, weights, variance), without_input)
-
-
-def error_covariance(errors: Tensor, target_errors: Tensor, weights: Tensor, variance: float) -> Tensor:
-    """Of slots' errors, [N, n], and the target's, [N, 1], whose variance is known from more cases.
-
-    The slots are regressed on the target, which keeps the matrix positive definite where ratings are missing.
-    """
-    slopes = (weights * errors * target_errors).sum(0) / (weights * target_errors.square()).sum(0).clamp_min(1e-9)
-    rest = (errors - target_errors * slopes) * (weights / weights.sum(0).clamp_min(1e-9)).sqrt()
-    cases = float((weights.sum(0).square() / weights.square().sum(0).clamp_min(1e-12)).mean())
-    within = rest.T @ rest
-    is_unrated = (weights > 0).sum(0) < 3
-    within += torch.diag(within.diagonal() * len(slopes) / max(cases, 1) + 1e-4 + 0.5 * is_unrated)
-    loadings = torch.cat([slopes, torch.ones(1)])
-    return torch.add(torch.block_diag(within, torch.zeros(1, 1)), loadings.outer(loadings), alpha=variance)
-
-
-def _standard_scores(belief: JointBelief, cases: EncodedCases, outputs: Tensor, share: float | None) -> Tensor:
-    """Held-out errors in the belief's standard deviations, with no answers or with about this share of them."""
-    sizes = _subset_sizes(belief.outcomes.concepts) * (share is not None)
-    column = int(np.abs(sizes - (share or 0) * belief.outcomes.concepts).argmin())
-    deviations = []
+    concepts = belief.outcomes.concepts
+    sizes = np.sort([*np.geomspace(1, concepts, _SUBSETS - 1), 0.7 * concepts]).round().clip(1)
     for state, answers, _ in cases.batches(belief):
-        posterior = _joint(state.posterior)
-        deviations.append(posterior.deviations(_subsets(posterior, answers, state.seeds, sizes))[:, column].cpu())
-    return torch.div((outputs[:, column, 0] - torch.tensor(cases.target)).abs(), torch.cat(deviations))
+        posterior = state.posterior
+        assert isinstance(posterior, JointPosterior)
+        ranks = (
+            uniform(reseeded(state.seeds, "subsets"), _SUBSETS * concepts).reshape(-1, _SUBSETS, concepts).argsort(2)
+        )
+        masks, effects = torch.tensor(ranks < sizes[:, None]).to(answers.values), posterior.effects(answers)
+        sums = {name: start.unsqueeze(1) + masks @ effects[name] for name, start in state.sums.items()}
+        base = posterior.initial.unsqueeze(1).expand(-1, _SUBSETS, -1)
+        terms = [(factor * term).expand_as(base) for factor, term in posterior.terms(sums)]
+        terms += [torch.zeros_like(base)] * (len(TERMS) - len(terms))
+        yield base.cpu(), torch.stack(terms, 3).cpu()
 
 
-def _margins(scores: list[Tensor], slots_per_case: float) -> Tensor:
-    """Split conformal quantiles, pooled where they would rise, so that no answer ever widens an interval.
+def _cross_fitted(stack: Stack, fold_of: Tensor, fit: Callable[[Stack], Tensor]) -> Tensor:
+    """Each case's outputs under weights that were fitted without its fold, [N, A, K]."""
+    outputs = torch.empty_like(stack.base)
+    for fold in fold_of.unique():
+        outputs[fold_of == fold] = stack[fold_of == fold].outputs(fit(stack[fold_of != fold]))
+    return outputs
 
-    Without rated validation cases, they are widened for the uncertainty of the covariance.
-    """
 
-    def quantile(values: Tensor) -> float:
-        rank = math.ceil((len(values) + 1) * COVERAGE)
-        return float(values.kthvalue(rank).values) if rank <= len(values) else 1.5 * max(float(values.max()), 1.645)
-
-    margins = [quantile(values) for values in scores]
-    if len(margins) == 1:
-        return torch.full((3,), margins[0] * (1 + slots_per_case / 2))
-    return torch.tensor(isotonic_regression(margins, increasing=False).x.tolist())
+def _conformal(scores: Tensor, weights: Tensor) -> Tensor:
+    """The split conformal quantile of the held-out scores. Where they are too few for one, twice the normal one."""
+    scores = scores[weights > SEEN_WEIGHT]
+    rank = math.ceil((len(scores) + 1) * COVERAGE)
+    return scores.kthvalue(rank).values if rank <= len(scores) else torch.cat([scores, torch.tensor([3.3])]).max()

@@ -1,103 +1,207 @@
-"""Which of a model's cases the rows of a table of answers are about."""
+"""From a table to reports about a model's cases. A row finds its case by its input, or else by its id."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Self
 
 import numpy as np
 
 from coachable._utils.console import log
+from coachable._utils.spelling import folded
+from coachable._utils.text import counted
 from coachable.asking.encoded_cases import EncodedCases
+from coachable.asking.seeds import content_seeds
+from coachable.data import splits
 from coachable.data.cases import Cases
-from coachable.data.new_cases import many_inputs
+from coachable.data.labels import concept_slots, has_concept, is_rated, parse_column, per_slot
+from coachable.data.new_cases import InputSource, inputs_and_table
 from coachable.data.ratings import Ratings, plain_id
 from coachable.errors import InputError
-from coachable.inputs.base import Digests
+from coachable.inputs.base import Digests, Inputs
 from coachable.model.model import Model
+from coachable.model.provenance import Origin, packed, unpacked
+from coachable.model.records import LEARNT_SPLITS, Known, Records, Reports
+from coachable.schema import Concept, Schema
 from coachable.tables.load import TableSource
-from coachable.tables.table import Rows
+from coachable.tables.table import Rows, Table
+
+WEIGHT_COLUMN = "label weight"
+"""In a table of cases, how much each label counts, from 0 to 1."""
+_UNKNOWN, _HELD_OUT = -1, -2
 
 
 @dataclass(frozen=True)
-class Rated:
-    """Some cases, with their labels as the answers, and the ratings that are about them."""
+class Told:
+    """A table's rows as reports that do not know their cases yet."""
 
-    cases: EncodedCases
-    case_of: Rows  # [N] for each of those ratings
-    rows: Rows  # [N] its position among all ratings
-    digests: Digests
-    positions: Rows
-    """Of the cases in their split."""
+    ratings: Ratings
+    reports: Reports
+    inputs: Inputs | None
+    groups: Digests
+    """0 where a row has none."""
+    is_held_out: np.ndarray
+    """Where the table itself marks a row so."""
 
-    def answered(self, ratings: Ratings, scales: np.ndarray | None = None) -> EncodedCases:
-        """A case per rating, with that rating as its answers."""
-        scale = None if scales is None else scales[self.rows]
-        return replace(self.cases.take(self.case_of), answers=ratings.slots[self.rows], error_scale=scale)
+    @classmethod
+    def of_answers(
+        cls, model: Model, source: TableSource, images: str | PathLike[str] | None, rater: str | None
+    ) -> Self:
+        """The table need not hold the inputs, and its labels are ignored. A row that says nothing is a withdrawal."""
+        ratings = model.ratings(source, rater)
+        if rater and not ratings.raters:
+            raise InputError(f"The table of answers has no column {rater!r} to name the raters.")
+        try:
+            _, inputs, table = inputs_and_table(source, model.layout, images)
+            inputs.digests()
+        except InputError:
+            inputs, table = None, None
+        reports = Reports.unlabelled(np.full(len(ratings.ids), _UNKNOWN), ratings.slots, ratings.raters)
+        reports = replace(reports, weight=np.isfinite(ratings.slots).any(1).astype(np.float32))
+        return cls(ratings, reports, inputs, *_groups_and_held_out(model, inputs, ratings.ids, table))
+
+    @classmethod
+    def of_cases(cls, model: Model, source: InputSource, images: str | PathLike[str] | None, rater: str | None) -> Self:
+        """Each has its input, and perhaps a label or ratings."""
+        schema, (ids, inputs, table) = model.schema, inputs_and_table(source, model.layout, images)
+        table = source.table if isinstance(source, Cases) else table
+        if rater and not (table and table.has(rater)):
+            raise InputError(f"The table of cases has no column {rater!r} to name the raters.")
+        slots = np.full((len(ids), schema.slots), np.float32("nan")) if table is None else concept_slots(table, schema)
+        raters = table.text(rater).cells() if table and rater else None
+        reports = Reports.unlabelled(np.full(len(ids), _UNKNOWN), slots, raters)
+        if table and table.has(schema.target.name):
+            reports = replace(reports, label=_labels(table, schema.target))
+        elif table and not any(has_concept(table, concept) for concept in schema.concepts):
+            log.warning(
+                "%s has no column %r and no concept, so its cases count as unlabelled.", table.name, schema.target.name
+            )
+        if table and table.has(WEIGHT_COLUMN):
+            weights = parse_column(table, WEIGHT_COLUMN, Concept(name=WEIGHT_COLUMN, kind="continuous").encode, 1)
+            reports = replace(reports, weight=np.nan_to_num(weights[:, 0], nan=1).clip(0, 1))
+        return cls(
+            Ratings(ids, slots, False, raters), reports, inputs, *_groups_and_held_out(model, inputs, ids, table)
+        )
 
 
-def matched(model: Model, answers: TableSource, ratings: Ratings) -> dict[str, Rated]:
-    """The ratings of "train", "val" and "new" cases. A row finds its case by its input, or else by its id."""
-    by_content = _by_content(model, answers, ratings)
-    parts = dict(by_id(model, ratings) if by_content is None else by_content)
-    if not has_answers(ratings, parts):
+def _labels(table: Table, target: Concept) -> np.ndarray:
+    def parse(text: str) -> list[float]:
+        if target.is_numeric:
+            return target.encode(text)
+        try:
+            return [target.position(text)]
+        except InputError as error:
+            raise InputError(f"{error} If it is a new class, add it with --new-class {text!r}.") from None
+
+    return parse_column(table, target.name, parse, 1)[:, 0]
+
+
+def _groups_and_held_out(
+    model: Model, inputs: Inputs | None, ids: list[str], table: Table | None
+) -> tuple[Digests, np.ndarray]:
+    is_held_out, column = np.zeros(len(ids), dtype=bool), model.layout.split
+    if table is None or inputs is None:
+        return np.zeros(len(ids), dtype=np.uint64), is_held_out
+    if column and table.has(column):
+        is_held_out = np.isin([folded(cell) for cell in table.text(column).cells()], ("test", "calibration"))
+    return Cases(table, inputs, ids).group_hashes(model.layout.group), is_held_out
+
+
+def with_told(model: Model, records: Records, told: Told, store: str = "") -> Records:
+    """With the table's new cases, and with its reports in place of what the same people said of the same cases before.
+
+    A `store` says all that holds of it, so its reports take the place of all that came from it earlier.
+    """
+    case = by_id(records, told.ratings) if told.inputs is None else _by_content(records, told)
+    case[(case == _UNKNOWN) & told.is_held_out] = _HELD_OUT
+    if told.inputs is not None and len(rows := np.flatnonzero(case == _UNKNOWN)):
+        keys = splits.hashes(map(repr, _keys(records, told.ratings.ids, told.inputs.digests())))[rows]
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        case[rows] = records.start("new") + len(records.known.get("new", ())) + inverse
+        records = _with_new_cases(model, records, told, rows[first])
+    if not (case >= 0).any() and not store:
         raise InputError(
-            "None of the answers can be used. They must be about training or validation cases, or about new cases "
+            "None of the rows can be used. They must be about training or validation cases, or about new cases "
             "whose inputs the table holds. Test and calibration cases stay held out."
         )
-    if left_out := len(ratings.ids) - sum(len(part.rows) for part in parts.values()):
-        log.info("Left out %s ratings of test, calibration or unknown cases.", f"{left_out:,}")
-    return parts
+    if left_out := int((case < 0).sum()):
+        log.info("Left out %s about test, calibration or unknown cases.", counted(left_out, "row"))
+    new = replace(told.reports, case=case, store=np.full(len(case), store)).take(case >= 0)
+    earlier = records.reports.take(records.reports.store != store) if store else records.reports
+    reports = _without_replaced(model.schema, earlier, new).joined(new)
+    reports = reports.take(np.isfinite(reports.slots).any(1) | np.isfinite(reports.label))
+    return _with_origin(replace(records, reports=reports))
 
 
-def has_answers(ratings: Ratings, parts: dict[str, Rated]) -> bool:
-    return any(np.isfinite(ratings.slots[part.rows]).any() for part in parts.values())
+def by_id(records: Records, ratings: Ratings) -> Rows:
+    """Each rating's case, or a negative number."""
+    case = np.full(len(ratings.ids), _UNKNOWN)
+    for name, known in sorted(records.known.items(), key=lambda entry: entry[0] not in LEARNT_SPLITS):
+        if name != "new":
+            cases, rows = ratings.join(known.ids)
+            case[rows] = cases + records.start(name) if name in LEARNT_SPLITS else _HELD_OUT
+    return case
 
 
-def _splits(model: Model, names: tuple[str, ...]) -> Iterator[tuple[str, Cases]]:
-    for name in names:
-        try:
-            if name != "calibration" or model.fitted.choices.stopping:
-                yield name, model.split(name)
-        except InputError as problem:
-            log.warning("Going on without the %s split. %s", name, str(problem).partition(" Give")[0])
+def _by_content(records: Records, told: Told) -> Rows:
+    assert told.inputs is not None
+    found = {}
+    for name in filter(records.known.__contains__, ("new", "train", "val", "calibration", "test")):  # The last wins.
+        keys = _keys(records, records.known[name].ids, records.known[name].digests)
+        start = records.start(name) if name in LEARNT_SPLITS else None
+        found |= {key: _HELD_OUT if start is None else start + row for row, key in enumerate(keys)}
+    case = np.array([found.get(key, _UNKNOWN) for key in _keys(records, told.ratings.ids, told.inputs.digests())])
+    closed = [unpacked(records.origins[name].groups) for name in ("calibration", "test") if name in records.origins]
+    return np.where(
+        (case == _UNKNOWN) & np.isin(told.groups, np.concatenate([unpacked(None), *closed])), _HELD_OUT, case
+    )
 
 
-def rated_cases(model: Model, cases: Cases, case_rows: Rows, rows: Rows) -> Rated:
-    distinct, case_of = np.unique(case_rows, return_inverse=True)
-    rated = cases.take(distinct)
-    return Rated(model.encode(rated), case_of, rows, rated.digests, distinct)
+def _keys(records: Records, ids: list[str], digests: Digests) -> list[tuple[str, int]]:
+    """Coarse inputs are often equal by chance, so a case must then also have the id."""
+    is_coarse = any(origin.coarse for origin in records.origins.values())
+    return list(zip(map(plain_id, ids) if is_coarse else [""] * len(ids), digests.tolist(), strict=True))
 
 
-def by_id(model: Model, ratings: Ratings, without: frozenset[str] = frozenset()) -> Iterator[tuple[str, Rated]]:
-    for name, cases in _splits(model, ("train", "val")):
-        kept = np.flatnonzero([case_id not in without for case_id in cases.ids])
-        case_rows, rows = ratings.join([cases.ids[row] for row in kept])
-        if len(rows):
-            yield name, rated_cases(model, cases, kept[case_rows], rows)
+def _with_new_cases(model: Model, records: Records, told: Told, rows: Rows) -> Records:
+    assert told.inputs is not None
+    inputs, ids = told.inputs.take(rows), [told.ratings.ids[row] for row in rows]
+    digests, encoded = (
+        inputs.digests(),
+        EncodedCases.unlabelled(ids, model.schema, np.array(model.encoder.features(inputs))),
+    )
+    target, seeds = encoded.target.astype(records.known["train"].encoded.target.dtype), content_seeds(digests)
+    encoded = replace(
+        encoded, seeds=seeds, target=target, groups=np.where(told.groups[rows] == 0, seeds, told.groups[rows])
+    )
+    new = Known(encoded, ids, digests, [""] * len(ids))
+    return replace(
+        records, known=records.known | {"new": records.known["new"].joined(new) if "new" in records.known else new}
+    )
 
 
-def _by_content(model: Model, answers: TableSource, ratings: Ratings) -> list[tuple[str, Rated]] | None:
-    """None where the table does not hold the inputs."""
-    try:
-        inputs = many_inputs(answers, model.layout, None)[1]
-    except InputError:
-        return None
-    digests, parts = inputs.digests(), []
-    is_new = np.ones(len(digests), dtype=bool)
-    is_coarse = any(origin.coarse for origin in model.origins.values())
+def _without_replaced(schema: Schema, earlier: Reports, new: Reports) -> Reports:
+    """A person's new answer or label replaces their earlier one. A row of the weight 0 withdraws them all."""
+    slots, label = earlier.slots.copy(), earlier.label.copy()
+    rows: dict[tuple[int, str], list[int]] = {}
+    for row, (case, rater) in enumerate(zip(earlier.case.tolist(), earlier.rater.tolist(), strict=True)):
+        rows.setdefault((case, folded(rater)), []).append(row)
+    is_said, is_labelled = per_slot(schema, is_rated(schema, new.slots)), np.isfinite(new.label)
+    for row, (case, rater) in enumerate(zip(new.case.tolist(), new.rater.tolist(), strict=True)):
+        if own := rows.get((case, folded(rater))):
+            is_withdrawal = new.weight[row] == 0
+            slots[own] = np.where(is_said[row] | is_withdrawal, np.nan, slots[own])
+            label[own] = np.where(is_labelled[row] | is_withdrawal, np.nan, label[own])
+    return replace(earlier, slots=slots, label=label)
 
-    def keys(ids: list[str], digests: Digests) -> list[tuple[str, int]]:
-        """Coarse inputs are often equal by chance, so a case must also have the id."""
-        return list(zip(map(plain_id, ids) if is_coarse else [""] * len(ids), digests.tolist(), strict=True))
 
-    for name, cases in _splits(model, ("test", "calibration", "val", "train")):
-        position = {key: row for row, key in enumerate(keys(cases.ids, cases.digests))}
-        found = np.array([position.get(key, -1) for key in keys(ratings.ids, digests)])
-        rows, is_new = np.flatnonzero(is_new & (found >= 0)), is_new & (found < 0)
-        if name in ("train", "val") and len(rows):
-            parts.append((name, rated_cases(model, cases, found[rows], rows)))
-    if len(rows := np.flatnonzero(is_new)):
-        _, first, case_of = np.unique(digests[rows], return_index=True, return_inverse=True)
-        features = model.encoder.features(inputs.take(rows[first]))
-        cases_ = EncodedCases.unlabelled([ratings.ids[row] for row in rows[first]], model.schema, features)
-        parts.append(("new", Rated(cases_, case_of, rows, digests[rows[first]], first)))
-    return parts
+def _with_origin(records: Records) -> Records:
+    """So that `evaluate` never takes a case that somebody has reported on for one that the model has not met."""
+    if "new" not in records.known:
+        return records
+    new, rows = records.known["new"], records.reports.case - records.start("new")
+    rows = rows[rows >= 0]
+    assert new.encoded.groups is not None
+    groups = new.encoded.groups[rows][new.encoded.groups[rows] != new.encoded.seeds[rows]]
+    return replace(
+        records, origins=records.origins | {"update": Origin(digests=packed(new.digests[rows]), groups=packed(groups))}
+    )

@@ -1,86 +1,119 @@
-"""The order in which things are fitted after training. Each step takes what it needs, and returns a value."""
+"""The order in which things are fitted once the network's weights are fixed. `train` and `update` share it."""
 
 from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from coachable.asking import policies
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Choices, Fitted
-from coachable.asking.simulated_experts import sample_amounts
+from coachable.asking.stopping import Guarantee
 from coachable.belief.answers import Answers
-from coachable.belief.novelty import Novelty
+from coachable.belief.novelty import Novelty, fit_novelty
 from coachable.belief.outcomes import Outcomes
 from coachable.features.encoder import Encoder
-from coachable.learning.belief import fit_joint, learnt_concepts
-from coachable.learning.costs import with_costs
+from coachable.learning.belief import CrossFit, fit_belief
+from coachable.learning.costs import with_costs, with_sensitivity
+from coachable.learning.folds import Folds
 from coachable.learning.linear import Design, fit_baseline
-from coachable.learning.networks import clone_skyline, fit_reference
-from coachable.learning.novelty import fit_novelty
-from coachable.learning.policies import best_policy, search_coop, static_orders
+from coachable.learning.members import fit_reference
+from coachable.model.model import Model
+from coachable.model.records import Records
 from coachable.nn import ConceptNetwork
-from coachable.settings import Settings
+from coachable.scoring.choosing import best_policy, static_orders, with_baseline_policy
+from coachable.scoring.guarantee import with_stopping_rule
 
 
-def fit_posthoc(
-    encoder: Encoder, network: ConceptNetwork, settings: Settings, train: EncodedCases, val: EncodedCases
-) -> Fitted:
-    """Training cases supply counts and examples. Validation cases make every choice."""
-    schema, device = network.schema, network.device
-    # The joint belief takes a textbook as its prior. All else takes it as labels, as the network did.
-    rated_train, rated_val, train, val = train, val, train.with_textbook(schema), val.with_textbook(schema)
-    outcomes, design = Outcomes(schema).to(device), Design.of(encoder, network, train)
+@torch.no_grad()
+def first_fitted(encoder: Encoder, network: ConceptNetwork, records: Records) -> Fitted:
+    """What no later rating changes. Answers so far follow the papers' rule."""
+    schema, train, val = network.schema, records.known["train"].encoded, records.known["val"].encoded
     baseline = train.target.mean() if schema.target.is_numeric else np.bincount(train.target).argmax()
-    errors = Answers.of(val.predicted(network) - val.answers)
-    fitted = Fitted(
-        network,
-        outcomes,
-        Choices(baseline=float(baseline), amounts=sample_amounts(schema, train.answers), seeds_by_content=True),
-        counts=count_outcomes(network, outcomes, train),
-        residual_std=((errors.values.square().sum(0) + 1) / (errors.known.sum(0) + 1)).sqrt().to(device),
-        reference=fit_reference(schema, train, val).to(device),
-        linear=fit_baseline(design, train, val, schema.outputs).to(device),
-        novelty=fit_detector(encoder, train, val),
+    errors, outcomes = Answers.of(val.predicted(network) - val.with_textbook(schema).answers), Outcomes(schema)
+    return Fitted(
+        counts=torch.zeros(schema.outputs, len(outcomes), device=network.device),
+        residual_std=((errors.values.square().sum(0) + 1) / (errors.known.sum(0) + 1)).sqrt().to(network.device),
+        novelty=fit_detector(encoder, records),
+        network=network,
+        outcomes=outcomes.to(network.device),
+        choices=Choices(baseline=float(baseline)),
     )
-    if settings.cloning_epochs and network.predicts_concepts:
-        clone = clone_skyline(fitted.plain(), train, settings.cloning_epochs)
-        fitted = replace(fitted, clone=clone).with_choices(has_clone=True)
-
-    val, few_rated = (cases.sample(affordable_cases(network)) for cases in (val, rated_val))
-    if settings.evidence and schema.concepts:
-        joint, is_beaten = fit_joint(fitted, design, rated_train, few_rated, learnt_concepts(schema, train))
-        fitted = fitted if is_beaten else replace(fitted, joint=joint)
-    if not network.predicts_concepts:
-        return with_costs(fitted, settings, rated_val)
-    fitted = fitted.with_choices(orders=static_orders(fitted, val))
-    if policies.obstacle("coop", network, fitted) is None:
-        fitted = fitted.with_choices(coop=search_coop(fitted, val))
-    plain = best_policy(fitted, fitted.plain(), val)
-    default = best_policy(fitted, fitted.belief(), few_rated) if fitted.joint else plain
-    return with_costs(fitted.with_choices(plain_policy=plain, default_policy=default), settings, rated_val)
 
 
-def fit_detector(encoder: Encoder, train: EncodedCases, val: EncodedCases) -> Novelty:
-    seen, held_out = (torch.tensor(cases.sample(20_000).features) for cases in (train, val))
+def fit_detector(encoder: Encoder, records: Records) -> Novelty:
+    seen, held_out = (torch.tensor(records.known[name].encoded.sample(20_000).features) for name in ("train", "val"))
     is_fixed, is_pooled = encoder.frozen or bool(encoder.passthrough), encoder.pretrained or bool(encoder.watched)
-    is_pooled &= not encoder.backbone.architecture.branches  # The root of a missing input's mean would stand out.
+    is_pooled &= (
+        not encoder.backbone.architecture.branches
+    )  # A missing input has mean features, which are no activations.
     given = torch.from_numpy(encoder.stages_given(torch.cat([held_out, seen]).numpy()))
     return fit_novelty(encoder.stages, seen, held_out, is_fixed, is_pooled, given).to(encoder.device)
 
 
-def count_outcomes(network: ConceptNetwork, outcomes: Outcomes, cases: EncodedCases) -> Tensor:
+def cross_fit(model: Model, records: Records, rated: EncodedCases | None = None) -> CrossFit:
+    """The joint belief from the ratings in these records, and from those of any further labelled cases."""
+    train, val = (records.taught(name, model.schema) for name in ("train", "val"))
+    is_fixed = model.encoder.frozen or bool(model.encoder.passthrough)
+    is_seen = np.full(len(train), not is_fixed) if records.is_seen is None else records.is_seen
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(model.settings.seed)
+        folds = Folds.of(train, val, is_seen, records.copies, rated)
+        return fit_belief(model.fitted, Design.of(model.encoder, model.network, train), folds)
+
+
+@torch.no_grad()
+def with_belief(model: Model, has_joint: bool, rated: EncodedCases | None = None) -> tuple[Model, CrossFit | None]:
+    """With all that follows from the ratings in its records."""
+    schema, device, fit = model.schema, model.network.device, None
+    train, val = (model.known(name) for name in ("train", "val"))
+    if has_joint:
+        fit = cross_fit(model, model.full_records, rated)
+        joint = fit.joints[-1].to(device)
+        fitted = replace(model.fitted, joint=joint, linear=joint.members.linear)
+    else:
+        design = Design.of(model.encoder, model.network, train)
+        fitted = replace(
+            model.fitted, linear=fit_baseline(design, train.sample(20_000), val, schema.outputs).to(device)
+        )
+    train = EncodedCases.joined([train, *([rated] if rated else [])]).with_textbook(schema)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(model.settings.seed)
+        reference = fit_reference(Outcomes(schema), train.rated(), val.with_textbook(schema).rated())
+    fitted = replace(fitted, counts=_counts(fitted, train), reference=reference and reference.to(device))
+    return replace(model, fitted=fitted), fit
+
+
+def with_policies(model: Model) -> Model:
+    """The orders of the simple policies, the papers' other baselines if the settings ask for them, and the default."""
+    if not model.network.predicts_concepts:
+        return model
+    settings, (train, val) = model.settings, (model.known(name) for name in ("train", "val"))
+    fitted = model.fitted.with_choices(orders=static_orders(model.fitted, val))
+    for name, is_asked in (("cloned-skyline", settings.cloning_epochs), ("coop", settings.search_coop)):
+        fitted = with_baseline_policy(fitted, name, train, val, settings) if is_asked else fitted
+    default = best_policy(fitted, val)
+    return replace(
+        model,
+        fitted=fitted.with_choices(default_policy=default, plain_policy="information" if fitted.joint else default),
+    )
+
+
+def with_promises(model: Model, fit: CrossFit | None, guarantee: Guarantee | None) -> Model:
+    """With the costs of mistakes, the sensitivity and the stopping rule, for the experts that the model expects."""
+    fitted = with_costs(model.fitted, model.settings)
+    if sensitivity := model.settings.min_sensitivity:
+        fit = fit or (cross_fit(model, model.full_records) if fitted.joint else None)
+        fitted = with_sensitivity(fitted, sensitivity, model.known("val"), fit, guarantee)
+    if guarantee:
+        fitted = with_stopping_rule(fitted, model.known("val"), model.known("calibration"), guarantee)
+    return replace(model, fitted=fitted)
+
+
+def _counts(fitted: Fitted, cases: EncodedCases) -> torch.Tensor:
     """How often each outcome is given in each class, [K, O]. A numeric target has one class."""
-    counts = torch.zeros(network.schema.outputs, len(outcomes), device=network.device)
+    counts, network = torch.zeros_like(fitted.counts), fitted.network
     for chunk in cases.chunks(network):
         classes = np.zeros(len(chunk), dtype=np.int64) if network.schema.target.is_numeric else chunk.target
-        settled = outcomes.certain(Answers.of(chunk.answers).to(network.device))
+        settled = fitted.outcomes.certain(Answers.of(chunk.answers).to(network.device))
         counts.index_add_(0, torch.tensor(classes, device=network.device), settled)
     return counts
-
-
-def affordable_cases(network: ConceptNetwork) -> int:
-    """Look-ahead costs slots × first-layer units per case, so very wide models use fewer validation cases."""
-    slots, _, width = network.head.first.weight.shape
-    return int(np.clip(2**26 // max(slots * width, 1), 100, 2000))

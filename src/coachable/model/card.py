@@ -1,23 +1,21 @@
 """The model card: a page of Markdown in the model folder, for whoever is handed it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from statistics import fmean
 
 from coachable._utils.text import markdown_table, markdown_text
 from coachable.asking.fitted import Fitted, HeldOut
 from coachable.explain.maps import FAITHFUL
+from coachable.model.manifest import Manifest
 from coachable.schema import Concept
 from coachable.scoring.metrics import METRIC_NAMES, metric_of
 from coachable.scoring.numbers import format_metric
-
-if TYPE_CHECKING:
-    from coachable.model.storage import Manifest
 
 _MOST_VALUES = 12
 _HOW = {True: "predicts through concepts, about which it can ask an expert", False: "predicts straight from the input"}
 
 
-def model_card(manifest: "Manifest", fitted: Fitted) -> str:
+def model_card(manifest: Manifest, fitted: Fitted) -> str:
     schema, settings, held_out = manifest.labels, manifest.settings, manifest.choices.held_out
     backbone = f"{manifest.architecture.name}, {'frozen' if manifest.frozen else 'trained'}"
     data = [["Target", f"{schema.target.name}: {_values(schema.target)}"]]
@@ -61,7 +59,7 @@ def _figures(held_out: HeldOut, target: Concept) -> list[str]:
     ]
 
 
-def _limits(manifest: "Manifest", fitted: Fitted) -> Iterator[str]:
+def _limits(manifest: Manifest, fitted: Fitted) -> Iterator[str]:
     choices = manifest.choices
     yield from choices.held_out.warnings if choices.held_out else ()
     if unknown := fitted.unknown_concepts:
@@ -69,7 +67,7 @@ def _limits(manifest: "Manifest", fitted: Fitted) -> Iterator[str]:
     flagged = "It flags many other inputs as unfamiliar, but not all." if fitted.novelty else "It flags no others."
     yield f"The figures hold for cases like the training data. {flagged}"
     if fitted.network.predicts_concepts and not fitted.expert:
-        yield "Real experts err, and then help less. Tell it how often they are right."
+        yield "It allows for one wrong answer in ten. Tell it if your experts are right more or less often."
     if fitted.network.has_side_channel or fitted.bypasses_concepts:
         yield "More than the concepts reaches the prediction. Each explanation says how much."
     ratios = [(name, ratio) for own in choices.map_ratios.values() for name, ratio in own.items()]
@@ -79,5 +77,5 @@ def _limits(manifest: "Manifest", fitted: Fitted) -> Iterator[str]:
         guarantee = rule.guarantee
         yield (
             f"With {guarantee.confidence:.0%} confidence, its stopping rule keeps to this: {guarantee.bounds}. "
-            f"That holds only for experts who are right {guarantee.reliability:.0%} of the time."
+            f"That holds for experts who are right {fmean(rule.reliabilities or [1]):.0%} of the time or more."
         )

@@ -184,7 +184,7 @@ class Case:
 
         Example:
             >>> explanation = model.open(frame.iloc[0]).explain()
-            >>> abs(sum(explanation.contributions.values()) + explanation.unexplained - explanation.total) < 1e-9
+            >>> explanation.summary.startswith(explanation.prediction.label)
             True
         """
         if self._explainer is None:

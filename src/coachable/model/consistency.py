@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
+from coachable.asking import policies
 from coachable.errors import InputError
 from coachable.features.encoder import Encoder
 from coachable.features.mixed import parts_of
@@ -67,14 +68,12 @@ def _check_choices(model: "Model") -> None:
     for name, order in choices.orders.items():
         is_permutation = sorted(order) == list(range(len(schema.concepts)))
         _require(is_permutation, f"the order {name!r} does not name each concept once")
-    for weights in choices.answer_weights:
-        is_complete = len(weights.change) == len(weights.evidence) == len(schema.concepts)
-        _require(is_complete, "the answer weights are not one per concept")
-    for concept in schema.concepts:
-        _require(concept.kind != "continuous" or choices.amounts.get(concept.name), f"{concept.name!r} has no amounts")
     _require(schema.target.is_numeric or choices.baseline in range(schema.outputs), "the baseline is not a class")
     if rule := choices.stopping:
         model.policy(rule.policy)
+        _require(
+            len(rule.reliabilities or schema.names) == len(schema.names), "the stopping rule is for other concepts"
+        )
         _require(rule.threshold >= 0 and rule.budget >= 0, "the stopping rule has a negative threshold or budget")
 
 
@@ -100,4 +99,5 @@ def _try_dialogue(model: "Model") -> None:
         for concept in model.schema.concepts[:1]:
             case.answer(concept.name, concept.values[0] if concept.values else concept.mean)
     for name in model.policies:
-        model.policy(name)
+        if not policies.is_unfitted(name, model.fitted):
+            model.policy(name)

@@ -21,39 +21,41 @@ from coachable.asking.fitted import Fitted
 from coachable.asking.prediction import Prediction, predictions
 from coachable.asking.rollout import Oracle, Policy
 from coachable.asking.seeds import Seeds, content_seeds, reseeded, seeds_of
+from coachable.asking.stopping import Guarantee
 from coachable.belief import Belief
 from coachable.data.cases import Cases
 from coachable.data.new_cases import Input, InputSource, many_inputs, one_input
 from coachable.data.ratings import Ratings, read_ratings
 from coachable.errors import InputError, listed, unknown
 from coachable.explain.explainer import Explainer
-from coachable.explain.gallery import Gallery, Kept
+from coachable.explain.gallery import Gallery, StoredExamples
 from coachable.features.encoder import Encoder
 from coachable.inputs.base import Inputs
 from coachable.model import storage
 from coachable.model.case import Case
 from coachable.model.consistency import require_consistent
+from coachable.model.manifest import Manifest
 from coachable.model.provenance import Epoch, Origin
-from coachable.model.sharing import shareable_manifest
+from coachable.model.records import Known, Records, scales_of
 from coachable.model.write_predictions import Predictions
 from coachable.nn import ConceptNetwork
 from coachable.schema import Schema
+from coachable.scoring.choosing import with_baseline_policy
+from coachable.scoring.guarantee import with_stopping_rule
 from coachable.settings import Settings
 from coachable.tables.load import TableSource, load_table
 from coachable.tables.options import Layout
 
 Reliability = float | Mapping[str, float] | str
-"""How often an expert is right: one share, a share by concept (others get 1), or the name of one of `Model.raters`."""
+"""How often an expert is right: one share, a share for some concepts, or the name of one of `Model.raters`."""
 
-
-class _Unstated(float):
-    """The default reliability of `predict`, which is 1 unless the model has learnt its raters."""
-
-
-UNSTATED = _Unstated(1.0)
-_GALLERY_CASES = {True: 10_000, False: 2000}
-"""The most training cases to search, by whether the backbone is frozen, so that their features are cached."""
+_GALLERY_CASES = 10_000
+"""The most training cases to search."""
 _GALLERY_LOCK = threading.Lock()
+NO_RECORDS = (
+    "This model came without its records, the folder DIR-records beside the model's own. It predicts, asks "
+    "and explains, but it cannot learn, find its splits or recognise the cases that it has met."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False, slots=True)
@@ -66,13 +68,15 @@ class Model:
     network: ConceptNetwork
     fitted: Fitted
     history: tuple[Epoch, ...]
-    origins: dict[str, Origin]
+    records: Records | None
+    """None where the model was opened without them."""
     splits_at_hand: Mapping[str, Cases] = field(default_factory=dict)
     is_replica: bool = False
     """True in all but the first of the processes that trained it together. Those do not write."""
-    kept: Kept | None = None
+    kept: StoredExamples | None = None
     """The training examples that its folder holds."""
     _galleries: list[Gallery | None] = field(default_factory=list, init=False)
+    _full_records: list[Records] = field(default_factory=list, init=False)
     _built_policies: dict[str, Policy | Oracle] = field(default_factory=dict, init=False)
 
     @property
@@ -87,14 +91,44 @@ class Model:
     @property
     def policies(self) -> list[str]:
         """The names of the policies that apply to this model."""
-        return policies.available(self.network, self.fitted)
+        return [
+            name
+            for name in policies.available(self.network)
+            if self.records or not policies.is_unfitted(name, self.fitted)
+        ]
 
     @property
     def raters(self) -> dict[str, float]:
-        """How often each person whom `update` has learnt is right, the most reliable first."""
-        error = float(self.belief(None).error.mean())
-        scales = sorted(self.fitted.choices.raters.error_scales.items(), key=itemgetter(1))
+        """How often each person whom `update` has measured is right, the most reliable first."""
+        if not (self.records and self.fitted.expert):
+            return {}
+        error = float(self.fitted.expert.error[[*map(self.schema.index, self.fitted.choices.measured)]].mean())
+        scales = sorted(self.records.error_scales.items(), key=itemgetter(1))
         return {name: max(1 - scale * error, 0.0) for name, scale in scales}
+
+    @property
+    def origins(self) -> dict[str, Origin]:
+        return self.records.origins if self.records else {}
+
+    @property
+    def full_records(self) -> Records:
+        """With the features and ratings of its splits. Records that lack them get them from the table, once."""
+        if self.records is None:
+            raise InputError(NO_RECORDS)
+        if not self.records.known and not self._full_records:
+            names = ["train", "val", *["calibration"] * bool(self.fitted.choices.stopping)]
+            names += ["test"] * ("test" in self.origins)
+            known = {name: self.as_known(self.split(name), self.origins[name].coarse, name != "test") for name in names}
+            self._full_records.append(replace(self.records, known=known))
+        return self.records if self.records.known else self._full_records[0]
+
+    def known(self, split: str) -> EncodedCases:
+        """A split from the records, row for row with `split`, and with what `update` has filled in."""
+        return self.full_records.taught(split, self.schema)
+
+    def as_known(self, cases: Cases, coarse: bool, with_features: bool = True) -> Known:
+        features = self.encoder.features(cases.inputs) if with_features else np.zeros((len(cases), 0), dtype=np.float32)
+        return Known.of(cases, self.schema, features, self.layout.group, coarse)
 
     def __repr__(self) -> str:
         return f"<{self.name}: {len(self.schema.concepts)} concepts → {self.schema.target.name!r}>"
@@ -105,7 +139,7 @@ class Model:
         Args:
             input: An image (a path, bytes or a PIL image), a text, an array, or a mapping of measurements.
             reliability: How often the expert is right, as one share or by concept, or the name of one of `raters`.
-                By default, what `update` has learnt, else what the stopping rule was calibrated for, else 1.
+                By default, what `update` has learnt, else what the guarantee or each concept states, else 0.9.
                 The stopping rule holds only for the reliability that it was calibrated for.
             evidence: False applies answers exactly as the papers do.
 
@@ -141,12 +175,9 @@ class Model:
 
     def _read_gallery(self) -> Gallery | None:
         try:
-            cases = self.split("train")
-            most = _GALLERY_CASES[self.encoder.frozen]
-            cases = cases if len(cases) <= most else cases.take(np.sort(np.argsort(seeds_of(cases.ids))[:most]))
-            return Gallery.of(
-                cases, EncodedCases.of(cases, self.schema, self.encoder.features(cases.inputs)), self.belief()
-            )
+            cases, encoded = self.split("train"), self.known("train")
+            rows = np.sort(np.argsort(seeds_of(cases.ids))[:_GALLERY_CASES])
+            return Gallery.of(cases.take(rows), encoded.take(rows), self.belief())
         except InputError as problem:
             if self.kept:
                 return Gallery.restored(self.kept)
@@ -160,7 +191,7 @@ class Model:
         *,
         images: str | PathLike[str] | None = None,
         answers: TableSource | None = None,
-        reliability: Reliability = UNSTATED,
+        reliability: Reliability | None = None,
         evidence: bool = True,
         skip_unreadable: bool = False,
     ) -> Predictions:
@@ -171,7 +202,7 @@ class Model:
                 texts, image paths or PIL images.
             images: The folder of the image files that a table names.
             answers: A table of what experts have said. A case that it rates twice is predicted twice.
-            reliability: As in `open`. By default, what `update` has learnt of each row's rater, else 1.
+            reliability: As in `open`. By default, each row's rater has their own, if `update` has learnt it.
             evidence: False applies answers exactly as the papers do.
             skip_unreadable: Leave out the cases whose image is absent or damaged, and list them.
 
@@ -187,17 +218,16 @@ class Model:
             True
         """
         ids, inputs = many_inputs(source, self.layout, images, skip_unreadable)
-        stated = None if isinstance(reliability, _Unstated) else reliability
         rows, ratings = (
             self.ratings(answers).for_every_case(ids) if answers is not None else (np.arange(len(ids)), None)
         )
-        belief = self.belief(stated, evidence)
+        belief = self.belief(reliability, evidence)
         self.warn_of_unknown_concepts()
         encoded = EncodedCases.unlabelled(ids, self.schema, self.encoder.features(inputs, cache=len(ids) > 1))
         if drift := self.drift(encoded):
             log.warning("Warning: %s", drift)
         if ratings:
-            scales = self.error_scales(stated, ratings.raters or [""] * len(rows))
+            scales = self.error_scales(reliability, ratings.raters or [""] * len(rows))
             encoded = replace(encoded.take(rows), answers=ratings.slots, error_scale=scales)
         found: list[Prediction] = []
         for state, given, _ in encoded.batches(belief):
@@ -225,15 +255,16 @@ class Model:
         keep_examples: bool = False,
         shareable: bool = False,
     ) -> None:
-        """Write the model folder, whole or not at all.
+        """Write the model folder and, beside it, its records: both or neither.
+
+        The folder can be passed on. The records, in `FOLDER-records`, hold all that concerns single cases or people.
 
         Args:
             folder: A new or empty folder.
             overwrite: Replace a model that is already there. Other files are never replaced.
             keep_examples: Put a few typical training cases of each value in the folder, pictures and texts included,
                 so that the app can show them where the training table is not at hand.
-            shareable: Leave out paths, hashes of cases, training values and raters' names, for passing the folder on.
-                It predicts the same, but no longer finds or recognises its own splits.
+            shareable: Write no records.
 
         Raises:
             InputError: If the folder is in use or cannot be written.
@@ -242,7 +273,7 @@ class Model:
             return
         if (gallery := self.gallery() if keep_examples else None) is None and keep_examples:
             raise InputError("The training table is not at hand, so there are no examples to keep.")
-        manifest = storage.Manifest(
+        manifest = Manifest(
             labels=self.schema,
             layout=self.layout,
             settings=self.settings,
@@ -255,29 +286,32 @@ class Model:
             precision=self.encoder.precision,
             choices=self.fitted.choices,
             history=self.history,
-            origins=self.origins,
             examples=gallery.kept() if gallery else None,
         )
-        manifest = shareable_manifest(manifest) if shareable else manifest
-        fitted = replace(self.fitted, taught=None) if shareable else self.fitted
-        storage.write(Path(folder), storage.Parts(manifest, self.encoder, self.network, fitted), overwrite)
+        records = None if shareable else next(iter(self._full_records), self.records)
+        storage.write(
+            Path(folder), storage.Parts(manifest, self.encoder, self.network, self.fitted, records), overwrite
+        )
 
     def policy(self, name: str) -> Policy | Oracle:
+        """One that was not fitted in training is fitted now, from the records."""
         if name not in self._built_policies:
-            self._built_policies[name] = policies.by_name(name, self.network, self.fitted)
+            fitted = self.fitted
+            if policies.is_unfitted(name, fitted) and not policies.obstacle(name, self.network):
+                fitted = with_baseline_policy(fitted, name, self.known("train"), self.known("val"), self.settings)
+            self._built_policies[name] = policies.by_name(name, self.network, fitted)
         return self._built_policies[name]
 
     def default_policy(self, evidence: bool = True) -> str:
         return self.fitted.choices.default_policy if evidence else self.fitted.choices.plain_policy
 
     def belief(self, reliability: Reliability | None = 1.0, evidence: bool = True) -> Belief:
-        """For None or a rater's name, that of the raters whom `update` has learnt, or else of a perfect expert."""
+        """For None or a rater's name, and for concepts that are not named, the experts are the expected ones."""
+        expected = self.fitted.expected()
         if reliability is None or isinstance(reliability, str):
-            if (expert := self.fitted.expert) is None:
-                return self.belief(1.0, evidence)
-            return self.fitted.belief_for(expert) if evidence else self.fitted.plain(expert.error)
+            return expected if evidence else self.fitted.plain(expected.error)
         by_name = reliability if isinstance(reliability, Mapping) else dict.fromkeys(self.schema.names, reliability)
-        error = torch.zeros(len(self.schema.concepts))
+        error = expected.error.clone()
         for name, share in by_name.items():
             if not 0 <= share <= 1:
                 raise InputError(f"A reliability is a share between 0 and 1, not {share}.")
@@ -287,19 +321,14 @@ class Model:
     def error_scales(self, reliability: Reliability | None, raters: Sequence[str]) -> NDArray[np.float32] | None:
         """These people's multiples of the errors that `belief` allows for. A stated reliability holds for all."""
         if reliability is None:
-            return self.fitted.choices.raters.scales(raters)
+            return scales_of(self.records.error_scales if self.records else {}, raters)
         return np.full(len(raters), self._error_scale(reliability), dtype=np.float32)
 
     def procedure(self, reliability: Reliability | None = None, evidence: bool = True) -> Procedure:
-        """By default for the learnt raters, else for the experts of the stopping rule, else for perfect ones."""
-        rule = self.fitted.choices.stopping
-        if reliability is None and rule and not self.fitted.expert:
-            reliability = rule.guarantee.reliability
-        if rule and (
-            reliability is None or isinstance(reliability, str) or rule.caveat(self.schema, reliability, evidence)
-        ):
-            rule = None
+        """By default for the experts whom the model expects. The stopping rule holds only for those."""
         belief, certain = self.belief(reliability, evidence), self.belief(1.0, evidence)
+        rule = self.fitted.choices.stopping
+        rule = None if rule is None or rule.caveat((1 - belief.error).tolist(), evidence) else rule
         policy = self._askable(rule.policy if rule else self.default_policy(evidence))
         return Procedure(policy, self._askable, belief, certain, rule)
 
@@ -307,6 +336,8 @@ class Model:
         """One of the splits that the model was trained beside."""
         if name in self.splits_at_hand:
             return self.splits_at_hand[name]
+        if self.records is None:
+            raise InputError(f"{NO_RECORDS} Give a table of cases.")
         if name not in self.origins:
             raise InputError(f"This model's {name} split was never in a file. Give a table of cases.")
         return self.origins[name].read(name, self.layout)
@@ -314,7 +345,7 @@ class Model:
     def ratings(self, answers: TableSource, rater: str | None = None) -> Ratings:
         """By default, the raters are named in the column that `update` was given."""
         table = load_table(answers, self.layout.missing)
-        return read_ratings(table, self.schema, self.layout, rater or self.fitted.choices.raters.column)
+        return read_ratings(table, self.schema, self.layout, rater or self.fitted.choices.rater_column)
 
     @torch.no_grad()
     def drift(self, cases: EncodedCases) -> str | None:
@@ -341,16 +372,16 @@ class Model:
     def encode(self, cases: Cases) -> EncodedCases:
         """The cases encoded, with their labels as the answers."""
         encoded = EncodedCases.of(cases, self.schema, self.encoder.features(cases.inputs))
-        return replace(encoded, seeds=content_seeds(cases.digests)) if self.fitted.choices.seeds_by_content else encoded
+        return replace(encoded, seeds=content_seeds(cases.digests))
 
-    def dialogue_seeds(self, inputs: Inputs) -> Seeds | None:
+    def dialogue_seeds(self, inputs: Inputs) -> Seeds:
         """Those of an evaluation's first draw, so that a dialogue takes the course of the curves."""
-        return reseeded(content_seeds(inputs.digests()), "draw 0") if self.fitted.choices.seeds_by_content else None
+        return reseeded(content_seeds(inputs.digests()), "draw 0")
 
     def _error_scale(self, reliability: Reliability | None) -> float:
         if not isinstance(reliability, str):
             return 1.0
-        scales = self.fitted.choices.raters.error_scales
+        scales = self.records.error_scales if self.records else {}
         for name, scale in scales.items():
             if folded(name) == folded(reliability):
                 return scale
@@ -363,7 +394,7 @@ class Model:
 
 
 def load(folder: str | PathLike[str], *, backbone: nn.Module | None = None, device: str | None = None) -> Model:
-    """Open a model folder. It needs no network, training data or Lightning.
+    """Open a model folder, with its records if they lie beside it. It needs no network, training data or Lightning.
 
     Args:
         folder: As `Model.save` or `coachable train` wrote it.
@@ -374,7 +405,8 @@ def load(folder: str | PathLike[str], *, backbone: nn.Module | None = None, devi
         The model.
 
     Raises:
-        InputError: If the folder holds no model, is damaged, or comes from a newer release.
+        InputError: If the folder holds no model, is damaged, or comes from a newer release, or if the records
+            beside it are another model's.
 
     Example:
         >>> import coachable
@@ -382,16 +414,25 @@ def load(folder: str | PathLike[str], *, backbone: nn.Module | None = None, devi
         >>> coachable.load("my-model").schema == model.schema
         True
     """
-    manifest, encoder, network, fitted = storage.read(Path(folder), backbone, device)
+    manifest, encoder, network, fitted, records = storage.read(Path(folder), backbone, device)
     model = Model(
-        manifest.settings,
-        manifest.layout,
-        encoder,
-        network,
-        fitted,
-        manifest.history,
-        manifest.origins,
-        kept=manifest.examples,
+        manifest.settings, manifest.layout, encoder, network, fitted, manifest.history, records, kept=manifest.examples
     )
+    if (rule := model.fitted.choices.stopping) and rule.reliabilities is None:
+        model = _calibrated_again(model, rule.guarantee)
     require_consistent(model, Path(folder))
     return model
+
+
+def _calibrated_again(model: Model, guarantee: Guarantee) -> Model:
+    """A threshold holds only for the belief that it was calibrated with."""
+    try:
+        coarse = any(origin.coarse for origin in model.origins.values())
+        val, calibration = (model.as_known(model.split(name), coarse).encoded for name in ("val", "calibration"))
+        return replace(model, fitted=with_stopping_rule(model.fitted, val, calibration, guarantee))
+    except InputError as problem:
+        log.warning(
+            "The guarantee is withdrawn, since it cannot be calibrated for this release. %s",
+            str(problem).partition(" Give")[0],
+        )
+        return replace(model, fitted=model.fitted.with_choices(stopping=None))

@@ -12,7 +12,7 @@ from coachable.data.cases import Cases, Data, Mask
 from coachable.data.join import joined
 from coachable.data.read import read_cases
 from coachable.data.reshape import as_trained
-from coachable.errors import InputError
+from coachable.errors import InputError, listed
 from coachable.inputs.kinds import Digests
 from coachable.schema import Record
 from coachable.tables.load import load_table
@@ -55,13 +55,11 @@ class Origin(Record):
     images: str | None = None
     """The folder of the images, where it is not that of the training table."""
     digests: str | None = None
-    """The hashes of the inputs, packed. Format version 1 has none."""
+    """The hashes of the inputs, packed."""
     groups: str = ""
     """The hashes of the values in the group column, packed."""
     coarse: bool = False
     """Whether different cases often have equal inputs by chance."""
-    is_withheld: bool = False
-    """In a folder that was saved for passing on."""
 
     @field_validator("digests", "groups")
     @classmethod
@@ -76,8 +74,6 @@ class Origin(Record):
         return np.isin(cases.digests, unpacked(self.digests))
 
     def read(self, split: str, layout: Layout, images: str | None = None) -> Cases:
-        if self.is_withheld:
-            raise InputError(f"This model was saved for passing on, without its {split} split. Give a table of cases.")
         if self.path is None:
             raise InputError(f"This model's {split} split was never in a file. Give a table of cases.")
         path, remedy = Path(self.path), f"Give a table of cases in place of the {split} split."
@@ -91,9 +87,15 @@ class Origin(Record):
         source = path if self.sheet is None else f"{path}#{self.sheet}"
         table = as_trained(self.joined(load_table(source, layout.missing), may_differ=False), layout)
         if not self.rows or min(self.rows) < 0 or max(self.rows) >= len(table):
-            raise InputError(f"model.json names rows for the {split} split that {path} does not have. {remedy}")
+            raise InputError(f"The records name rows for the {split} split that {path} does not have. {remedy}")
         layout = layout.model_copy(update={"images": images or self.images or layout.images})
-        return read_cases(table.take(np.array(self.rows)), layout)
+        cases = read_cases(table.take(np.array(self.rows)), layout)
+        if images is None and cases.inputs.are_files and self.digests and not cases.inputs.absent():
+            changed = np.flatnonzero(~np.isin(cases.digests, unpacked(self.digests)))
+            if len(changed):
+                names = listed([cases.ids[row] for row in changed], 3)
+                raise InputError(f"Files of the {split} split have changed since training: {names}. {remedy}")
+        return cases
 
     def joined(self, table: Table, may_differ: bool) -> Table:
         for join in self.joins:

@@ -1,108 +1,117 @@
-"""The model folder: `model.json`, safetensors files and a card. No pickle is written or loaded."""
+"""A model folder and its records: JSON, safetensors files and a card. No pickle is written or loaded."""
 
+import hashlib
 import json
-import math
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+import safetensors.numpy
+import safetensors.torch
 import torch
 from pydantic import ValidationError
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from coachable._utils.files import PENDING, atomically, current, require_writable, sha256
-from coachable.asking.fitted import Choices, Fitted
+from coachable._utils.files import atomically_together, contents, current, read_together, require_writable, sha256
+from coachable.asking.fitted import Fitted
 from coachable.errors import InputError, invalid
-from coachable.explain.gallery import Kept
 from coachable.features.devices import best_device
 from coachable.features.encoder import Encoder
 from coachable.features.mixed import MixedEncoder
-from coachable.features.preprocessing import Preprocessing
+from coachable.migrations import model_folder
 from coachable.model.card import model_card
 from coachable.model.consistency import blaming_manifest
-from coachable.model.provenance import Epoch, Origin
+from coachable.model.manifest import Manifest
+from coachable.model.provenance import Origin
+from coachable.model.records import Records
 from coachable.nn import ConceptNetwork
-from coachable.nn.backbones import Architecture, Backbone, build
+from coachable.nn.backbones import Backbone, build
 from coachable.nn.bottlenecks import bottleneck_named
 from coachable.nn.mixed import MixedBackbone
-from coachable.schema import Concept, Record, Scale, Schema
-from coachable.settings import Precision, Settings
 from coachable.tables.load import existing
-from coachable.tables.options import Layout
 
-FORMAT_VERSION = 2
-"""Version 2 adds fields and tensors. Their defaults mean what version 1 did, so it is read unchanged."""
+T = TypeVar("T")
+
+FORMAT_VERSION = 3
 PARTS = ("backbone", "network", "tuning")
-_FILES = {"model.json", "model-card.md", PENDING, *(f"{part}.safetensors" for part in PARTS)}
-
-
-class Manifest(Record):
-    """Everything about a model but its tensors."""
-
-    labels: Schema
-    layout: Layout
-    settings: Settings
-    architecture: Architecture
-    preprocessing: Preprocessing
-    features: int
-    passthrough: int = 0
-    watched: dict[int, int] = {}
-    frozen: bool
-    precision: Precision = "32-true"
-    """That of the backbone, when it gives features."""
-    choices: Choices
-    history: tuple[Epoch, ...]
-    origins: dict[str, Origin]
-    examples: Kept | None = None
+_FILES = {"model.json", "model-card.md", *(f"{part}.safetensors" for part in PARTS)}
+_RECORDS, _CASES = "records.json", "cases.safetensors"
 
 
 class Parts(NamedTuple):
-    """What a model folder holds."""
-
     manifest: Manifest
     encoder: Encoder
     network: ConceptNetwork
     fitted: Fitted
+    records: Records | None
+
+
+def records_folder(folder: Path) -> Path:
+    return folder.resolve().with_name(f"{folder.resolve().name}-records")
 
 
 def require_free(folder: Path, overwrite: bool) -> None:
-    """Refuse a place that cannot be written, holds anything but a model, or holds a model that is to stay."""
+    """Refuse a place that cannot be written, holds other files, or holds a model or records that are to stay."""
     require_writable(folder / "model.json")
     require_writable(folder.resolve().parent / ".partial")  # A model is first written beside its folder.
-    contents = {entry.name for entry in folder.iterdir()} if folder.exists() else set()
-    holds_model = current(folder, "model.json").exists()
+    beside, holds_model = records_folder(folder), current(folder, "model.json").exists()
     if holds_model and not overwrite:
         raise InputError(f"{folder} already holds a model. Choose another folder, or replace it with --overwrite.")
-    if others := contents - (_FILES if holds_model else set()):
-        raise InputError(f"{folder} is in use: {min(others)!r} is not part of a model. Choose another folder.")
+    if beside.is_file():
+        raise InputError(f"{beside} is a file, but the model's records go there. Choose another folder.")
+    for place, own in ((folder, _FILES if holds_model else set()), (beside, {_RECORDS, _CASES})):
+        if others := contents(place) - own:
+            raise InputError(f"{place} is in use: {min(others)!r} is not part of a model. Choose another folder.")
+    if contents(beside) and not overwrite:
+        raise InputError(
+            f"{beside} holds another model's records. Choose another folder, or replace them with --overwrite."
+        )
 
 
 def write(folder: Path, parts: Parts, overwrite: bool) -> None:
-    manifest, encoder, network, fitted = parts
+    """Both folders, or neither. Without records, any that lay beside the folder are removed."""
+    manifest, encoder, network, fitted, records = parts
     require_free(folder, overwrite)
+    beside = records_folder(folder)
+    places = (folder, beside) if records or beside.exists() else (folder,)
     states = (encoder.backbone.stored_weights(), network.state_dict(), fitted.state_dict())
-    with atomically(folder) as scratch:
-        scratch.mkdir()
+    with atomically_together(*places) as scratches:
         checksums = {}
         for part, state in zip(PARTS, states, strict=True):
-            path = scratch / f"{part}.safetensors"
-            try:
-                save_file({name: tensor.cpu().contiguous().clone() for name, tensor in state.items()}, path)
-            except SafetensorError as error:
-                raise OSError(str(error)) from error
-            path.chmod(scratch.stat().st_mode & 0o666)  # The library makes it private to its owner.
-            checksums[part] = sha256(path)
-        document = {"format_version": FORMAT_VERSION, "sha256": checksums, **manifest.model_dump(mode="json")}
-        lines = (f" {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in document.items())
-        (scratch / "model.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
-        (scratch / "model-card.md").write_text(model_card(manifest, fitted), encoding="utf-8")
+            tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in state.items()}
+            checksums[part] = _saved(safetensors.torch.save_file, tensors, scratches[0] / f"{part}.safetensors")
+        public = manifest.public()
+        _write_json(scratches[0] / "model.json", {"sha256": checksums, **public.model_dump(mode="json")})
+        (scratches[0] / "model-card.md").write_text(model_card(public, fitted), encoding="utf-8")
+        if records:
+            document, arrays = records.stored()
+            arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+            checksums = checksums | {"cases": _saved(safetensors.numpy.save_file, arrays, scratches[1] / _CASES)}
+            _write_json(scratches[1] / _RECORDS, {"sha256": checksums, "private": manifest.private(), **document})
         require_free(folder, overwrite)  # Another run may have finished in the meantime.
+
+
+def _saved(save: Callable[[Any, Path], None], tensors: Mapping[str, Any], path: Path) -> str:
+    """Returns the file's checksum."""
+    try:
+        save(tensors, path)
+    except SafetensorError as error:
+        raise OSError(str(error)) from error
+    path.chmod(path.parent.stat().st_mode & 0o666)  # The library makes it private to its owner.
+    return sha256(path)
+
+
+def _write_json(path: Path, document: Mapping[str, Any]) -> None:
+    entries = {"format_version": FORMAT_VERSION, **document}.items()
+    lines = (f" {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in entries)
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
 def read(folder: Path, backbone: nn.Module | None = None, device: str | None = None) -> Parts:
     place = best_device(device or "auto")
-    manifest, tensors = _contents(folder)
+    manifest, tensors, records = read_together(lambda: _contents(folder), folder, records_folder(folder))
     bottleneck_named(manifest.settings.bottleneck)  # A missing import is not a fault of the folder.
     with torch.random.fork_rng(devices=[]):
         architecture = manifest.architecture
@@ -112,7 +121,6 @@ def read(folder: Path, backbone: nn.Module | None = None, device: str | None = N
             wrapped = Backbone(build(architecture, pretrained=False) if backbone is None else backbone, architecture)
         tensors["backbone"] = wrapped.current_weights(tensors["backbone"])
         with blaming_manifest(folder):
-            manifest = _with_scales(manifest)
             network = ConceptNetwork(manifest.labels, manifest.features, manifest.settings).requires_grad_(False)
     for part, filled in zip(PARTS, (wrapped.module, network), strict=False):
         try:
@@ -135,7 +143,7 @@ def read(folder: Path, backbone: nn.Module | None = None, device: str | None = N
         manifest.watched,
         manifest.precision,
     )
-    return Parts(manifest, encoder, network, fitted)
+    return Parts(manifest, encoder, network, fitted, records)
 
 
 def fingerprint(folder: Path) -> str:
@@ -143,55 +151,67 @@ def fingerprint(folder: Path) -> str:
     return sha256(current(folder, "model.json"))[:16]
 
 
-def _with_scales(manifest: Manifest) -> Manifest:
-    """Version 1 has no scales. It keeps a sample of each concept's numbers, and of the target only two moments."""
-
-    def scaled(concept: Concept, sample: list[float] | None) -> Concept:
-        if concept.kind != "continuous" or concept.scale:
-            return concept
-        digits = -math.floor(math.log10(concept.std))
-        if sample:  # It is standardised, in single precision.
-            scale = Scale.of(round(concept.mean + z * concept.std, digits + 5) + 0.0 for z in sample)
-        else:
-            lowest, highest = (round(concept.mean + z * concept.std, digits) + 0.0 for z in (-3, 3))
-            scale = Scale(lowest=lowest, highest=highest, estimated=True)
-        return concept.model_copy(update={"scale": scale})
-
-    concepts = tuple(scaled(c, manifest.choices.amounts.get(c.name)) for c in manifest.labels.concepts)
-    labels = Schema(concepts=concepts, target=scaled(manifest.labels.target, None))
-    return manifest.model_copy(update={"labels": labels})
+def read_origins(folder: Path) -> dict[str, Origin]:
+    """Where the model's splits came from, if its records are there."""
+    records = read_together(lambda: _contents(folder, PARTS[-1:])[2], folder, records_folder(folder))
+    return records.origins if records else {}
 
 
-def _contents(folder: Path) -> tuple[Manifest, dict[str, dict[str, Tensor]]]:
-    manifest, checksums = read_manifest(folder)
-    return manifest, {part: _tensors(current(folder, f"{part}.safetensors"), checksums.get(part)) for part in PARTS}
-
-
-def read_manifest(folder: Path) -> tuple[Manifest, dict[str, str]]:
-    """With the checksums of the weights, which are not read."""
+def _contents(
+    folder: Path, parts: tuple[str, ...] = PARTS
+) -> tuple[Manifest, dict[str, dict[str, Tensor]], Records | None]:
     path = current(existing(folder), "model.json")
     if not path.is_file():
         raise InputError(f"{folder} is not a model folder: it has no model.json.")
-    try:
-        document = json.loads(path.read_bytes())
-        version = int(document.pop("format_version"))
-        if version > FORMAT_VERSION:
+    version, checksums, document = _parsed(path, _header)
+    tensors = {
+        part: safetensors.torch.load(_checked(current(folder, f"{part}.safetensors"), checksums.get(part)))
+        for part in parts
+    }
+    stored = None
+    if version < FORMAT_VERSION:
+        with blaming_manifest(folder):
+            document, tensors["tuning"], stored = model_folder.upgraded(document, tensors["tuning"])
+    elif (beside := current(records_folder(folder), _RECORDS, folder)).exists():
+        _, own, described = _parsed(beside, _header)
+        if any(own.get(part) != checksums.get(part) for part in PARTS):
             raise InputError(
-                f"{path} has format version {version}, and this coachable reads up to {FORMAT_VERSION}. "
-                "Upgrade coachable to open it."
+                f"{records_folder(folder)} holds the records of another model than {folder}. "
+                "Put this model's records there, or move those away."
             )
-        checksums = dict(document.pop("sha256"))
-        manifest = Manifest.model_validate(document)
+        cases = _checked(current(records_folder(folder), _CASES, folder), own.get("cases"))
+        stored = described, safetensors.numpy.load(cases)
+        document |= _parsed(
+            beside, lambda _: {name: document[name] | own for name, own in described["private"].items()}
+        )
+    manifest = _parsed(path, lambda _: Manifest.model_validate(document))
+    return manifest, tensors, stored and _parsed(records_folder(folder) / _RECORDS, lambda _: Records.restored(*stored))
+
+
+def _header(path: Path) -> tuple[int, dict[str, str], dict[str, Any]]:
+    """The format version, the checksums, and the rest."""
+    document = json.loads(path.read_bytes())
+    if (version := int(document.pop("format_version"))) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this coachable reads up to {FORMAT_VERSION}. "
+            "Upgrade coachable to open it."
+        )
+    return version, dict(document.pop("sha256")), document
+
+
+def _parsed(path: Path, parse: Callable[[Path], T]) -> T:
+    try:
+        return parse(path)
     except InputError:
         raise
     except ValidationError as error:
         raise invalid(error, f"{path} is damaged") from None
     except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise InputError(f"{path} is damaged or cut short ({error!r}). Copy the model again.") from error
-    return manifest, checksums
 
 
-def _tensors(path: Path, checksum: str | None) -> dict[str, Tensor]:
-    if not path.is_file() or sha256(path) != checksum:
+def _checked(path: Path, checksum: str | None) -> bytes:
+    """The file is read whole and not mapped, so that nothing which later happens to it reaches a running model."""
+    if not path.is_file() or hashlib.sha256(data := path.read_bytes()).hexdigest() != checksum:
         raise InputError(f"{path} is missing, damaged or cut short. Copy the model again.")
-    return load_file(path)
+    return data

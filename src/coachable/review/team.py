@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.learning.reliability import rater_reliabilities
+from coachable.learning.raters import rater_reliabilities
 from coachable.review.coaching import Stretch, stretches
 from coachable.review.listing import Progress
 from coachable.review.service import ReviewService

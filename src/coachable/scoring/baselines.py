@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from coachable._utils.text import counted
+from coachable.asking.encoded_cases import EncodedCases
+from coachable.asking.fitted import Fitted
 from coachable.schema import Concept
 from coachable.scoring.intervals import Estimate
 from coachable.scoring.metrics import METRIC_NAMES
@@ -33,6 +36,11 @@ class Baselines:
         return cls(always, Estimate.of(target, decision_values, traced.truth, groups))
 
 
+def linear_outputs(fitted: Fitted, cases: EncodedCases) -> Tensor | None:
+    """The linear baseline's logits or standardised target, [N, K], if the model has one."""
+    return fitted.linear.to(torch.device("cpu"))(torch.tensor(cases.features)) if fitted.linear else None
+
+
 def baseline_warnings(curve: Estimate, baselines: Baselines) -> list[str]:
     """For a model that, before any question, is not clearly better than a constant or is worse than a linear model."""
     alone, warnings = curve.at(0), []
@@ -57,8 +65,7 @@ def answer_warnings(curve: Estimate) -> list[str]:
     before, after = curve.at(0), curve.at(-1)
     if not before.clearly_beats(after):
         return []
-    questions = counted(len(curve.values) - 1, "question")
-    return [f"True answers make the model worse after {questions} ({_against(after, before)} without any)."]
+    return [f"True answers make the model worse ({_against(after, before)} without any)."]
 
 
 def validation_warnings(

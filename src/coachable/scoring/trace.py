@@ -1,5 +1,6 @@
 """The record of questioning cases."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,9 @@ from torch import Tensor
 
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.rollout import Oracle, Policy, rollout
+from coachable.asking.state import State
 from coachable.belief import Belief
+from coachable.belief.answers import Answers
 from coachable.nn import ConceptNetwork
 from coachable.schema import Concept
 from coachable.scoring.metrics import task_metric
@@ -27,6 +30,7 @@ class Trace:
     truth: NDArray[Any]  # [N]
     certainty: NDArray[np.float32]  # [N, T + 1] see `State.decision`
     unfamiliar: NDArray[np.bool_]  # [N]
+    none_of_these: NDArray[np.float32]  # [N, T + 1]
 
     def take(self, rows: NDArray[Any]) -> "Trace":
         return Trace(*(column[rows] for column in vars(self).values()))
@@ -51,16 +55,40 @@ def trace(
     questions: int | None = None,
 ) -> Trace:
     questions = network.slots.concepts if questions is None else min(questions, network.slots.concepts)
+
+    def steps(start: State, answers: Answers, target: Tensor) -> Iterator[tuple[Tensor, State]]:
+        return rollout(start, policy, answers, target, questions)
+
+    return _traced(belief, policy, encoded, steps)
+
+
+@torch.no_grad()
+def first_and_last(belief: Belief, policy: Policy | Oracle, encoded: EncodedCases) -> Trace:
+    """After no question, after one, and after all, which needs no policy."""
+
+    def steps(start: State, answers: Answers, target: Tensor) -> Iterator[tuple[Tensor, State]]:
+        for concepts, state in rollout(start, policy, answers, target, min(start.asked.shape[1], 1)):
+            yield from ((concepts, state), (concepts, start.after_all(start.impact(answers))))
+
+    return _traced(belief, policy, encoded, steps)
+
+
+def _traced(
+    belief: Belief,
+    policy: Policy | Oracle,
+    encoded: EncodedCases,
+    steps: Callable[[State, Answers, Tensor], Iterator[tuple[Tensor, State]]],
+) -> Trace:
     parts = []
     for start, answers, target in encoded.batches(belief, policy):
-        order, steps = [start.asked[:, :0].long()], [(start.outputs, *start.decision)]
-        for concepts, state in rollout(start, policy, answers, target, questions):
+        order, found = [start.asked[:, :0].long()], [(start.outputs, *start.decision, start.none_of_these)]
+        for concepts, state in steps(start, answers, target):
             order.append(concepts.unsqueeze(1))
-            steps.append((state.outputs, *state.decision))
-        outputs, labels, certainty = (torch.stack(column, 1) for column in zip(*steps, strict=True))
-        confidence = outputs.softmax(2).gather(2, labels.unsqueeze(2)).squeeze(2)
+            found.append((state.outputs, *state.decision, state.none_of_these))
+        outputs, labels, certainty, none = (torch.stack(column, 1) for column in zip(*found, strict=True))
+        confidence = outputs.softmax(2).gather(2, labels.unsqueeze(2)).squeeze(2) * (1 - none)
         values = labels.to(outputs.dtype) if outputs.shape[2] > 2 else decision_function(outputs)
-        columns = (torch.cat(order, 1), values, labels, confidence, certainty, start.unfamiliar)
+        columns = (torch.cat(order, 1), values, labels, confidence, certainty, start.unfamiliar, none)
         parts.append([tensor.cpu().numpy() for tensor in columns])
     joined = [np.concatenate(column) for column in zip(*parts, strict=True)]
     return Trace(*joined[:4], encoded.target, *joined[4:])  # type: ignore[call-arg]

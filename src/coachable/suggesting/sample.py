@@ -1,7 +1,7 @@
 """A model's training and validation cases, as the arrays that the search takes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,6 @@ from sklearn.preprocessing import StandardScaler
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.errors import InputError
 from coachable.model.model import Model
-from coachable.scoring.intervals import independent_groups
 from coachable.suggesting.ridge import Floats, Ridge
 from coachable.suggesting.search import Sample
 from coachable.tables.table import Rows
@@ -40,12 +39,9 @@ class Known:
 
 def known_cases(model: Model) -> tuple[EncodedCases, int]:
     """The training and the validation cases with their groups, and the number of the former."""
-    splits = [model.split(name) for name in ("train", "val")]
-    train, val = map(model.encode, splits)
-    first, second = (independent_groups(cases, model.layout.group) for cases in splits)
-    columns = ("features", "seeds", "answers", "target")
-    both = {name: np.concatenate([getattr(train, name), getattr(val, name)]) for name in columns}
-    return EncodedCases(**both, groups=np.concatenate([first, len(first) + second])), len(train)
+    train, val = (model.known(name) for name in ("train", "val"))
+    both = EncodedCases.joined([train, val])
+    return replace(both, groups=both.group_numbers.numpy()), len(train)
 
 
 def rated_cases(model: Model) -> Known:

@@ -4,38 +4,35 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 
 from coachable._utils.console import log
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.asking.fitted import Tried
 from coachable.asking.stopping import Guarantee
 from coachable.data.cases import Data
 from coachable.data.checks import NO_CONCEPT
 from coachable.data.labels import targets
 from coachable.errors import InputError
 from coachable.explain.covering import map_ratios
-from coachable.features.devices import best_device
 from coachable.inputs.kinds import require_readable
-from coachable.learning.costs import stated_costs
+from coachable.learning.costs import require_positives, stated_costs
 from coachable.learning.figures import UNAIDED, with_figures
-from coachable.learning.guarantee import calibration_cases, fit_stopping_rule
-from coachable.learning.pipeline import fit_posthoc
+from coachable.learning.pipeline import first_fitted, with_belief, with_policies, with_promises
 from coachable.model.model import Model
 from coachable.model.provenance import origins
+from coachable.model.records import Known, Records, Reports
 from coachable.nn.bottlenecks import LogitBottleneck, bottleneck_named
-from coachable.scoring.intervals import independent_groups
+from coachable.scoring.guarantee import check_calibration
 from coachable.scoring.metrics import METRIC_NAMES, metric_of
 from coachable.scoring.numbers import format_metric
 from coachable.settings import Settings
+from coachable.training.checkpoints import Checkpoint, open_checkpoint
 from coachable.training.defaults import schema_for
-from coachable.training.effort.candidates import best_candidates, can_choose, quick_candidates
-from coachable.training.effort.race import cheapest_that_will_do, race
-from coachable.training.effort.trials import squared_errors
-from coachable.training.weights import data_to_resume, fit_weights, preset_for, untrained
+from coachable.training.effort.best import can_finetune, with_effort
+from coachable.training.weights import fit_weights, preset_for, untrained
 
 _NEARLY_PERFECT = 0.99
 
@@ -75,35 +72,36 @@ def train(
     bottleneck_named(settings.bottleneck)  # A wrong name is refused before any slow work.
     if not data.schema.concepts and settings.bottleneck != "none":
         raise InputError(NO_CONCEPT.format(data.train.table.name))
-    data = data_to_resume(data, checkpoint, calibration=guarantee is not None)
+    data, run = open_checkpoint(checkpoint, data, given, backbone is not None, calibration=guarantee is not None)
     schema = schema_for(data, settings)
     if guarantee:
-        data = data.with_calibration()
-        calibration_cases(data, guarantee, settings.positive)
+        check_calibration(data, guarantee, settings.positive)
     elif data.calibration is not None:
         log.warning("The calibration split is not used, because no --max-error is given.")
-    stated_costs(schema, settings, targets(data.val.table, schema.target))  # Mistakes show before any slow work.
+    stated_costs(schema, settings)  # Mistakes show before any slow work.
+    if settings.min_sensitivity and settings.positive:
+        labels = np.concatenate([targets(cases.table, schema.target) for cases in (data.train, data.val)])
+        require_positives(
+            settings.min_sensitivity,
+            settings.positive,
+            int((labels == schema.target.position(settings.positive)).sum()),
+        )
     if len(data.train) < 2 * settings.devices * settings.nodes:
         raise InputError(f"{len(data.train)} training cases are too few: each device needs at least two.")
 
-    has_choice = backbone is None and not data.is_legacy and can_choose(data, settings)
     with _naming_all_bad_files(data, settings):
-        if has_choice and settings.effort == "best":
-            model, val = _best(data, given, checkpoint)
-        else:
-            if settings.effort == "best":
-                log.warning("The effort `best` has nothing to try: it needs one input, with a pretrained backbone.")
-            if has_choice and (sizes := quick_candidates(data, settings)):
-                on_one_device = given.model_copy(update={"devices": 1, "nodes": 1})
-                given = cheapest_that_will_do(sizes, data, on_one_device).applied(given)
-            model, val = _fit(data, given, backbone, checkpoint)
-    if guarantee:
-        calibration = model.encode(calibration_cases(data, guarantee, settings.positive))
-        rule = fit_stopping_rule(model.fitted, val, calibration, guarantee)
-        model = replace(model, fitted=model.fitted.with_choices(stopping=rule))
-    model = with_figures(model, val, {name: len(cases) for name, cases in data.splits.items() if len(cases)})
+        model, _ = with_effort(_fit, data, given, backbone, run)
+    records = model.full_records
+    held_out = {
+        name: cases for name, cases in data.splits.items() if name == "test" or (name == "calibration" and guarantee)
+    }
+    known = {name: model.as_known(cases, data.coarse, name != "test") for name, cases in held_out.items()}
+    model = with_figures(
+        with_promises(replace(model, records=replace(records, known=records.known | known)), None, guarantee)
+    )
     if not model.is_replica:
-        _advise(model, has_choice and settings.effort == "quick" and settings.finetune is None)
+        could_tune = backbone is None and can_finetune(data, settings)
+        _advise(model, could_tune and settings.effort == "quick" and settings.finetune is None)
     return model
 
 
@@ -122,49 +120,31 @@ def _naming_all_bad_files(data: Data, settings: Settings) -> Iterator[None]:
         raise
 
 
-def _best(data: Data, given: Settings, checkpoint: str | PathLike[str] | None) -> tuple[Model, EncodedCases]:
-    """The race's finalists learn from all cases. The last, which is the slow one, has the checkpoint."""
-    settings = given.resolved(data.preset)
-    if settings.devices * settings.nodes > 1:
-        raise InputError("The effort `best` runs on one device. Give what it chooses to a run on several.")
-    candidates = best_candidates(data, settings, on_cpu=best_device(settings.accelerator).type == "cpu")
-    finalists, tried = race(candidates, data, given)
-    finished = []
-    for candidate in finalists:
-        log.info("\nTraining on all cases: %s.", candidate)
-        model, val = _fit(data, candidate.applied(given), None, checkpoint if candidate is finalists[-1] else None)
-        with torch.no_grad():
-            outputs = torch.cat([state.outputs.cpu() for state, _, _ in val.batches(model.belief())])
-        loss = float(squared_errors(outputs, torch.tensor(val.target)).mean())
-        log.info("Its validation loss is %.4f.", loss)
-        tried.append(Tried(candidate=str(candidate), cases=len(data.train), loss=loss))
-        finished.append((loss, candidate, model, val))
-    _, winner, model, val = min(finished, key=lambda entry: entry[0])
-    log.info("The best is %s.", winner)
-    return replace(model, fitted=model.fitted.with_choices(tried=tuple(tried))), val
-
-
 def _fit(
-    data: Data, given: Settings, backbone: nn.Module | None, checkpoint: str | PathLike[str] | None
+    data: Data, given: Settings, backbone: nn.Module | None, checkpoint: Checkpoint | None
 ) -> tuple[Model, EncodedCases]:
     """The model, and its validation cases."""
+    given = checkpoint.settings_for(given) if checkpoint else given
     with untrained(data, given, backbone) as (network, splits, settings):
         encoder, device = splits.encoder, splits.encoder.device
-        history, rank = fit_weights(network, splits, settings, None if checkpoint is None else Path(checkpoint))
+        history, rank = fit_weights(network, splits, settings, checkpoint)
         network.to(device).eval().requires_grad_(False)
         if isinstance(network.bottleneck, LogitBottleneck):
             chunks = splits.encoded_splits[0].chunks(network)
             network.bottleneck.set_anchors(torch.cat([chunk.encoding(network).scores for chunk in chunks]))
-        torch.manual_seed(settings.seed)
-        seen, val = splits.encoded_splits
-        val = replace(val, groups=independent_groups(data.val, data.group))
-        fitted = fit_posthoc(encoder, network, settings, seen, val)
-        ratios = map_ratios(fitted.belief(), encoder, data.val.inputs, val, data.layout.input)
-        known = {
-            name: {c: r for c, r in own.items() if c not in fitted.unknown_concepts} for name, own in ratios.items()
-        }
-        fitted = fitted.with_choices(map_ratios=known)
-    return Model(settings, data.layout, encoder, network, fitted, history, origins(data), data.splits, rank > 0), val
+        schema, each = network.schema, zip(("train", "val"), splits.encoded_splits, strict=True)
+        known = {name: Known.of(data.splits[name], schema, own.features, data.group, data.coarse) for name, own in each}
+        nothing = Reports.unlabelled(np.zeros(0, dtype=np.intp), known["train"].encoded.answers[:0])
+        records = Records(
+            origins(data), nothing, known, None if encoder.passthrough else splits.seen_by_encoder, splits.copies
+        )
+        fitted = first_fitted(encoder, network, records)
+        model = Model(settings, data.layout, encoder, network, fitted, history, records, data.splits, rank > 0)
+        model, _ = with_belief(model, settings.evidence and bool(schema.concepts))
+        fitted = with_policies(model).fitted
+        ratios = map_ratios(fitted.belief(), encoder, data.val.inputs, known["val"].encoded, data.layout.input)
+    ratios = {name: {c: r for c, r in own.items() if c not in fitted.unknown_concepts} for name, own in ratios.items()}
+    return replace(model, fitted=fitted.with_choices(map_ratios=ratios)), known["val"].encoded
 
 
 def _advise(model: Model, could_try_harder: bool) -> None:

@@ -19,7 +19,6 @@ from coachable.data.labels import is_rated
 from coachable.data.ratings import plain_id
 from coachable.errors import InputError, unknown
 from coachable.inputs import contents
-from coachable.learning.teaching import with_taught
 from coachable.review import known_cases
 from coachable.review.base import Service
 from coachable.review.rating.order import random_order, teaching_order
@@ -87,7 +86,7 @@ class RatingService(Service):
         self._encoded = model.encode(self.cases)
         order = random_order(self._encoded)
         if self.split == "train":
-            self._encoded = with_taught(model, self._encoded)
+            self._encoded = model.known("train")
             measured = self._encoded.features[:, model.encoder.width if model.encoder.passthrough else 0 :]
             order = teaching_order(replace(self._encoded, features=measured))
             others = [model.origins[name].holds(self.cases) for name in known_cases.HELD_OUT if name in model.origins]

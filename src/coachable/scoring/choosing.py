@@ -1,6 +1,7 @@
 """Policies' settings, and the default policy, from validation cases."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,24 +9,46 @@ import torch
 from coachable.asking import policies
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import CoopWeights, Fitted
+from coachable.asking.policies.cloning import PAPERS_EPOCHS, clone_skyline
 from coachable.asking.policies.coop import Coop
-from coachable.belief import Belief
 from coachable.belief.lookahead import Lookahead
+from coachable.belief.stacking import clearly_lower
 from coachable.schema import Schema
 from coachable.scoring.concepts import concept_scores
 from coachable.scoring.metrics import area, as_gain, task_metric
 from coachable.scoring.trace import Trace, decision_function, trace
+from coachable.settings import Settings
 
-MOST_QUESTIONS = 16
-"""Policies are compared on at most this many questions. Later ones matter little, and cost the most."""
-_FIRST_QUESTIONS = 6
-"""The same where answers count as evidence, since the curve then rises sooner."""
+_MOST_QUESTIONS = 16
+"""CooP's weights are compared on at most this many questions. Later ones matter little, and cost the most."""
+_FIRST_QUESTIONS, _COMPARED_CASES = 3, 500
+"""The default policy is chosen on these."""
+
+
+def affordable(val: EncodedCases, fitted: Fitted) -> EncodedCases:
+    """Look-ahead costs slots × first-layer units per case, so very wide models use fewer validation cases."""
+    slots, _, width = fitted.network.head.first.weight.shape
+    return val.with_textbook(fitted.network.schema).sample(int(np.clip(2**26 // max(slots * width, 1), 100, 2000)))
+
+
+def with_baseline_policy(
+    fitted: Fitted, name: str, train: EncodedCases, val: EncodedCases, settings: Settings
+) -> Fitted:
+    """With what this one of the papers' policies still lacks. It is slow to fit, so that waits to be asked for."""
+    if policies.obstacle(name, fitted.network) or not policies.is_unfitted(name, fitted):
+        return fitted
+    if name == "coop":
+        return fitted.with_choices(coop=search_coop(fitted, affordable(val, fitted)))
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        train, epochs = train.with_textbook(fitted.network.schema), settings.cloning_epochs or PAPERS_EPOCHS
+        return replace(fitted, clone=clone_skyline(fitted.plain(), train, epochs))
 
 
 @torch.no_grad()
 def static_orders(fitted: Fitted, val: EncodedCases) -> dict[str, tuple[int, ...]]:
     """CVA by each concept's error, CVI by the metric after its answer alone, influence by the cases' votes."""
-    network, schema = fitted.network, fitted.network.schema
+    network, schema, val = fitted.network, fitted.network.schema, affordable(val, fitted)
     decision_values, votes = [], np.zeros(len(schema.concepts))
     for state, answers, target in val.batches(fitted.plain()):
         lookahead, hidden = Lookahead(network.head, state.impact(answers).effects["hidden"]), state.sums["hidden"]
@@ -43,7 +66,7 @@ def static_orders(fitted: Fitted, val: EncodedCases) -> dict[str, tuple[int, ...
 def search_coop(fitted: Fitted, val: EncodedCases) -> CoopWeights:
     """IntCEM §6.7.1's grid, in which only β/α matters. Where costs differ, their weight is searched too."""
     network, schema = fitted.network, fitted.network.schema
-    questions = min(math.ceil(len(schema.concepts) / 2), MOST_QUESTIONS)
+    questions = min(math.ceil(len(schema.concepts) / 2), _MOST_QUESTIONS)
 
     def gain(weights: CoopWeights) -> float:
         return _gain(schema, trace(network, fitted.plain(), Coop(schema, weights), val, questions))
@@ -55,25 +78,29 @@ def search_coop(fitted: Fitted, val: EncodedCases) -> CoopWeights:
     return max((best.model_copy(update={"cost": cost}) for cost in (0.01, 0.001, 0.1, 1.0, 0.0)), key=gain)
 
 
-def best_policy(fitted: Fitted, belief: Belief, val: EncodedCases) -> str:
-    """By the validation curve. Where answers count as evidence, `information` stays unless it is clearly beaten."""
-    network, schema = fitted.network, fitted.network.schema
-    names = [name for name in policies.available(network, fitted) if name not in ("skyline", "random")]
-    if not len(val := val.rated()):
+def best_policy(fitted: Fitted, val: EncodedCases) -> str:
+    """`information`, unless another clearly makes fewer mistakes on validation cases. Only it heeds costs."""
+    network, schema, val = (
+        fitted.network,
+        fitted.network.schema,
+        affordable(val, fitted).rated().sample(_COMPARED_CASES),
+    )
+    if not len(val) or schema.panels or len({concept.cost for concept in schema.concepts}) > 1:
         return "information"
 
-    def gain(name: str) -> float:
-        policy = policies.by_name(name, network, fitted)
-        return _gain(
-            schema, trace(network, belief, policy, val, _FIRST_QUESTIONS if belief.uses_evidence else MOST_QUESTIONS)
+    def mistakes(name: str) -> torch.Tensor:
+        asked = trace(network, fitted.belief(), policies.by_name(name, network, fitted), val, _FIRST_QUESTIONS)
+        truth = asked.truth[:, None]
+        return (
+            torch.tensor((asked.decision_values - truth) ** 2 if schema.target.is_numeric else asked.labels != truth)
+            .float()
+            .mean(1)
         )
 
-    gains = {name: gain(name) for name in names}
-    if belief.uses_evidence:
-        gains["information"] += (
-            abs(gains["information"]) / len(val) ** 0.5 / 10 if schema.target.is_numeric else 1 / len(val)
-        )
-    return max(names, key=gains.__getitem__)
+    names = [name for name in ("learned", "cvi", "coop", "cloned-skyline") if not policies.obstacle(name, network)]
+    found = {name: mistakes(name) for name in ("information", *names) if not policies.is_unfitted(name, fitted)}
+    best = min(found, key=lambda name: float(found[name].mean()))
+    return best if clearly_lower(found[best], found["information"], val.group_numbers, errors=3) else "information"
 
 
 def _gain(schema: Schema, asked: Trace) -> float:

@@ -1,18 +1,18 @@
 """A stopping threshold with a finite-sample guarantee, by Learn then Test (Angelopoulos et al., 2021)."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
-from scipy.stats import binom
 
 from coachable._utils.console import log
 from coachable.asking import policies
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted
-from coachable.asking.seeds import seeds_of
+from coachable.asking.seeds import content_seeds
 from coachable.asking.stopping import Guarantee, StoppingRule
-from coachable.data.cases import Cases, Data
-from coachable.data.labels import concept_slots, targets
+from coachable.belief import Belief
+from coachable.data.cases import Data
 from coachable.errors import InputError
 from coachable.scoring.stopping import stopping_outcome
 from coachable.scoring.trace import Trace, trace
@@ -47,6 +47,7 @@ def certified_threshold(
 
     A threshold passes only if every bound does, among all cases and among the familiar ones, for which it is claimed.
     """
+    from scipy.stats import binom
 
     def p_value(traced: Trace, threshold: float) -> float:
         values = []
@@ -67,8 +68,8 @@ def certified_threshold(
     return passed
 
 
-def calibration_cases(data: Data, guarantee: Guarantee, positive: str | None = None) -> Cases:
-    """One case of each group in the calibration split, because the bound counts independent cases."""
+def check_calibration(data: Data, guarantee: Guarantee, positive: str | None = None) -> None:
+    """Refuse a calibration split that cannot prove the guarantee, before any slow work."""
     if data.schema.target.is_numeric:
         raise InputError("A tolerated error counts wrong labels, so it needs a class target, not a number.")
     cases = data.calibration
@@ -80,49 +81,59 @@ def calibration_cases(data: Data, guarantee: Guarantee, positive: str | None = N
                 f"({cases.table.name}, row {numbered(cases.table.lines[shared].tolist())}). "
                 "The guarantee needs cases that nothing else touches, so take them out of one of the two."
             )
-    cases, target = one_per_group(cases, data.schema.target.name, data.group, data.coarse), data.schema.target
-    if not np.isfinite(concept_slots(cases.table, data.schema)).any():
+    target, blank = data.schema.target, np.zeros((len(cases), 0), dtype=np.float32)
+    groups = cases.group_keys(target.name, data.group, data.coarse)
+    independent = one_per_group(
+        replace(EncodedCases.of(cases, data.schema, blank), seeds=content_seeds(cases.digests), groups=groups)
+    )
+    if not len(independent.rated()):
         raise InputError(
             "No calibration case is rated, so a stopping rule cannot be tried on an expert's answers. "
             "Give rated cases with --calibration, or leave out --max-error and --max-missed."
         )
     if guarantee.max_missed and positive is None:
         raise InputError("A bound on missed cases needs the class that must not be missed. Name it with --positive.")
-    positives = 0 if positive is None else int((targets(cases.table, target) == target.position(positive)).sum())
-    require_cases(guarantee, len(cases), positives)
-    return cases
+    positives = 0 if positive is None else int((independent.target == target.position(positive)).sum())
+    require_cases(guarantee, len(independent), positives)
 
 
-def one_per_group(cases: Cases, target: str, group: str | None, coarse: bool) -> Cases:
-    shuffled = np.argsort(seeds_of(cases.ids), kind="stable")
-    _, first = np.unique(cases.group_keys(target, group, coarse)[shuffled], return_index=True)
-    return cases.take(np.sort(shuffled[first]))
+def one_per_group(cases: EncodedCases) -> EncodedCases:
+    """The bound counts independent cases."""
+    shuffled = np.argsort(cases.seeds, kind="stable")
+    return cases.take(np.sort(shuffled[np.unique(cases.group_numbers.numpy()[shuffled], return_index=True)[1]]))
 
 
-def fit_stopping_rule(
-    fitted: Fitted, val: EncodedCases, calibration: EncodedCases, guarantee: Guarantee
-) -> StoppingRule:
+def expected_belief(fitted: Fitted, guarantee: Guarantee | None) -> Belief:
+    """For the experts that a model with this guarantee expects."""
+    if guarantee and guarantee.reliability:
+        return fitted.belief(1 - guarantee.reliability)
+    return fitted.with_choices(stopping=None).expected()
+
+
+def with_stopping_rule(fitted: Fitted, val: EncodedCases, calibration: EncodedCases, guarantee: Guarantee) -> Fitted:
     """Run the whole asking procedure on the calibration cases, and keep the threshold that passes."""
-    network, name, error = fitted.network, fitted.choices.default_policy, 1 - guarantee.reliability
-    concepts = len(network.schema.concepts)
+    network, name, belief = fitted.network, fitted.choices.default_policy, expected_belief(fitted, guarantee)
+    concepts, calibration = len(network.schema.concepts), one_per_group(calibration)
     budget = concepts if guarantee.budget is None else min(guarantee.budget, concepts)
 
     def traced(cases: EncodedCases) -> Trace:
-        answered = cases.drawn("stopping", error, network.schema, fitted)
-        return trace(network, fitted.belief(error), policies.by_name(name, network, fitted), answered, budget)
+        answered = cases.drawn("stopping", belief.error.cpu().numpy(), network.schema)
+        return trace(network, belief, policies.by_name(name, network, fitted), answered, budget)
 
-    threshold = certified_threshold(traced(val), traced(calibration), guarantee, budget, fitted.positive)
+    threshold = certified_threshold(traced(val.sample(2000)), traced(calibration), guarantee, budget, fitted.positive)
     if threshold is None:
-        threshold = 2.0  # No probability reaches it.
+        threshold, budget = 2.0, 0  # No probability reaches it, so no question could decide a case.
         log.warning(
-            "No threshold shows on the calibration cases that %s, so every case will be referred. "
+            "No threshold shows on the calibration cases that %s, so every case will be referred at once. "
             "Allow more questions or a larger error, or give more calibration cases.",
             guarantee.bounds,
         )
-    return StoppingRule(
+    rule = StoppingRule(
         guarantee=guarantee,
         threshold=threshold,
         budget=budget,
         policy=name,
         calibration_cases=len(calibration),
+        reliabilities=tuple((1 - belief.error).tolist()),
     )
+    return fitted.with_choices(stopping=rule)

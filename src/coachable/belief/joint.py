@@ -1,0 +1,192 @@
+"""What the joint beliefs about a class and about a number have in common.
+
+    start   = Σ weight · member
+    outputs = start + Σ weight · term
+
+The terms are Bayes' rule, and heads for what it cannot express. Without answers, each is 0.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from coachable.belief.answers import Answers
+from coachable.belief.expert import Expert
+from coachable.belief.interface import Belief, Guesses, Posterior, Sums, closeness
+from coachable.belief.members import Joint
+
+
+@dataclass(frozen=True)
+class JointBelief(Belief):
+    joint: Joint
+    expert: Expert
+    reads_network: bool = field(default=True, kw_only=True)
+    """False for cases that the network has learnt from. It then has no say."""
+
+    @property
+    def uses_evidence(self) -> bool:
+        return True
+
+    @property
+    def numbers_per_case(self) -> int:
+        trees = self.joint.members.answer_trees
+        return self.outcomes.concepts * max(len(self.expert.gain), 128, len(trees.roots) if trees else 0)
+
+
+class JointPosterior(Posterior):
+    """Its sums, beside those of each kind of target:
+
+    - `slots`: each slot's mean given the input and its own answer alone
+    - `known`, `said`: the weight of each slot's answer, and that times the answer
+    - `progress`: the share of all that could be heard, the sum of the answers' error rates, and their number
+    """
+
+    def __init__(self, belief: JointBelief, features: Tensor, error_scale: Tensor) -> None:
+        super().__init__(belief, features, error_scale)
+        self.joint, self.members, self.expert = belief.joint, belief.joint.members, belief.expert
+        self.reads_network = belief.reads_network
+        self._latest: tuple[Sums, Tensor] | None = None
+
+    # Before any answer.
+
+    @cached_property
+    def by_linear(self) -> Tensor:
+        return self.members.linear(self.features)
+
+    @cached_property
+    def predictions(self) -> Tensor:
+        """The outputs that the weights of `MEMBERS` multiply, [B, K, MEMBERS].
+
+        The first is the linear model's, or the network's in a model that was chosen for having no way around its
+        concepts. The network's member is what it adds to that. An unfamiliar input gets nothing of it.
+        """
+        members, by_network = self.members, self.network.head.tail(self.hidden)
+        first = self.by_linear if self.network.has_side_channel else by_network
+        second, trees = (member(self.features) if member else 0 * first for member in (members.second, members.trees))
+        network = (by_network - first) * self.familiarity * self.reads_network
+        return torch.stack([first, second, network, self.own_member(first), trees], 2)
+
+    @abstractmethod
+    def own_member(self, first: Tensor) -> Tensor:
+        """The outputs of the member that only this kind of target has, [B, K]."""
+
+    @cached_property
+    def pooled(self) -> Tensor:
+        """[B, K]"""
+        return self.predictions @ self.joint.start
+
+    @property
+    def initial(self) -> Tensor:
+        """The outputs before any answer, [B, K]."""
+        return self.pooled
+
+    @cached_property
+    def feature_effects(self) -> Tensor:
+        """What the features say of the slots, for a given target, [B, S]."""
+        return self.members.slots.by_features(self.features)
+
+    def slot_means(self, target: Tensor) -> Tensor:
+        """Given the input, and a number or the classes' probabilities, [B, K] → [B, S]."""
+        probe = self.members.slots
+        return probe.by_target(target) + self.familiarity * (self.feature_effects + target @ probe.offsets)
+
+    @property
+    @abstractmethod
+    def first_guesses(self) -> Guesses: ...
+
+    def start(self) -> Sums:
+        zeros = torch.zeros_like(self.encoding.predicted)
+        return {
+            "slots": self.first_guesses.slots,
+            "known": zeros,
+            "said": zeros,
+            "progress": zeros.new_zeros(len(zeros), 3),
+        }
+
+    # What answers add.
+
+    def heard(self, answers: Answers) -> Tensor:
+        """P(answer | true outcome), [B, R, W]."""
+        said = self.outcomes.padded(self.outcomes.possible(answers))
+        return said.lerp(torch.einsum("rts,brs->brt", self.expert.confusion, said), self.factor_scale).clamp_min(1e-9)
+
+    def effects(self, answers: Answers) -> Sums:
+        outcomes, slots, first, known = self.outcomes, self.network.slots, self.first_guesses, answers.known
+        updated = outcomes.normalised(first.outcomes.clamp_min(1e-4) * outcomes.unpadded(self.heard(answers)))
+        gain = self.gain.clamp(max=1)
+        means = torch.where(slots.numeric, first.slots.lerp(answers.values, gain), outcomes.slot_means(updated))
+        per_slot = {"slots": known * (means - first.slots), "known": known, "said": known * answers.values}
+        answered, worth = (slots.sum(known) > 0).float(), slots.sum(known * gain) / slots.widths
+        progress = torch.stack([worth / slots.concepts, answered * self.error_scale * self.expert.error, answered], 2)
+        return {name: values.unsqueeze(1) * outcomes.slot_mask for name, values in per_slot.items()} | {
+            "progress": progress
+        }
+
+    def target(self, sums: Sums) -> Tensor:
+        if self._latest is None or self._latest[0] is not sums:  # The policy and the curve both ask for each step's.
+            self._latest = sums, self.outputs(one_candidate(sums)).squeeze(1)
+        return self._latest[1]
+
+    def merit(self, sums: Sums, effects: Sums, truth: Tensor) -> Tensor:
+        return closeness(
+            self.outputs({name: total + effects[name] for name, total in one_candidate(sums).items()}), truth
+        )
+
+    # From here on, sums have a second axis of A candidate sets of answers.
+
+    def outputs(self, sums: Sums) -> Tensor:
+        """[B, A, K]"""
+        outputs = self.initial.unsqueeze(1)
+        for weight, (factor, term) in zip(self.weights(sums).split(1, 2), self.terms(sums), strict=False):
+            outputs = outputs.addcmul(weight * factor, term)
+        return outputs
+
+    def weights(self, sums: Sums) -> Tensor:
+        """Of the terms, [B, A, TERMS]: a perfect expert's or this expert's, as far as the answers are fallible."""
+        typical = self.expert.error.mean()
+        own = self.joint.answer_weights(typical) if self.expert.weights is None else self.expert.weights
+        _, errors, answers = sums["progress"].split(1, -1)
+        return self.joint.answers[0].lerp(own, (errors / (answers * typical).clamp_min(1e-9)).clamp(0, 1))
+
+    def terms(self, sums: Sums) -> list[tuple[Tensor, Tensor]]:
+        """In the order of `TERMS`. Each is a factor, [B, A, 1], and outputs, [B, A, K]."""
+        heard, bayes, nothing = sums["progress"][..., :1], self.bayes(sums), self.initial.new_zeros(())
+        head = self.members.head(sums["slots"]) if self.members.head else nothing
+        answers = (self.network.slots.sum(sums["known"].flatten(0, 1)) > 1e-3).sum(1).view_as(heard)
+        trust = heard * self.outcomes.concepts / answers.clamp_min(1)
+        terms = [(1 - heard, bayes), (heard, bayes), (-heard, self.initial.unsqueeze(1)), (heard, head)]
+        return [*terms, (trust, self._by_trees(sums) if self.members.answer_trees else nothing)]
+
+    @abstractmethod
+    def bayes(self, sums: Sums) -> Tensor:
+        """What Bayes' rule adds to the outputs, [B, A, K]."""
+
+    def _by_trees(self, sums: Sums) -> Tensor:
+        assert self.members.answer_trees
+        said = torch.where(sums["known"] > 1e-3, sums["said"] / sums["known"].clamp_min(1e-3), torch.nan)
+        inputs = torch.cat([self.features.unsqueeze(1).expand(*said.shape[:2], -1), said], 2)
+        return self.members.answer_trees(inputs.flatten(0, 1)).unflatten(0, said.shape[:2]) - self._trees_unanswered
+
+    @cached_property
+    def _trees_unanswered(self) -> Tensor:
+        assert self.members.answer_trees
+        blank = torch.full_like(self.encoding.predicted, torch.nan)
+        return self.members.answer_trees(torch.cat([self.features, blank], 1)).unsqueeze(1)
+
+    @cached_property
+    def factor_scale(self) -> Tensor:
+        """The rater's multiple of the group's errors, [B, R, 1]. At worst, a rater answers at random."""
+        at_random = (1 - 1 / self.outcomes.sizes) / self.expert.error[self.outcomes.concept_of].clamp_min(1e-6)
+        return self.error_scale.minimum(at_random.clamp_min(1)).unsqueeze(2)
+
+    @cached_property
+    def gain(self) -> Tensor:
+        """How far this rater's answers follow the truth, [B, S]."""
+        return (1 - self.error_scale * (1 - self.expert.gain)).clamp_min(1e-3)
+
+
+def one_candidate(sums: Sums) -> Sums:
+    return {name: values.unsqueeze(1) for name, values in sums.items()}
