@@ -54,11 +54,11 @@ def rated_cases(model: Model) -> Known:
     # The features tell something of a concept that was left blank, which would pass for a missing one.
     counts = np.isfinite(cases.answers).sum(1)
     is_rated = counts >= max(np.sort(counts)[-_ENOUGH_RATED:][0], 1)
-    is_measured = (np.arange(len(cases)) >= training) | encoder.frozen | bool(encoder.passthrough)
+    is_measured = (np.arange(len(cases)) >= training) | (not encoder.has_seen_labels) | bool(encoder.passthrough)
     if is_rated.sum() < _FEWEST_RATED:
         raise InputError(f"A suggestion needs {_FEWEST_RATED} rated cases, and there are {is_rated.sum()}. {_REMEDY}")
     if (count := len(np.unique(groups[is_rated & is_measured]))) < _FEWEST_GROUPS:
-        where = "" if is_measured.all() else " in the validation split, since the backbone was trained"
+        where = "" if is_measured.all() else " in the validation split, since the features were learnt"
         needed = f"{_FEWEST_GROUPS} independent rated cases or groups{where}"
         raise InputError(f"A suggestion needs {needed}, and there are {count}. {_REMEDY}")
     rows, others = (
