@@ -182,8 +182,8 @@ def test_the_sizes_follow_the_pictures_their_number_and_the_user():
     def sizes(side, count, **fields):
         return sizes_to_try(images.Images([Image.new("RGB", (side, side))] * count), Settings(**fields), CPU)
 
-    assert sizes(32, 100) == [128, 192] and sizes(1000, 100) == [128, 192, 256, 384]
-    assert sizes(1000, 6000) == [128, 192] and sizes(1000, 6000, effort="best") == [128, 192, 256, 384]
+    assert sizes(32, 100) == sizes(1000, 6000) == [128, 192]
+    assert sizes(32, 100, effort="best") == [128, 192, 256] == sizes(1000, 6000, effort="best")[:-1]
     assert sizes(1000, 10**6) == [128] and sizes(1000, 100, image_size=96) == [96]
     assert sizes(60, 100, backbone=TINY) == [64, 160] and sizes(200, 100, backbone=TINY) == [None]
 

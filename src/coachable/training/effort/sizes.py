@@ -16,9 +16,9 @@ from coachable.training.effort.probe import ridge_errors, standard_gain
 from coachable.training.effort.samples import Sample
 
 TRIAL_CASES, _TRIAL_VALIDATION = 400, 200
-_GRIDS = (8, 12, 16, 24)
-"""Patches along the side of a picture."""
-_MOST_PATCHES = {"quick": 1_200_000, "best": 5_000_000}
+_GRIDS = {"quick": (8, 12), "best": (8, 12, 16, 24)}
+"""Patches along the side of a picture, by effort."""
+_MOST_PATCHES = 5_000_000
 """In all training pictures together, on a CPU. An accelerator takes 20 times as many."""
 _SMALLEST, _STEP = 64, 32
 """A ResNet halves a picture five times, so its sizes go in steps of 32."""
@@ -31,10 +31,10 @@ def sizes_to_try(inputs: Inputs, settings: Settings, device: torch.device) -> Se
         return [settings.image_size]
     side = inputs.typical_side()
     if patch := pooled_patch(inputs, settings):
-        affordable = _MOST_PATCHES[settings.effort] * (1 if device.type == "cpu" else 20) / len(inputs)
-        # Small pictures gain from finer patches, but only up to a point.
-        largest = max(1.1 * side / patch, _GRIDS[1] if settings.effort == "quick" else _GRIDS[2])
-        return [patch * grid for grid in _GRIDS if grid == _GRIDS[0] or (grid <= largest and grid**2 <= affordable)]
+        affordable = _MOST_PATCHES * (1 if device.type == "cpu" else 20) / len(inputs)
+        useful = max(1.1 * side / patch, 16)  # Small pictures gain from finer patches, but only up to a point.
+        smallest, *larger = _GRIDS[settings.effort]
+        return [patch * smallest, *(patch * grid for grid in larger if grid <= useful and grid**2 <= affordable)]
     small, native = max(round(side / _STEP) * _STEP, _SMALLEST), own_size(name)
     is_worth_it = small <= 0.75 * native and not (settings.finetune or timm_config(name).get("fixed_input_size"))
     return [small, native] if is_worth_it else [None]
