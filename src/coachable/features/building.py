@@ -61,7 +61,7 @@ def make_encoder(inputs: Inputs, settings: Settings, own: nn.Module | None, devi
     backbone = Backbone(module, architecture.model_copy(update=_pooling(module, family, settings, bool(patch))))
     learns = _set_learning(backbone, settings)
     precision = settings.precision if family in PRETRAINED else "32-true"
-    if precision == "auto" and backbone.suits_bfloat16 and not learns:
+    if precision == "auto" and backbone.suits_bfloat16:
         backbone.round_to_bfloat16()
 
     passthrough = preprocessing.shape[0] if family == "mlp" and len(preprocessing.shape) == 1 else 0

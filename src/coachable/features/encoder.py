@@ -72,9 +72,9 @@ class Encoder:
 
     @property
     def dtype(self) -> torch.dtype:
-        """What the backbone computes in. `auto` is bfloat16 only for the backbones whose weights were rounded to it."""
+        """What the backbone computes in. `auto` is bfloat16 only while its weights are those rounded to that."""
         if self.precision == "auto":
-            is_fast = self.backbone.suits_bfloat16 and has_bfloat16(self.device)
+            is_fast = self.frozen and self.backbone.suits_bfloat16 and has_bfloat16(self.device)
             return torch.bfloat16 if is_fast else torch.float32
         if self.precision == "32-true" or not self.pretrained:
             return torch.float32

@@ -38,7 +38,8 @@ def learn_pooling(encoder: Encoder, train: Sample, val: Sample) -> tuple[Encoder
     At least half of the training cases stay unseen.
     """
     module: Any = encoder.backbone.module
-    seen = train.first(min(MOST_CASES, _MOST_TOKENS // module.patch_embed.num_patches, len(train) // 2))
+    count = min(MOST_CASES, _MOST_TOKENS // module.patch_embed.num_patches, len(train) // 2)
+    seen = train.first(int((train.groups == train.groups[count]).argmax()) or count)  # It ends with a whole group.
     val = val.first(_VALIDATION_CASES)
     key = encoder.identity().encode() + seen.identity() + val.identity()
     fitted = remembered(key, lambda: _fitted(encoder, seen, val, may_mirror(encoder, train, val)))
