@@ -20,7 +20,7 @@ from torch import nn
 import coachable
 from benchmarks.workloads import CUB, Shape
 
-ONE_EPOCH = {"epochs": 1, "cloning_epochs": 1}
+ONE_EPOCH = {"epochs": 1, "cloning_epochs": 1, "search_coop": True}
 POLICIES = ["learned", "skyline"]
 
 

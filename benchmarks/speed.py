@@ -7,7 +7,6 @@ import argparse
 import contextlib
 import copy
 import itertools
-import os
 import subprocess
 import sys
 import tempfile
@@ -147,27 +146,6 @@ def _untrained_timm():
     return mock.patch.object(timm, "create_model", lambda name, pretrained, **options: create(name, **options))
 
 
-def extraction(count=512):
-    """On two shards of the cache. Hashing the weights, which happens once for a whole split, counts too."""
-    with _photographs(count) as images:
-        with _untrained_timm():
-            encoder = make_encoder(images, coachable.Settings(backbone="resnet18"), None, timing.device)
-        ready = torch.from_numpy(encoder.preprocessing.loader(images)(np.arange(count), None))
-        ready = ready.to(timing.device, memory_format=torch.channels_last)
-
-        def from_files():
-            with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, COACHABLE_CACHE=cache):
-                encoder.features(images)
-
-        @torch.inference_mode()
-        def bare():
-            for batch in ready.split(13 if ready.is_cpu else 104):
-                encoder.backbone.module(batch)
-
-        seconds = race({"files": from_files, "bare": bare}, 3)
-    yield costs("Features from 500 × 375 JPEG files into the cache, against the bare ResNet-18", *seconds.values())
-
-
 class _Sleeper(nn.Module):
     """Stands in for an accelerator that takes 2,000 images a second, and no time of the CPU."""
 
@@ -237,7 +215,9 @@ def start_up():
 
     with tempfile.TemporaryDirectory() as folder, _untrained_timm(), _photographs(1) as images:
         data = coachable.read_table(write_pictures(Path(folder)), input="image", images="images", target="label")
-        coachable.train(data, coachable.Settings(image_size=224, epochs=1)).save(Path(folder, "model"))
+        coachable.train(data, coachable.Settings(backbone="resnet18", image_size=224, epochs=1)).save(
+            Path(folder, "model")
+        )
         predict = ["-m", "coachable", "predict", Path(folder, "model"), images.sources[0]]
         commands = {"predict": [sys.executable, *predict], "torch": [sys.executable, "-c", "import torch"]}
         seconds = race(
@@ -247,11 +227,10 @@ def start_up():
 
 
 SECTIONS = {
-    s.__name__: s
-    for s in (steps, curves, finetuning, lightning, extraction, workers, questions, start_up, impurity, options)
+    s.__name__: s for s in (steps, curves, finetuning, lightning, workers, questions, start_up, impurity, options)
 }
 
-ON_ANY_DEVICE = ("steps", "finetuning", "extraction", "questions")
+ON_ANY_DEVICE = ("steps", "finetuning", "questions")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

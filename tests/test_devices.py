@@ -20,8 +20,6 @@ from tests.builders import QUICK, toy_data, toy_frame, write_pictures
 from tests.review.setups import ANSWERS, toy_folder
 from tests.stand_in_device import StandInDevice, pretend_present
 
-pytestmark = pytest.mark.brief_fitting
-
 GPU = best_device().type
 
 

@@ -136,7 +136,6 @@ def test_a_processor_that_cannot_be_followed_is_refused(tmp_path, name, settings
         image_config(processor(tmp_path, name, **settings))
 
 
-@pytest.mark.brief_fitting
 def test_timms_own_sources_open_without_them(tmp_path):
     (folder := tmp_path / "net").mkdir()
     source = timm.create_model("test_resnet", num_classes=1000)

@@ -22,8 +22,6 @@ from coachable.training.checkpoints import Checkpoint
 from tests.builders import QUICK, write_pictures
 from tests.tiny_bert import SMALL, WORDS, write_bert
 
-pytestmark = pytest.mark.brief_fitting
-
 
 @pytest.fixture
 def hub(tmp_path):

@@ -19,8 +19,6 @@ from coachable.data.labels import concept_slots
 from coachable.tasks import celeba, cub, mnist, mnist_score, oai
 from tests.builders import QUICK
 
-pytestmark = pytest.mark.brief_fitting
-
 
 def cells(cases, column):
     return cases.table.text(column).cells()

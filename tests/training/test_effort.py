@@ -29,8 +29,6 @@ from coachable.training.losses import Batch
 from coachable.training.objectives import InterventionAware, draw
 from tests.builders import MIXED, QUICK, toy_data, untrained, write_pictures
 
-pytestmark = pytest.mark.brief_fitting
-
 TINY, VIT, CPU = "test_resnet.r160_in1k", "test_vit.r160_in1k", torch.device("cpu")
 
 

@@ -16,8 +16,6 @@ from coachable import InputError, Settings
 from coachable.training import checkpoints, lightning_loop
 from tests.builders import QUICK, toy_data, write_pictures
 
-pytestmark = pytest.mark.brief_fitting
-
 KILLED_IN_STEP_8 = """
 import os, signal, sys
 from coachable.cli import main

@@ -17,8 +17,6 @@ from coachable.features.devices import best_device
 from coachable.training import lightning_setup
 from tests.builders import QUICK, toy_data, toy_frame
 
-pytestmark = pytest.mark.brief_fitting
-
 PROBE = str(Path(__file__).with_name("rank_probe.py"))
 COMMAND = ["train", "toy.csv", "--input", "x*", "--target", "label", "--ignore", "sick,amount"]
 COMMAND += ["--config", "run.toml", "--out", "model"]

@@ -8,8 +8,6 @@ from coachable import InputError, Settings
 from coachable.training import lightning_loop
 from tests.builders import QUICK, toy_data, toy_frame, toy_model, write_pictures
 
-pytestmark = pytest.mark.brief_fitting
-
 
 def same_weights(one, other):
     return all(torch.equal(a, b) for a, b in zip(one.state_dict().values(), other.state_dict().values(), strict=True))

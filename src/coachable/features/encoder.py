@@ -85,12 +85,6 @@ class Encoder:
         return self.width + self.passthrough + sum(self.watched.values())
 
     @property
-    def early_width(self) -> int:
-        """So many features come from the first half of an image backbone's stages."""
-        widths = self.stage_widths
-        return sum(widths[: len(widths) // 2]) if self.backbone.architecture.family == "timm" else 0
-
-    @property
     def stages(self) -> list[list[int]]:
         """The groups of columns in which to look for unfamiliar inputs."""
         if self.passthrough:

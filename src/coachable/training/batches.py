@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch.utils.data import DataLoader, Dataset
 
 from coachable.asking.seeds import Seeds, reseeded
-from coachable.asking.simulated_experts import sample_amounts, sometimes_wrong
+from coachable.asking.simulated_experts import sometimes_wrong
 from coachable.belief.answers import Answers
 from coachable.features.preprocessing import Loader
 from coachable.schema import Schema
@@ -44,7 +44,6 @@ class Examples(Dataset[Batch]):
 class TrainingBatches(Dataset[Batch]):
     def __init__(self, examples: Examples, schema: Schema, settings: Settings) -> None:
         self.examples, self.schema, self.settings = examples, schema, settings
-        self.amounts = sample_amounts(schema, examples.labels)
 
     def __getitem__(self, request: Request) -> Batch:
         epoch, rows = request
@@ -52,7 +51,7 @@ class TrainingBatches(Dataset[Batch]):
         if not (rate := self.settings.wrong_answers):
             return batch
         seeds = reseeded(self.examples.seeds[rows], f"{self.settings.seed} {epoch}")
-        answers = sometimes_wrong(self.schema, self.examples.labels[rows], rate, seeds, self.amounts)
+        answers = sometimes_wrong(self.schema, self.examples.labels[rows], rate, seeds)
         return batch._replace(answers=Answers.of(answers).values)
 
 

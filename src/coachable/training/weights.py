@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -33,8 +31,7 @@ from coachable.schema import Schema
 from coachable.settings import Settings
 from coachable.tables.table import Rows
 from coachable.training.batches import Examples
-from coachable.training.checkpoints import FREE_TO_CHANGE as FREE_TO_CHANGE
-from coachable.training.checkpoints import Checkpoint, Progress, open_checkpoint
+from coachable.training.checkpoints import Checkpoint, Progress
 from coachable.training.defaults import schema_for, with_defaults
 from coachable.training.effort.adapting import Adapted, adapted
 from coachable.training.losses import Losses
@@ -133,12 +130,10 @@ def preset_for(data: Data, backbone: nn.Module | None) -> dict[str, object]:
 
 
 def fit_weights(
-    network: ConceptNetwork, splits: EncodedSplits, settings: Settings, checkpoint: Checkpoint | Path | None
+    network: ConceptNetwork, splits: EncodedSplits, settings: Settings, checkpoint: Checkpoint | None
 ) -> tuple[tuple[Epoch, ...], int]:
     """Train the network, and the backbone unless it is frozen. Returns the history and this process's rank."""
     encoder = splits.encoder
-    if isinstance(checkpoint, Path):
-        checkpoint = open_checkpoint(checkpoint, splits.data, settings, False, False)[1]
     checkpoint = checkpoint and checkpoint.describing(splits.data, _with_backbone_named(settings, splits))
     progress = checkpoint.read() if checkpoint and checkpoint.is_resumed else Progress()
 
@@ -169,20 +164,15 @@ def fit_weights(
     return tuple(progress.history), lightning_setup.global_rank(settings)
 
 
-def data_to_resume(data: Data, checkpoint: str | PathLike[str] | None, calibration: bool) -> Data:
-    return data
-
-
 def _with_backbone_named(settings: Settings, splits: EncodedSplits) -> Settings:
-    """With the backbones and the image size that were taken by default."""
+    """With the backbones that were taken by default."""
     inputs, architecture = splits.data.train.inputs, splits.encoder.backbone.architecture
     name = None if architecture.family == "custom" else architecture.name
     if isinstance(inputs, Mixed):
         parts = zip(inputs.members, architecture.branches, strict=True)
         named = [f"{m.name}={b.architecture.name}" for m, b in parts if not m.inputs.are_values and "," not in m.name]
         name = ",".join(filter(None, [settings.backbone, *named]))
-    size = architecture.shape[-1] if inputs.kind == "image" else settings.image_size
-    return settings.model_copy(update={"backbone": name, "image_size": size})
+    return settings.model_copy(update={"backbone": name})
 
 
 def _has_same_features(network: ConceptNetwork, progress: Progress) -> bool:

@@ -47,8 +47,7 @@ def with_effort(
     epochs = finetuning_epochs(cases, encoder.has_images)
     if encoder.has_images and best_device(settings.accelerator).type == "cpu":
         epochs = min(epochs, max(_PICTURES_ON_A_CPU // cases, 2))
-    size = encoder.preprocessing.shape[-1] if data.train.inputs.kind == "image" else settings.image_size
-    stated = {"finetune": True, "epochs": settings.epochs or epochs, "image_size": size}
+    stated = {"finetune": True, "epochs": settings.epochs or epochs, "image_size": frozen[0].settings.image_size}
     log.info("\nNow it is fine-tuned, for %d epochs.", stated["epochs"])
     tuned = fit(data, Settings.parse(given.model_dump(exclude_unset=True) | stated), None, checkpoint)
 
