@@ -1,6 +1,6 @@
-"""Time `coachable inspect`: on real tables, on up to a million rows, and on files past each limit.
+"""Time `coachable inspect`: on real tables, on up to a million rows, on wide tables, and on files past each limit.
 
-    python benchmarks/reading.py [--data DIR] [real] [rows] [limits]
+    python benchmarks/reading.py [--data DIR] [real] [rows] [wide] [limits]
 
 DIR holds wbcatt/, cub100/, lidc/ and cebab/. Refusals run under a cap of 2 GB and 20 s, which needs Linux.
 """
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import zipfile
 from pathlib import Path
 
@@ -58,6 +59,23 @@ def rows(folder):
         inspect(f"{count:,} rows", ["rows.csv", *ROLES], folder)
 
 
+def wide(folder):
+    """Against `pandas.read_csv` in this process, as the best of three."""
+    from coachable import read_table
+
+    def seconds(read, *arguments, **options):
+        return min(timeit.repeat(lambda: read(*arguments, **options), "gc.enable()", number=1, repeat=3))
+
+    rng, path = np.random.default_rng(0), folder / "wide.csv"
+    for count, decimals in ((200, 3), (200, 17), (2000, 3), (2000, 6)):
+        labels = pd.DataFrame({"c": rng.choice(list("abc"), count), "label": rng.choice(list("uv"), count)})
+        labels.join(pd.DataFrame(rng.normal(size=(count, 5000)).round(decimals)).add_prefix("x")).to_csv(
+            path, index=False
+        )
+        plain, own = seconds(pd.read_csv, path), seconds(read_table, path, input="x*", target="label")
+        print(f"{count:,} x 5,000, {decimals} decimals: {own:.2f} s, {own / plain:.1f} times read_csv", flush=True)
+
+
 def limits(folder):
     with (folder / "bytes.csv").open("wb") as file:
         file.truncate(5 * 10**9)
@@ -90,4 +108,6 @@ if __name__ == "__main__":
     given = parser.parse_args()
     for part in given.parts:
         with tempfile.TemporaryDirectory() as scratch:
-            {"real": real, "rows": rows, "limits": limits}[part](given.data if part == "real" else Path(scratch))
+            {"real": real, "rows": rows, "wide": wide, "limits": limits}[part](
+                given.data if part == "real" else Path(scratch)
+            )

@@ -35,7 +35,7 @@ def number(text: str) -> float | None:
 
 def folded(text: str) -> str:
     """The text without differences of case, spacing and Unicode form."""
-    return " ".join(_plain(text).casefold().split())
+    return " ".join((text if text.isascii() else _plain(text)).casefold().split())
 
 
 def value_key(text: str) -> str:

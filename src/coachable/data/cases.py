@@ -40,6 +40,8 @@ class Cases:
     ids: list[str]
     images: str | None = None
     """The folder in which the table's relative paths start."""
+    unused: Table | None = None
+    """The columns that were ignored or set aside, row for row."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -53,11 +55,19 @@ class Cases:
         return self.inputs.digests()
 
     def take(self, rows: Rows) -> "Cases":
-        taken = Cases(self.table.take(rows), self.inputs.take(rows), [self.ids[row] for row in rows], self.images)
+        inputs, unused = self.inputs.take(rows), None if self.unused is None else self.unused.take(rows)
+        is_shared = isinstance(self.inputs, Measurements) and self.inputs.table is self.table
+        table = inputs.table if is_shared and isinstance(inputs, Measurements) else self.table.take(rows)
+        taken = Cases(table, inputs, [self.ids[row] for row in rows], self.images, unused)
         return self._passing_digests(taken, rows)
 
     def without(self, columns: tuple[str, ...]) -> "Cases":
-        return self._passing_digests(replace(self, table=self.table.without(columns)), slice(None))
+        """With these columns among the unused ones."""
+        dropped = {self.table.find(name): self.table.text(name) for name in columns if self.table.has(name)}
+        if not dropped:
+            return self
+        unused = replace(self.table, columns=(self.unused.columns if self.unused is not None else {}) | dropped)
+        return self._passing_digests(replace(self, table=self.table.without(columns), unused=unused), slice(None))
 
     def _passing_digests(self, part: "Cases", rows: Rows | slice) -> "Cases":
         if "digests" in vars(self):

@@ -42,7 +42,7 @@ def findings(data: Data) -> list[str]:
     described = [concept for concept in (*data.schema.concepts, data.schema.target) if concept.name not in is_open]
     return [
         *filter(None, (" ".join(_of_values(data, concept, tables)) for concept in described)),
-        *_of_measurements(data, tables),
+        *_of_measurements(data, [cases.table for cases in (data.source[0] if data.source else data.splits).values()]),
         *_one_class(data),
         *doubts_of_raters([*data.schema.concepts, data.schema.target], data.train.table),
         *constants_and_copies(data),

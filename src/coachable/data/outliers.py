@@ -30,7 +30,7 @@ def outliers(amounts: Amounts, gap: float = 1.0, most: int | None = None) -> NDA
 
 def codes_in(amounts: Amounts) -> list[float]:
     """Numbers such as -1 and 99 at either end, if they stand apart from the rest."""
-    if np.fmin.reduce(amounts) not in _LOW_CODES and np.fmax.reduce(amounts) not in _HIGH_CODES:
+    if float(np.fmin.reduce(amounts)) not in _LOW_CODES and float(np.fmax.reduce(amounts)) not in _HIGH_CODES:
         return []
     values = np.unique(amounts[np.isfinite(amounts)]).tolist()
     if values == [-1, 1]:

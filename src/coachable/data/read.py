@@ -273,7 +273,7 @@ def _labelled(table: Table, layout: Layout, target: str) -> Cases:
 
 def unchecked_cases(table: Table, layout: Layout) -> Cases:
     """Whether the files and the ids are there is not checked."""
-    return Cases(table.without(layout.unused), read_inputs(table, layout), _ids(table, layout), layout.images)
+    return Cases(table, read_inputs(table, layout), _ids(table, layout), layout.images).without(layout.unused)
 
 
 def _checked(cases: Cases, layout: Layout, skip_unreadable: bool) -> Cases:

@@ -230,20 +230,23 @@ def _canonical_texts(columns: Sequence[Column]) -> Iterator[str]:
 
 
 def _canonical_numbers(columns: Sequence[Column]) -> Iterator[str]:
-    """The same for plain numbers. Arrow writes them as Python does, but for the long, the tiny and the huge."""
-    matrix, step = np.array([column.amounts for column in columns]).T, 1 + 200_000 // len(columns)
+    """The same for plain numbers, in bulk."""
+    matrix, width = np.array([column.amounts for column in columns]).T, len(columns)
+    step = 1 + 250_000 // width
     for start in range(0, len(matrix), step):
-        amounts = matrix[start : start + step].ravel() + 0.0
-        size = np.abs(amounts)
-        with np.errstate(over="ignore"):
-            is_short = (size < 1e6) & ((size >= 1e-4) | (size == 0)) & (amounts.round(6) == amounts)
-        others = [f"{amount:.12g}" if amount == amount else "" for amount in amounts[~is_short].tolist()]
-        texts = pyarrow.array(amounts, mask=~is_short).cast(pyarrow.string())
-        texts = (
-            compute.replace_with_mask(texts, ~is_short, pyarrow.array(others, pyarrow.string())) if others else texts
-        )
-        rows = pyarrow.ListArray.from_arrays(np.arange(0, len(texts) + 1, len(columns), dtype=np.int32), texts)
+        codes, distinct = pd.factorize(matrix[start : start + step].ravel(), use_na_sentinel=False)
+        ends = np.arange(0, len(codes) + 1, width, dtype=np.int32)
+        rows = pyarrow.ListArray.from_arrays(ends, _twelve_digits(distinct + 0.0).take(codes))
         yield from compute.binary_join(rows, "\x1f").to_pylist()
+
+
+def _twelve_digits(amounts: NDArray[np.float64]) -> Any:
+    """Arrow writes a number as Python does, and faster, unless it is long, tiny or huge."""
+    size = np.abs(amounts)
+    is_short = (size < 1e6) & (size >= 1e-4) & (amounts.clip(-1e6, 1e6).round(6) == amounts)
+    others = [f"{amount:.12g}" if amount == amount else "" for amount in amounts[~is_short].tolist()]
+    texts = pyarrow.array(amounts, mask=~is_short).cast(pyarrow.string())
+    return compute.replace_with_mask(texts, ~is_short, pyarrow.array(others, pyarrow.string()))
 
 
 def _canonical(cell: str) -> str:

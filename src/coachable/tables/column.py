@@ -4,7 +4,6 @@ import datetime
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -172,19 +171,26 @@ def columns_of(chunks: Iterable[Sequence[Sequence[str]]], width: int) -> list[Co
     texts, amounts, are_plain = [], [], np.ones(width, dtype=bool)
     gaps = pyarrow.array([*MISSING, "nan"], pyarrow.large_string())
     for chunk in chunks:
-        texts.append(cells := pyarrow.array(list(chain.from_iterable(chunk)), pyarrow.large_string()))
-        is_number = compute.match_substring_regex(cells, f"^{NUMBER.pattern}$")
-        amounts.append(np.asarray(compute.if_else(is_number, cells, None).cast(pyarrow.float64())).reshape(-1, width))
-        is_plain = np.isfinite(amounts[-1]).ravel()
-        others = np.flatnonzero(~is_plain)
-        is_plain[others] = np.asarray(compute.is_in(cells.take(others), gaps))
-        are_plain &= is_plain.reshape(-1, width).all(0)
+        texts.append(cells := pyarrow.array(chunk, pyarrow.list_(pyarrow.large_string())).values)
+        is_wanted = np.tile(are_plain, len(chunk)) & ~np.asarray(compute.is_in(cells, gaps))
+        amounts.append(_parsed(cells, is_wanted).reshape(-1, width))
+        are_plain &= (np.isfinite(amounts[-1]) == is_wanted.reshape(-1, width)).all(0)
     if not texts:
         return []
-    cells, by_column = pyarrow.concat_arrays(texts), np.ascontiguousarray(np.concatenate(amounts).T)
+    cells, by_column = pyarrow.concat_arrays(texts), np.concatenate([own.T for own in amounts], 1)
     are_plain &= np.isfinite(by_column).any(1)
     readers = (partial(_of_grid, cells, position, width) for position in range(width))
     return [Numbers(by_column[i], read) if are_plain[i] else read(slice(None)) for i, read in enumerate(readers)]
+
+
+def _parsed(cells: Any, is_wanted: NDArray[np.bool_]) -> Amounts:
+    """NaN for the other cells, and for those that are no number. Checking their form first takes twice as long."""
+    validity = pyarrow.py_buffer(np.packbits(is_wanted, bitorder="little"))
+    wanted = pyarrow.Array.from_buffers(cells.type, len(cells), [validity, *cells.buffers()[1:]])
+    try:
+        return np.asarray(wanted.cast(pyarrow.float64()))
+    except pyarrow.ArrowInvalid:
+        return _parsed(cells, is_wanted & np.asarray(compute.match_substring_regex(cells, f"^{NUMBER.pattern}$")))
 
 
 def _of_grid(cells: Any, position: int, width: int, rows: Any) -> Column:

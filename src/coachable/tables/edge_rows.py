@@ -95,20 +95,23 @@ class _Norm:
     """What a column holds in the middle of the table."""
 
     def __init__(self, column: Column, middle: Column) -> None:
-        self.column, counts = column, middle.counts
+        self.column, counts = column, middle.counts if column.words else {}
         filled = sum(counts.values())
         self.has_units = 2 * sum(rows for text, rows in counts.items() if split_unit(text)[1]) > filled
         amounts = {text: amount for text in counts if not np.isnan(amount := self.amount(text))}
         self.holds_numbers = sum(counts[text] for text in amounts) > 0.9 * filled
         self.holds_words = filled > 0 and not amounts
         self.is_whole = all(amount.is_integer() for amount in amounts.values())
-        self.is_full = filled == len(middle.codes)
+        self.is_full = not middle.is_blank().any()
         self.has_few_values = filled >= 5 and list(counts.values()).count(1) <= 0.05 * filled
         self.has_digits = filled >= 5 and all(re.search(r"\d", text) for text in counts)
         self.has_records = any(text.startswith("{") for text in counts)
         self.amounts = np.empty(0)
-        if self.holds_numbers:
-            self.amounts = np.array([*map(self.amount, column.texts)])[column.codes] if column.words else column.amounts
+        if not column.words:
+            self.holds_numbers, self.amounts = bool(np.isfinite(middle.amounts).any()), column.amounts
+            self.is_whole = not (middle.amounts % 1 > 0).any()
+        elif self.holds_numbers:
+            self.amounts = np.array([*map(self.amount, column.texts)])[column.codes]
 
     def amount(self, text: str) -> float:
         """NaN for a word. Which mark is the decimal one is not yet known, so the last is taken for it."""

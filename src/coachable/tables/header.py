@@ -27,11 +27,15 @@ class Header:
 def find_header(rows: Sequence[list[str]]) -> Header:
     """One row, unless that leaves columns without a name of their own, and a row next to it tells them apart."""
     first = last = _position(rows)
-    while last - first + 1 < _MOST_LEVELS and _continues(_names(rows[first : last + 1]), rows[last + 1 :]):
-        last += 1
-    while first and last - first + 1 < _MOST_LEVELS and _repeated(_names(rows[first : last + 1])):
-        first -= 1
-    names = _names(rows[first : last + 1])
+    names = _names([rows[first]])
+    for _ in range(_MOST_LEVELS - 1):
+        if _continues(names, rows[last + 1 :]):
+            last += 1
+        elif first and _repeated(names):
+            first -= 1
+        else:
+            break
+        names = _names(rows[first : last + 1])
     headings: dict[str, tuple[str, ...]] = {}
     for level in rows[first:last] or rows[:first][-1:]:
         for heading, name in zip(_spread(level, len(names)), names, strict=True):
@@ -41,7 +45,7 @@ def find_header(rows: Sequence[list[str]]) -> Header:
 
 def _position(rows: Sequence[list[str]]) -> int:
     """The first row with about as many filled cells as is usual, or the row above it if it holds mostly numbers."""
-    counts = [sum(map(bool, map(str.strip, cells))) for cells in rows]
+    counts = [len(list(filter(None, map(str.strip, cells)))) for cells in rows]
     usual = np.quantile(counts, 0.8, method="higher")
 
     def is_full(row: int) -> bool:
