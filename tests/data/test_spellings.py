@@ -17,6 +17,7 @@ from coachable.data.summary import figures
 from coachable.inputs.measurements import Measurements
 from coachable.tables.column import Column, columns_of
 from coachable.tables.load import load_table
+from coachable.tables.table import Table
 from tests.builders import QUICK
 from tests.data.test_cells import BASE, ROWS, SHINE, counts, cycle, read
 
@@ -142,3 +143,17 @@ def test_numbers_read_in_bulk_keep_their_texts_and_hashes(rows):
     lines = ["\x1f".join("" if cell in ("", "NA") else f"{float(cell) + 0.0:.12g}" for cell in row) for row in rows]
     expected = b"".join(hashlib.sha256(line.encode()).digest()[:8] for line in lines)
     assert Measurements(table, ("c", "a", "b")).digests().tobytes() == expected
+
+
+@given(
+    st.lists(st.sampled_from(["0,5", "1,234", "-12,25", "7", "1.234", "2.5", "", "NA", "0,125", "1,5e3"]), min_size=1)
+)
+def test_decimal_commas_read_in_bulk_are_read_as_one_by_one(cells):
+    def values(column):
+        try:
+            read = Table.of("t", ["a"], [column], np.arange(len(cells)), points_may_group=True).values("a")
+        except InputError as error:
+            return str(error)
+        return read.cells(), read.amounts.astype(str).tolist()
+
+    assert values(*columns_of([[[cell] for cell in cells]], 1, may_have_commas=True)) == values(Column.of_texts(cells))

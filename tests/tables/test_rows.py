@@ -38,6 +38,7 @@ def with_rows(path, frame, above=(), below=(), **dialect):
         (PLAIN, [], ["Mean,30,29.75,#DIV/0!,2.75,#DIV/0!", "n,60,60,60,60,60"]),
         (PLAIN, [], ["", "Mean,30,29.75"]),
         (PLAIN, ["Mean,30,29.75,,2.75,"], []),
+        (PLAIN.assign(site="A"), ["Pear,Width,Height,Fate,Grade,Shine,A"], ["Mean,30,29.75,,2.75,,A"]),
         (PLAIN, [], ["Mittelwert,30.00,29.75,,2.75,"]),
         (
             NUMBERS,
@@ -72,7 +73,7 @@ def test_cases_are_never_left_out(tmp_path_factory, seed, rows, is_sorted):
 
 
 def test_a_row_in_doubt_stops_and_can_be_named(tmp_path):
-    path = with_rows(tmp_path / "t.csv", PLAIN, [",cm,cm,,,"], ["Mean,30,29.75,keep,3,"])
+    path = with_rows(tmp_path / "t.csv", PLAIN, [",cm,cm,,,"], ["Mean,31,27.75,keep,3,"])
     with pytest.raises(InputError, match="(?s)Row 63 .*--skip-rows 2,63\n.*--skip-rows 2$"):
         read(path)
     assert [figures(read(path, skip_rows=rows))["rows"] for rows in ("2,63", 2, [2, "60-63"])] == [60, 61, 57]

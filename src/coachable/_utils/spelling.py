@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from decimal import Context, Decimal
+from functools import lru_cache
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 TICKS = frozenset({"x", "✓", "✔", "☑"})
@@ -38,6 +39,7 @@ def folded(text: str) -> str:
     return " ".join((text if text.isascii() else _plain(text)).casefold().split())
 
 
+@lru_cache(4096)
 def value_key(text: str) -> str:
     """Equal for two spellings of one value: `Red ` and `red`, `1.0` and `1`."""
     if number(text) is None:

@@ -21,8 +21,8 @@ _THING = re.compile(
     rf"|lesion|slide|study|visit|session|household|item|hit|task|speaker|author|child|plot|plant|tree)({_ID})?"
 )
 _TOOL = re.compile(
-    r"(created|updated|rated|submitted) (at|by|on)|(lead|work|submit|accept|approval|creation) time( in seconds)?"
-    r"|assignment status|duration in seconds|redcap .*|ip ?address|distribution channel|user language|timestamp"
+    r"(?x)(created|updated|rated|submitted) (at|by|on)|(lead|work|submit|accept|approval|creation) time( in seconds)?"
+    r"|assignment status|duration in seconds|redcap .*|ip address|distribution channel|user language|timestamp"
 )
 _SPLIT = re.compile(r"(data ?)?(split|partition|subset|set|fold)( \d+| id)?|(is|in) (train|test|val)\w*|holdout")
 _DOUBTFUL = {
@@ -43,7 +43,7 @@ def bookkeeping_in(table: Table, name: str) -> str | None:
         return "bookkeeping: the rater"
     if column.words and column.counts and all(map(is_date, column.counts)):
         return "bookkeeping: dates"
-    if _TOOL.fullmatch(words) or is_form_status(table, name):
+    if _TOOL.fullmatch(words.replace(" ", "")) or is_form_status(table, name):
         return "bookkeeping"
     return "an id" if names_a_unit(table, name) else None
 

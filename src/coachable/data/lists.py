@@ -90,7 +90,7 @@ def _cut(pieces: list[str], free: Collection[str]) -> list[str]:
 
 def lists_values(name: str, column: Column) -> bool:
     """Whether cells hold several values each, which shows when one value occurs in different combinations."""
-    if not any(re.search(r"[;|,\n\[({]", text) for text in column.words):
+    if not any(re.search(r"[;|,\n\[({]", text) for text in column.texts):
         return False
     cells = {value_key(text): split_cell(text) for text in column.texts[:10_000] if text}
     parts = Counter(value_key(part) for cell in cells.values() for part in set(cell))

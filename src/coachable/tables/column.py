@@ -3,6 +3,7 @@
 import datetime
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -21,6 +22,8 @@ Amounts: TypeAlias = NDArray[np.float64]
 MISSING = ("", "NA", "N/A", "#N/A", "NaN", "?")
 NO_TICKS = "(none)"
 """In a cell that lists a multilabel concept's values: none of them applies."""
+_DECIMAL_COMMA = r"^-?(0,\d+|\d*,(\d\d?|\d{4,}))$"
+"""A comma that cannot be one between thousands."""
 
 
 def as_text(cell: Any) -> str:
@@ -123,19 +126,26 @@ class Column:
         return self.where(lambda text: not text)
 
 
+@dataclass(eq=False)
 class Numbers(Column):
     """Plain numbers and gaps. A wide table has millions, so their texts are made only when they are asked for."""
 
-    def __init__(
-        self, amounts: Amounts, written: Callable[[Any], Column], rows: Rows | None = None, blanks_gaps: bool = False
-    ) -> None:
-        """`written` gives the cells of some rows of the source, and `rows` are this column's rows there."""
-        self.amounts, self._written, self._rows, self._blanks_gaps = amounts, written, rows, blanks_gaps
+    amounts: Amounts = field()
+    written: Callable[[Any], Column]
+    """Gives the cells of some rows of the source."""
+    rows: Rows | None = None
+    """This column's rows in the source, unless it has them all."""
+    mark: str = "."
+    """The decimal mark in its cells. It is empty where they are known to have none."""
+    blanks_gaps: bool = False
+    writes_points: bool = False
 
     @cached_property
     def _column(self) -> Column:
-        column = self._written(slice(None) if self._rows is None else self._rows)
-        if self._blanks_gaps and (is_gap := np.isnan(self.amounts)).any():
+        column = self.written(slice(None) if self.rows is None else self.rows)
+        if self.writes_points:
+            column = column.respelt([text.replace(",", ".") for text in column.texts])
+        if self.blanks_gaps and (is_gap := np.isnan(self.amounts)).any():
             return Column([*column.texts, ""], np.where(is_gap, -1, column.codes)).merged()
         return column
 
@@ -156,31 +166,55 @@ class Numbers(Column):
         amounts = self.amounts
         for code in missing:
             amounts = np.where(amounts == code, np.nan, amounts)
-        return Numbers(amounts, self._written, self._rows, blanks_gaps=True)
+        if self.blanks_gaps and not missing:
+            return self
+        return Numbers(amounts, self.written, self.rows, self.mark, True, self.writes_points)
 
     def take(self, rows: Rows) -> Column:
-        source_rows = rows if self._rows is None else self._rows[rows]
-        return Numbers(self.amounts[rows], self._written, source_rows, self._blanks_gaps)
+        source_rows = rows if self.rows is None else self.rows[rows]
+        return Numbers(self.amounts[rows], self.written, source_rows, self.mark, self.blanks_gaps, self.writes_points)
 
     def is_blank(self) -> NDArray[np.bool_]:
-        return np.isnan(self.amounts) if self._blanks_gaps else super().is_blank()
+        return np.isnan(self.amounts) if self.blanks_gaps else super().is_blank()
 
 
-def columns_of(chunks: Iterable[Sequence[Sequence[str]]], width: int) -> list[Column]:
-    """From chunks of rows of one width. Arrow finds and parses the numbers of a whole chunk at once."""
+def columns_of(chunks: Iterable[Sequence[Sequence[str]]], width: int, may_have_commas: bool = False) -> list[Column]:
+    """From chunks of rows of one width. Arrow parses the numbers of a whole chunk at once."""
     texts, amounts, are_plain = [], [], np.ones(width, dtype=bool)
+    has_point, has_comma, shows_comma = np.zeros((3, width), dtype=bool)
     gaps = pyarrow.array([*MISSING, "nan"], pyarrow.large_string())
+
+    def by_column(flags: Any) -> NDArray[np.bool_]:
+        return np.asarray(np.asarray(flags).reshape(-1, width).any(0))
+
     for chunk in chunks:
         texts.append(cells := pyarrow.array(chunk, pyarrow.list_(pyarrow.large_string())).values)
         is_wanted = np.tile(are_plain, len(chunk)) & ~np.asarray(compute.is_in(cells, gaps))
+        if may_have_commas:
+            is_comma, is_point = _holding(cells, ","), _holding(cells, ".")
+            has_point, has_comma = has_point | by_column(is_point), has_comma | by_column(is_comma)
+            if by_column(is_comma)[are_plain & ~shows_comma].any():
+                shows_comma |= by_column(compute.match_substring_regex(cells, _DECIMAL_COMMA))
+            cells = compute.replace_substring(cells, ",", ".") if is_comma.any() else cells
         amounts.append(_parsed(cells, is_wanted).reshape(-1, width))
-        are_plain &= (np.isfinite(amounts[-1]) == is_wanted.reshape(-1, width)).all(0)
+        are_plain &= ~by_column(np.isfinite(amounts[-1]).ravel() != is_wanted)
     if not texts:
         return []
-    cells, by_column = pyarrow.concat_arrays(texts), np.concatenate([own.T for own in amounts], 1)
-    are_plain &= np.isfinite(by_column).any(1)
-    readers = (partial(_of_grid, cells, position, width) for position in range(width))
-    return [Numbers(by_column[i], read) if are_plain[i] else read(slice(None)) for i, read in enumerate(readers)]
+    cells, numbers = pyarrow.concat_arrays(texts), np.concatenate([own.T for own in amounts], 1)
+    are_plain &= np.isfinite(numbers).any(1) & (~has_comma | (shows_comma & ~has_point))
+    marks = np.where(has_comma, ",", np.where(has_point | (not may_have_commas), ".", "")).tolist()
+    are_full, readers = (
+        np.isfinite(numbers).all(1).tolist(),
+        (partial(_of_grid, cells, at, width) for at in range(width)),
+    )
+    return [
+        Numbers(numbers[at], read, None, marks[at], are_full[at]) if are_plain[at] else read(slice(None))
+        for at, read in enumerate(readers)
+    ]
+
+
+def _holding(cells: Any, mark: str) -> NDArray[np.bool_]:
+    return np.asarray(compute.match_substring(cells, mark))
 
 
 def _parsed(cells: Any, is_wanted: NDArray[np.bool_]) -> Amounts:

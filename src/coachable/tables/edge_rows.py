@@ -56,12 +56,17 @@ def edge_rows(table: Table) -> tuple[list[int], list[int]]:
 
     def verdict(row: int) -> Verdict:
         signs = Counter(norm.judge(cell) for norm, cell in zip(norms, cells[row], strict=True))
-        is_summary = bool(
+        is_named = bool(
             _SUMMARY.fullmatch(labels[row]) or (labels[row] and (labels.get(row - 1) or labels.get(row + 1)))
         )
-        if row in bottom and table.path and not is_summary and not signs["usual word"]:
-            is_summary = any(_summarises(norms, cells[row], end) for end in range(row, bottom.start - 1, -1))
-        return _verdict(signs, is_summary, bool(labels[row]), row in top)
+        is_computed = row in bottom and bool(table.path) and is_named == bool(signs["usual word"])
+        is_computed = is_computed and any(
+            _summarises(norms, cells[row], end) for end in range(row, bottom.start - 1, -1)
+        )
+        is_header = signs["word among numbers"] + signs["record"] > 1 and not signs["usual number"]
+        if (is_named and is_computed) or (is_header and len(set(cells[row])) > 3 * signs["usual word"] + 1):
+            return Verdict.NO_CASE  # Even with a usual word, as in a column that was filled down.
+        return _verdict(signs, is_named or is_computed, bool(labels[row]), row in top)
 
     sure, unsure = list[int](), list[int]()
     for inwards in (top, bottom[::-1]):

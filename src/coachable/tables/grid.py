@@ -38,7 +38,9 @@ def table_from_rows(name: str, rows: Iterable[Row], delimiter: str | None = None
         log.info("Took row %d of %s as the header, and skipped what is above it.", top[header.first][0], name)
 
     width, lines = len(header.names), list[int]()
-    body = _body(name, chain(top[header.last + 1 :], filled), top[header.first : header.last + 1], delimiter)
+    levels, below = [cells for _, cells in top[header.first : header.last + 1]], top[header.last + 1 :]
+    lengths = sorted(len(cells) for _, cells in below)
+    body = _body(name, chain(below, filled), levels, lengths[len(lengths) // 2] if lengths[1:] else width, delimiter)
 
     def chunks() -> Iterator[list[list[str]]]:
         while chunk := list(islice(body, 1 + _CHUNK_CELLS // width)):
@@ -46,21 +48,21 @@ def table_from_rows(name: str, rows: Iterable[Row], delimiter: str | None = None
             limits.CELLS.check(len(lines) * width, name)
             yield [cells for _, cells in chunk]
 
-    if not (columns := columns_of(chunks(), width)):
+    points_may_group = delimiter not in (",", " ", None)
+    if not (columns := columns_of(chunks(), width, may_have_commas=points_may_group)):
         raise InputError(f"{name} has no rows.")
     if _ends_in_totals(columns, len(lines) - 1):
         log.warning("Left out row %d of %s, which holds totals.", lines.pop(), name)
         columns = [column.take(np.arange(len(lines))) for column in columns]
-    table = Table.of(name, header.names, columns, np.array(lines), points_may_group=delimiter not in (",", " ", None))
+    table = Table.of(name, header.names, columns, np.array(lines), points_may_group)
     return replace(table, parts=header.headings)
 
 
-def _body(name: str, rows: Iterable[Row], header: list[Row], delimiter: str | None) -> Iterator[Row]:
-    """The data rows, each as wide as the header. In a text file, either all are shorter or only notes at its end."""
-    levels = [cells for _, cells in header]
+def _body(name: str, rows: Iterable[Row], levels: list[list[str]], usual: int, delimiter: str | None) -> Iterator[Row]:
+    """The data rows, each as wide as the header. In a text file, only notes at the end are shorter than `usual`."""
     width = max(map(len, levels))
     named = max(at for cells in levels for at, cell in enumerate(cells) if cell.strip()) + 1
-    repeats, overhanging, notes, usual, count = [], [], list[Row](), 0, 0
+    repeats, overhanging, notes, usual = [], [], list[Row](), min(usual, named) if usual > 1 else named
 
     def uneven(line: int, length: int, remedy: str = "Complete the row") -> InputError:
         return InputError(f"{name}, row {line}: {length} cells under a header of {named}. {remedy}.")
@@ -73,20 +75,17 @@ def _body(name: str, rows: Iterable[Row], header: list[Row], delimiter: str | No
             if delimiter:
                 raise uneven(line, len(cells), f"Put quotes around a cell that holds {delimiter!r}")
             overhanging.append(line)
-        if not count:
-            first, usual = line, min(len(cells), named)
         if delimiter and len(cells) < usual:
             if not is_footer(cells):
                 raise uneven(line, len(cells))
             notes.append((line, cells))
             continue
-        if delimiter and (notes or usual < min(len(cells), named)):
-            raise uneven(notes[0][0], len(notes[0][1])) if notes else uneven(first, usual)
-        count += 1
+        if notes:
+            raise uneven(notes[0][0], len(notes[0][1]))
+        if delimiter and usual < named and "".join(cells[usual:]).strip():
+            raise uneven(line, len(cells), f"Most rows have only {usual}. Complete those")
         yield line, cells if len(cells) == width else cells[:width] + [""] * (width - len(cells))
-    if delimiter and 0 < usual < named:
-        if count < 2 or usual < 2:
-            raise uneven(first, usual)
+    if delimiter and usual < named:
         log.info("All rows of %s end before the header does, so %s are empty.", name, listed(levels[-1][usual:named]))
     if repeats:
         log.warning("Left out rows of %s that repeat the header: %s.", name, numbered(repeats))

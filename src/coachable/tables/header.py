@@ -77,11 +77,12 @@ def _continues(names: list[str], below: Sequence[list[str]]) -> bool:
     def is_over_numbers(at: int) -> bool:
         return {is_number(cells[at]) for cells in body[2:20] if cells[at]} == {True}
 
-    if not set(filled) & set(unclear) or not all(map(is_name, filled)):
+    if not set(filled) & set(unclear):
         return False
-    words = [at for at in filled if not is_number(level[at])]
+    words = [at for at in filled if not is_number(level[at]) and is_name(at)]
     if repeated:
-        return len(words) == len(filled) or any(map(is_over_numbers, words))
+        are_names = 4 * sum(map(is_name, filled)) >= 3 * len(filled)
+        return words == filled or (are_names and any(map(is_over_numbers, words)))
     names_an_index = words == unclear == list(range(len(words))) and len(words) < len(names) / 2  # As pandas does.
     return words == filled and (names_an_index or sum(map(is_over_numbers, words)) > 0)
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from coachable._utils.spelling import number
 from coachable.errors import InputError
-from coachable.tables.column import Column
+from coachable.tables.column import Column, Numbers
 
 Mark: TypeAlias = Literal[".", ","]
 
@@ -68,7 +68,9 @@ class Notation:
     def commas(self) -> frozenset[str]:
         """The columns in which some cell has a decimal comma beyond doubt."""
         return frozenset(
-            name for name, own in self.columns.items() if _shows(own.words, ",", _COMMA, _GROUPED_BY_POINTS)
+            name
+            for name, own in self.columns.items()
+            if (own.mark == "," if isinstance(own, Numbers) else _shows(own.texts, ",", _COMMA, _GROUPED_BY_POINTS))
         )
 
     @cached_property

@@ -203,7 +203,9 @@ class Table:
                 column = replace(self, columns={own: filled}).present(own)
             else:
                 column = self.present(own)
-            if column.words or self.notation.may_change_plain_numbers(self.decimal):
+            if isinstance(column, Numbers) and column.mark != ".":
+                column = replace(column, writes_points=True) if column.mark else column
+            elif column.words or self.notation.may_change_plain_numbers(self.decimal):
                 column = column.respelt([self._plain(own, column, code) for code in range(len(column.texts))])
             self._values[name] = column
         return self._values[name]
