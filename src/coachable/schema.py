@@ -284,7 +284,7 @@ class Schema(Record):
         return self
 
     def identity(self, without: Set[str] = frozenset()) -> str:
-        """What plays no part in training is left out, as hashes of version 1 were made without it."""
+        """Scales and sparseness play no part in training."""
         concepts = tuple(concept.model_copy(update={"scale": None, "is_sparse": False}) for concept in self.concepts)
         bare = Schema(concepts=concepts, target=self.target.model_copy(update={"scale": None}), panels=self.panels)
         return Record.identity(bare, without)

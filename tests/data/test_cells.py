@@ -22,8 +22,6 @@ from coachable.data.summary import figures
 from coachable.tables.table import as_text
 from tests.builders import QUICK, write_pictures
 
-pytestmark = pytest.mark.brief_fitting
-
 ROWS = np.arange(60)
 BASE = pd.DataFrame({"w": ROWS + 0.5, "h": ROWS * 7 % 60 + 0.25, "label": np.where(ROWS % 2, "cull", "keep")})
 SHINE = np.array(["dull", "bright", "waxy"])[ROWS % 3]

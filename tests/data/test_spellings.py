@@ -21,8 +21,6 @@ from coachable.tables.table import Table
 from tests.builders import QUICK
 from tests.data.test_cells import BASE, ROWS, SHINE, counts, cycle, read
 
-pytestmark = pytest.mark.brief_fitting
-
 LISTS = [["spot"], ["scar", "spot"], ["spot", "deep cut"], ["deep cut"], ["scar"], ["spot", "scar", "well-defined"]]
 TICKS = {"spot": 40, "scar": 30, "deep cut": 20, "well-defined": 10}
 

@@ -8,8 +8,6 @@ from coachable.inputs.measurements import Measure
 from coachable.tables.load import load_table
 from tests.builders import QUICK, toy_data, toy_frame
 
-pytestmark = pytest.mark.brief_fitting
-
 
 def encoded(train, later, kind=None):
     return Measure.fit(load_table({"a": train}), "a", kind).encode(load_table({"a": later})).tolist()

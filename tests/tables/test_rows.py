@@ -16,8 +16,6 @@ from coachable.tables.options import Reading
 from tests.builders import QUICK
 from tests.data.test_cells import BASE, ROWS, SHINE, cycle, read
 
-pytestmark = pytest.mark.brief_fitting
-
 PLAIN = pd.DataFrame({"id": [f"p{row}" for row in ROWS], **BASE, "grade": cycle(1, 2, 3, 5), "shine": SHINE})
 NUMBERS = PLAIN[["w", "h", "grade"]].assign(label=ROWS % 7 + 0.25)
 

@@ -162,8 +162,6 @@ class Data:
     """What the table leaves open. Each was read in one way for now, and training must not rely on that."""
     preset: Mapping[str, object] = field(default_factory=dict)
     """The settings that the task's paper used."""
-    is_legacy: bool = False
-    """Whether a run of format version 1 goes on with it, which keeps that version's default image size and epochs."""
 
     @property
     def group(self) -> str | None:
