@@ -1,4 +1,4 @@
-"""The joint belief against Bayes' rule and the normal distribution, written out by hand."""
+"""The joint belief against Bayes' rule, the normal distribution and scikit-learn."""
 
 from dataclasses import replace
 from itertools import product
@@ -6,16 +6,23 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from coachable.belief.joint.expert import ClassAnswers
-from coachable.belief.joint.mixture import mutual_information
-from coachable.belief.joint.parameters import ANSWER_TERMS
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import entropy, multivariate_normal
+from scipy.stats import dirichlet_multinomial, entropy
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from coachable.asking.policies.information import Information
+from coachable.asking.seeds import seeds_of
+from coachable.asking.simulated_experts import sometimes_wrong
+from coachable.belief import linear, mixture
 from coachable.belief.answers import Answers
+from coachable.belief.classes import mutual_information
 from coachable.belief.outcomes import Outcomes
+from coachable.belief.stacking import Stack
+from coachable.belief.trees import Trees
+from coachable.learning.belief import PLAIN_BAYES
 from coachable.schema import Concept, Schema
 from tests.builders import MIXED, blank_fitted, encoded_of, toy_frame, toy_model, untrained
 
@@ -24,10 +31,10 @@ SAID = {"round": "no", "colour": "red", "marks": ["dots"], "grade": 4, "weight":
 FACTORS = {"round": [0], "colour": [1], "marks": [2, 3], "grade": [4]}
 
 
-def by_bayes_alone(target, error):
+def by_bayes_alone(target, error, none=-30.0):
     """The state of one case, under a belief with no other term than Bayes' rule."""
     model, data = toy_model(target)
-    joint = replace(model.fitted.joint, answer_weights=torch.eye(ANSWER_TERMS)[[0, 0]])
+    joint = replace(model.fitted.joint, answers=PLAIN_BAYES.repeat(3, 1), none_of_these=torch.tensor([none, 0, 0]))
     belief = replace(model.fitted, joint=joint, novelty=None).belief(error)
     return model.encode(data.test).take(slice(1)).opened(belief)[0]
 
@@ -44,7 +51,7 @@ def after(state, **said):
 def enumerated():
     """A state, and P(class, the five discrete factors' true outcomes | input) as a whole table."""
     state = by_bayes_alone("label", ERROR)
-    mixture, evidence = state.belief.joint.mixture, state.posterior.opinion.evidence[0].double().numpy()
+    mixture, evidence = state.belief.mixture, state.posterior.evidence[0].double().numpy()
     tables, sizes = mixture.tables.double().numpy() * evidence[:, :, None], state.belief.outcomes.sizes.tolist()
     weights = mixture.log_weights.double().exp().flatten().numpy() * tables[5].sum(0)
     by_component = np.einsum("m,am,bm,cm,dm,em->mabcde", weights, *(tables[r, : sizes[r]] for r in range(5)))
@@ -53,17 +60,13 @@ def enumerated():
     return state, table * classes.reshape(-1, 1, 1, 1, 1, 1)
 
 
-def heard(table, said, careless=(0.98, 0.02)):
+def heard(table, said):
     """The table times the probability of answers, which give the outcomes that are possible in some factors."""
-    total = 0
-    for share, at_random in zip(careless, (0.0, 0.4), strict=True):
-        weighed = share * table
-        for factor, possible in said.items():
-            size = table.shape[factor + 1]
-            confusion = np.where(np.eye(size), 1 - ERROR, ERROR / (size - 1)) * (1 - at_random) + at_random / size
-            weighed = weighed * confusion[:, possible].sum(1).reshape(size, *[1] * (4 - factor))
-        total = total + weighed
-    return total
+    for factor, possible in said.items():
+        size = table.shape[factor + 1]
+        confusion = np.where(np.eye(size), 1 - ERROR, ERROR / (size - 1))
+        table = table * confusion[:, possible].sum(1).reshape(size, *[1] * (4 - factor))
+    return table
 
 
 @pytest.mark.parametrize(
@@ -95,7 +98,7 @@ def test_information_is_mutual_information(enumerated, name):
     state, table = enumerated
     (factor,) = FACTORS[name]
     answers = range(table.shape[factor + 1])
-    joint = np.array([heard(table, {factor: [said]}, careless=(1, 0)).sum((1, 2, 3, 4, 5)) for said in answers])
+    joint = np.array([heard(table, {factor: [said]}).sum((1, 2, 3, 4, 5)) for said in answers])
     mutual = entropy(joint.sum(0)) + entropy(joint.sum(1)) - entropy(joint.ravel())
     assert float(state.posterior.information(state.sums)[0, state.schema.index(name)]) == pytest.approx(
         mutual, abs=1e-5
@@ -104,7 +107,7 @@ def test_information_is_mutual_information(enumerated, name):
 
 def test_answers_condition_a_number_as_a_normal_distribution():
     state = by_bayes_alone("amount", 0.0)
-    covariance, means = state.belief.joint.gaussian.covariance.double().numpy(), state.posterior.opinion.slot_means[0]
+    covariance, means = state.belief.joint.gaussian.covariance.double().numpy(), state.posterior.means[0]
     answered = after(state, round="yes", weight=13.0)
     known = answered.answers.known[0].nonzero().flatten().numpy()
     gains = np.linalg.solve(covariance[np.ix_(known, known)], covariance[known, -1])
@@ -114,15 +117,74 @@ def test_answers_condition_a_number_as_a_normal_distribution():
     assert float(deviation) ** 2 == pytest.approx(covariance[-1, -1] - gains @ covariance[known, -1], rel=1e-3)
 
 
-def test_real_raters_answers_are_jointly_normal_within_a_class():
+def test_none_of_these_is_a_class_whose_concepts_follow_their_overall_frequencies(enumerated):
+    state, table = by_bayes_alone("label", ERROR, none=-2.0), enumerated[1]
+    overall = state.belief.joint.members.outcome_logs.exp().numpy()
+    other = (overall[:2] @ [ERROR, 1 - ERROR]) * (overall[2:5] @ [ERROR / 2, ERROR / 2, 1 - ERROR])
+    odds = np.exp(-2) * other / heard(table, {0: [1], 1: [2]}).sum()
+    assert float(after(state, round="yes", colour="red").none_of_these) == pytest.approx(odds / (1 + odds), rel=1e-3)
+
+
+def test_a_simulated_experts_moments_are_those_of_the_simulation():
+    model, _ = toy_model("amount")
+    true, expert = model.known("train").answers.repeat(30, 0), model.belief(0.7).expert
+    said = sometimes_wrong(model.schema, true, 0.3, seeds_of(map(str, range(len(true)))))
+    noise = said - expert.offset.numpy() - expert.gain.numpy() * true
+    np.testing.assert_allclose(noise.mean(0), 0, atol=0.015)
+    np.testing.assert_allclose(np.cov(noise.T), expert.noise_covariance(expert.noise), atol=0.03)
+
+
+def test_class_frequencies_average_over_the_priors_by_their_likelihood():
+    outcomes = Outcomes(Schema(concepts=MIXED.concepts[1:2], target=MIXED.target))
+    counts, prior = np.array([[6, 1, 0], [2, 2, 3], [0, 0, 0]]), np.array([0.5, 0.3, 0.2])
+    sizes = np.array(mixture._PSEUDO_CASES)
+    evidence = np.array([dirichlet_multinomial.pmf(counts[:2], size * prior, 7).prod() for size in sizes])
+    evidence[-1] *= len(sizes) - 1
+    means = [(counts + size * prior) / (counts.sum(1, keepdims=True) + size) for size in sizes]
+    found = mixture.class_frequencies(outcomes, torch.tensor(counts).float(), torch.tensor(prior).float().expand(3, -1))
+    np.testing.assert_allclose(found[0], np.average(means, 0, evidence), atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_trees_predict_as_scikit_learns_with_gaps_and_a_class_that_is_absent(classes):
     rng = np.random.default_rng(0)
-    factors, means, said = rng.normal(size=(5, 5)), rng.random((3, 5)), rng.random(5)
-    covariance, answered = factors @ factors.T + np.eye(5), np.array([0, 2, 3])
-    model = ClassAnswers(torch.arange(5), torch.tensor(means), torch.tensor(covariance), torch.zeros(0))
-    found = model.log_likelihood(torch.tensor(np.isin(range(5), answered), dtype=float), torch.tensor(said)).numpy()
-    among = covariance[np.ix_(answered, answered)]
-    expected = np.array([multivariate_normal(mean[answered], among).logpdf(said[answered]) for mean in means])
-    np.testing.assert_allclose(found - found[0], expected - expected[0], atol=1e-9)
+    inputs = rng.normal(size=(400, 4)).round(1).astype("f")
+    target = (inputs[:, 1] > 0) + (inputs[:, 3] > 0.5) * 2 if classes == 4 else (inputs[:, 1] * inputs[:, 3] > 0) * 1
+    target = np.where(target == 2, 3, target)
+    inputs[rng.random(inputs.shape) < 0.2] = np.nan
+    kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
+    estimator = kind(max_iter=10, max_depth=6).fit(inputs[:300, 1:], target[:300])
+    outputs = Trees.of(estimator, torch.arange(1, 4), classes or 1)(torch.tensor(inputs[300:]))
+    if classes:
+        np.testing.assert_allclose(
+            outputs.softmax(1)[:, estimator.classes_], estimator.predict_proba(inputs[300:, 1:]), atol=1e-5
+        )
+    else:
+        np.testing.assert_allclose(outputs[:, 0], estimator.predict(inputs[300:, 1:]), atol=1e-5)
+
+
+@pytest.mark.parametrize("features", [5, 80])
+def test_ridge_and_the_discriminant_are_scikit_learns(features):
+    rng = np.random.default_rng(0)
+    target = np.arange(60) % 3
+    inputs = (rng.normal(size=(60, features)) + 0.1 * rng.normal(size=(3, features))[target]).astype("f")
+    ours = linear.ridge_path(torch.tensor(inputs), torch.tensor(target).float()[:, None])[8]
+    np.testing.assert_allclose(ours.weight[:, 0], Ridge(linear.RIDGE_PENALTIES[8]).fit(inputs, target).coef_, atol=1e-5)
+    ours = linear.discriminant_path(torch.tensor(inputs), torch.tensor(target), 3)[1].weight.T.numpy()
+    theirs = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.5).fit(inputs, target).coef_
+    np.testing.assert_allclose(ours / np.linalg.norm(ours), theirs / np.linalg.norm(theirs), atol=1e-4)
+
+
+def test_stacking_is_a_logistic_regression_whose_weights_stay_positive():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(300, 3)).astype("f")
+    target = (rng.logistic(size=300) < scores @ [1.5, 0.7, -1]).astype(int)
+    terms = torch.stack([torch.zeros(300, 3), torch.tensor(scores)], 1).unsqueeze(1)
+    found = Stack(torch.zeros(300, 1, 2), terms, torch.tensor(target), torch.ones(300)).fit(
+        torch.zeros(3), torch.full((3,), 9.0)
+    )
+    expected = LogisticRegression(C=1 / 4, fit_intercept=False).fit(scores[:, :2], target).coef_[0]
+    np.testing.assert_allclose(found, [*expected, 0], atol=0.01)
 
 
 @pytest.mark.parametrize("target", ["label", "amount"])

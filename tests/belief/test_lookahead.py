@@ -12,14 +12,13 @@ from tests.builders import ticks_schema, untrained
 def test_the_shortcut_equals_a_softmax_per_candidate(head_layers, seed, effect, start):
     head = untrained(ticks_schema([1], 6), seed=seed, head_layers=head_layers)[0].head.requires_grad_(False)
     hidden, effects = start * torch.randn(5, 6), effect * torch.randn(5, 4, 6)
-    evidence, more, classes = torch.randn(5, 6), torch.randn(4, 6), torch.randint(6, (5,))
-    lookahead = Lookahead(head, effects, more, scale=0.8)
-    log_odds, surprise = lookahead.log_odds(classes, hidden, evidence), lookahead.surprise(hidden, evidence)
+    classes, lookahead = torch.randint(6, (5,)), Lookahead(head, effects)
+    log_odds, surprise = lookahead.log_odds(classes, hidden), lookahead.surprise(hidden)
 
     tail = head.tail.double()
-    before = (0.8 * tail(hidden.double()) + evidence).log_softmax(1)
+    before = tail(hidden.double()).log_softmax(1)
     for candidate in range(4):
-        after = (0.8 * tail(hidden.double() + effects[:, candidate]) + evidence + more[candidate]).log_softmax(1)
+        after = tail(hidden.double() + effects[:, candidate]).log_softmax(1)
         own = torch.nn.functional.one_hot(classes, 6).bool()
         expected = after[own] - after.masked_fill(own, -torch.inf).logsumexp(1)
         torch.testing.assert_close(log_odds[:, candidate].double(), expected, atol=1e-3, rtol=1e-4)
@@ -31,4 +30,4 @@ def test_absurd_logits_still_give_finite_scores():
     head = untrained(ticks_schema([1], 3))[0].head
     lookahead, hidden = Lookahead(head, 1e4 * torch.randn(2, 5, 3)), 1e4 * torch.randn(2, 3)
     assert lookahead.log_odds(torch.tensor([0, 1]), hidden).isfinite().all()
-    assert lookahead.surprise(hidden, torch.zeros(2, 3)).isfinite().all()
+    assert lookahead.surprise(hidden).isfinite().all()

@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from coachable.asking.gains import Gains
 from coachable.asking.stopping import StoppingRule
 from coachable.belief import Belief
 from coachable.belief.classes import ClassBelief
@@ -20,6 +21,7 @@ from coachable.belief.novelty import Novelty
 from coachable.belief.numbers import NumberBelief
 from coachable.belief.outcomes import Outcomes
 from coachable.belief.overwriting import Overwriting
+from coachable.belief.sources import Sources
 from coachable.belief.tensors import Tensors
 from coachable.nn import ConceptNetwork
 from coachable.nn.heads import PolicyNetwork
@@ -69,6 +71,7 @@ class Choices(Record):
     """By input and concept, how much more covering a map's hottest region moves the guess than a random one does."""
     tried: tuple[Tried, ...] = ()
     held_out: HeldOut | None = None
+    gains: Gains | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,8 @@ class FittedTensors(Tensors):
     novelty: Novelty | None = None
     costs: Costs | None = None
     """None where every mistake costs the same."""
+    sources: Sources | None = None
+    """None until `update` has had new cases."""
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -122,7 +127,7 @@ class Fitted(FittedTensors):
         """How often each answer is taken to be wrong before any rater is learnt, [G]."""
         stated = self.choices.stopping and self.choices.stopping.guarantee.reliability
         shares = [stated or c.reliability or 1 - DEFAULT_ERROR for c in self.network.schema.concepts]
-        return 1 - self.residual_std.new_tensor(shares)
+        return self.residual_std.new_tensor([1 - share for share in shares])
 
     def expected(self) -> Belief:
         """For the experts that the model expects: the raters that it has learnt, or else those that it assumes."""
@@ -144,7 +149,7 @@ class Fitted(FittedTensors):
     def belief_for(self, expert: Expert) -> JointBelief:
         assert self.joint
         kind = NumberBelief if self.network.schema.target.is_numeric else ClassBelief
-        given = self.network, self.outcomes, expert.error, self.joint, expert
+        given = self.network, self.outcomes, expert.error, self.joint, expert, self.sources
         return kind(*given, novelty=self.novelty, costs=self.costs, reads_network=self.reads_network)
 
     def _rates(self, error: Tensor | float) -> Tensor:

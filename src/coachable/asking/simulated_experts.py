@@ -8,13 +8,7 @@ from coachable.data.labels import per_slot
 from coachable.schema import Schema
 
 
-def sample_amounts(*_: object) -> None:  # Remove once training/batches.py no longer calls it.
-    return None
-
-
-def sometimes_wrong(
-    schema: Schema, labels: NDArray[np.float32], rate: ArrayLike, seeds: Seeds, _: None = None
-) -> NDArray[np.float32]:
+def sometimes_wrong(schema: Schema, labels: NDArray[np.float32], rate: ArrayLike, seeds: Seeds) -> NDArray[np.float32]:
     """Each answer wrong at this rate, or at a rate per concept.
 
     A wrong answer is another value, a flipped tick, or the number of any of these cases.

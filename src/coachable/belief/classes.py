@@ -82,7 +82,10 @@ class ClassPosterior(JointPosterior):
     @cached_property
     def initial(self) -> Tensor:
         """An unfamiliar input keeps its label, but half of its probability is spread evenly over the classes."""
-        doubt = self.joint.floor + (1 - self.familiarity) / 2
+        floor = self.joint.floor
+        if self.sources:  # Few labels cannot show a smaller error.
+            floor = floor.where(self.is_home, 1 / (self.sources.labels[self.source] + 2)).unsqueeze(1)
+        doubt = floor.maximum((1 - self.trust) / 2)
         return ((1 - doubt) * self.pooled.softmax(1) + doubt / self.pooled.shape[1]).log()
 
     @cached_property
@@ -109,6 +112,15 @@ class ClassPosterior(JointPosterior):
     def terms(self, sums: Sums) -> list[tuple[Tensor, Tensor]]:
         habits = [(self.initial.new_ones(()), sums["by_class"])] if "by_class" in sums else []
         return super().terms(sums) + habits
+
+    def outputs(self, sums: Sums) -> Tensor:
+        """The heads know no class that training lacked, so Bayes' rule alone weighs those against the others."""
+        outputs = super().outputs(sums)
+        if not self.members.has_new_classes:
+            return outputs
+        by_bayes, is_new = self.initial.unsqueeze(1) + self.bayes(sums), ~self.members.is_trained
+        level = by_bayes.masked_fill(is_new, -1e30).logsumexp(2, keepdim=True)
+        return torch.where(is_new, by_bayes, outputs.masked_fill(is_new, -1e30).log_softmax(2) + level)
 
     def guesses(self, sums: Sums) -> Guesses:
         return self._guesses(sums["components"], self.target(sums))

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from coachable.belief.answers import Answers
 from coachable.belief.decision import Costs
-from coachable.belief.novelty import Novelty, familiarity
+from coachable.belief.novelty import Novelty
 from coachable.belief.outcomes import Outcomes
 from coachable.nn import ConceptNetwork
 
@@ -66,9 +66,7 @@ class Posterior(ABC):
         network, self.error_scale = belief.network, error_scale.unsqueeze(1)
         self.network, self.outcomes, self.features, self.costs = network, belief.outcomes, features, belief.costs
         self.novelty = belief.novelty.scores(features) if belief.novelty else None
-        self.familiarity = (
-            torch.ones_like(features[:, :1]) if self.novelty is None else familiarity(self.novelty)[:, None]
-        )
+        self.is_home = torch.ones_like(features[:, 0], dtype=torch.bool)  # False at a source that was learnt later.
         self.encoding = network.encode(features)
         self.hidden = network.head.first(self.encoding.vectors(), self.encoding.latent)
 

@@ -1,6 +1,6 @@
 """What the joint beliefs about a class and about a number have in common.
 
-    start   = Σ weight · member
+    start   = Σ weight · member, corrected for the case's source
     outputs = start + Σ weight · term
 
 The terms are Bayes' rule, and heads for what it cannot express. Without answers, each is 0.
@@ -17,12 +17,15 @@ from coachable.belief.answers import Answers
 from coachable.belief.expert import Expert
 from coachable.belief.interface import Belief, Guesses, Posterior, Sums, closeness
 from coachable.belief.members import Joint
+from coachable.belief.novelty import familiarity
+from coachable.belief.sources import Sources, source_of
 
 
 @dataclass(frozen=True)
 class JointBelief(Belief):
     joint: Joint
     expert: Expert
+    sources: Sources | None = None
     reads_network: bool = field(default=True, kw_only=True)
     """False for cases that the network has learnt from. It then has no say."""
 
@@ -49,6 +52,15 @@ class JointPosterior(Posterior):
         self.joint, self.members, self.expert = belief.joint, belief.joint.members, belief.expert
         self.reads_network = belief.reads_network
         self._latest: tuple[Sums, Tensor] | None = None
+        scores = torch.zeros_like(features[:, 0]) if self.novelty is None else self.novelty
+        # The members know only home. The prediction is trusted at a learnt source too.
+        self.familiarity = self.trust = familiarity(scores).unsqueeze(1)
+        self.sources = belief.sources if belief.novelty else None
+        if self.sources and belief.novelty:
+            stages = belief.novelty.whitened(features)
+            self.source = source_of(self.sources.centres, torch.cat(stages, 1))
+            self.is_home, self.novelty = self.source == 0, scores.minimum(self.sources.scores(self.source, stages))
+            self.trust = familiarity(self.novelty).unsqueeze(1)
 
     # Before any answer.
 
@@ -76,7 +88,8 @@ class JointPosterior(Posterior):
     @cached_property
     def pooled(self) -> Tensor:
         """[B, K]"""
-        return self.predictions @ self.joint.start
+        pooled = self.predictions @ self.joint.start
+        return self.sources.corrected(self.source, self.features, pooled) if self.sources else pooled
 
     @property
     def initial(self) -> Tensor:

@@ -1,6 +1,7 @@
 """What is fitted for the joint belief: members from training cases, and weights from their held-out predictions."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -50,6 +51,15 @@ class Members(Tensors):
     head: Perceptron | None = None
     answer_trees: Trees | None = None
     """On a table, from the measurements and any answers."""
+
+    @property
+    def is_trained(self) -> Tensor:
+        """Which classes have training cases, [K]."""
+        return self.class_logs > -20
+
+    @cached_property
+    def has_new_classes(self) -> bool:
+        return not bool(self.is_trained.all())
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,11 @@ from itertools import product
 import torch
 from torch import Tensor
 
+from coachable.belief.answers import Answers
 from coachable.belief.outcomes import Outcomes
 from coachable.belief.stacking import clearly_lower
 from coachable.belief.tensors import Tensors
+from coachable.data.textbook import textbook_slots
 
 _MOST_COMPONENTS = 512
 _PSEUDO_CASES = (0.1, 0.3, 1.0, 3.0, 10.0, 100.0, 1e4)
@@ -137,6 +139,21 @@ def fit_mixture(outcomes: Outcomes, settled: Tensor, classes: Tensor, groups: Te
     smoothed = frequencies.unsqueeze(1).lerp(patterns, is_set * (1 - smoothing))
     components = torch.cat([frequencies.unsqueeze(1), smoothed], 1).flatten(0, 1)
     return Mixture(log_weights, outcomes.padded(components).movedim(0, 2).contiguous())
+
+
+def with_classes(mixture: Mixture, is_new: Tensor, outcomes: Outcomes, counts: Tensor, allowed: Tensor) -> Mixture:
+    """With independent factors in these classes, [K], from all classes' counts and what a textbook allows, [K, O]."""
+    frequencies = class_frequencies(outcomes, counts, *_prior(outcomes, counts, allowed))[0]
+    tables = mixture.tables.unflatten(2, mixture.log_weights.shape).clone()
+    tables[:, :, is_new] = outcomes.padded(frequencies[is_new]).movedim(0, 2).unsqueeze(3)
+    return Mixture(mixture.log_weights, tables.flatten(2))
+
+
+def allowed_outcomes(outcomes: Outcomes) -> Tensor:
+    """1 for each outcome that no textbook rules out in a class, [K, O]."""
+    if (textbook := textbook_slots(outcomes.schema)) is None:
+        return torch.ones(outcomes.schema.outputs, len(outcomes))
+    return outcomes.possible(Answers.of(textbook))
 
 
 def _prior(outcomes: Outcomes, counts: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:

@@ -39,7 +39,11 @@ class NumberPosterior(JointPosterior):
     @cached_property
     def covariance(self) -> Tensor:
         """[B, n + 1, n + 1]. Of an unfamiliar input, no more is known than of any case."""
-        return self.gaussian.marginal.lerp(self.gaussian.covariance, self.familiarity.unsqueeze(2))
+        marginal = self.gaussian.marginal
+        if self.sources:  # At a learnt source, the target's error is as large as it was in its held-out cases.
+            shares = (1 - self.sources.errors[self.source] / marginal[-1, -1]) * ~self.is_home * self.trust[:, 0]
+            marginal = marginal - shares.view(-1, 1, 1) * marginal[-1].outer(marginal[-1]) / marginal[-1, -1]
+        return marginal.lerp(self.gaussian.covariance, (self.familiarity * self.is_home.unsqueeze(1)).unsqueeze(2))
 
     @cached_property
     def first_guesses(self) -> Guesses:

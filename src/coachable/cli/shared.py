@@ -20,6 +20,7 @@ Reliability = Annotated[
 ]
 Positive = Annotated[str | None, Option(metavar="VALUE", help="The class that must not be missed.")]
 MinSensitivity = Annotated[float | None, Option(metavar="RATE", help="The share of that class to find.")]
+MistakeCost = Annotated[float | None, Option(metavar="PRICE", help="What a mistake costs, in the unit of the prices.")]
 NoEvidence = Annotated[bool, Option("--no-evidence", help="Apply answers exactly as the papers do.")]
 SkipUnreadable = Annotated[bool, Option("--skip-unreadable", help="Leave out absent or damaged images.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

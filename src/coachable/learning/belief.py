@@ -70,7 +70,7 @@ def fit_belief(fitted: Fitted, design: Design, folds: Folds) -> CrossFit:
     network, outcomes = fitted.network, Outcomes(fitted.network.schema)
     is_number, folds = network.schema.target.is_numeric, _prepared(outcomes, folds, network.has_side_channel)
     members = fit_members(outcomes, design, folds, network.has_side_channel)
-    bare = replace(fitted, novelty=None, costs=None, expert=None)
+    bare = replace(fitted, novelty=None, costs=None, expert=None, sources=None)
     fit = CrossFit(bare, folds, [_unweighted(own, outcomes) for own in members])
 
     # What the input says.

@@ -45,12 +45,12 @@ class Folds:
         train: EncodedCases,
         val: EncodedCases,
         is_seen: np.ndarray,
-        copies: tuple[np.ndarray, np.ndarray] | None = None,
-        rated: EncodedCases | None = None,
+        copies: tuple[np.ndarray, np.ndarray] | None,
+        rated: EncodedCases,
     ) -> Self:
         """`copies` are training rows with other features. The `rated` cases teach only the concepts."""
-        parts = [train, *([rated] if rated else []), val]
-        cases, is_val = EncodedCases.joined(parts), np.repeat([False] * (len(parts) - 1) + [True], [*map(len, parts)])
+        cases = EncodedCases.joined([train, rated, val])
+        is_val = np.arange(len(cases)) >= len(train) + len(rated)
         is_seen, is_train = np.pad(is_seen, (0, len(cases) - len(train))), np.arange(len(cases)) < len(train)
         is_rated_ = np.isfinite(cases.answers).any(1)
         rows = np.sort(np.lexsort((reseeded(cases.seeds, "fit"), ~is_rated_))[:_MOST_CASES])

@@ -53,6 +53,12 @@ class Design:
         read = regressors(torch.tensor(cases.features), self.clipping, self.splines)
         return ((read - self.mean) * self.scale)[:, self.scale > 0]
 
+    def reaching(self, cases: EncodedCases) -> Self:
+        """With a range that holds these cases too."""
+        unclipped = replace(self.clipping, low=torch.tensor(-torch.inf), high=torch.tensor(torch.inf))
+        features, (low, high, is_root) = unclipped(torch.tensor(cases.features)), vars(self.clipping).values()
+        return replace(self, clipping=Clipping(low.minimum(features.amin(0)), high.maximum(features.amax(0)), is_root))
+
     def with_splines(self, train: EncodedCases) -> Self:
         """With a ramp between each two neighbouring quantiles of each measurement, so that its effect can bend."""
         features, columns = torch.tensor(train.sample(5000).features), self.scale.nonzero().squeeze(1)

@@ -1,17 +1,19 @@
 """From a table to reports about a model's cases. A row finds its case by its input, or else by its id."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable._utils.text import counted
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.seeds import content_seeds
-from coachable.data import splits
 from coachable.data.cases import Cases
 from coachable.data.labels import concept_slots, has_concept, is_rated, parse_column, per_slot
 from coachable.data.new_cases import InputSource, inputs_and_table
@@ -36,11 +38,38 @@ class Told:
 
     ratings: Ratings
     reports: Reports
-    inputs: Inputs | None
+    digests: Digests | None
+    """None where the table does not hold the inputs."""
+    features: Callable[[Rows], NDArray[np.float32]]
     groups: Digests
     """0 where a row has none."""
     is_held_out: np.ndarray
     """Where the table itself marks a row so."""
+    store: str = ""
+    """The id of the store that the rows come from. They then take the place of all that came from it earlier."""
+
+    @classmethod
+    def of_store(
+        cls,
+        schema: Schema,
+        store: str,
+        ids: list[str],
+        digests: Digests,
+        features: NDArray[np.float32],
+        slots: NDArray[np.float32],
+        labels: Sequence[str | float | None],
+        weights: ArrayLike,
+        raters: list[str],
+        groups: Digests | None = None,
+    ) -> Self:
+        """A row per case and person, and one that says nothing for each other case."""
+        label = np.array([np.nan if own is None else _label(schema.target, str(own))[0] for own in labels], np.float32)
+        reports = Reports.unlabelled(np.full(len(ids), _UNKNOWN), slots, raters)
+        reports, nothing = replace(reports, label=label, weight=np.asarray(weights, np.float32)), np.zeros_like(digests)
+        groups = nothing if groups is None else groups
+        return cls(
+            Ratings(ids, slots, False, raters), reports, digests, features.__getitem__, groups, nothing > 0, store
+        )
 
     @classmethod
     def of_answers(
@@ -57,7 +86,7 @@ class Told:
             inputs, table = None, None
         reports = Reports.unlabelled(np.full(len(ratings.ids), _UNKNOWN), ratings.slots, ratings.raters)
         reports = replace(reports, weight=np.isfinite(ratings.slots).any(1).astype(np.float32))
-        return cls(ratings, reports, inputs, *_groups_and_held_out(model, inputs, ratings.ids, table))
+        return cls(ratings, reports, *_of_inputs(model, inputs, ratings.ids, table))
 
     @classmethod
     def of_cases(cls, model: Model, source: InputSource, images: str | PathLike[str] | None, rater: str | None) -> Self:
@@ -70,7 +99,9 @@ class Told:
         raters = table.text(rater).cells() if table and rater else None
         reports = Reports.unlabelled(np.full(len(ids), _UNKNOWN), slots, raters)
         if table and table.has(schema.target.name):
-            reports = replace(reports, label=_labels(table, schema.target))
+            reports = replace(
+                reports, label=parse_column(table, schema.target.name, partial(_label, schema.target), 1)[:, 0]
+            )
         elif table and not any(has_concept(table, concept) for concept in schema.concepts):
             log.warning(
                 "%s has no column %r and no concept, so its cases count as unlabelled.", table.name, schema.target.name
@@ -78,52 +109,56 @@ class Told:
         if table and table.has(WEIGHT_COLUMN):
             weights = parse_column(table, WEIGHT_COLUMN, Concept(name=WEIGHT_COLUMN, kind="continuous").encode, 1)
             reports = replace(reports, weight=np.nan_to_num(weights[:, 0], nan=1).clip(0, 1))
-        return cls(
-            Ratings(ids, slots, False, raters), reports, inputs, *_groups_and_held_out(model, inputs, ids, table)
-        )
+        return cls(Ratings(ids, slots, False, raters), reports, *_of_inputs(model, inputs, ids, table))
 
 
-def _labels(table: Table, target: Concept) -> np.ndarray:
-    def parse(text: str) -> list[float]:
-        if target.is_numeric:
-            return target.encode(text)
-        try:
-            return [target.position(text)]
-        except InputError as error:
-            raise InputError(f"{error} If it is a new class, add it with --new-class {text!r}.") from None
-
-    return parse_column(table, target.name, parse, 1)[:, 0]
+def _label(target: Concept, text: str) -> list[float]:
+    if target.is_numeric:
+        return target.encode(text)
+    try:
+        return [target.position(text)]
+    except InputError as error:
+        raise InputError(f"{error} If it is a new class, add it with --new-class {text!r}.") from None
 
 
-def _groups_and_held_out(
+def _of_inputs(
     model: Model, inputs: Inputs | None, ids: list[str], table: Table | None
-) -> tuple[Digests, np.ndarray]:
-    is_held_out, column = np.zeros(len(ids), dtype=bool), model.layout.split
-    if table is None or inputs is None:
-        return np.zeros(len(ids), dtype=np.uint64), is_held_out
-    if column and table.has(column):
-        is_held_out = np.isin([folded(cell) for cell in table.text(column).cells()], ("test", "calibration"))
-    return Cases(table, inputs, ids).group_hashes(model.layout.group), is_held_out
+) -> tuple[Digests | None, Callable[[Rows], NDArray[np.float32]], Digests, np.ndarray]:
+    """The fields of `Told` that come from the inputs and from the columns of groups and splits."""
+    groups, is_held_out, column = (
+        np.zeros(len(ids), dtype=np.uint64),
+        np.zeros(len(ids), dtype=bool),
+        model.layout.split,
+    )
+
+    def features(rows: Rows) -> NDArray[np.float32]:
+        assert inputs is not None
+        return np.array(model.encoder.features(inputs.take(rows)))
+
+    if table is not None and inputs is not None:
+        groups = Cases(table, inputs, ids).group_hashes(model.layout.group)
+        if column and table.has(column):
+            is_held_out = np.isin([folded(cell) for cell in table.text(column).cells()], ("test", "calibration"))
+    return None if inputs is None else inputs.digests(), features, groups, is_held_out
 
 
-def with_told(model: Model, records: Records, told: Told, store: str = "") -> Records:
-    """With the table's new cases, and with its reports in place of what the same people said of the same cases before.
-
-    A `store` says all that holds of it, so its reports take the place of all that came from it earlier.
-    """
-    case = by_id(records, told.ratings) if told.inputs is None else _by_content(records, told)
+def with_told(model: Model, records: Records, told: Told) -> Records:
+    """With the table's new cases, and its reports in place of what the same people said of the same cases before."""
+    case, store = by_id(records, told.ratings) if told.digests is None else _by_content(records, told), told.store
     case[(case == _UNKNOWN) & told.is_held_out] = _HELD_OUT
-    if told.inputs is not None and len(rows := np.flatnonzero(case == _UNKNOWN)):
-        keys = splits.hashes(map(repr, _keys(records, told.ratings.ids, told.inputs.digests())))[rows]
-        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        case[rows] = records.start("new") + len(records.known.get("new", ())) + inverse
-        records = _with_new_cases(model, records, told, rows[first])
-    if not (case >= 0).any() and not store:
+    if told.digests is not None and len(rows := np.flatnonzero(case == _UNKNOWN)):
+        keys = _keys(records, told.ratings.ids, told.digests)
+        first = {keys[row]: row for row in rows[::-1]}
+        distinct = np.sort([*first.values()])
+        start = records.start("new") + len(records.batches)
+        case[rows] = start + distinct.searchsorted([first[keys[row]] for row in rows])
+        records = _with_new_cases(model.schema, records, told, distinct)
+    if not store and not (case >= 0).any():
         raise InputError(
             "None of the rows can be used. They must be about training or validation cases, or about new cases "
             "whose inputs the table holds. Test and calibration cases stay held out."
         )
-    if left_out := int((case < 0).sum()):
+    if not store and (left_out := int((case < 0).sum())):
         log.info("Left out %s about test, calibration or unknown cases.", counted(left_out, "row"))
     new = replace(told.reports, case=case, store=np.full(len(case), store)).take(case >= 0)
     earlier = records.reports.take(records.reports.store != store) if store else records.reports
@@ -143,13 +178,13 @@ def by_id(records: Records, ratings: Ratings) -> Rows:
 
 
 def _by_content(records: Records, told: Told) -> Rows:
-    assert told.inputs is not None
+    assert told.digests is not None
     found = {}
     for name in filter(records.known.__contains__, ("new", "train", "val", "calibration", "test")):  # The last wins.
         keys = _keys(records, records.known[name].ids, records.known[name].digests)
         start = records.start(name) if name in LEARNT_SPLITS else None
         found |= {key: _HELD_OUT if start is None else start + row for row, key in enumerate(keys)}
-    case = np.array([found.get(key, _UNKNOWN) for key in _keys(records, told.ratings.ids, told.inputs.digests())])
+    case = np.array([found.get(key, _UNKNOWN) for key in _keys(records, told.ratings.ids, told.digests)])
     closed = [unpacked(records.origins[name].groups) for name in ("calibration", "test") if name in records.origins]
     return np.where(
         (case == _UNKNOWN) & np.isin(told.groups, np.concatenate([unpacked(None), *closed])), _HELD_OUT, case
@@ -162,21 +197,15 @@ def _keys(records: Records, ids: list[str], digests: Digests) -> list[tuple[str,
     return list(zip(map(plain_id, ids) if is_coarse else [""] * len(ids), digests.tolist(), strict=True))
 
 
-def _with_new_cases(model: Model, records: Records, told: Told, rows: Rows) -> Records:
-    assert told.inputs is not None
-    inputs, ids = told.inputs.take(rows), [told.ratings.ids[row] for row in rows]
-    digests, encoded = (
-        inputs.digests(),
-        EncodedCases.unlabelled(ids, model.schema, np.array(model.encoder.features(inputs))),
-    )
-    target, seeds = encoded.target.astype(records.known["train"].encoded.target.dtype), content_seeds(digests)
-    encoded = replace(
-        encoded, seeds=seeds, target=target, groups=np.where(told.groups[rows] == 0, seeds, told.groups[rows])
-    )
+def _with_new_cases(schema: Schema, records: Records, told: Told, rows: Rows) -> Records:
+    assert told.digests is not None
+    ids, digests, groups = [told.ratings.ids[row] for row in rows], told.digests[rows], told.groups[rows]
+    encoded, seeds = EncodedCases.unlabelled(ids, schema, told.features(rows)), content_seeds(digests)
+    target = encoded.target.astype(records.known["train"].encoded.target.dtype)
+    encoded = replace(encoded, seeds=seeds, target=target, groups=np.where(groups == 0, seeds, groups))
     new = Known(encoded, ids, digests, [""] * len(ids))
-    return replace(
-        records, known=records.known | {"new": records.known["new"].joined(new) if "new" in records.known else new}
-    )
+    known = records.known | {"new": records.known["new"].joined(new) if "new" in records.known else new}
+    return replace(records, known=known, batches=np.r_[records.batches, np.full(len(rows), len(records.batches))])
 
 
 def _without_replaced(schema: Schema, earlier: Reports, new: Reports) -> Reports:

@@ -11,7 +11,7 @@ from coachable.belief.answers import Answers
 from coachable.belief.head import Perceptron, fit_heads, reference_inputs
 from coachable.belief.linear import Linear, Probe, discriminant_path, ridge_path
 from coachable.belief.members import Members, SlotProbe
-from coachable.belief.mixture import fit_mixture
+from coachable.belief.mixture import allowed_outcomes, fit_mixture
 from coachable.belief.outcomes import Outcomes
 from coachable.belief.stacking import losses
 from coachable.belief.trees import Trees, fit_trees
@@ -47,7 +47,7 @@ def fit_members(outcomes: Outcomes, design: Design, folds: Folds, has_side_chann
         second = _linear(design, folds, schema.outputs, discriminant_path, temperatures=(0.25, 0.5, 1, 2, 4))
 
     textbook, labels = textbook_slots(schema), Answers.of(folds.cases.answers)
-    allowed = torch.ones(schema.outputs, len(outcomes)) if textbook is None else outcomes.possible(Answers.of(textbook))
+    allowed = allowed_outcomes(outcomes)
     settled, groups, members = outcomes.certain(labels), folds.cases.group_numbers, []
     slots = _slot_probes(design, folds, labels, schema.outputs, None if textbook is None else Answers.of(textbook))
     for (seen, _), *own in zip(folds.each, linear, slots, second, trees, residual_trees, strict=True):

@@ -50,24 +50,24 @@ def fit_detector(encoder: Encoder, records: Records) -> Novelty:
     return fit_novelty(encoder.stages, seen, held_out, is_fixed, is_pooled, given).to(encoder.device)
 
 
-def cross_fit(model: Model, records: Records, rated: EncodedCases | None = None) -> CrossFit:
-    """The joint belief from the ratings in these records, and from those of any further labelled cases."""
+def cross_fit(model: Model, records: Records) -> CrossFit:
+    """The joint belief from the ratings in these records."""
     train, val = (records.taught(name, model.schema) for name in ("train", "val"))
     is_fixed = model.encoder.frozen or bool(model.encoder.passthrough)
     is_seen = np.full(len(train), not is_fixed) if records.is_seen is None else records.is_seen
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(model.settings.seed)
-        folds = Folds.of(train, val, is_seen, records.copies, rated)
+        folds = Folds.of(train, val, is_seen, records.copies, records.rated_new_cases(model.schema))
         return fit_belief(model.fitted, Design.of(model.encoder, model.network, train), folds)
 
 
 @torch.no_grad()
-def with_belief(model: Model, has_joint: bool, rated: EncodedCases | None = None) -> tuple[Model, CrossFit | None]:
+def with_belief(model: Model, has_joint: bool) -> tuple[Model, CrossFit | None]:
     """With all that follows from the ratings in its records."""
     schema, device, fit = model.schema, model.network.device, None
     train, val = (model.known(name) for name in ("train", "val"))
     if has_joint:
-        fit = cross_fit(model, model.full_records, rated)
+        fit = cross_fit(model, model.full_records)
         joint = fit.joints[-1].to(device)
         fitted = replace(model.fitted, joint=joint, linear=joint.members.linear)
     else:
@@ -75,7 +75,7 @@ def with_belief(model: Model, has_joint: bool, rated: EncodedCases | None = None
         fitted = replace(
             model.fitted, linear=fit_baseline(design, train.sample(20_000), val, schema.outputs).to(device)
         )
-    train = EncodedCases.joined([train, *([rated] if rated else [])]).with_textbook(schema)
+    train = EncodedCases.joined([train, model.full_records.rated_new_cases(schema)]).with_textbook(schema)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(model.settings.seed)
         reference = fit_reference(Outcomes(schema), train.rated(), val.with_textbook(schema).rated())

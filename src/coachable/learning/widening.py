@@ -1,4 +1,4 @@
-"""A model with further classes or concepts. Its network knows nothing of them, and its belief needs a new fit."""
+"""A model with further classes or concepts, of which its network knows nothing."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from coachable._utils.spelling import folded
-from coachable.belief.expert import Expert
+from coachable.asking.fitted import Fitted
 from coachable.belief.linear import ABSENT
 from coachable.belief.outcomes import Outcomes
 from coachable.data.textbook import Textbook
@@ -58,22 +59,16 @@ def widened(model: Model, schema: Schema) -> Model:
     zeros = {name: torch.zeros_like(tensor) for name, tensor in network.state_dict().items()}
     network.load_state_dict(_filled(zeros, model.network.state_dict()))
     last = network.head.first if network.head.is_linear else network.head.tail[-1]
-    last.get_parameter("bias")[old.outputs :] = ABSENT
+    last.get_parameter("bias")[old.outputs :] = 2 * ABSENT
 
-    outcomes, more = Outcomes(schema).to(device), schema.slots - old.slots
-    fitted = replace(
-        fitted,
-        network=network,
-        outcomes=outcomes,
-        counts=fitted.counts.new_zeros(schema.outputs, len(outcomes)),
-        residual_std=torch.nn.functional.pad(fitted.residual_std, (0, more), value=1),
-        clone=None if more else fitted.clone,
-        costs=None,
-    )
-    if fitted.expert:
-        ones = torch.ones_like(fitted.residual_std)
-        assumed = Expert.simulated(outcomes, fitted.assumed_error, 0 * ones, ones)
-        fitted = replace(fitted, expert=Expert.from_named(_filled(assumed.named(), fitted.expert.named())))
+    outcomes, more, classes = Outcomes(schema).to(device), schema.slots - old.slots, schema.outputs - old.outputs
+    tensors = replace(fitted, sources=None, costs=None, clone=None if more else fitted.clone).state_dict()
+    tensors = {name: _with_classes(name, tensor, old.outputs, classes) for name, tensor in tensors.items()}
+    tensors["counts"] = F.pad(tensors["counts"], (0, len(outcomes) - len(fitted.outcomes)))
+    tensors["residual_std"] = F.pad(fitted.residual_std, (0, more), value=1)
+    fitted = Fitted.restored(network, fitted.choices, tensors)
+    if more:  # The belief has to be fitted again, and the raters measured again.
+        fitted = replace(fitted, joint=None, expert=None).with_choices(measured=())
 
     def padded(slots: np.ndarray) -> np.ndarray:
         return np.pad(slots, ((0, 0), (0, more)), constant_values=np.nan)
@@ -83,7 +78,22 @@ def widened(model: Model, schema: Schema) -> Model:
         for name, own in records.known.items()
     }
     records = replace(records, known=known, reports=replace(records.reports, slots=padded(records.reports.slots)))
-    return replace(model, network=network, fitted=fitted, records=records)
+    layout = model.layout.model_copy(update={"unused": tuple(n for n in model.layout.unused if n not in schema.names)})
+    return replace(model, layout=layout, network=network, fitted=fitted, records=records)
+
+
+def _with_classes(name: str, tensor: Tensor, known: int, more: int) -> Tensor:
+    """A fitted tensor with room for more classes, which no member predicts."""
+    if name.endswith(("linear.weight", "members.second.weight", "last.weight", "trees.outputs")):
+        return F.pad(tensor, (0, more))
+    if name.endswith(("linear.bias", "members.second.bias", "last.bias", "trees.bias", "class_logs")):
+        return F.pad(tensor, (0, more), value=2 * ABSENT)
+    if name.endswith(("counts", "by_target.weight", "slots.offsets", "by_class")):
+        return F.pad(tensor, (0, 0, 0, more))
+    if name.endswith(("mixture.log_weights", "mixture.tables")):  # The first class's stand in until they are counted.
+        axis = 0 if name.endswith("weights") else 2
+        return torch.cat([tensor, *[tensor.chunk(known, axis)[0]] * more], axis)
+    return tensor
 
 
 def _filled(larger: dict[str, Tensor], smaller: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -192,7 +192,8 @@ def _records(
     }
     blank = dict.fromkeys(("rater", "store"), [""] * len(rows))
     document = {"origins": origins, "known": {}, "reports": blank, "error_scales": error_scales}
-    return document, {f"reports.{name}": column.numpy() for name, column in columns.items()}
+    arrays = {f"reports.{name}": column.numpy() for name, column in columns.items()}
+    return document, arrays | {"batches": np.zeros(0, dtype=np.intp)}
 
 
 def _with_scales(schema: Schema, amounts: dict[str, list[float]]) -> Schema:

@@ -18,6 +18,7 @@ from coachable.asking import policies
 from coachable.asking.dialogue import Procedure
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted
+from coachable.asking.gains import Gains
 from coachable.asking.prediction import Prediction, predictions
 from coachable.asking.rollout import Oracle, Policy
 from coachable.asking.seeds import Seeds, content_seeds, reseeded, seeds_of
@@ -105,6 +106,15 @@ class Model:
         error = float(self.fitted.expert.error[[*map(self.schema.index, self.fitted.choices.measured)]].mean())
         scales = sorted(self.records.error_scales.items(), key=itemgetter(1))
         return {name: max(1 - scale * error, 0.0) for name, scale in scales}
+
+    @property
+    def gains(self) -> Gains | None:
+        """What the model has gained from the new cases that `update` was given. None if it has had none."""
+        return self.fitted.choices.gains
+
+    @property
+    def guarantee(self) -> Guarantee | None:
+        return rule.guarantee if (rule := self.fitted.choices.stopping) else None
 
     @property
     def origins(self) -> dict[str, Origin]:
@@ -349,11 +359,18 @@ class Model:
 
     @torch.no_grad()
     def drift(self, cases: EncodedCases) -> str | None:
-        """A warning if these cases differ from the training data as a whole. A case that repeats counts once."""
+        """A warning if these cases differ from the training data as a whole. A case that repeats counts once.
+
+        Cases that are familiar at a learnt source do not count.
+        """
         if self.fitted.novelty is None:
             return None
         distinct = cases.take(np.unique(cases.seeds, return_index=True)[1]).sample(5000)
-        return self.fitted.novelty.drift(torch.tensor(distinct.features, device=self.network.device))
+        features = torch.tensor(distinct.features, device=self.network.device)
+        if self.fitted.sources:
+            states = [state for state, _, _ in distinct.batches(self.belief())]
+            features = features[torch.cat([state.posterior.is_home | state.unfamiliar for state in states])]
+        return self.fitted.novelty.drift(features)
 
     def warn_of_unknown_concepts(self) -> None:
         if warning := self.unknown_concepts_warning:

@@ -88,6 +88,8 @@ class Records:
     """Some training cases, and the features of changed copies of their inputs."""
     error_scales: dict[str, float] = field(default_factory=dict)
     """Each measured person's errors, as a multiple of the group's."""
+    batches: Rows = field(default_factory=lambda: np.zeros(0, dtype=np.intp))
+    """New cases that came together have one number."""
 
     def start(self, split: str) -> int:
         """Of this split among the positions of `Reports.case`."""
@@ -103,6 +105,28 @@ class Records:
         said = consensus(schema, self.reports.slots[is_here], rows[is_here], len(cases))
         return replace(cases, answers=with_blanks_filled(schema, cases.answers, said))
 
+    def decided(self, schema: Schema) -> tuple[EncodedCases, NDArray[np.float32]]:
+        """The new cases with the labels that their reports agree on, and the labels' weights: 0 without one."""
+        train, reports = self.known["train"].encoded, self.reports
+        cases = self.taught("new", schema) if "new" in self.known else train.take(slice(0))
+        reports = reports.take((reports.case >= self.start("new")) & np.isfinite(reports.label))
+        rows = reports.case - self.start("new")
+        if schema.target.is_numeric:
+            weights = np.bincount(rows, reports.weight, len(cases))
+            target = np.bincount(rows, reports.weight * reports.label, len(cases)) / weights.clip(1e-9)
+        else:
+            votes = np.zeros((len(cases), schema.outputs))
+            np.add.at(votes, (rows, reports.label.astype(np.intp)), reports.weight)
+            target, weights = votes.argmax(1), np.diff(np.sort(votes)[:, -2:])[:, 0]
+        return replace(cases, target=target.astype(cases.target.dtype)), weights.clip(0, 1).astype(np.float32)
+
+    def rated_new_cases(self, schema: Schema) -> EncodedCases:
+        """Those that can teach the concepts: they have ratings, and a label of a class that training has."""
+        train, (cases, weights) = self.known["train"].encoded, self.decided(schema)
+        return cases.take(
+            np.flatnonzero((weights > 0) & (schema.target.is_numeric | np.isin(cases.target, train.target)))
+        ).rated()
+
     def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         """As plain data and as arrays."""
         reports = vars(self.reports)
@@ -110,6 +134,7 @@ class Records:
         for split, known in self.known.items():
             columns = vars(known.encoded) | {"digests": known.digests}
             arrays |= {f"{split}.{name}": own for name, own in columns.items() if own is not None}
+        arrays["batches"] = self.batches
         arrays |= {} if self.is_seen is None else {"is_seen": self.is_seen}
         arrays |= dict(zip(("copies.rows", "copies.features"), self.copies or (), strict=False))
         document = {
@@ -134,6 +159,7 @@ class Records:
             arrays.get("is_seen"),
             (arrays["copies.rows"], arrays["copies.features"]) if "copies.rows" in arrays else None,
             dict(document["error_scales"]),
+            arrays["batches"],
         )
 
 

@@ -56,14 +56,16 @@ def prediction_rows(
 ) -> Iterator[list[object]]:
     """A header, then per case: id, label, each concept's value, all with probabilities, and what was answered.
 
-    After them come a number's interval and the flag for unfamiliar inputs, where the model has those, and on request
-    every class's probability.
+    After them come a number's interval, the flag for unfamiliar inputs and the probability of "none of these", where
+    the model has those, and on request every class's probability.
     """
 
     def further(prediction: Prediction) -> dict[str, object]:
         columns: dict[str, object] = dict(zip(("low", "high"), prediction.interval or (), strict=False))
         if prediction.novelty is not None:
             columns |= {"unfamiliar": flags[prediction.unfamiliar], "novelty": prediction.novelty}
+        if schema.target.kind == "categorical":
+            columns["none of these"] = prediction.none_of_these
         classes = schema.target.values if every_class and not schema.target.is_numeric else ()
         return columns | {f"probability of {name}": prediction.probabilities[name] for name in classes}
 

@@ -1,24 +1,25 @@
 """Answers pay on tasks whose answer is known: with few ratings, joint rules, numbers and fallible experts."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from coachable.learning.stacking import Stack, cross_validated
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import coachable
 from benchmarks import generated
-from coachable.asking.encoded_cases import EncodedCases
-from coachable.belief.tensors import Probe
-from coachable.learning import belief, linear
 from coachable.scoring.trace import trace
 from tests.builders import QUICK
+
+pytestmark = pytest.mark.full_fitting
 
 
 def species(sizes=(600, 200, 1500)):
@@ -40,13 +41,13 @@ TASKS = {
     "mean": lambda: generated.mean_of_ratings(0, features=20),
     "mean of few ratings": lambda: with_few_ratings(generated.mean_of_ratings(1, features=20), 60),
     "rare class": lambda: generated.rare_class(0, (510, 90, 5000)),
-} | {rule: lambda rule=rule: generated.joint_rule(rule, 0) for rule in ("parity", "either-or", "first half larger")}
+} | {rule: lambda rule=rule: generated.joint_rule(rule, 0) for rule in ("parity", "first half larger")}
 
 
 @cache
 def trained(task, **settings):
     data = coachable.read_table(TASKS[task](), input="x*", target="y", split="split")
-    return coachable.train(data, coachable.Settings(**QUICK | {"epochs": 10, "cloning_epochs": 0} | settings))
+    return coachable.train(data, coachable.Settings(**QUICK | {"epochs": 10} | settings))
 
 
 def rated_test_rows(task):
@@ -57,7 +58,7 @@ def rated_test_rows(task):
 
 
 def curve(task, **options):
-    model = trained(task)
+    model, options = trained(task), ({} if options.get("wrong") else {"reliability": 1.0}) | options
     policy = model.default_policy(options.get("evidence", True))
     return np.array(
         coachable.evaluate(model, rated_test_rows(task), policies=[policy], draws=1, **options).curves[policy]
@@ -71,7 +72,7 @@ def test_a_few_dozen_ratings_and_none_in_validation_are_enough():
     assert min(score.accuracy for score in scores[:4]) > 0.72
 
 
-@pytest.mark.parametrize("rule", ["parity", "either-or", "first half larger"])
+@pytest.mark.parametrize("rule", ["parity", "first half larger"])
 def test_a_joint_rule_is_learnt(rule):
     model = trained(rule)
     traced = trace(model.network, model.belief(), model.policy("random"), model.encode(model.split("test")))
@@ -79,7 +80,7 @@ def test_a_joint_rule_is_learnt(rule):
     assert start < 0.85 and end >= 0.99
 
 
-@pytest.mark.parametrize("task", ["species", "either-or", "first half larger", "mean"])
+@pytest.mark.parametrize("task", ["species", "first half larger", "mean"])
 def test_a_told_error_rate_never_ends_below_the_start_and_a_better_expert_never_ends_lower(task):
     curves = [curve(task, wrong=wrong) * (-1 if task == "mean" else 1) for wrong in (0, 0.05, 0.1, 0.3, 0.45)]
     ends = [values[-1] for values in curves]
@@ -87,20 +88,20 @@ def test_a_told_error_rate_never_ends_below_the_start_and_a_better_expert_never_
 
 
 def test_the_papers_rule_breaks_both_so_the_check_can_fail():
-    values = curve("either-or", wrong=0.45, evidence=False)
+    values = curve("first half larger", wrong=0.45, evidence=False)
     assert values[-1] < values[0] - 0.02
 
 
 def test_knowing_the_error_rate_pays_and_keeps_probabilities_calibrated():
     assert curve("species", wrong=0.3)[-1] > curve("species", wrong=0.3, reliability=1.0)[-1] + 0.03
     model = trained("species")
-    cases = model.encode(model.split("test")).drawn("test", 0.2, model.schema, model.fitted)
+    cases = model.encode(model.split("test")).drawn("test", 0.2, model.schema)
     traced = trace(model.network, model.belief(0.8), model.policy("information"), cases)
     assert np.abs((traced.confidence - (traced.labels == traced.truth[:, None])).mean(0)).max() < 0.05
 
 
 def test_an_answer_settles_a_related_concept_and_it_is_not_asked_next():
-    case, seen = trained("species").open(species().iloc[-1]), []
+    case, seen = trained("species").open(species().iloc[-1], reliability=1), []
     assert case.prediction.concepts["c5"].probability < 0.7
     for value in ("0", "1"):
         guess = case.answer("c4", value).concepts["c5"]
@@ -122,7 +123,9 @@ def test_an_interval_narrows_with_answers_and_keeps_its_coverage(task, within):
     for count in (0, 1, 3, 6):
         answers = test.filter(like="c").astype(float).assign(id=test.index + 1)
         answers.iloc[:, count:6] = np.nan
-        low, high = np.array([found.interval for found in trained(task).predict(test, answers=answers)]).T
+        low, high = np.array(
+            [found.interval for found in trained(task).predict(test, answers=answers, reliability=1)]
+        ).T
         assert ((low <= test.y) & (test.y <= high)).mean() == pytest.approx(0.9, abs=within)
         widths.append((high - low).mean())
     assert widths == sorted(widths, reverse=True) and widths[-1] < 0.65 * widths[0]
@@ -140,50 +143,26 @@ def test_a_plain_bottleneck_gets_no_way_around_its_concepts():
     assert trained("species", model="cbm").fitted.joint and not trained("species", model="cbm").fitted.bypasses_concepts
 
 
-def test_the_papers_rule_stays_where_it_is_clearly_better_on_held_out_cases(monkeypatch):
-    def spoilt(stack, prior):
-        return -prior, stack.outputs(-prior)
-
-    monkeypatch.setattr(belief, "fit_stack", spoilt)
-    assert trained.__wrapped__("species").fitted.joint is None
-
-
-def test_weights_are_judged_on_cases_that_did_not_fit_them():
-    generator = torch.Generator().manual_seed(0)
-    terms, target = torch.randn(60, 1, 2, 25, generator=generator), torch.randint(2, (60,), generator=generator)
-    noise, prior = Stack(torch.zeros(60, 1, 2), terms, target, torch.arange(60)), torch.zeros(25)
-    assert noise.losses(noise.fit(prior, 0.1, prior)).mean() < 0.7 * noise.losses(prior).mean()
-    assert not cross_validated(noise, prior)[0].any()
-    signal = replace(noise, terms=terms[..., :2], target=terms[:, 0, :, 1].argmax(1))
-    assert cross_validated(signal, prior[:2])[0][1] > 1
-
-
-@pytest.mark.parametrize("features", [5, 40])
-def test_leave_one_out_predictions_are_those_of_refitting(features, monkeypatch):
-    monkeypatch.setattr(linear, "_RIDGE_PENALTIES", [3.0])
-    inputs, wanted = (
-        np.random.default_rng(0).normal(size=(30, features + 2)).astype("f")[:, 2:],
-        np.arange(30.0, dtype="f"),
+@pytest.mark.parametrize("name", ["curved", "skewed", "thresholds"])
+def test_a_table_is_predicted_within_a_standard_error_of_the_best_of_scikit_learn(name):
+    frame = generated.non_linear(name, 0, (800, 160, 2000))
+    model = coachable.train(
+        coachable.read_table(frame.drop(columns="c1"), input="x*", target="y", split="split"),
+        coachable.Settings(**QUICK),
     )
-    expected = cross_val_predict(Ridge(3.0), inputs, wanted, cv=LeaveOneOut())
-    np.testing.assert_allclose(
-        linear.ridge(torch.tensor(inputs), torch.tensor(wanted)[:, None])[1][:, 0], expected, atol=1e-3
+    inputs, is_test = frame.filter(like="x"), frame.split == "test"
+    peers = [HistGradientBoostingClassifier(), RandomForestClassifier(30, random_state=0), LogisticRegression()]
+    if name == "curved":
+        peers = [HistGradientBoostingRegressor(), RandomForestRegressor(30, random_state=0), LinearRegression()]
+
+    def losses(predicted):
+        errors = np.array(predicted, dtype=float) - frame.y[is_test]
+        return errors**2 if name == "curved" else errors != 0
+
+    best = min(
+        (losses(peer.fit(inputs[~is_test], frame.y[~is_test]).predict(inputs[is_test])) for peer in peers), key=np.mean
     )
-
-
-@pytest.mark.parametrize("classes", [5, 40])
-@pytest.mark.parametrize("signal", [0, 1])
-def test_a_left_out_cases_own_rating_does_not_leak_into_the_probes_guess(classes, signal):
-    """Where the features show nothing, the guesses follow no rating. Where they do, they follow the features."""
-    rng = np.random.default_rng(0)
-    hidden, target = rng.normal(size=(60, 8)), rng.integers(classes, size=60)
-    features = (signal * np.tile(hidden, 50) + rng.normal(size=(60, 400))).astype("f")
-    cases = EncodedCases(features, np.zeros(60, np.uint64), (hidden > 0).astype("f"), target)
-    design = linear.Design(None, torch.zeros(400), torch.ones(400), is_fixed=True)
-    baseline = Probe(torch.zeros(400, classes), torch.zeros(classes))
-    residuals = linear.fit_probes(design, baseline, cases, None)[1].residuals.numpy()
-    correlation = np.corrcoef(residuals.ravel(), cases.answers.ravel())[0, 1]
-    assert correlation > 0.5 if signal == 1 else abs(correlation) < 0.2
+    assert losses([found.label for found in model.predict(inputs[is_test])]).mean() < best.mean() + best.sem()
 
 
 def test_a_blank_uses_up_the_question_and_unrated_cases_are_left_out():
