@@ -3,14 +3,18 @@
 import json
 import re
 import shlex
+from inspect import signature
 
 import numpy as np
 import pytest
 
+import coachable
 from coachable import InputError
-from coachable.data.read import check_labels
+from coachable.cli.data_options import _OPTIONS
+from coachable.data.read import FURTHER_TABLES, check_labels
 from coachable.data.reshape import as_trained
 from coachable.tables.load import load_table
+from coachable.tables.options import DataOptions
 from tests.data.test_cells import BASE, ROWS, SHINE, counts, cycle, read
 
 ROLES = ["--input", "w,h", "--target", "label"]
@@ -45,6 +49,7 @@ def rated(found, name):
         ({"m": cycle("✓", "x", "x")}, None, []),
         ({"label": cycle(0, 1, -1)}, "label", [{"0": 20, "1": 20}, {"-1": 20, "0": 20, "1": 20}]),
         ({"m": cycle(1, 2, 3, 98, 99)}, "m", [dict.fromkeys("123", 12)]),
+        ({"m": cycle(1, 2, 7, 9)}, "m", [{"1": 15, "2": 15}]),
         ({"m": cycle(-9, -8, 0, 1, 9)}, "m", [{"0": 12, "1": 12}]),
         ({"m": cycle("dull", "waxy", 99)}, "m", [{"dull": 20, "waxy": 20}]),
         ({"m::a": cycle(0, 1, "X"), "m::b": cycle(1, 1, 0)}, "m", [{"a": 20, "b": 40}, {"a": 40, "b": 40}]),
@@ -62,6 +67,7 @@ def rated(found, name):
         ),
         ({"patient": [f"p{row // 3}" for row in ROWS]}, None, []),
         ({"Tier": [f"T-{row // 2:03}" for row in ROWS]}, None, []),
+        ({"hospital number": 70_001 + 13 * (ROWS // 3)}, None, []),
         ({"subjectID": ROWS // 10}, None, []),
         ({"is_test": cycle(0, 0, 0, 1)}, None, []),
     ],
@@ -95,6 +101,11 @@ def test_each_printed_option_settles_its_point(inspect, columns, name, readings)
             "status": cycle("alive", "dead"),
         },
         {"patient": [f"p{row}" for row in ROWS], "Judge": cycle("Ann", "Bo", "Cy")},
+        {
+            "lesion": cycle(0, 1, 2),
+            "day": [f"2024-01-{1 + r // 3:02}" for r in ROWS],
+            "band": [f"{r}-{r + 4}" for r in 10 + ROWS % 12 * 5],
+        },
         {"has_spot": cycle(0, 1, 1), "spot_size": cycle(None, 2, 3)},
         FORM | {"shine": cycle(1, 2, 3, 3), "rating_complete": 0},
     ],
@@ -139,6 +150,12 @@ def test_a_later_table_is_read_as_the_first():
 def test_a_column_per_rater_gets_a_hint(caplog, names):
     read(BASE.assign(**{name: np.where(at == ROWS % 9, "dull", SHINE) for at, name in enumerate(names)}))
     assert caplog.text.count("--pool") == 1 and ",".join(names) in caplog.text
+
+
+def test_python_the_config_and_the_command_take_the_same_options():
+    keys = {*DataOptions.model_fields, *FURTHER_TABLES} - {"input_kinds"}
+    assert signature(coachable.read_table).parameters.keys() - {"table"} == keys
+    assert _OPTIONS.keys() - {"kinds", "folder"} == keys - {"describe", "panels"}
 
 
 def test_a_column_gets_one_warning(caplog):

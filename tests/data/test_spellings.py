@@ -74,6 +74,8 @@ def test_new_cases_may_have_the_unit_but_no_other():
     bare, with_unit, other = (p.probability for p in model.predict({"w": [15.5, "15.5g", "40 g"], "h": [1, 1, 1]}))
     assert bare == pytest.approx(with_unit) != other
     assert model.open({"w": "15.5 g", "h": 1}).prediction.probability == pytest.approx(bare, abs=1e-5)
+    with pytest.raises(InputError, match="'w' holds numbers in several units: 'g', 'kg'"):
+        read(BASE.assign(w=[f"{w} {unit}" for w, unit in zip(BASE.w, cycle("g", "kg"), strict=True)]))
     with pytest.raises(InputError, match="'1.2 kg' is not a number"):
         model.predict({"w": ["1.2 kg"], "h": [1]})
 

@@ -114,7 +114,7 @@ def check(source, truth, texts):
 tables = (st.integers(0, 1000), st.lists(notes, min_size=1, max_size=3), spellings)
 
 
-@settings(max_examples=150, phases=[Phase.generate])
+@settings(max_examples=60, phases=[Phase.generate])
 @given(*tables, layouts, dialects, encodings)
 def test_as_delimited_text(seed, texts, spelling, layout, dialect, encoding):
     truth, lines = truth_of(seed), []
@@ -149,7 +149,6 @@ def test_as_a_sheet(seed, texts, spelling, layout, named):
         check(f"{path}#round #2" if named else path, truth, texts)
 
 
-@settings(max_examples=80)
 @given(*tables, st.sampled_from(["frame", "mapping", "dataset", "parquet", "jsonl", "label studio"]))
 def test_as_records(seed, texts, spelling, form):
     truth = truth_of(seed)

@@ -54,6 +54,8 @@ _OPTIONS = {
     "folder": _text("DIR", "A task's data folder.", "--data"),
 }
 _COLUMN_LISTS = {"input", "concepts", "ignore", "blank_is_no", "not_applicable", "keep_case", "as_written"}
+_ADDED_TO_CONFIG = {"missing", "recode", "as_written", "unfilled"}
+"""Settling one more point on the command line must not unsettle those that the config has."""
 
 
 def takes_data_options(verb: Callable[..., None]) -> Callable[..., None]:
@@ -85,6 +87,8 @@ def merged(source: str | None, flags: dict[str, Any], config: dict[str, Any]) ->
         options = {key: value for key, value in options.items() if key not in ("table", "task")}
         options["task" if source in TASKS and not Path(source).is_file() else "table"] = source
     options |= {name: _names(flags[name]) for name in flags.keys() & _COLUMN_LISTS}
+    for name in flags.keys() & config.keys() & _ADDED_TO_CONFIG:
+        options[name] = [*(config[name] if isinstance(config[name], list) else [config[name]]), *options[name]]
     if flags.get("split_codes"):
         options["split_codes"] = dict(_pairs(_names(flags["split_codes"]), "--split-codes takes CODE=SPLIT"))
     if flags.get("pool"):

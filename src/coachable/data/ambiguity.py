@@ -7,6 +7,11 @@ from dataclasses import dataclass
 from coachable.errors import InputError
 
 
+def flag(option: str, value: str) -> str:
+    """As it can be pasted into a shell."""
+    return f"{option} {shlex.quote(value)}"
+
+
 @dataclass(frozen=True)
 class Ambiguity:
     problem: str
@@ -15,7 +20,7 @@ class Ambiguity:
     columns: tuple[str, ...] = ()
 
     def flags(self, meaning: str) -> str:
-        return " ".join(f"--{key.replace('_', '-')} {shlex.quote(value)}" for key, value in self.readings[meaning])
+        return " ".join(flag(f"--{key.replace('_', '-')}", value) for key, value in self.readings[meaning])
 
     def __str__(self) -> str:
         return "\n".join([self.problem, *(f"    {meaning}: {self.flags(meaning)}" for meaning in self.readings)])

@@ -10,7 +10,7 @@ from coachable.tables.numerals import is_date
 from coachable.tables.options import MOST_LEVELS
 from coachable.tables.table import Table
 
-_ID = r" ?(id|no|nr|num|number|code|name|key)"
+_ID = r" ?(u?id|no|nr|num|number|code|name|key)"
 _RATER = re.compile(
     r"(assignment )?(annotator|rater|reader|reviewer|labell?er|worker|coder|grader|judge|assessor|panell?ist|taster"
     rf"|observer|examiner|evaluator|scorer|inspector|interviewer|enumerator|radiologist|pathologist)({_ID})?|user{_ID}"
@@ -20,6 +20,8 @@ _THING = re.compile(
     r"(subject|subj|sample|specimen|case|record|serial|person|individual|customer|client|student|user|animal|mouse|rat"
     rf"|lesion|slide|study|visit|session|household|item|hit|task|speaker|author|child|plot|plant|tree)({_ID})?"
 )
+_SUBJECTS = ("subject", "subj", "sample", "specimen", "person", "individual", "animal", "mouse", "rat", "speaker")
+_ID_ENDING = re.compile(r"(.* )?(id|uid|uuid|guid|no|nr|number)")
 _TOOL = re.compile(
     r"(?x)(created|updated|rated|submitted) (at|by|on)|(lead|work|submit|accept|approval|creation) time( in seconds)?"
     r"|assignment status|duration in seconds|redcap .*|ip address|distribution channel|user language|timestamp"
@@ -27,7 +29,9 @@ _TOOL = re.compile(
 _SPLIT = re.compile(r"(data ?)?(split|partition|subset|set|fold)( \d+| id)?|(is|in) (train|test|val)\w*|holdout")
 _DOUBTFUL = {
     "remarks": re.compile(r"(.* )?(comments?|notes?|remarks?)"),
-    "bookkeeping": re.compile(r"date|batch|url|path|file ?name|version|user|progress|finished"),
+    "bookkeeping": re.compile(
+        r"date|batch|url|path|file ?name|version|user|progress|finished|trial|rep(licate)?|session"
+    ),
     "the splits": _SPLIT,
 }
 
@@ -51,20 +55,21 @@ def bookkeeping_in(table: Table, name: str) -> str | None:
 def names_a_unit(table: Table, name: str) -> bool:
     """Whether the column names the patient, sample or the like that a row is about, by its header or its values."""
     words, column = words_of(name), table.without_gaps(name)
-    if _RATER.fullmatch(words) or not (
-        column.words or _PERSON.fullmatch(words) or _THING.fullmatch(words) or words.endswith(" id")
-    ):
+    person, thing, ending = (pattern.fullmatch(words) for pattern in (_PERSON, _THING, _ID_ENDING))
+    if _RATER.fullmatch(words) or not (column.words or person or thing or ending):
         return False
     values = list(column.counts)
     if len(values) < 3 or is_yes_or_no(values) or (np.nan_to_num(column.amounts) % 1).any():
         return False
-    is_many, stems = len(values) > MOST_LEVELS, {re.sub(r"\d+$", "0", value) for value in values}
-    are_numbered = len(stems) == 1
-    if found := _THING.fullmatch(words):
-        return is_many or are_numbered or bool(found[2])
-    return bool(_PERSON.fullmatch(words)) or (
-        is_many and (words.endswith(" id") or (are_numbered and stems != {"0"} and stems != {"-0"}))
-    )
+    is_many, are_numbered = len(values) > MOST_LEVELS, len({re.sub(r"\d+$", "0", value) for value in values}) == 1
+    if person or thing:
+        may_be_grades = not column.words and thing and thing[1] not in _SUBJECTS  # Such as a `lesion` of 0, 1 or 2.
+        return bool(person or is_many or (are_numbered and not may_be_grades) or (thing and thing[2]))
+    are_keys = len(set(map(len, values))) == 1 and all(re.fullmatch(r"(?=.*\d)[\w-]{5,}", value) for value in values)
+    are_keys &= not is_date(values[0]) and not re.fullmatch(r"\d\d-\d\d", values[0])
+    if np.isfinite(column.amounts).any():
+        return bool(is_many and ending and (are_keys or words.endswith("id")))
+    return is_many and (are_numbered or are_keys or bool(ending and words.endswith("id")))
 
 
 def names_splits_by_code(table: Table, name: str) -> bool:

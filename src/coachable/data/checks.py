@@ -15,7 +15,7 @@ from coachable.data.copies import constants_and_copies, giveaways
 from coachable.data.doubts import doubts_of_raters, doubts_of_values
 from coachable.data.outliers import codes_in, outliers
 from coachable.errors import InputError, listed
-from coachable.inputs.kinds import SKIP_REMEDY, Images, Inputs, Texts, absent_files, kind_of, problems
+from coachable.inputs.kinds import SKIP_REMEDY, Images, Inputs, Texts, kind_of
 from coachable.schema import Concept
 from coachable.tables.table import Rows, Table, numbered
 
@@ -142,7 +142,7 @@ def _values(table: Table, column: str) -> set[str]:
 
 def _lacking_inputs(data: Data) -> Iterator[str]:
     splits = data.splits.values()
-    if absent := [cases.ids[row] for cases in splits for row in absent_files(cases.inputs)]:
+    if absent := [cases.ids[row] for cases in splits for row in cases.inputs.absent()]:
         yield f"Image files are not in {data.layout.images}: {listed(absent, 5)}. See --images and --skip-unreadable."
     texts = [(cases.ids, cases.inputs.texts) for cases in splits if isinstance(cases.inputs, Texts)]
     if empty := [case for ids, cells in texts for case, text in zip(ids, cells, strict=True) if not text]:
@@ -151,7 +151,7 @@ def _lacking_inputs(data: Data) -> Iterator[str]:
 
 def require_files(parts: Mapping[str, Cases], column: str) -> None:
     """Where a file is absent, say so together with all else that is wrong."""
-    if any(absent_files(cases.inputs) for cases in parts.values()):
+    if any(cases.inputs.absent() for cases in parts.values()):
         found = [line for cases in parts.values() for line in _problems(cases, column).values()]
         raise InputError("\n".join([*found, SKIP_REMEDY]))
 
@@ -162,7 +162,7 @@ def readable(cases: Cases, column: str) -> Cases:
 
 
 def readable_inputs(ids: list[str], inputs: Inputs) -> tuple[list[str], Inputs]:
-    rows = _others(problems(inputs), len(ids))
+    rows = _others(inputs.problems(), len(ids))
     return [ids[row] for row in rows], inputs.take(rows)
 
 
@@ -177,8 +177,8 @@ def _others(found: Mapping[int, str], cases: int) -> Rows:
 def _problems(cases: Cases, column: str) -> dict[int, str]:
     table, found = cases.table, dict[int, str]()
     for name, rows, inputs in cases.inputs.split_up(column):
-        if isinstance(inputs, Images) and len(absent_files(inputs)) == len(inputs) > 1:
+        if isinstance(inputs, Images) and len(inputs.absent()) == len(inputs) > 1:
             problem = f"there is no file {inputs.sources[0]!s}, nor any of the others. Give their folder in --images."
             raise table.error(rows[0], name, problem)
-        found |= {int(rows[row]): str(table.error(rows[row], name, text)) for row, text in problems(inputs).items()}
+        found |= {int(rows[row]): str(table.error(rows[row], name, text)) for row, text in inputs.problems().items()}
     return found

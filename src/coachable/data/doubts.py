@@ -1,7 +1,6 @@
 """Columns and values that are read as they are written, but may mean something else. Each doubt names its option."""
 
 import re
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, combinations, islice, pairwise
@@ -11,6 +10,7 @@ import pandas as pd
 from rapidfuzz.distance import OSA
 
 from coachable._utils.spelling import cased_key, folded, number, truth, unclear_letter, value_key
+from coachable.data.ambiguity import flag
 from coachable.data.bookkeeping import words_of
 from coachable.data.forms import CHECKBOX
 from coachable.data.lists import joined_values
@@ -37,10 +37,6 @@ def doubts_of_values(concept: Concept, tables: Sequence[Table]) -> Iterator[str]
         if concept.values == ("0", "yes") and (letter := next((t for t in counts if folded(t) == "x"), None)):
             remedy = f'If it means "not assessed", add {flag("--missing", f"{concept.name}={letter}")}.'
             yield f"Took {letter!r} beside 0 in {concept.name!r} for yes. {remedy}"
-
-
-def flag(option: str, value: str) -> str:
-    return f"{option} {shlex.quote(value)}"
 
 
 def _words_among_numbers(concept: Concept) -> Iterator[str]:

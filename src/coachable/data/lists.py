@@ -23,6 +23,7 @@ def split_cell(text: str, known: Collection[str] = ()) -> list[str]:
     """The values in a cell that holds several. Those whose keys are `known` may hold a separator themselves."""
     if folded(text) == NO_TICKS and NO_TICKS not in known:
         return []
+    text = text[1:] if text.startswith('c("') and not any(key.startswith("c(") for key in known) else text  # R's list
     if _SAVED_LIST.fullmatch(text):
         return ["".join(groups) for groups in re.findall(rf"{_QUOTED}|(\d+)", text)]
     if is_bracketed(text) and not any(key.startswith(text[0]) for key in known):
@@ -96,7 +97,9 @@ def lists_values(name: str, column: Column) -> bool:
     parts = Counter(value_key(part) for cell in cells.values() for part in set(cell))
     if len(parts) > min(MOST_VALUES, max(MOST_LEVELS, len(column.codes) / 2)) or not parts:
         return False
-    if NO_TICKS in cells or any(len(cell) != 1 and text.startswith(("[", "{", "('")) for text, cell in cells.items()):
+    if NO_TICKS in cells or any(
+        len(cell) != 1 and text.startswith(("[", "{", "('", 'c("')) for text, cell in cells.items()
+    ):
         return True
     several = {text: cell for text, cell in cells.items() if len(cell) > 1}
     if not several or max(parts.values()) < 2:

@@ -7,7 +7,7 @@ from coachable.tables.column import Amounts, Column
 
 _FEWEST_NUMBERS = 10
 _LOW_CODES = frozenset({-1, -2, -3, -7, -8, -9, -77, -88, -97, -98, -99, -777, -888, -999, -9999})
-_HIGH_CODES = frozenset({8, 9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 8888, 9998, 9999})
+_HIGH_CODES = frozenset({7, 8, 9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 8888, 9998, 9999})
 
 
 def outliers(amounts: Amounts, gap: float = 1.0, most: int | None = None) -> NDArray[np.bool_]:
@@ -54,7 +54,7 @@ def _is_apart_below(codes: list[float], values: list[float]) -> bool:
 
 def _is_apart_above(codes: list[float], values: list[float]) -> bool:
     rest = values[: -len(codes)]
-    if not rest or values[-len(codes) :] != codes or codes == [8]:
+    if not rest or values[-len(codes) :] != codes or codes[-1] < 9:
         return False
     return 0 <= rest[-1] < 0.65 * codes[0] and (codes[0] > 9 or all(value.is_integer() for value in rest))
 

@@ -20,6 +20,7 @@ from coachable._utils.spelling import (
     value_key,
     word_for_no,
 )
+from coachable.data.ambiguity import flag
 from coachable.data.forms import form_of, with_form_unrated
 from coachable.data.labels import is_ticks, parse_ticks
 from coachable.data.lists import is_bracketed, lists_values, split_cell
@@ -149,7 +150,12 @@ def _unit(table: Table, name: str, options: DataOptions, is_target: bool) -> str
     is_evident = 2 * units.total() > sum(counts.values()) and (
         len(counts) > MOST_LEVELS or (len(counts) > 2 and len(units) == 1 and not words and not is_target)
     )
-    is_evident &= 2 * max(units.values()) > units.total()
+    if is_evident and len(units) > 1 and any(" " in text for text in counts):
+        problem = f"{name!r} holds numbers in several units: {listed(units, 4)}. Convert them to one"
+        if name in table.select(options.input) or is_target:
+            raise InputError(f"{problem}, or add {flag('--kind', f'{name}=categorical')}.")
+        log.warning("Warning: %s.", problem)
+    is_evident &= len(units) == 1
     return max(units, key=units.__getitem__) if is_evident or is_stated else None
 
 

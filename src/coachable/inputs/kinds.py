@@ -121,14 +121,6 @@ def _kind_alone(table: Table, column: str, images: str | None) -> InputKind:
     )
 
 
-def absent_files(inputs: Inputs) -> list[int]:
-    return inputs.absent()
-
-
-def problems(inputs: Inputs) -> dict[int, str]:
-    return inputs.problems()
-
-
 def require_readable(inputs: Iterable[Inputs]) -> None:
     """Read every file now, so that a bad file stops a run at its start. All bad files are named at once."""
     if found := [problem for part in inputs for problem in part.problems().values()]:

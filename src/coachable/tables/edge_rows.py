@@ -63,7 +63,7 @@ def edge_rows(table: Table) -> tuple[list[int], list[int]]:
         is_computed = is_computed and any(
             _summarises(norms, cells[row], end) for end in range(row, bottom.start - 1, -1)
         )
-        is_header = signs["word among numbers"] + signs["record"] > 1 and not signs["usual number"]
+        is_header = signs["word among numbers"] + signs["caption"] > 1 and not signs["usual number"]
         if (is_named and is_computed) or (is_header and len(set(cells[row])) > 3 * signs["usual word"] + 1):
             return Verdict.NO_CASE  # Even with a usual word, as in a column that was filled down.
         return _verdict(signs, is_named or is_computed, bool(labels[row]), row in top)
@@ -83,7 +83,7 @@ def edge_rows(table: Table) -> tuple[list[int], list[int]]:
 
 
 def _verdict(signs: Counter[str], is_summary: bool, has_label: bool, is_at_top: bool) -> Verdict:
-    wrong = signs["word among numbers"] + signs["number among words"] + signs["record"]
+    wrong = signs["word among numbers"] + signs["number among words"] + signs["caption"]
     misfits, fits = wrong + signs["new value"], signs["usual word"] + signs["usual number"]
     if is_summary or signs["number among words"] > 1:
         return Verdict.UNSURE if signs["usual word"] else Verdict.NO_CASE
@@ -131,8 +131,9 @@ class _Norm:
         if not text:
             return "gap" if self.is_full else "blank"
         amount = self.amount(text)
-        if text.startswith('{"') and not self.has_records:
-            return "record"
+        is_question = text.endswith("?") and self.has_few_values and self.is_rare(text, 1)
+        if is_question or (text.startswith('{"') and not self.has_records):
+            return "caption"
         if self.holds_numbers:
             if np.isnan(amount):
                 return "word among numbers" if self.is_rare(text) else "usual word"
