@@ -7,8 +7,11 @@ from functools import cached_property, reduce
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from coachable.asking.prediction import Prediction, predictions
+from coachable.asking.pricing import ByPrice
+from coachable.asking.questions import question_of
 from coachable.asking.rollout import Policy, choose
 from coachable.asking.seeds import Seeds
 from coachable.asking.state import Impact, State
@@ -36,6 +39,11 @@ class Procedure:
     certain: Belief
     """For an answer that cannot be wrong."""
     rule: StoppingRule | None
+
+    @property
+    def mistake_cost(self) -> float | None:
+        """Where it stops by price."""
+        return self.policy.mistake_cost if isinstance(self.policy, ByPrice) else None
 
     @torch.no_grad()
     def begin(self, features: NDArray[np.float32], error_scale: float = 1.0, seeds: Seeds | None = None) -> "Dialogue":
@@ -78,8 +86,18 @@ class Dialogue:
 
     @cached_property
     @torch.no_grad()
+    def _scores(self) -> Tensor:
+        return self.procedure.policy(self.state)
+
+    @cached_property
     def question(self) -> int:
-        return int(choose(self.state, self.procedure.policy(self.state)))
+        """The concept to ask next."""
+        return int(choose(self.state, self._scores))
+
+    @property
+    def spend(self) -> float:
+        """The prices of the questions so far. A panel is paid for with its first reply."""
+        return sum(own.cost for own in {question_of(self.state.schema, reply.concept) for reply in self.replies})
 
     @property
     def exhausted(self) -> bool:
@@ -92,9 +110,15 @@ class Dialogue:
 
     @property
     def status(self) -> Status:
-        if self.procedure.rule is None or self.prediction.probability is None:
+        """By price, a case is referred if no question pays and it is unfamiliar or likely none of the classes."""
+        rule, state = self.procedure.rule, self.state
+        if (rule is None and self.procedure.mistake_cost is None) or state.awaited.any():
             return "open"
-        return self.procedure.rule.status(self.certainty, len(self.replies))
+        if rule:
+            return rule.status(self.certainty, int(state.questions_asked))
+        if not self.exhausted and self._scores[0, self.question] > 0:
+            return "open"
+        return "referred" if self.certainty < 0 else "decided"
 
     @property
     def followed_rule(self) -> bool:
@@ -103,12 +127,15 @@ class Dialogue:
         It does if the input is familiar, the person errs no more than the group, each question that the policy chose
         got a plain answer, and none came after the rule had stopped.
         """
+        schema = self.state.schema
         return (
             self.procedure.rule is not None
             and not self.prediction.unfamiliar
             and float(self.state.posterior.error_scale) <= 1
             and all(
-                reply.is_plain and before.status == "open" and before.question == reply.concept
+                reply.is_plain
+                and before.status == "open"
+                and question_of(schema, before.question) == question_of(schema, reply.concept)
                 for before, reply in zip(self.earlier, self.replies, strict=True)
             )
         )

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from coachable.asking.questions import Questions
 from coachable.asking.seeds import Seeds
 from coachable.belief import Belief, Guesses, Posterior, Sums
 from coachable.belief.answers import Answers
@@ -83,6 +84,25 @@ class State:
         return self.network.slots.sum(self.answers.known) > 0
 
     @property
+    def questions(self) -> Questions:
+        return self.once(Questions, lambda: Questions.of(self.schema, self.asked.device))
+
+    @property
+    def questions_answered(self) -> Tensor:
+        """How many have an answer, [B]. A panel is one."""
+        return (self.questions.count(self.answered) > 0).sum(1)
+
+    @property
+    def questions_asked(self) -> Tensor:
+        """How many are asked in whole, [B]."""
+        return (self.questions.count(~self.asked) == 0).sum(1)
+
+    @property
+    def awaited(self) -> Tensor:
+        """The concepts that are left of the panels that are begun, [B, G]."""
+        return self.questions.with_panels(self.asked) & ~self.asked
+
+    @property
     def unfamiliar(self) -> Tensor:
         """Which inputs are unlike the training data, [B]."""
         novelty = self.posterior.novelty
@@ -100,7 +120,7 @@ class State:
         No threshold accepts a certainty of −1. A case has it if it is likely none of the classes, and if it is
         unfamiliar and answers have not yet made it confident.
         """
-        answers = self.answered.sum(1)
+        answers = self.questions_answered
         labels, certainty = decide(self.outputs, answers, self.belief.costs)
         certainty = certainty * (1 - self.none_of_these)
         is_unproven = self.unfamiliar & ((answers == 0) | (certainty < CONFIDENT))
@@ -128,6 +148,26 @@ class State:
             ),
             sums=self._plus({name: effects[cases, concepts] for name, effects in impact.effects.items()}),
         )
+
+    def after_many(self, concepts: Tensor, impact: Impact) -> "State":
+        """The state once these further concepts are answered, [B, G]."""
+        revealed, weights = concepts[:, self.network.slots.concept_of], concepts.float().unsqueeze(1)
+        return replace(
+            self,
+            asked=self.asked | concepts,
+            answers=Answers(
+                torch.where(revealed, impact.answers.values, self.answers.values),
+                torch.where(revealed, impact.answers.known, self.answers.known),
+            ),
+            sums=self._plus({name: (weights @ effects).squeeze(1) for name, effects in impact.effects.items()}),
+        )
+
+    def after_question(self, concepts: Tensor, impact: Impact) -> "State":
+        """As `after`, with the rest of each concept's panel."""
+        if not self.schema.panels:
+            return self.after(concepts, impact)
+        chosen = torch.zeros_like(self.asked).scatter(1, concepts.unsqueeze(1), True)
+        return self.after_many(self.questions.with_panels(chosen), impact)
 
     def after_all(self, impact: Impact) -> "State":
         """From the start, the state once every concept has been asked."""

@@ -19,7 +19,7 @@ class Guarantee(Record):
     Args:
         max_error: The most wrong labels, as a share of the decided cases.
         max_missed: The most cases of `Settings.positive` that are decided as another class, as a share of all of them.
-        budget: The most questions for one case. By default, every concept.
+        budget: The most questions for one case. A panel is one. By default, all.
         confidence: The probability, over the calibration cases, that the bounds hold.
         reliability: How often the experts who will answer are right. By default, as often as the model expects.
 

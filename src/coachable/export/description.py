@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from coachable.asking.questions import question_of
 from coachable.export.graphs import STATUSES
 from coachable.features.mixed import parts_of
 from coachable.inputs.base import Preprocessing
@@ -23,7 +24,8 @@ def describe(model: Model, policy: str) -> dict[str, Any]:
         "preprocessing": {"kind": "mixed", "parts": parts} if model.layout.parts else parts[0],
         "target": {"name": schema.target.name, "classes": () if schema.target.is_numeric else schema.target.values},
         "slots": schema.slots,
-        "concepts": [_concept(*each) for each in spans],
+        "concepts": [_concept(*each) | {"cost": question_of(schema, i).cost} for i, each in enumerate(spans)],
+        "panels": [panel.model_dump(mode="json") for panel in schema.panels],
         "statuses": STATUSES,
         "policy": policy,
     }

@@ -77,12 +77,13 @@ class DialogueGraph(nn.Module):
 
     def forward(self, features: Tensor, answers: Tensor, asked: Tensor) -> dict[str, Tensor]:
         state, rule = self.state(features, answers, asked), self.procedure.rule
-        target, (label, certainty), questions = state.schema.target, state.decision, asked.sum(1)
+        target, (label, certainty), questions = state.schema.target, state.decision, state.questions_asked
         slots, concepts = held_values(state)
-        question = choose(state, self.procedure.policy(state)).masked_fill(questions == asked.shape[1], -1)
+        question = choose(state, self.procedure.policy(state)).masked_fill(asked.all(1), -1)
         status = torch.zeros_like(label)
         if rule:
             status = status.masked_fill(questions >= rule.budget, 2).masked_fill(certainty >= rule.threshold, 1)
+            status = status.masked_fill(state.awaited.any(1), 0)
         found = {"concepts": concepts, "slots": slots, "question": question, "unfamiliar": state.unfamiliar}
         if not target.is_numeric:
             probabilities = state.outputs.softmax(1)

@@ -65,13 +65,19 @@ def _procedure(model: Model, policy: str | None, reliability: Reliability | None
     if not model.network.predicts_concepts:
         raise InputError("A black box holds no dialogue, so it cannot be exported.")
     procedure = model.procedure(reliability)
+    if procedure.mistake_cost and policy is None:
+        raise InputError(
+            "This model stops by price (mistake_cost), which an export cannot do. "
+            "With --policy information it is exported without that, and never says that a case is decided."
+        )
     own = procedure.rule.policy if procedure.rule else model.default_policy()
     if (policy or own) == "random":
         others = ", ".join(name for name in model.policies if name not in ("random", "skyline"))
         raise InputError(f"A random order of questions cannot be exported. Choose one of {others} with --policy.")
-    if policy in (None, own):
-        return procedure, own
-    return replace(procedure, policy=procedure.find_policy(policy), rule=None), policy
+    policy = policy or own
+    return replace(
+        procedure, policy=procedure.find_policy(policy), rule=procedure.rule if policy == own else None
+    ), policy
 
 
 def _write(graph: nn.Module, inputs: Mapping[str, Tensor], path: Path, outputs: list[str], shapes: Any = None) -> None:

@@ -8,6 +8,7 @@ import torch
 from coachable._utils.notebook import as_html
 from coachable.asking.dialogue import Dialogue
 from coachable.asking.prediction import ConceptValue, Prediction, blocks_of
+from coachable.asking.questions import question_of
 from coachable.asking.rollout import Policy, choose
 from coachable.asking.stopping import Status
 from coachable.errors import InputError
@@ -26,6 +27,9 @@ class Question:
         kind: The concept's kind, such as "binary" or "continuous".
         values: The possible answers. A continuous concept has none.
         guess: The model's own answer. A black box has none.
+        cost: The price of the concept, or of its whole panel. It is 0 once that panel is begun.
+        panel: The name of the concept's panel, if it has one.
+        together: The concepts that this price buys: `concept`, and the unanswered others of its panel.
     """
 
     concept: str
@@ -33,6 +37,9 @@ class Question:
     kind: Kind
     values: tuple[str, ...]
     guess: ConceptValue | None
+    cost: float = 1.0
+    panel: str | None = None
+    together: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.text} [{' / '.join(self.values)}]" if self.values else self.text
@@ -78,8 +85,13 @@ class Case:
 
     @property
     def status(self) -> Status:
-        """By the model's stopping rule: "decided", "referred" to a person, or still "open"."""
+        """By the model's stopping rule, or by price: "decided", "referred" to a person, or still "open"."""
         return self._history[-1].status
+
+    @property
+    def spend(self) -> float:
+        """The prices of the questions so far, or without prices their number. A panel is one."""
+        return self._history[-1].spend
 
     @property
     def steps(self) -> list[Step]:
@@ -114,9 +126,20 @@ class Case:
         chosen = now.procedure.find_policy(policy) if isinstance(policy, str) else policy
         if now.exhausted:
             return None
-        concept = now.state.schema.concepts[int(choose(now.state, chosen(now.state))) if chosen else now.question]
-        guess = self.prediction.concepts.get(concept.name)
-        return Question(concept.name, concept.wording, concept.kind, concept.values, guess)
+        schema, index = now.state.schema, int(choose(now.state, chosen(now.state))) if chosen else now.question
+        concept, whole = schema.concepts[index], question_of(schema, index)
+        asked = {schema.names[reply.concept] for reply in now.replies}
+        together = tuple(name for name in whole.concepts if name not in asked)
+        return Question(
+            concept.name,
+            concept.wording,
+            concept.kind,
+            concept.values,
+            guess=self.prediction.concepts.get(concept.name),
+            cost=whole.cost if together == whole.concepts else 0.0,
+            panel=whole.name if whole in schema.panels else None,
+            together=together,
+        )
 
     def answer(self, concept: str, value: Value, *, unsure: bool = False, override: bool = False) -> Prediction:
         """Say what a concept is, in place of any earlier answer to it.

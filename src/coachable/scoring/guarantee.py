@@ -9,6 +9,7 @@ from coachable._utils.console import log
 from coachable.asking import policies
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted
+from coachable.asking.questions import questions_of
 from coachable.asking.seeds import content_seeds
 from coachable.asking.stopping import Guarantee, StoppingRule
 from coachable.belief import Belief
@@ -113,8 +114,8 @@ def expected_belief(fitted: Fitted, guarantee: Guarantee | None) -> Belief:
 def with_stopping_rule(fitted: Fitted, val: EncodedCases, calibration: EncodedCases, guarantee: Guarantee) -> Fitted:
     """Run the whole asking procedure on the calibration cases, and keep the threshold that passes."""
     network, name, belief = fitted.network, fitted.choices.default_policy, expected_belief(fitted, guarantee)
-    concepts, calibration = len(network.schema.concepts), one_per_group(calibration)
-    budget = concepts if guarantee.budget is None else min(guarantee.budget, concepts)
+    questions, calibration = len(questions_of(network.schema)), one_per_group(calibration)
+    budget = questions if guarantee.budget is None else min(guarantee.budget, questions)
 
     def traced(cases: EncodedCases) -> Trace:
         answered = cases.drawn("stopping", belief.error.cpu().numpy(), network.schema)

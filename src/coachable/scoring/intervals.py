@@ -13,12 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from coachable._utils.text import counted
 from coachable.data import splits
 from coachable.data.cases import Cases
 from coachable.schema import Concept
 from coachable.scoring.metrics import Metric, metric_of, task_metric
 
 _TAILS = np.array([0.025, 0.975])
+_FEWEST_UNITS = 100
+"""With fewer independent cases, the interval of an accuracy of 90% is over 12 points wide."""
 
 
 def independent_groups(cases: Cases, column: str | None) -> NDArray[np.intp]:
@@ -27,6 +30,16 @@ def independent_groups(cases: Cases, column: str | None) -> NDArray[np.intp]:
     own = splits.hashes(cases.ids) if cases.is_coarse() else cases.digests
     keys = splits.joined(np.where(groups == 0, own, groups), [own, splits.hashes(cases.ids)])
     return np.unique(keys, return_inverse=True)[1]
+
+
+def small_split_warning(test: Cases, column: str | None) -> str | None:
+    """For a test split that is too small to decide anything."""
+    if (units := len(np.unique(independent_groups(test, column)))) >= _FEWEST_UNITS:
+        return None
+    return (
+        f"The test split has only {counted(units, 'case' if units == len(test) else 'group')}, which is too few to "
+        "decide anything. To score every case by cross-validation, run `coachable evaluate DIR --folds 5`."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +63,8 @@ class Estimate:
         if np.isnan(values).all():
             return cls(metric, values, influence, 1.0)
         np.add.at(influence, groups, _influence(target, decision_values, truth, values))
-        counted = (groups[truth == 0], groups[truth == 1]) if metric == "auc" else (groups,)
-        return cls(metric, values, influence, min(map(_effective_number, counted)))
+        parts = (groups[truth == 0], groups[truth == 1]) if metric == "auc" else (groups,)
+        return cls(metric, values, influence, min(map(_effective_number, parts)))
 
     @classmethod
     def of_share(cls, is_right: NDArray[np.bool_], groups: NDArray[np.intp]) -> "Estimate":

@@ -1,6 +1,6 @@
 """The record of questioning cases."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,7 @@ from coachable.scoring.metrics import task_metric
 class Trace:
     """Each case after 0, 1, … T questions."""
 
-    order: NDArray[np.int64]  # [N, T] the concepts asked
+    order: NDArray[np.int64]  # [N, T] the concepts asked; one of a panel's stands for all of them
     decision_values: NDArray[np.float32]  # [N, T + 1] see `decision_function`
     labels: NDArray[np.int64]  # [N, T + 1]
     confidence: NDArray[np.float32]  # [N, T + 1] the probability of the label
@@ -34,6 +34,10 @@ class Trace:
 
     def take(self, rows: NDArray[Any]) -> "Trace":
         return Trace(*(column[rows] for column in vars(self).values()))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Trace"]) -> "Trace":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def curve(self, target: Concept) -> NDArray[np.float64]:
         return task_metric(target, self.decision_values, self.truth)
@@ -88,7 +92,6 @@ def _traced(
         outputs, labels, certainty, none = (torch.stack(column, 1) for column in zip(*found, strict=True))
         confidence = outputs.softmax(2).gather(2, labels.unsqueeze(2)).squeeze(2) * (1 - none)
         values = labels.to(outputs.dtype) if outputs.shape[2] > 2 else decision_function(outputs)
-        columns = (torch.cat(order, 1), values, labels, confidence, certainty, start.unfamiliar, none)
-        parts.append([tensor.cpu().numpy() for tensor in columns])
-    joined = [np.concatenate(column) for column in zip(*parts, strict=True)]
-    return Trace(*joined[:4], encoded.target, *joined[4:])  # type: ignore[call-arg]
+        columns = (torch.cat(order, 1), values, labels, confidence, target, certainty, start.unfamiliar, none)
+        parts.append(Trace(*(tensor.cpu().numpy() for tensor in columns)))
+    return Trace.joined(parts)

@@ -41,7 +41,7 @@ class _Entry(NamedTuple):
 
 _BUILT_IN = {
     "learned": _Entry(lambda network, _: Learned.of(network.policy), (_concepts, _own_policy)),
-    "information": _Entry(lambda network, fitted: Information(network.schema, fitted.outcomes)),
+    "information": _Entry(lambda _, fitted: Information(fitted.outcomes)),
     "coop": _Entry(
         lambda n, fitted: Coop(n.schema, fitted.choices.coop or CoopWeights()), (_concepts, _probabilities, _classes)
     ),

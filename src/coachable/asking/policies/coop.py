@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from coachable.asking.fitted import CoopWeights
+from coachable.asking.questions import question_of
 from coachable.asking.state import State
 from coachable.belief.lookahead import Lookahead
 from coachable.schema import Schema
@@ -19,7 +20,7 @@ class Coop:
         self.weights = weights
         # There are two per slot. Their table is made once for all steps, so chunks four times as large pay.
         self.candidates = schema.slots // 2
-        costs = torch.tensor([concept.cost for concept in schema.concepts])
+        costs = torch.tensor([question_of(schema, concept).cost for concept in range(len(schema.concepts))])
         self.costs = costs / costs.mean()
 
     def __call__(self, state: State) -> Tensor:
