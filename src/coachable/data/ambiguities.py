@@ -95,10 +95,14 @@ def _of_codes(names: Sequence[str], tables: Sequence[Table], options: DataOption
         if not is_letter or not any("::" in name for name in columns):  # A tick has no third value.
             readings["A value of its own"] = [("as_written", ",".join(map(_pattern, columns)))]
         problem = f'{" and ".join(own_codes)} in {listed(columns, 5)} may be a code for "unknown" or "not assessed".'
-        keys, first = set(map(value_key, own_codes)), columns[0]
-        holder = next(t for t in tables if t.has(first) and keys & set(map(value_key, t.values(first).texts)))
-        lines = holder.lines[np.isin([*map(value_key, holder.values(first).cells())], list(keys))]
-        yield Ambiguity(f"{problem} See {holder.name}, row {numbered(lines)}.", readings, tuple(columns))
+        yield Ambiguity(f"{problem} See {_place(own_codes, columns[0], tables)}.", readings, tuple(columns))
+
+
+def _place(codes: Sequence[str], name: str, tables: Sequence[Table]) -> str:
+    """The first table that holds these codes in this column, and the rows."""
+    keys = set(map(value_key, codes))
+    found = ((t, t.values(name).where(lambda text: value_key(text) in keys)) for t in tables if t.has(name))
+    return next(f"{table.name}, row {numbered(table.lines[rows])}" for table, rows in found if rows.any())
 
 
 def _as_side(table: Table, name: str, letter: str, side: bool) -> str:

@@ -59,14 +59,14 @@ def names_a_unit(table: Table, name: str) -> bool:
     if _RATER.fullmatch(words) or not (column.words or person or thing or ending):
         return False
     values = list(column.counts)
-    if len(values) < 3 or is_yes_or_no(values) or (np.nan_to_num(column.amounts) % 1).any():
+    if len(values) < 3 or is_date(values[0]) or is_yes_or_no(values) or (np.nan_to_num(column.amounts) % 1).any():
         return False
     is_many, are_numbered = len(values) > MOST_LEVELS, len({re.sub(r"\d+$", "0", value) for value in values}) == 1
     if person or thing:
         may_be_grades = not column.words and thing and thing[1] not in _SUBJECTS  # Such as a `lesion` of 0, 1 or 2.
         return bool(person or is_many or (are_numbered and not may_be_grades) or (thing and thing[2]))
     are_keys = len(set(map(len, values))) == 1 and all(re.fullmatch(r"(?=.*\d)[\w-]{5,}", value) for value in values)
-    are_keys &= not is_date(values[0]) and not re.fullmatch(r"\d\d-\d\d", values[0])
+    are_keys &= not re.fullmatch(r"\d\d-\d\d", values[0])  # That is a range.
     if np.isfinite(column.amounts).any():
         return bool(is_many and ending and (are_keys or words.endswith("id")))
     return is_many and (are_numbered or are_keys or bool(ending and words.endswith("id")))

@@ -56,17 +56,15 @@ def edge_rows(table: Table) -> tuple[list[int], list[int]]:
 
     def verdict(row: int) -> Verdict:
         signs = Counter(norm.judge(cell) for norm, cell in zip(norms, cells[row], strict=True))
-        is_named = bool(
-            _SUMMARY.fullmatch(labels[row]) or (labels[row] and (labels.get(row - 1) or labels.get(row + 1)))
-        )
-        is_computed = row in bottom and bool(table.path) and is_named == bool(signs["usual word"])
-        is_computed = is_computed and any(
-            _summarises(norms, cells[row], end) for end in range(row, bottom.start - 1, -1)
-        )
+        label, is_beside_label = labels[row], bool(labels.get(row - 1) or labels.get(row + 1))
+        is_named = bool(_SUMMARY.fullmatch(label) or (label and is_beside_label))
+        # The numbers decide where the label and the words disagree, or where there are neither.
+        ends = range(row, bottom.start - 1, -1) if table.path and is_named == bool(signs["usual word"]) else ()
+        is_computed = any(_summarises(norms, cells[row], end) for end in ends)
         is_header = signs["word among numbers"] + signs["caption"] > 1 and not signs["usual number"]
         if (is_named and is_computed) or (is_header and len(set(cells[row])) > 3 * signs["usual word"] + 1):
             return Verdict.NO_CASE  # Even with a usual word, as in a column that was filled down.
-        return _verdict(signs, is_named or is_computed, bool(labels[row]), row in top)
+        return _verdict(signs, is_named or is_computed, bool(label), row in top)
 
     sure, unsure = list[int](), list[int]()
     for inwards in (top, bottom[::-1]):
@@ -83,6 +81,7 @@ def edge_rows(table: Table) -> tuple[list[int], list[int]]:
 
 
 def _verdict(signs: Counter[str], is_summary: bool, has_label: bool, is_at_top: bool) -> Verdict:
+    """`signs` counts what `_Norm.judge` says of the row's cells. A cell of the wrong type weighs twice a new value."""
     wrong = signs["word among numbers"] + signs["number among words"] + signs["caption"]
     misfits, fits = wrong + signs["new value"], signs["usual word"] + signs["usual number"]
     if is_summary or signs["number among words"] > 1:
