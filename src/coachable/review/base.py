@@ -1,7 +1,7 @@
 """What reviewing and rating share: one model, one store, and the one way in which actions reach its journal."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from PIL import Image
@@ -105,6 +105,14 @@ class Service(ABC):
             raise InputError("An answer cannot be both unsure and an override.")
         return Action("answer", concept.name, journal.spelt_out(concept, value), unsure, override, saw_guess=saw_guess)
 
-    def _record(self, entry: Entry, reviewer: str, revision: int, actions: list[Action], holds: bool) -> None:
+    def _record(
+        self,
+        entry: Entry,
+        reviewer: str,
+        revision: int,
+        actions: list[Action],
+        holds: bool,
+        known: Sequence[Action] = (),
+    ) -> None:
         keep_files(self.store.folder, self.kind, entry.input, entry.digest)
-        self.recorder.append(entry.number, reviewer, revision, actions, holds)
+        self.recorder.append(entry.number, reviewer, revision, actions, holds, known)

@@ -51,6 +51,8 @@ class OpenReview(Case):
 
     def after(self, actions: Sequence[Action]) -> "OpenReview":
         """With these as all of the review's actions."""
+        if actions == self.actions:
+            return self
         history, is_shared = self._history[:1], True
         for position, action in enumerate(self._understood(actions)):
             if is_shared := is_shared and self.answers[position : position + 1] == [action]:

@@ -209,12 +209,11 @@ class ReviewService(Service):
 
     def _open(self, entry: Entry, reviewer: str) -> OpenReview:
         """As the store has it now."""
-        actions = journal.read(self.store, entry.number, reviewer)
         if (review := self._reviews.get((entry.number, reviewer))) is None:
             features, seeds = self.ranker.features(entry), self.model.dialogue_seeds(self.ranker.inputs([entry]))
             scales = self.model.error_scales(self._reliability, [reviewer])
             review = OpenReview([self._procedure.begin(features, 1.0 if scales is None else float(scales[0]), seeds)])
-        return review.after(actions)
+        return review.after(journal.read(self.store, entry.number, reviewer, review.actions))
 
     @torch.inference_mode()
     def _act(self, number: int, reviewer: str, revision: int, actions: list[Action]) -> views.Review:
@@ -225,8 +224,8 @@ class ReviewService(Service):
                 accepted = actions[0].value in (review.proposal, review.prediction.label)
                 actions = [replace(actions[0], accepted=accepted, first_guess=review.first.label)]
             actions = [replace(action, learnt=review.learnt) for action in actions]
-            review = review.after([*review.actions, *actions])  # It refuses what the model cannot take.
-            self._record(entry, reviewer, revision, actions, holds=True)
+            known, review = review.actions, review.after([*review.actions, *actions])  # It may refuse an answer.
+            self._record(entry, reviewer, revision, actions, holds=True, known=known)
         with self._lock:
             self._reviews[number, reviewer] = review
             self._reviews.move_to_end((number, reviewer))

@@ -133,7 +133,9 @@ def model_info(
 def _answers(case: OpenReview) -> list[Answer]:
     """A number off its scale makes all other answers look unlikely, so then only that number is flagged."""
     schema, steps, said = case.now.state.schema, case.steps, {action.name: action.value for action in case.answers}
-    off = [step.concept for step in steps if schema.concepts[schema.index(step.concept)].is_off_scale(step.value)]
+    off = [
+        concept.name for concept in schema.concepts if concept.scale and concept.is_off_scale(said.get(concept.name))
+    ]
     return [
         Answer(s.concept, said[s.concept], s.unsure, s.override, s.moved, s.concept in off if off else s.doubtful)
         for s in steps

@@ -100,9 +100,11 @@ def decision(actions: Sequence[Action]) -> Said:
     return actions[-1].value if actions and actions[-1].kind == "decision" else None
 
 
-def read(store: Store, number: int, reviewer: str) -> list[Action]:
-    query, names = f"SELECT {COLUMNS} FROM actions WHERE number = ? AND reviewer = ? ORDER BY revision", Names(store)
-    return [Action.from_row(row, names) for row in store.rows(query, number, reviewer)]
+def read(store: Store, number: int, reviewer: str, known: Sequence[Action] = ()) -> list[Action]:
+    """Actions are only added, so the `known` first ones are not read again. The last is, as it may be renamed."""
+    query = f"SELECT {COLUMNS} FROM actions WHERE number = ? AND reviewer = ? AND revision >= ? ORDER BY revision"
+    names = Names(store)
+    return [*known[:-1], *(Action.from_row(row, names) for row in store.rows(query, number, reviewer, len(known)))]
 
 
 def insert(database: sqlite3.Connection, table: str, row: dict[str, object]) -> None:

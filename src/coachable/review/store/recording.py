@@ -31,10 +31,15 @@ class Recorder:
     def __init__(self, store: Store, fingerprint: str, target: Concept) -> None:
         self.store, self.fingerprint, self.target = store, fingerprint, target
 
-    def append(self, number: int, reviewer: str, revision: int, actions: list[Action], holds: bool) -> None:
-        """All of the actions are stored, or none. With `holds`, an undecided case stays with the reviewer."""
+    def append(
+        self, number: int, reviewer: str, revision: int, actions: list[Action], holds: bool, known: Sequence[Action]
+    ) -> None:
+        """All of the actions are stored, or none. With `holds`, an undecided case stays with the reviewer.
+
+        `known` are earlier actions that the caller has read.
+        """
         with self.store.transaction() as database:
-            if is_repeat(stored := journal.read(self.store, number, reviewer), revision, actions):
+            if is_repeat(stored := journal.read(self.store, number, reviewer, known), revision, actions):
                 return
             review = {"number": number, "reviewer": reviewer, "model": self.fingerprint}
             for count, action in enumerate(actions, revision + 1):
