@@ -15,7 +15,8 @@ import coachable
 from benchmarks.asking import curve, guesses, read_cells
 from benchmarks.studies import in_order, run, study
 from coachable import Settings
-from coachable.review.export import answers_by_reviewer
+from coachable.learning.coaching import taught
+from coachable.review.lessons import lessons
 from coachable.review.rating import order, service
 from coachable.review.web.guard import Access
 from coachable.review.web.rating_api import create_rating_app
@@ -58,8 +59,7 @@ def rated(model, scratch, truth, name):
         rating = who | {"revision": sheet["revision"], "values": truth.loc[case_id, sheet["concepts"]].to_dict()}
         client.post(f"cases/{sheet['number']}/rating", json=rating).raise_for_status()
         if count in COUNTS:
-            answers, rater = answers_by_reviewer(desk.store)
-            yield count, coachable.update(model, answers, rater=rater)
+            yield count, taught(*lessons(desk.store, model))
     desk.close()
 
 

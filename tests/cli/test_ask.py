@@ -31,7 +31,7 @@ def test_the_dialogue_is_that_of_a_case(ask, tmp_path):
         _, found, rest = rest.partition(part)
         assert found, part
     assert (result.status, result.err) == (0, "")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "table.csv"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "model-records", "table.csv"]
 
 
 def test_a_mistake_is_explained_and_asked_again(ask, tmp_path):

@@ -148,7 +148,7 @@ def test_unknown_cases_and_pages_get_a_4xx(client):
 
 def test_the_interface_describes_itself(client):
     described = client.get("http://127.0.0.1:8000/openapi.json").json()
-    assert all(path.startswith("/api/v1/") for path in described["paths"]) and len(described["paths"]) == 19
+    assert all(path.startswith("/api/v1/") for path in described["paths"]) and len(described["paths"]) == 20
     assert set(described["components"]["schemas"]["Review"]["properties"]) == set(Reviewer(client).look(1))
 
 

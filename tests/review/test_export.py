@@ -13,8 +13,6 @@ from coachable.data.labels import concept_slots
 from tests.builders import QUICK, toy_frame
 from tests.review.setups import ANSWERS, Reviewer, new_picture, picture_folder, rewrite, toy_folder
 
-pytestmark = pytest.mark.brief_fitting
-
 
 def answer_truly(reviewer, frame):
     """From the last case to the first, leaving that out, so that no row keeps its place."""
@@ -126,7 +124,7 @@ def test_the_log_has_every_action_with_reviewer_time_and_model(serve, cli, tmp_p
 def test_export_loses_no_file_and_makes_no_store(cli, tmp_path, out, message):
     result = cli("export-answers", toy_folder(tmp_path), "--out", tmp_path / out)
     assert result.status == 2 and message in result.err
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "table.csv"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "model-records", "table.csv"]
 
 
 def test_cases_are_found_when_training_set_a_column_id_aside(serve, tmp_path):

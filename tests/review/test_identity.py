@@ -11,14 +11,12 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+import coachable
 from coachable import InputError
-from coachable.model import storage
 from coachable.review.service import ReviewService
 from tests.builders import toy_frame
 from tests.review.browsing import case_number, press, settle
 from tests.review.setups import Reviewer, new_picture, picture_folder, toy_folder, write_week
-
-pytestmark = pytest.mark.brief_fitting
 
 
 def labels_by_picture(client):
@@ -67,7 +65,7 @@ def test_answers_follow_their_row_when_a_table_is_sorted_or_replaced(serve, tmp_
 
 def test_an_upload_that_copies_a_queued_or_test_picture_never_trains(serve, cli, tmp_path):
     model, out = picture_folder(tmp_path), tmp_path / "more.csv"
-    table, tested = pd.read_csv(tmp_path / "table.csv"), storage.read_manifest(model)[0].origins["test"].rows[0]
+    table, tested = pd.read_csv(tmp_path / "table.csv"), coachable.load(model).origins["test"].rows[0]
     client = serve(model, write_week(tmp_path / "week", 1))
     copy = client.post("cases", params={"name": "copy.png"}, content=new_picture(1)).json()
     assert copy == {"number": 1, "name": "IMG_1.png", "duplicate": True, "split": None}

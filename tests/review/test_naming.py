@@ -4,15 +4,12 @@ from contextlib import closing
 
 import numpy as np
 import pandas as pd
-import pytest
 from playwright.sync_api import expect
 
 import coachable
 from coachable.review.rating.service import RatingService
 from tests.builders import QUICK
 from tests.review.browsing import assert_accessible, click, press, settle
-
-pytestmark = pytest.mark.brief_fitting
 
 
 def test_an_expert_names_a_suggestion_and_rates_it(visit, cli, tmp_path):
@@ -53,3 +50,10 @@ def test_an_expert_names_a_suggestion_and_rates_it(visit, cli, tmp_path):
             sheet = service.next("ann")
             service.rate(sheet.number, "ann", 0, {"wet": bool(wetness(sheet.measurements))})
         assert service.progress().named == {"wet": 40}
+
+    assert cli("update", tmp_path / "model", "--store", tmp_path / "store", "--out", tmp_path / "wider").status == 0
+    wider = coachable.load(tmp_path / "wider")
+    guesses = [prediction.concepts["wet"].value == "yes" for prediction in wider.predict(frame)]
+    assert np.mean(guesses == is_wet) > 0.9
+    unclear = wider.open({"x0": 0, "x1": 2, "x2": 0})
+    assert (unclear.next_question().concept, unclear.answer("wet", "yes").label) == ("wet", "b")

@@ -18,8 +18,6 @@ from coachable.review.web.guard import Access
 from tests.builders import QUICK, write_pictures
 from tests.review.browsing import assert_accessible, click, is_in_sight, press, settle, sign_in
 
-pytestmark = pytest.mark.brief_fitting
-
 NAMES = {
     "size": {"kind": "continuous", "values": [5, 25]},
     "marks": {"kind": "multilabel", "values": ["dots", "rings"]},

@@ -14,8 +14,6 @@ from tests.builders import write_pictures
 from tests.review.browsing import assert_accessible, press, settle
 from tests.test_docs import ROOT, blocks, shell_commands
 
-pytestmark = pytest.mark.brief_fitting
-
 PAGE = ROOT / "docs/rating.md"
 KEYS = {
     "apple": ["0", "1", "1", "n", "8"],

@@ -6,6 +6,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+import coachable
 from tests.review.browsing import assert_accessible, click, press, said
 from tests.review.setups import Reviewer, toy_folder
 
@@ -48,3 +49,13 @@ def test_the_terminal_predicts_again_only_after_the_whole_panel(model, cli, tmp_
     result = cli("ask", model, tmp_path / "table.csv", "--no-store")
     assert "other results of biopsy first" in result.err and "yes (answered)" in result.out
     assert (result.out.count("\nlabel: "), result.out.count("(answered)")) == (3, 5)
+
+
+@pytest.mark.parametrize(("mistake_cost", "status"), [(1e4, "ask"), (0.01, "enough")])
+def test_the_advice_stops_by_price(model, serve, tmp_path, mistake_cost, status):
+    document = json.loads((model / "model.json").read_text())
+    document["labels"]["panels"][0]["cost"] = 5
+    (model / "model.json").write_text(json.dumps(document))
+    coachable.update(coachable.load(model), mistake_cost=mistake_cost).save(tmp_path / "priced")
+    review = Reviewer(serve(tmp_path / "priced", tmp_path / "table.csv")).look(1)
+    assert (review["advice"]["status"], review["price"]) == (status, 5) and "its price" in review["advice"]["text"]

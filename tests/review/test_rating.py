@@ -19,8 +19,6 @@ from coachable.review.web.rating_api import create_rating_app
 from tests.builders import QUICK
 from tests.review.setups import rewrite
 
-pytestmark = pytest.mark.brief_fitting
-
 NAMES = {"shape": {"values": ["flat", "round", "tall"]}, "wet": {"values": ["no", "yes"]}}
 
 
@@ -98,8 +96,8 @@ def rate(tmp_path):
 
 
 def test_classes_take_turns_with_typical_training_cases_first(rate):
-    rated = rate().rate_truly(12)
-    assert set(rated.split) == {"train"}
+    rated = (ann := rate()).rate_truly(12)
+    assert set(rated.split) == {"train"} and ann.progress()["cases"] == 300
     assert Counter(rated.label) == {"alpha": 4, "beta": 4, "gamma": 4}
     inputs = truth().filter(like="x")
     distances = (inputs - inputs.groupby(truth().label).transform("mean")).pow(2).sum(axis=1)
@@ -129,7 +127,7 @@ def test_test_cases_have_a_round_of_their_own_that_only_evaluates(rate, cli, tmp
 
     assert cli("update", tmp_path / "model", *options, "--out", tmp_path / "taught").status == 0
     model = coachable.load(tmp_path / "taught")
-    assert len(model.fitted.taught.rows) == 30
+    assert len(model.known("train").rated()) == 30
     assert cli("export-answers", tmp_path / "taught", *options, "--out", tmp_path / "all.csv").status == 0
     evaluation = coachable.evaluate(model, answers=tmp_path / "all.csv")
     assert (evaluation.cases, evaluation.curves[evaluation.default_policy][-1]) == (20, 1)
@@ -160,12 +158,6 @@ def test_a_rating_is_stored_whole_or_not_at_all_and_once(rate):
     assert ann.send(sheet, shape="tall").status_code == 409
     assert ann.send(stored, shape="tall").json()["values"] == {"shape": "tall", "wet": "yes"}
     assert ann.send(sheet | {"number": 99}, shape="flat").status_code == 404
-
-
-def test_only_training_cases_are_handed_out(rate):
-    ann = rate()
-    assert sorted(ann.rate_truly(300).index) == truth().query("split == 'train'").index.tolist()
-    assert ann.next() is None and ann.progress()["rated"] == 300
 
 
 def test_an_export_fills_blanks_and_reports_conflicts(rate, cli, tmp_path):

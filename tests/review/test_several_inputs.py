@@ -19,8 +19,6 @@ from tests.review.browsing import assert_accessible, case_number, click, settle
 from tests.review.setups import new_picture
 from tests.tiny_bert import write_bert
 
-pytestmark = pytest.mark.brief_fitting
-
 INPUTS = ["derm", "clinic", "note", "age", "sex"]
 
 
@@ -64,7 +62,7 @@ def test_all_inputs_together_beat_some(home, cli):
     ]
     fewer = coachable.train(read(home, ["derm", "age"]), coachable.Settings(**QUICK, backbone="none", image_size=4))
     assert accuracy(model) > 0.92 > 0.85 > accuracy(fewer) > 0.6
-    assert cli("evaluate", home / "model", "--draws", 1, "--report", home / "report.html").status == 0
+    assert cli("evaluate", home / "model", "--draws", 1, "--examples", "--report", home / "report.html").status == 0
     report = (home / "report.html").read_text()
     assert all(part in report for part in ("From the left: derm, clinic.", "<blockquote>the food", "<dt>age</dt>"))
     shown = cli("inspect", home / "table.csv", "--input", ",".join(INPUTS), "--target", "label").out

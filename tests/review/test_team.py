@@ -13,8 +13,6 @@ from tests.review.browsing import assert_accessible, case_number, click, is_in_s
 from tests.review.ratings import rating_folder
 from tests.review.setups import Reviewer, new_picture, picture_folder, toy_folder, write_week
 
-pytestmark = pytest.mark.brief_fitting
-
 
 def test_names_that_differ_by_letter_case_are_one_person(serve, tmp_path):
     client = serve(toy_folder(tmp_path), tmp_path / "table.csv")

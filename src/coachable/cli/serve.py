@@ -77,6 +77,7 @@ def serve(
             overall = service.queue.overall()
             cases = f"Cases: {overall.cases:,}, done: {overall.done:,}."
             notes = [f"{cases} Answers go to {service.store.folder}. Stop with Ctrl+C."]
+            notes += filter(None, [service.learner.problem])
             notes += [f"The team's progress and agreement are at {address}team."]
 
         def ready() -> None:

@@ -55,12 +55,13 @@ def update(
     storage.require_free(out, overwrite)
     model = shared.load_model(folder, device)
     if store:
-        from coachable.review.export import answers_by_reviewer
+        from coachable.learning.coaching import taught
+        from coachable.learning.update import with_settings
+        from coachable.review.lessons import lessons
         from coachable.review.store.database import Store
 
         with closing(Store(store, create=False)) as reviews:
-            table, rater = answers_by_reviewer(reviews)
-        updated = coachable.update(model, table, rater=rater, **changes)
+            updated = taught(*lessons(reviews, with_settings(model, **changes)))
     else:
         names = {"new_classes": new_class or (), "new_concepts": new_concept or (), "class_concepts": class_concepts}
         updated = coachable.update(model, answers, cases=cases, images=images, rater=rater, **names, **changes)

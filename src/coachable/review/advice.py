@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from coachable.asking.dialogue import Dialogue
-from coachable.asking.prediction import UNFAMILIAR
+from coachable.asking.prediction import UNFAMILIAR, UNKNOWN_CLASS
 from coachable.asking.state import State
-from coachable.belief.decision import CONFIDENT
+from coachable.belief.decision import CONFIDENT, NONE_OF_THESE
 from coachable.model.model import Model
 
 SETTLED = 0.1
@@ -41,10 +41,18 @@ class Adviser:
             )
         if state.belief.costs:
             return state.decision[1]
-        return state.outputs.log_softmax(1).amax(1) - 1000 * state.unfamiliar  # Logs tell apart what rounds to 1.
+        known = (-state.none_of_these).log1p().clamp_min(-100)  # Logs tell apart what rounds to 1.
+        return state.outputs.log_softmax(1).amax(1) + known - 1000 * state.unfamiliar
 
     def __call__(self, dialogue: Dialogue) -> Advice:
-        advice = self._on_a_number(dialogue) if self._target.is_numeric else self._on_a_class(dialogue)
+        if (none := dialogue.prediction.none_of_these) >= NONE_OF_THESE:
+            if none >= CONFIDENT or dialogue.exhausted or dialogue.status == "referred":
+                return Advice("refer", False, f"{UNKNOWN_CLASS} Say so, or name its class.")
+            return Advice("ask", False, f"{UNKNOWN_CLASS} Further answers can settle that.")
+        if dialogue.procedure.rule is None and dialogue.procedure.mistake_cost is not None:
+            advice = _by_price(dialogue)
+        else:
+            advice = self._on_a_number(dialogue) if self._target.is_numeric else self._on_a_class(dialogue)
         if not dialogue.prediction.unfamiliar:
             return advice
         if advice.status == "enough" and dialogue.state.answered.any():
@@ -87,3 +95,12 @@ class Adviser:
         """The deviation that answers about the other concepts would give a standardised number, [B]."""
         variances = state.posterior.information(state.sums)
         return variances.masked_fill(without, 0).sum(1).sqrt()
+
+
+def _by_price(dialogue: Dialogue) -> Advice:
+    if dialogue.status == "open":
+        return Advice("ask", False, "The next answer is worth its price, given what a mistake costs.")
+    text = "No further answer is worth its price, given what a mistake costs."
+    if dialogue.status == "referred" or (dialogue.replies and not dialogue.state.answered.any()):
+        return Advice("refer", False, f"{text} Nothing has settled the case.")
+    return Advice("enough", False, f"{text} {_NO_GUARANTEE}")

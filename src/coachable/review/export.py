@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable._utils.text import counted
-from coachable.errors import InputError, listed
+from coachable.errors import listed
 from coachable.inputs import contents
 from coachable.inputs.kinds import kind_of
 from coachable.review.store.database import Store
@@ -15,7 +15,7 @@ from coachable.review.store.queue import Entry
 from coachable.review.store.reviews import InForce, history, reviewed, sure_values
 from coachable.review.store.vocabulary import described
 from coachable.schema import Concept, Schema
-from coachable.tables.options import REVIEW_COLUMNS, REVIEWER_COLUMN, UPLOAD_COLUMN, Layout
+from coachable.tables.options import REVIEW_COLUMNS, UPLOAD_COLUMN, Layout
 from coachable.tables.table import NO_TICKS
 
 Cells = dict[str, object]
@@ -26,7 +26,7 @@ def key(column: str) -> str:
     return "::".join(map(folded, column.split("::")))
 
 
-def answer_rows(store: Store, with_lost: bool = True) -> Iterator[Sequence[object]]:
+def answer_rows(store: Store) -> Iterator[Sequence[object]]:
     """A header, then a row per case and reviewer: the input, that person's sure answers and own label, and notes.
 
     An unsure answer is only among the notes, so that nothing learns it as a sure one.
@@ -46,8 +46,6 @@ def answer_rows(store: Store, with_lost: bool = True) -> Iterator[Sequence[objec
             continue
         if (input := input_cells(store, layout, entry)) is None:
             lost.append(entry.id)
-            if not with_lost:
-                continue
             # The old name must not lead to the picture that has it now.
             is_taken = kind_of(layout).are_files and (store.folder / entry.input).exists()
             name = f"{entry.input} (overwritten)" if is_taken else entry.input
@@ -67,15 +65,6 @@ def _doubts(said: InForce) -> tuple[str | None, str | None]:
     """The unsure answers, and the concepts where the reviewer could not tell."""
     unsure = " | ".join(f"{name} = {_cell(action.value)}" for name, action in said.items() if action.unsure)
     return unsure or None, " | ".join(name for name, action in said.items() if action.value is None) or None
-
-
-def answers_by_reviewer(store: Store) -> tuple[dict[str, list[object]], str]:
-    """The same as columns, and the name of the one that has the reviewers."""
-    header, *rows = answer_rows(store, with_lost=False)
-    if not rows:
-        raise InputError(f"{store.folder} holds no answers.")
-    columns = {str(title): list(cells) for title, cells in zip(header, zip(*rows, strict=True), strict=True)}
-    return columns, REVIEWER_COLUMN
 
 
 def log_rows(store: Store) -> Iterator[Sequence[object]]:

@@ -66,14 +66,15 @@ def _listed(service: ReviewService, entry: Entry, reviewer: str | None, holders:
     decisions = case.values(target.name)
     if entry.state != "done":  # A second opinion is blind.
         decisions = {name: label for name, label in decisions.items() if name == reviewer}
+    is_hidden = entry.state == "halfway"  # The model that ranked it may have learnt its first decision.
     text = service.kind.stored_view(entry.input, service.model.layout).text
     return QueuedCase(
         number=entry.number,
         id=entry.id,
         name=entry.upload or entry.id,
         excerpt=text and text[:_EXCERPT],
-        label=json.loads(entry.label or "null"),
-        probability=entry.probability,
+        label=None if is_hidden else json.loads(entry.label or "null"),
+        probability=None if is_hidden else entry.probability,
         problem=entry.problem,
         decisions=decisions,
         disputed=entry.state == "done" and case.is_disputed(target),

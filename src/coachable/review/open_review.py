@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from coachable.asking.dialogue import Dialogue
 from coachable.asking.prediction import Prediction
 from coachable.model.case import Case
+from coachable.review.learner import Learnt
 from coachable.review.store import journal
 from coachable.review.store.journal import Action
 
@@ -13,7 +14,7 @@ from coachable.review.store.journal import Action
 class OpenReview(Case):
     """It never changes: other actions give a new one, which shares the work on the answers that both have."""
 
-    def __init__(self, history: Sequence[Dialogue], actions: Sequence[Action] = (), learnt: int = 0) -> None:
+    def __init__(self, history: Sequence[Dialogue], actions: Sequence[Action], learnt: Learnt) -> None:
         super().__init__(history[0])
         self._history, self.actions, self.learnt = list(history), actions, learnt
         self.answers = self._understood(actions)
@@ -41,13 +42,14 @@ class OpenReview(Case):
             return float(f"{scale.lowest + scale.step * round((label - scale.lowest) / scale.step):.12g}")
         return round(label, 1 - round(math.log10(target.std)))
 
-    def asked_with(self, concept: str) -> tuple[str | None, list[str]]:
-        """The name of the concept's panel, if it has one, and the concepts to ask together with it."""
-        heard = {action.name for action in self.answers}
-        for panel in self.now.state.schema.panels:
+    def panel_of(self, concept: str) -> tuple[str | None, list[str], float | None]:
+        """The name of any panel of the concept, the concepts to ask together with it, and any price of that."""
+        schema, heard = self.now.state.schema, {action.name for action in self.answers}
+        is_priced = any(own.cost != 1 for own in schema.concepts) or any(own.cost != 1 for own in schema.panels)
+        for panel in schema.panels:
             if concept in panel.concepts:
-                return panel.name, [name for name in panel.concepts if name not in heard]
-        return None, [concept]
+                return panel.name, [n for n in panel.concepts if n not in heard], panel.cost if is_priced else None
+        return None, [concept], schema.concepts[schema.index(concept)].cost if is_priced else None
 
     def after(self, actions: Sequence[Action]) -> "OpenReview":
         """With these as all of the review's actions."""

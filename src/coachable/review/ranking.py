@@ -1,8 +1,8 @@
-"""Running the backbone over the queue, once per case, to put the least certain first."""
+"""Putting the least certain cases first. The backbone runs once per case, and the ranks follow what is learnt."""
 
-import hashlib
 import threading
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -13,30 +13,32 @@ from coachable._utils.console import log
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.prediction import labels
 from coachable.errors import InputError
-from coachable.features import cache
 from coachable.inputs.base import Inputs
 from coachable.inputs.kinds import kind_of
-from coachable.model.model import Model
 from coachable.review.advice import Adviser
+from coachable.review.learner import Learner
 from coachable.review.store.database import StoreFailure
-from coachable.review.store.features import Features
+from coachable.review.store.features import Rank
 from coachable.review.store.intake import Intake
 from coachable.review.store.queue import Entry
 from coachable.review.store.refusals import NotFound
 
-_FIRST_BATCH, _BATCH = 16, 128
+_FIRST_BATCH, _BATCH, _BATCH_AGAIN = 16, 128, 512
 _RETRY_SECONDS, _POLL_SECONDS = 30.0, 1.0
+_LEARNING_SECONDS = 0.1
+_REST = 4
+"""Learning rests this many times as long as it has worked, since it slows the answers while it runs."""
 _DRIFT_CASES = 1000
 
 
 class Ranker:
     """The store holds each case's features, so the feature cache is not used. It would hash the backbone per batch."""
 
-    def __init__(self, model: Model, adviser: Adviser, intake: Intake) -> None:
-        self.model, self.adviser, self.intake = model, adviser, intake
-        self.queue, self.store = intake.queue, intake.store
-        encoder = f"{cache.FORMAT_VERSION} {model.encoder.total_width} {model.encoder.identity()}"
-        self.stored = Features(self.store, hashlib.sha256(encoder.encode()).hexdigest()[:16])
+    def __init__(self, learner: Learner, adviser: Adviser, intake: Intake) -> None:
+        self.learner, self.model, self.adviser, self.intake = learner, learner.model, adviser, intake
+        self.queue, self.store, self.stored = intake.queue, intake.store, learner.features.stored
+        self._after, self._stale = 0, 0
+        """The case number from which to rank again, and how many cases have their rank from an earlier model."""
         self.drift: str | None = None
         """A warning, if the ranked cases differ from the training data as a whole."""
         self._batches = 0
@@ -66,20 +68,38 @@ class Ranker:
             self._rank_or_set_aside(entries)
         self._batches += 1
         if not entries or self._batches.bit_count() == 1:  # Ever more seldom, and at the end.
+            self.learner.queue_changed()
             self._check_drift()
         return bool(entries)
+
+    def learn_some(self) -> bool:
+        """Learn from any new decisions, rank some of the open cases again, and return whether there was any work."""
+        if self.learner.catch_up():
+            self._stale = self.queue.tally()["open"]
+        if self._stale <= 0:
+            return False
+        vectors = self.stored.undecided(self._after, _BATCH_AGAIN) or self.stored.undecided(0, _BATCH_AGAIN)
+        if vectors:
+            self.stored.save({}, zip(vectors, self._ranks(np.array([*vectors.values()])), strict=True))
+        self._after, self._stale = max(vectors, default=0), self._stale - len(vectors) if vectors else 0
+        if self._stale <= 0 and self.drift:
+            self._check_drift()
+        return True
 
     def _check_drift(self) -> None:
         """On the latest cases, since a change of source would show there."""
         vectors = self.stored.latest(_DRIFT_CASES)
         ids, features = list(map(str, vectors)), np.array([*vectors.values()], dtype=np.float32)
-        earlier, self.drift = self.drift, self.model.drift(EncodedCases.unlabelled(ids, self.model.schema, features))
+        earlier, self.drift = (
+            self.drift,
+            self.learner.current.model.drift(EncodedCases.unlabelled(ids, self.model.schema, features)),
+        )
         if self.drift and not earlier:
             log.warning("Warning: %s", self.drift)
 
     @contextmanager
     def in_background(self) -> Iterator[None]:
-        """Rank a few cases now, so that work can start, and the rest while the block runs.
+        """Rank a few cases now, so that work can start, and the rest while the block runs. Learn meanwhile.
 
         The calling thread keeps one core, which is all that an answer's small tensors can use.
         """
@@ -87,24 +107,34 @@ class Ranker:
         stop, cores = threading.Event(), torch.get_num_threads()
         torch.set_num_threads(1)
 
-        def work() -> None:
+        def rank() -> None:
             torch.set_num_threads(max(cores - 1, 1))
+            if not self.rank_some():  # Overwritten files and `ask` may add cases later.
+                while not stop.wait(_POLL_SECONDS) and not self.queue.tally()["unranked"]:
+                    pass
+
+        def learn() -> None:
+            start = time.thread_time()
+            self.learn_some()
+            stop.wait(max(_REST * (time.thread_time() - start), _LEARNING_SECONDS))
+
+        def repeat(work: Callable[[], None]) -> None:
             while not stop.is_set():
                 try:
-                    if not self.rank_some():  # Overwritten files and `ask` may add cases later.
-                        while not stop.wait(_POLL_SECONDS) and not self.queue.tally()["unranked"]:
-                            pass
+                    work()
                 except StoreFailure as failure:
-                    log.warning("Ranking waits. %s", failure)
+                    log.warning("Ranking and learning wait. %s", failure)
                     stop.wait(_RETRY_SECONDS)
 
-        thread = threading.Thread(target=work, name="ranking")
-        thread.start()
+        threads = [threading.Thread(target=repeat, args=[work], name=work.__name__) for work in (rank, learn)]
+        for thread in threads:
+            thread.start()
         try:
             yield
         finally:
             stop.set()
-            thread.join()
+            for thread in threads:
+                thread.join()
             torch.set_num_threads(cores)
 
     @contextmanager
@@ -138,12 +168,17 @@ class Ranker:
                 vectors[entry.number] = vector
         return np.array([vectors[entry.number] for entry in entries], dtype="<f4")
 
-    @torch.no_grad()
     def _rank(self, entries: Sequence[Entry]) -> NDArray[np.float32]:
-        model, features = self.model, self._encode(entries)
-        encoded = EncodedCases.unlabelled([entry.id for entry in entries], model.schema, features)
-        state, _, _ = encoded.opened(model.belief())
-        ranks = [(p, *label) for p, label in zip(self.adviser.certainty(state).tolist(), labels(state), strict=True)]
-        numbers = [entry.number for entry in entries]
-        self.stored.save(dict(zip(numbers, features, strict=True)), zip(numbers, ranks, strict=True))
+        numbers, features = [entry.number for entry in entries], self._encode(entries)
+        self.stored.save(dict(zip(numbers, features, strict=True)), zip(numbers, self._ranks(features), strict=True))
         return features
+
+    @torch.no_grad()
+    def _ranks(self, features: NDArray[np.float32]) -> list[Rank]:
+        model, ranks = self.learner.current.model, list[Rank]()
+        encoded = EncodedCases.unlabelled([""] * len(features), model.schema, features)
+        for state, _, _ in encoded.batches(model.belief()):
+            ranks += [
+                (p, *label) for p, label in zip(self.adviser.certainty(state).tolist(), labels(state), strict=True)
+            ]
+        return ranks

@@ -20,6 +20,7 @@ from coachable.model.model import Reliability
 from coachable.review import known_cases, views
 from coachable.review.advice import Adviser
 from coachable.review.base import Service
+from coachable.review.learner import Learner
 from coachable.review.open_review import OpenReview, last_step
 from coachable.review.ranking import Ranker
 from coachable.review.store import journal, reviews, vocabulary
@@ -33,8 +34,8 @@ from coachable.review.store.refusals import Conflict
 from coachable.tables.table import Table
 
 _SIMILAR = 4
-_OPEN_REVIEWS = 64
-"""So many reviews stay in memory. Any other is rebuilt from its stored actions."""
+_KEPT_REVIEWERS, _KEPT_REVIEWS = 64, 2
+"""The latest reviews of so many people stay in memory. Any other is rebuilt from its stored actions."""
 _LONGEST_NAME = 80
 
 
@@ -42,18 +43,20 @@ class ReviewService(Service):
     def _prepare(self) -> None:
         self._describe(self.model.schema)
         self.adviser = Adviser(self.model)
-        self.ranker = Ranker(self.model, self.adviser, self.intake)
+        self.learner = Learner(self.model, self.store)
+        self.ranker = Ranker(self.learner, self.adviser, self.intake)
         self.queue.retry_unreadable()
         self.recorder.mark_disputes()
         self.model.warn_of_unknown_concepts()
-        self._reviews: OrderedDict[tuple[int, str], OpenReview] = OrderedDict()
+        self._reviews: OrderedDict[str, OrderedDict[int, OpenReview]] = OrderedDict()
         self._lock, self._uploading = threading.Lock(), threading.Lock()
-        self.trust(None)
+        self._reliability: Reliability | None = None
 
     def trust(self, reliability: Reliability | None) -> None:
         """How often reviewers are right, as `Model.open` takes it."""
+        self.model.procedure(reliability)  # It refuses what is no share.
         with self._lock:
-            self._reliability, self._procedure = reliability, self.model.procedure(reliability)
+            self._reliability = reliability
             self._reviews.clear()
 
     def fill(self, source: InputSource | None, images: str | None = None) -> None:
@@ -101,6 +104,7 @@ class ReviewService(Service):
     def remove_upload(self, number: int, reviewer: str) -> None:
         with self._uploading:
             self.intake.remove_upload(number, self.person(reviewer, is_acting=False))
+        self.learner.journal_changed()
 
     def picture(self, number: int) -> Image.Image | None:
         entry = self.intake.verified(self.queue[number])
@@ -117,16 +121,17 @@ class ReviewService(Service):
                 return self.kind.from_files([file]).view(0).picture
         return None
 
-    @torch.inference_mode()
     def explain(self, number: int, reviewer: str) -> Explanation:
         """As this reviewer's answers stand. It changes nothing."""
         entry = self.ranker.verified(number)
         review = self._open(entry, self.person(reviewer, is_acting=False))
-        return self.model.explainer(self.ranker.inputs([entry]))(review.now, similar=_SIMILAR)
+        explainer = replace(self.model.explainer(self.ranker.inputs([entry])), fitted=review.learnt.model.fitted)
+        with torch.inference_mode():
+            return explainer(review.now, similar=_SIMILAR)
 
     def is_quick(self, number: int, reviewer: str) -> bool:
         """Whether to expect that a step takes milliseconds, because the review is open and no file must be hashed."""
-        is_open = (number, self.person(reviewer, is_acting=False)) in self._reviews
+        is_open = number in self._reviews.get(self.person(reviewer, is_acting=False), ())
         return is_open and self.intake.is_unchanged(self.queue[number])
 
     def look(self, number: int, reviewer: str) -> views.Review:
@@ -189,6 +194,7 @@ class ReviewService(Service):
         label = self._label(new, new_class=True, translated=False)
         is_respelt = label == old != (spelt := " ".join(new.split()))
         self.recorder.rename_class(old, spelt if is_respelt else str(label), self.person(reviewer))
+        self.learner.journal_changed()
         self._describe(self.schema)
 
     def _label(self, label: str | float | bool, new_class: bool = False, translated: bool = True) -> Said:
@@ -208,29 +214,44 @@ class ReviewService(Service):
         return journal.spelt_out(target, label)
 
     def _open(self, entry: Entry, reviewer: str) -> OpenReview:
-        """As the store has it now."""
-        if (review := self._reviews.get((entry.number, reviewer))) is None:
+        """As the store has it now. A review keeps the model that it began with."""
+        review = self._reviews.get(reviewer, {}).get(entry.number)
+        actions = journal.read(self.store, entry.number, reviewer, review.actions if review else ())
+        if review is None:
             features, seeds = self.ranker.features(entry), self.model.dialogue_seeds(self.ranker.inputs([entry]))
+            learnt = self.learner.for_case(entry.number, actions[-1].learnt if actions else None)
             scales = self.model.error_scales(self._reliability, [reviewer])
-            review = OpenReview([self._procedure.begin(features, 1.0 if scales is None else float(scales[0]), seeds)])
-        return review.after(journal.read(self.store, entry.number, reviewer, review.actions))
+            procedure = learnt.model.procedure(self._reliability)
+            review = OpenReview(
+                [procedure.begin(features, 1.0 if scales is None else float(scales[0]), seeds)], [], learnt
+            )
+        with torch.inference_mode():
+            return review.after(actions)
 
-    @torch.inference_mode()
+    def _keep(self, number: int, reviewer: str, review: OpenReview) -> None:
+        with self._lock:
+            own = self._reviews.setdefault(reviewer, OrderedDict())
+            own[number] = review
+            self._reviews.move_to_end(reviewer)
+            own.move_to_end(number)
+            if len(own) > _KEPT_REVIEWS:
+                own.popitem(last=False)
+            if len(self._reviews) > _KEPT_REVIEWERS:
+                self._reviews.popitem(last=False)
+
     def _act(self, number: int, reviewer: str, revision: int, actions: list[Action]) -> views.Review:
         entry, reviewer = self.ranker.verified(number), self.person(reviewer, bool(actions))
         review = self._open(entry, reviewer)
-        if actions and not is_repeat(review.actions, revision, actions):
-            if actions[0].kind == "decision":
-                accepted = actions[0].value in (review.proposal, review.prediction.label)
-                actions = [replace(actions[0], accepted=accepted, first_guess=review.first.label)]
-            actions = [replace(action, learnt=review.learnt) for action in actions]
-            known, review = review.actions, review.after([*review.actions, *actions])  # It may refuse an answer.
-            self._record(entry, reviewer, revision, actions, holds=True, known=known)
-        with self._lock:
-            self._reviews[number, reviewer] = review
-            self._reviews.move_to_end((number, reviewer))
-            if len(self._reviews) > _OPEN_REVIEWS:
-                self._reviews.popitem(last=False)
-        final = reviews.of_case(self.store, entry).final if entry.final else reviews.Final()
-        advice, holders = self.adviser(review.now), self._others(number, reviewer)
-        return views.review(self.queue[number], self.model.layout, self.info, reviewer, review, advice, holders, final)
+        with torch.inference_mode():
+            if actions and not is_repeat(review.actions, revision, actions):
+                if actions[0].kind == "decision":
+                    accepted = actions[0].value in (review.proposal, review.prediction.label)
+                    actions = [replace(actions[0], accepted=accepted, first_guess=review.first.label)]
+                actions = [replace(action, learnt=review.learnt.sequence) for action in actions]
+                known, review = review.actions, review.after([*review.actions, *actions])  # It may refuse an answer.
+                self._record(entry, reviewer, revision, actions, holds=True, known=known)
+                entry = entry if actions[0].kind == "answer" else self.queue[number]
+            self._keep(number, reviewer, review)
+            final = reviews.of_case(self.store, entry).final if entry.final else reviews.Final()
+            advice, holders = self.adviser(review.now), self._others(number, reviewer)
+            return views.review(entry, self.model.layout, self.info, reviewer, review, advice, holders, final)

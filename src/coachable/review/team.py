@@ -7,14 +7,15 @@ from itertools import combinations
 from statistics import fmean
 
 import numpy as np
-from numpy.typing import NDArray
 
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.learning.raters import rater_reliabilities
 from coachable.review.coaching import Stretch, stretches
+from coachable.review.lessons import slots_of
 from coachable.review.listing import Progress
 from coachable.review.service import ReviewService
 from coachable.review.store import claims, journal
+from coachable.review.store.features import Vector
 from coachable.review.store.names import Names, Said
 from coachable.review.store.queue import Overall
 from coachable.review.store.reviews import Reviewed, agree, reviewed, sure_values
@@ -95,6 +96,8 @@ class Team:
     overall: Overall
     new_classes: list[NewClass]
     coaching: list[Stretch]
+    cannot_learn: str | None
+    """Why the model does not learn from the decisions, if it does not."""
 
 
 def overview(service: ReviewService) -> Team:
@@ -119,6 +122,7 @@ def overview(service: ReviewService) -> Team:
         disputes=list(map(shown, disputed[:_MOST_DISPUTES])),
         settled=list(map(shown, settled[:_MOST_DISPUTES])),
         overall=service.queue.overall(),
+        cannot_learn=service.learner.problem,
         coaching=stretches(cases, schema.target),
         new_classes=_new_classes(service, cases),
     )
@@ -172,24 +176,17 @@ def _members(service: ReviewService, cases: Sequence[Reviewed]) -> list[Member]:
 
 def _reliabilities(service: ReviewService, cases: Sequence[Reviewed]) -> dict[str, float]:
     """From the last cases in the store whose features are at hand, for those with enough answers there."""
-    schema, counts = service.model.schema, Counter[str]()
-    features: list[NDArray[np.float32]] = []
-    case_of, names, slots = [], [], []
+    schema, features, case_of, names, answers = service.model.schema, list[Vector](), [], [], []
     for case in cases[-_MOST_RATED_CASES:]:
-        if (vector := service.ranker.stored.get(case.entry.number)) is None:
-            continue
-        for name, said in (case.said | case.blind).items():
-            values = sure_values(said)
-            slots.append(row := np.full(schema.slots, np.nan, dtype=np.float32))
-            for concept, span in zip(schema.concepts, schema.spans, strict=True):
-                if (value := values.get(concept.name)) is not None:
-                    row[span] = concept.encode(value)
-                    counts[name] += 1
-            names.append(name)
-            case_of.append(len(features))
-        features.append(vector)
-    if not (enough := [name for name, count in counts.items() if count >= _FEWEST_ANSWERS]):
+        if (vector := service.ranker.stored.get(case.entry.number)) is not None:
+            for name, said in (case.said | case.blind).items():
+                case_of.append(len(features))
+                names.append(name)
+                answers.append(sure_values(said))
+            features.append(vector)
+    counts = Counter(name for name, own in zip(names, answers, strict=True) for _ in own.keys() & schema.names)
+    if max(counts.values(), default=0) < _FEWEST_ANSWERS:
         return {}
     encoded = EncodedCases.unlabelled(list(map(str, range(len(features)))), schema, np.array(features))
-    shares = rater_reliabilities(service.model.fitted, encoded, np.array(case_of), np.array(slots), names)
-    return {name: shares[name] for name in enough}
+    shares = rater_reliabilities(service.model.fitted, encoded, np.array(case_of), slots_of(schema, answers), names)
+    return {name: share for name, share in shares.items() if counts[name] >= _FEWEST_ANSWERS}

@@ -6,6 +6,7 @@ import sys
 from coachable._utils.spelling import folded, value_key
 from coachable._utils.text import printable
 from coachable.asking.prediction import in_words
+from coachable.belief.decision import NONE_OF_THESE as LIKELY_NONE
 from coachable.data.labels import split_cell
 from coachable.errors import InputError
 from coachable.review import views
@@ -86,8 +87,9 @@ class Conversation:
         advice, concept = self.review.advice, self._asked()
         if not self.pending:
             if advice.status != "ask":
-                _say(f"{HEADINGS[advice.status]} {advice.text}\nType /accept, or /label LABEL.")
-            elif self.review.prediction.unfamiliar:
+                other = ", /none or /new NAME" if self.review.prediction.none_of_these >= LIKELY_NONE else ""
+                _say(f"{HEADINGS[advice.status]} {advice.text}\nType /accept, or /label LABEL{other}.")
+            elif self.review.prediction.warnings:
                 _say(advice.text)
             if len(self.review.asked) > 1:
                 _say(f"\n{self.review.panel} has {len(self.review.asked)} results: {', '.join(self.review.asked)}.")
@@ -151,7 +153,9 @@ class Conversation:
 
     def _prediction(self) -> str:
         prediction = self.review.prediction
-        others = [(name, p) for name, p in prediction.probabilities.items() if name != prediction.label]
+        none = prediction.none_of_these
+        others = [(name, p * (1 - none)) for name, p in prediction.probabilities.items() if name != prediction.label]
+        others = sorted([*others, *[("none of these", none)] * (none < LIKELY_NONE)], key=lambda pair: -pair[1])
         rivals = ", ".join(f"{name} {p:.0%}" for name, p in others[:2] if p >= 0.01)
         return f"{self.schema.target.name}: {prediction.headline}" + (f", or {rivals}" if rivals else "")
 

@@ -79,6 +79,7 @@ class Answer:
 class Estimate:
     label: str | float
     probabilities: dict[str, float]
+    none_of_these: float
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,8 @@ class Review:
     asked: list[str]
     """The concept of `question`, and the unanswered others of its `panel`."""
     panel: str | None
+    price: float | None
+    """Of the question, where the model has prices."""
     final: Said
     settled_by: str | None
 
@@ -154,7 +157,7 @@ def review(
 ) -> Review:
     actions, decision = case.actions, journal.decision(case.actions)
     question = case.next_question()
-    panel, asked = case.asked_with(question.concept) if question else (None, [])
+    panel, asked, price = case.panel_of(question.concept) if question else (None, [], None)
     view = kind_of(layout).stored_view(entry.input, layout)
     return Review(
         number=entry.number,
@@ -165,10 +168,13 @@ def review(
         reviewer=reviewer,
         revision=len(actions),
         prediction=case.prediction,
-        before=Estimate(case.previous.label, case.previous.probabilities) if case.previous else None,
+        before=Estimate(case.previous.label, case.previous.probabilities, case.previous.none_of_these)
+        if case.previous
+        else None,
         question=question,
         asked=asked,
         panel=panel,
+        price=price,
         advice=advice,
         answers=_answers(case),
         decision=decision,

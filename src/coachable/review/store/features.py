@@ -1,5 +1,6 @@
 """The backbone's output for each case, and the ranks that a model gave the cases from it."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
@@ -7,6 +8,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from coachable.features import cache
+from coachable.features.encoder import Encoder
 from coachable.review.store.database import Store
 
 Vector: TypeAlias = NDArray[np.float32]
@@ -15,17 +18,18 @@ Rank: TypeAlias = tuple[float, str | float, float | None]
 
 
 class Features:
-    """Those of one encoder, which the stamp names."""
+    """Those of one encoder, also if an earlier model with the same encoder made them."""
 
-    def __init__(self, store: Store, stamp: str) -> None:
-        self.store, self.stamp = store, stamp
+    def __init__(self, store: Store, encoder: Encoder) -> None:
+        identity = f"{cache.FORMAT_VERSION} {encoder.total_width} {encoder.identity()}"
+        self.store, self.stamp = store, hashlib.sha256(identity.encode()).hexdigest()[:16]
 
     def get(self, number: int) -> Vector | None:
         return self._where(f"number = {number:d}").get(number)
 
     def latest(self, most: int) -> dict[int, Vector]:
-        """Of the last cases in the queue that are ranked."""
-        return self._where(f"queued AND priority IS NOT NULL ORDER BY number DESC LIMIT {most:d}")
+        """Of the last cases in the queue that have them."""
+        return self._where(f"queued ORDER BY number DESC LIMIT {most:d}")
 
     def undecided(self, after: int, most: int) -> dict[int, Vector]:
         """Of the ranked cases without a decision, from a case number on."""

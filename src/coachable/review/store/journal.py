@@ -1,5 +1,6 @@
 """What reviewers did. Actions are only ever added, and each reviewer has their own list for each case."""
 
+import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Sequence
@@ -113,6 +114,23 @@ def insert(database: sqlite3.Connection, table: str, row: dict[str, object]) -> 
     row = row | {"time": datetime.now(UTC).isoformat(timespec="milliseconds")}
     values = f"{'?, ' * len(row)}(SELECT sequence FROM team)"
     database.execute(f"INSERT INTO {table} ({', '.join(row)}, sequence) VALUES ({values})", [*row.values()])
+
+
+def latest(store: Store) -> int:
+    return int(store.rows("SELECT sequence FROM team")[0][0])
+
+
+def decided_since(store: Store, sequence: int) -> list[int]:
+    """The cases that have had a decision, an undo or a final decision after this sequence number."""
+    query = "SELECT number FROM actions WHERE kind != 'answer' AND sequence > :after"
+    finals = "SELECT number FROM finals WHERE sequence > :after"
+    return list({number for (number,) in store.rows(f"{query} UNION ALL {finals}", after=sequence)})
+
+
+def store_id(store: Store) -> str:
+    """From the first action, so that a store keeps its id when it is moved or converted."""
+    first = store.rows("SELECT time, number FROM actions ORDER BY sequence LIMIT 1")
+    return hashlib.sha256(repr(first).encode()).hexdigest()[:16]
 
 
 def last_active(store: Store) -> dict[str, str]:

@@ -55,6 +55,7 @@ CREATE TABLE actions (
     first_guess TEXT NOT NULL DEFAULT 'null',
     PRIMARY KEY (number, reviewer, revision)
 ) WITHOUT ROWID;
+CREATE INDEX decisions_in_order ON actions (sequence) WHERE kind != 'answer';
 
 CREATE TABLE finals (
     number INTEGER NOT NULL REFERENCES cases,

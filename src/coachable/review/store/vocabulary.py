@@ -85,11 +85,8 @@ def adopt(store: Store, fingerprint: str, schema: Schema, layout: Layout, rename
         with store.transaction() as database:
             for concept, old, new in _renames(store, schema, renamed):
                 journal.insert(database, "renames", {"concept": concept, "old": old, "new": new})
-            if known and (lacking := _what_is_lacking(store, schema, layout)):
-                raise InputError(
-                    f"The reviews in {store.folder} have {lacking}, and this model does not. If it was only renamed, "
-                    "serve the model once with --renamed OLD=NEW. Otherwise choose another folder with --store."
-                )
+            if known:
+                require_understood(store, schema, layout)
             database.execute("DELETE FROM model")
             row = (fingerprint, schema.model_dump_json(), layout.model_dump_json())
             database.execute("INSERT INTO model VALUES (?, ?, ?)", row)
@@ -134,10 +131,17 @@ def _renames(store: Store, schema: Schema, renamed: Mapping[str, str]) -> Iterat
                 yield name, old if new in own.values else new, old
 
 
+def require_understood(store: Store, schema: Schema, layout: Layout) -> None:
+    if lacking := _what_is_lacking(store, schema, layout):
+        raise InputError(
+            f"The reviews in {store.folder} have {lacking}, and this model does not. If it was only renamed, "
+            "serve the model once with --renamed OLD=NEW. Otherwise choose another folder with --store."
+        )
+
+
 def _what_is_lacking(store: Store, schema: Schema, layout: Layout) -> str | None:
     """Something in the answers in force that the model would misread. It may lack a whole concept."""
-    [(before,)] = store.rows("SELECT layout FROM model")
-    if ((old := Layout.model_validate_json(before)).input_kind, old.input) != (layout.input_kind, layout.input):
+    if ((old := described(store)[1]).input_kind, old.input) != (layout.input_kind, layout.input):
         return f"the {old.input_kind} input {', '.join(old.input)}"
     concepts = {concept.name: concept for concept in schema.concepts}
     classes = (*named_classes(store, schema.target), NONE_OF_THESE)

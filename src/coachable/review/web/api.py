@@ -9,6 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from coachable.explain import cards
 from coachable.review import listing, team, views
+from coachable.review.learner import Saved
 from coachable.review.service import ReviewService
 from coachable.review.store.intake import Uploaded
 from coachable.review.web import requests
@@ -143,6 +144,11 @@ def _team_routes(service: ReviewService) -> APIRouter:
         service.require_same(number, new.digest)
         service.settle(number, new.reviewer, new.revision, new.label)
         return CaseNumber(number=number)
+
+    @routes.post("/team/save")
+    def save() -> Saved:
+        """Save the model with all that it has learnt, to a new folder beside its own."""
+        return service.learner.save(service.folder)
 
     @routes.post("/classes/rename")
     def rename(renaming: requests.Renaming) -> views.ModelInfo:

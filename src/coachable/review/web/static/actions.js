@@ -132,6 +132,8 @@ export async function accept() {
   await decide(review, { label: review.proposal });
 }
 
+export const decideNone = () => remindOfUnsent() || decide(state.review, { label: state.model.none_of_these });
+
 export const decide = (review, { label, isNew = false }) =>
   step(async () => {
     const sawLabels = review.final !== null || hasShownLabels(review);

@@ -38,7 +38,7 @@ function wordsOf(text) {
 function classField({ target, new_classes: named, none_of_these: none }, probabilities, earlier, mayName) {
   const probabilityOf = (label) => (Object.hasOwn(probabilities, label) ? probabilities[label] : -1);
   const labels = [...new Set([...target.values, ...named])].toSorted((a, b) => probabilityOf(b) - probabilityOf(a));
-  const classes = [...labels, ...(none ? [none] : [])].map((label) => ({ label, probability: probabilityOf(label), words: wordsOf(label) }));
+  const classes = [...labels, ...(none ? [none] : [])].map((label) => ({ label, probability: probabilityOf(label === none ? "" : label), words: wordsOf(label) }));
   const field = h("input", { type: "search", autocomplete: "off", maxlength: 80, oninput: narrow, onkeydown });
   const list = h("select", { size: Math.min(classes.length + 1, 7), "aria-label": title(target.name), onkeydown });
   const found = h("small.muted", { role: "status" });

@@ -5,12 +5,12 @@ import { onSubmit } from "./dialogs.js";
 import { $, fill } from "./dom.js";
 import { labelField } from "./label.js";
 import { state } from "./state.js";
-import { title } from "./words.js";
+import { title, withNone } from "./words.js";
 
 export function override() {
   const { review, model } = state;
   if (state.phase === "working" || remindOfUnsent()) return;
-  const { element, field, read } = labelField({ probabilities: review.prediction.probabilities, mayName: true });
+  const { element, field, read } = labelField({ probabilities: withNone(review.prediction), mayName: true });
   $("relabel-title").textContent = `${title(model.target.name)}: your own decision`;
   fill($("relabel-field"), element);
   onSubmit("relabel", async () => {

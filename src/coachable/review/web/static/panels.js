@@ -1,11 +1,11 @@
 // What the model holds, what it has been told, and what it advises.
 
-import { accept, answer, later, pick } from "./actions.js";
+import { accept, answer, decideNone, later, pick } from "./actions.js";
 import { $, fill, h, keyButton } from "./dom.js";
 import { isInRange, isOnScale, scaleInWords } from "./numbers.js";
 import { override } from "./override.js";
 import { askedConcepts, canAnswer, state, watch } from "./state.js";
-import { amount, asSaid, change, inWords, labelName, percent, ranked, spaced, title } from "./words.js";
+import { amount, asSaid, change, inWords, labelName, percent, ranked, spaced, title, withNone } from "./words.js";
 
 const SHOWN_CLASSES = 3;
 const ADVICE = { ask: "Worth asking", enough: "Enough heard", refer: "This case needs your own decision" };
@@ -23,6 +23,8 @@ panel(showAnswers, (state) => [canAnswer(state)]);
 panel(showConcepts, (state) => [state.picked, state.showsGuesses]);
 panel(announce);
 
+const isNone = ({ none_of_these: none }) => none >= 0.5;
+
 function showPrediction({ prediction, before }, { target }) {
   const { label, interval } = prediction;
   const was = before && inWords(before.label) !== inWords(label) && `was ${inWords(before.label)}`;
@@ -31,7 +33,8 @@ function showPrediction({ prediction, before }, { target }) {
   fill(
     $("prediction"),
     h("div.row", {}, heading, was && h("span.chip.clipped", {}, was)),
-    h("p.headline", {}, inWords(label), interval && h("small.muted", {}, `90% interval: ${interval.map(amount).join(" to ")}`)),
+    isNone(prediction) && h("p.headline", {}, "None of these", h("small.muted", {}, `The nearest is ${inWords(label)}`)),
+    !isNone(prediction) && h("p.headline", {}, inWords(label), interval && h("small.muted", {}, `90% interval: ${interval.map(amount).join(" to ")}`)),
     isClass && label !== ranked(prediction)[0][0] && h("p.muted", {}, "Not the likeliest, but the least costly if wrong."),
     isClass ? bars(prediction, before) : ruler(prediction, before?.label, target.scale),
     interval && h("p.note.muted", {}, "In 9 of 10 cases like this one, the true value lies in that interval."),
@@ -41,7 +44,7 @@ function showPrediction({ prediction, before }, { target }) {
 
 function bars(prediction, before) {
   const bar = ([label, probability]) => {
-    const earlier = before ? before.probabilities[label] : probability;
+    const earlier = (before && withNone(before)[label]) ?? probability;
     const level = h("i", { style: { width: `${100 * probability}%` } });
     if (!matchMedia("(prefers-reduced-motion)").matches) {
       level.animate({ width: [`${100 * earlier}%`, level.style.width] }, { duration: 350, easing: "ease-out" });
@@ -49,13 +52,13 @@ function bars(prediction, before) {
     return h(
       "li",
       {},
-      h("span.clipped", { title: label }, inWords(label)),
+      h("span.clipped", { title: label }, inWords(label) || "None of these"),
       h("span.track", {}, level),
       h("b", {}, percent(probability)),
       h("small.moved", { title: "Points, by the latest answer" }, change(probability - earlier, true)),
     );
   };
-  return h("ol.bars", {}, ranked(prediction).slice(0, SHOWN_CLASSES).map(bar));
+  return h("ol.bars", {}, ranked({ probabilities: withNone(prediction) }).slice(0, SHOWN_CLASSES).map(bar));
 }
 
 /** The number and its interval on the range of the training targets. */
@@ -71,15 +74,16 @@ function ruler({ label, interval }, earlier, { lowest, highest }) {
   return h("div.ruler", { "aria-hidden": "true" }, line, marks);
 }
 
-function showVerdict({ advice, proposal, decision }, { target }, isAble) {
+function showVerdict({ advice, prediction, proposal, decision }, { target }, isAble) {
   const isDecided = decision !== null;
   const stress = (status) => (advice.status === status ? "button.primary" : "button");
   const decisions = isDecided
     ? []
     : [
         keyButton(`${stress("enough")}.accept`, "a", `Accept ${labelName(proposal, target)}`, accept),
-        keyButton(stress("refer"), "o", "Override", override),
-      ];
+        isNone(prediction) && h(stress("refer"), { type: "button", onclick: decideNone }, "None of these"),
+        keyButton(isNone(prediction) ? "button" : stress("refer"), "o", "Override", override),
+      ].filter(Boolean);
   for (const button of decisions) button.disabled = !isAble;
   $("verdict").dataset.status = isDecided ? "decided" : advice.status;
   fill(
@@ -153,5 +157,5 @@ function showConcepts({ answers, prediction, decision }, { concepts }, _, showsG
 function announce({ prediction, advice, answers }) {
   const chance = prediction.probability === null ? "" : `, ${percent(prediction.probability)}`;
   const doubt = answers.at(-1)?.doubtful ? " Please check your last answer." : "";
-  $("announcer").textContent = `Prediction: ${inWords(prediction.label)}${chance}. ${ADVICE[advice.status]}.${doubt}`;
+  $("announcer").textContent = `Prediction: ${isNone(prediction) ? "none of these" : inWords(prediction.label) + chance}. ${ADVICE[advice.status]}.${doubt}`;
 }

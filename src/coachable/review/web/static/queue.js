@@ -80,7 +80,7 @@ function thumbnail({ number, digest, problem }) {
 function row({ number, digest, name, excerpt, label, probability, problem, decisions, holders, disputed, final }, current) {
   const isDone = state.queue.tab === "done";
   const labels = !isDone ? [label] : final !== null ? [final] : Object.values(decisions);
-  const said = [...new Set(labels.map((one) => labelName(one, state.model.target)))].join(", ");
+  const said = [...new Set(labels.map((one) => (one === null ? "second opinion" : labelName(one, state.model.target))))].join(", ");
   const aside = isDone ? Object.keys(decisions).join(", ") : probability !== null && percent(probability);
   const isMe = (who) => who.toLowerCase() === state.reviewer.toLowerCase();
   if (!Object.keys(decisions).every(isMe)) withLabels.add(`${number} ${state.reviewer}`);

@@ -21,7 +21,7 @@ function table(name, header, rows, ifEmpty) {
   return h("div.scrolls", { role: "group", "aria-label": name, tabindex: 0 }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 
-function drawCoaching({ coaching }) {
+function drawCoaching({ coaching, cannot_learn: obstacle }) {
   const most = Math.max(1, ...coaching.map(({ questions }) => questions));
   const bar = (share, text) => h("div.row", {}, h("meter", { value: share, "aria-hidden": "true" }), text);
   const share = (number) => `${Math.round(100 * number)}%`;
@@ -33,7 +33,7 @@ function drawCoaching({ coaching }) {
   ]);
   const header = ["Decided cases", "First guess right", "Questions per case", "Accepted unasked"];
   fill($("coaching"), table("The model's first guesses over time", header, rows, "No case has been decided yet."));
-  fill($("saving"), rows.length > 0 && actionButton("Save the improved model", null, () => update(saveModel)));
+  fill($("saving"), obstacle ? h("span.problem", {}, obstacle) : rows.length > 0 && actionButton("Save the improved model", null, () => update(saveModel)));
 }
 
 async function saveModel() {

@@ -49,3 +49,8 @@ export function progressInWords({ cases, done, second_opinions: waiting, dispute
   const open = [waiting > 0 && `${count(waiting)} for a second opinion`, disputed > 0 && `${count(disputed)} disputed`];
   return [`${count(done)} of ${count(cases)} done`, ...open.filter(Boolean)].join(", ");
 }
+
+/** The classes share what "none of these" leaves. Its key is empty, since no class has that name. */
+export function withNone({ probabilities, none_of_these: none }) {
+  return Object.fromEntries([...Object.entries(probabilities).map(([label, share]) => [label, share * (1 - none)]), ...(none > 0 ? [["", none]] : [])]);
+}
