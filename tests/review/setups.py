@@ -54,9 +54,9 @@ def write_week(folder, *seeds):
 
 
 def rewrite(model, old, new):
-    """Replaces a name wherever the model's description has it."""
-    path = model / "model.json"
-    path.write_text(path.read_text().replace(json.dumps(old)[1:-1], json.dumps(new)[1:-1]))
+    """Replaces a name wherever the model's description or its records have it."""
+    for path in (model / "model.json", *model.with_name(f"{model.name}-records").glob("*.json")):
+        path.write_text(path.read_text().replace(json.dumps(old)[1:-1], json.dumps(new)[1:-1]))
 
 
 def give_rule(model, threshold, budget):

@@ -67,6 +67,8 @@ class Adviser:
             weighed = ", with each mistake weighed by its cost" if dialogue.state.belief.costs else ""
             return Advice("enough", False, f"The model is at least {CONFIDENT:.0%} sure{weighed}. {_NO_GUARANTEE}")
         if rule and dialogue.status == "decided":
+            if not dialogue.state.posterior.is_home:
+                return Advice("enough", False, "The model is sure enough, but has no guarantee for this source.")
             if not dialogue.followed_rule:
                 text = "The model is sure enough, but its guarantee holds only for plain answers to what it needed."
                 return Advice("enough", False, text)
