@@ -46,7 +46,7 @@ def _count(kind: str) -> int:
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the device computes in bfloat16 natively. An emulation is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     is_native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
     return device.type == "cpu" and is_native and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 

@@ -54,7 +54,7 @@ def adapted(data: Data, schema: Schema, settings: Settings, own: nn.Module | Non
         return _of_input(inputs, settings, device, train[0], val[0], watched=True)
 
     each = zip(inputs.members, settings_by_input(inputs, settings), train, val, strict=True)
-    parts = [_of_input(member.inputs, stated, device, *samples, watched=False) for member, stated, *samples in each]
+    parts = [_of_input(member.inputs, stated, device, seen, held, False) for member, stated, seen, held in each]
     encoder, groups = (
         mixed_encoder(inputs, [part.encoder for part in parts], settings),
         independent_groups(data.train, data.group),

@@ -125,7 +125,10 @@ def _trained(tokens: Tensor, labels: Labels) -> AttentionPooling:
     nn.init.normal_(pooling.queries, std=0.002)
     width = sum(pooling.widths)
     head = nn.Sequential(nn.BatchNorm1d(width, affine=False), nn.Linear(width, outputs + slots.shape[1]))
-    groups = [{"params": pooling.to(device).parameters(), "lr": _QUERY_RATE}, {"params": head.to(device).parameters()}]
+    groups: Any = [
+        {"params": pooling.to(device).parameters(), "lr": _QUERY_RATE},
+        {"params": head.to(device).parameters()},
+    ]
     optimizer = torch.optim.AdamW(groups, lr=_HEAD_RATE)
     steps = min(_STEPS, _MOST_EPOCHS * math.ceil(len(tokens) / _BATCH))
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)

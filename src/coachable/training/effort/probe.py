@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -30,7 +30,7 @@ class Labels:
     def of(cls, target: NDArray[np.generic], slots: NDArray[np.float32], outputs: int) -> Self:
         return cls(torch.tensor(target), torch.tensor(slots), outputs)
 
-    def __getitem__(self, rows: NDArray[np.generic] | Tensor | slice) -> Self:
+    def __getitem__(self, rows: Any) -> Self:
         return type(self)(self.target[rows], self.slots[rows], self.outputs)
 
     def columns(self, reference: Self) -> Tensor:
@@ -56,7 +56,9 @@ def ridge_errors(features: Tensor, labels: Labels, val_features: Tensor, val_lab
     else:
         gram, moments = seen.T @ seen, seen.T @ wanted
     penalties = (penalty * len(seen) * torch.eye(len(gram)) for penalty in _PENALTIES)
-    errors = [(held_out @ torch.linalg.solve(gram + own, moments) - truth).square().nan_to_num() for own in penalties]
+    errors: list[Tensor] = [
+        (held_out @ torch.linalg.solve(gram + own, moments) - truth).square().nan_to_num() for own in penalties
+    ]
     return min(errors, key=lambda own: float(own.sum()))
 
 
