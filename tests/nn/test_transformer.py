@@ -163,6 +163,7 @@ def test_a_stored_backbone_opens_whichever_version_named_its_weights(tmp_path, c
     data = coachable.read_table(write_pictures(tmp_path, rows=24), input="image", target="label")
     model = coachable.train(data, coachable.Settings(**QUICK, model="blackbox", backbone=str(source)))
     model.save(folder)
+    shutil.rmtree(tmp_path / "model-records")  # They would not belong to the edited model.
     expected = model.encoder.features(data.test.inputs, cache=False)
 
     def features_with(weights):

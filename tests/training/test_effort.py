@@ -78,17 +78,18 @@ def splits_of(data, **fields):
         return splits, settings
 
 
-def test_attention_finds_the_one_patch_that_holds_the_label():
-    """Its first 32 channels mark it, and the next one holds the label. Elsewhere, that channel is loud noise."""
-    generator = torch.Generator().manual_seed(0)
-    tokens, cases = torch.randn(1100, 1, 17, 40, generator=generator), torch.arange(1100)
-    tokens[..., 32] *= 5
-    marked, target = 1 + torch.randint(16, (1100,), generator=generator), cases % 2
-    tokens[cases, 0, marked, :32] += 2
-    tokens[cases, 0, marked, 32] = 6.0 * target - 3
+@pytest.mark.parametrize("seed", [0, 1])
+def test_attention_finds_the_one_patch_that_holds_the_label(seed):
+    """All else is noise. The patch's first 16 channels mark it, and the others each say a little of the label."""
+    generator = torch.Generator().manual_seed(seed)
+    tokens, cases = torch.randn(1200, 1, 37, 48, generator=generator), torch.arange(1200)
+    marked, target = 1 + torch.randint(36, (1200,), generator=generator), cases % 2
+    tokens[cases, 0, marked, :16] += 2
+    tokens[cases, 0, marked, 16:] += target[:, None] - 0.5
     learnt = pooling._trained(tokens[:1000], probe.Labels(target[:1000], torch.zeros(1000, 0), 2))
-    by_query, plain = learnt(tokens[1000:])[:, [32, 72]].detach().T, tokens[1000:, 0, 1:, 32].mean(1)
-    assert max(roc_auc_score(target[1000:], own) for own in by_query) > 0.95 > 0.7 > roc_auc_score(target[1000:], plain)
+    *by_query, _ = learnt(tokens[1000:]).detach().view(200, -1, 48)[:, :, 16:].sum(2).T
+    assert max(roc_auc_score(target[1000:], own) for own in by_query) > 0.95
+    assert roc_auc_score(target[1000:], tokens[1000:, 0, 1:, 16:].sum((1, 2))) < 0.85
 
 
 def test_the_map_shows_where_attention_looks():
