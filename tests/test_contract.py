@@ -13,8 +13,6 @@ from coachable.scoring.trace import trace
 from coachable.settings import MODELS
 from tests.builders import QUICK, TARGETS, toy_data, toy_frame
 
-pytestmark = pytest.mark.brief_fitting
-
 VARIANTS = {name: {"model": name} for name in MODELS} | {
     "intcem-mlp-latent": {"head_layers": (8,), "latent_units": 3, "start_mask": "growing", "wrong_answers": 0.2},
     "intervention-aware-latent": {"model": "latent-cbm", "objective": "intervention-aware", "answer_rate": 0.25},

@@ -21,8 +21,6 @@ from coachable.training import defaults
 from tests.builders import write_pictures
 from tests.tiny_bert import WORDS, write_bert
 
-pytestmark = pytest.mark.brief_fitting
-
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOT_RUN = {

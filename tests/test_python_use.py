@@ -19,8 +19,6 @@ from tests.report.pages import Page
 from tests.review.setups import picture_folder, rewrite, toy_folder
 from tests.tiny_bert import write_bert
 
-pytestmark = pytest.mark.brief_fitting
-
 LINEAR = {"backbone": "none", "epochs": 3, "learning_rate": 0.3, "dropout": 0.0, "batch_size": 32}
 
 

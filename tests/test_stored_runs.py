@@ -18,8 +18,6 @@ from coachable.settings import MODELS
 from tests.builders import QUICK, toy_data, write_pictures
 from tests.tiny_bert import write_bert
 
-pytestmark = pytest.mark.brief_fitting
-
 
 @pytest.fixture
 def copy(tmp_path, monkeypatch):

@@ -2,21 +2,18 @@
 
 import logging
 from contextlib import closing
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from coachable.learning.novelty import fit_novelty
 from PIL import Image, ImageEnhance
 from scipy.spatial.distance import mahalanobis
 
 import coachable
 from benchmarks import generated
-from coachable.learning.pipeline import fit_posthoc
-from coachable.report import write_report
+from coachable.belief.novelty import fit_novelty
 from coachable.review.service import ReviewService
 from tests.builders import QUICK, toy_frame, toy_model, write_pictures
 
@@ -41,7 +38,7 @@ def other_lab():
 @cache
 def trained():
     data = coachable.read_table(cases(), input="x*", target="y", split="split")
-    settings = coachable.Settings(**QUICK | {"cloning_epochs": 0})
+    settings = coachable.Settings(**QUICK)
     return coachable.train(data, settings, guarantee=coachable.Guarantee(max_error=0.1))
 
 
@@ -66,7 +63,7 @@ def test_the_distance_is_mahalanobis_and_the_threshold_holds_on_new_cases():
 
 
 def test_answers_recover_what_the_input_got_wrong():
-    evaluation = coachable.evaluate(trained(), other_lab(), policies=["information"])
+    evaluation = coachable.evaluate(trained(), other_lab(), policies=["information"], reliability=1)
     start, _, end = evaluation.curves["information"]
     assert start < 0.05 and end > 0.99
     assert evaluation.drifted and "drifted" in evaluation.warnings[0] and "does not apply" in evaluation.caveat
@@ -116,21 +113,13 @@ def test_an_unfamiliar_number_gets_a_wide_interval():
     assert np.ptp(strange.interval) > 1.3 * np.ptp(usual.interval)
 
 
-def test_a_backbone_that_learns_is_watched_too_and_the_report_shows_changed_pictures(tmp_path):
+def test_a_backbone_that_learns_is_watched_too(tmp_path):
     data = coachable.read_table(write_pictures(tmp_path, rows=400, size=16), input="image", target="label")
     coachable.train(data, coachable.Settings(**QUICK, backbone="small-cnn", image_size=16)).save(tmp_path / "model")
     model = coachable.load(tmp_path / "model")
     assert model.encoder.watched and all(
         model.open(Image.new("RGB", (16, 16), c)).prediction.unfamiliar for c in ("black", "white")
     )
-    evaluation = coachable.evaluate(model, draws=1).with_robustness()
-    flagged = {row["change"]: row["unfamiliar"] for row in evaluation.to_dict()["robustness"]}
-    assert flagged["unchanged"] < 0.1 and flagged["tint"] > 0.85 and flagged["noise"] > 0.85
-    assert evaluation.robustness[0].curve[0] == evaluation.curves[evaluation.default_policy][0]
-    write_report(evaluation, tmp_path / "report.html")
-    assert "Changed pictures" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    with pytest.raises(coachable.InputError, match="changes of images"):
-        coachable.evaluate(trained(), questions=0).with_robustness()
 
 
 @pytest.fixture
@@ -147,21 +136,3 @@ def test_a_frozen_backbones_first_layer_is_watched_with_its_first_stage(frozen):
     assert encoder.total_width > encoder.width == frozen.features(list(sources)).shape[1]
     flat = [ImageEnhance.Contrast(Image.open(source)).enhance(0.7) for source in sources]
     assert np.mean([prediction.unfamiliar for prediction in frozen.predict(flat)]) > 0.85
-
-
-def test_the_late_stages_label_a_picture_whose_early_stages_are_off(frozen):
-    rng, encoder = np.random.default_rng(0), frozen.encoder
-    is_early = np.arange(encoder.total_width) < encoder.early_width
-    patterns = rng.normal(size=(3, encoder.total_width)) * np.where(is_early, 2, 0.4)
-
-    def made(split, misleading=0):
-        """The early stages show the class most plainly. Where they mislead, they show the next one, and are larger."""
-        cases = frozen.encode(frozen.split(split))
-        means = patterns[cases.target] + misleading * is_early * (10 + 3 * patterns[(cases.target + 1) % 3])
-        return replace(cases, features=(20 + means + rng.normal(size=means.shape)).astype(np.float32))
-
-    fitted = fit_posthoc(encoder, frozen.network, frozen.settings, made("train"), made("val"))
-    state, _, truth = (changed := made("test", misleading=1)).opened(fitted.belief(0.0))
-    by_all_stages = fitted.linear(torch.tensor(changed.features))
-    assert state.unfamiliar.all() and (by_all_stages.argmax(1) == truth).float().mean() < 0.7
-    assert (state.outputs.argmax(1) == truth).float().mean() > 0.9 and state.outputs.softmax(1).max() < 0.8

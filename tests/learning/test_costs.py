@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.stats import binomtest
 from sklearn.metrics import precision_score, recall_score
 
@@ -20,7 +21,7 @@ from coachable.scoring.stopping import stopping_outcome
 from coachable.scoring.trace import Trace
 from tests.builders import QUICK
 
-SETTINGS = QUICK | {"cloning_epochs": 0}
+SETTINGS = QUICK
 
 
 def lesions(sizes=(1500, 1200, 3000), seed=0):
@@ -53,7 +54,9 @@ def test_the_sensitivity_is_kept_and_specificity_rises_with_answers():
     usual = coachable.evaluate(coachable.update(trained(), positive="melanoma"), draws=1).detection
     found = coachable.evaluate(careful(), draws=1).detection
     assert usual.sensitivity[0] < 0.65
-    assert found.sensitivity == pytest.approx([0.95] * 4, abs=0.035)
+    assert all(0.945 < share < 0.995 for share in found.sensitivity)
+    fallible = coachable.evaluate(careful(), wrong=0.1, draws=1).detection
+    assert min(fallible.sensitivity) > 0.94
     assert found.specificity[0] + 0.1 < found.specificity[1] <= found.specificity[-1]
 
 
@@ -71,7 +74,8 @@ def test_the_label_has_the_least_expected_cost():
             given: sum(p * costs.get(true, {}).get(given, true != given) for true, p in chances.items())
             for given in chances
         }
-        assert (prediction.label, prediction.probability) == (min(risks, key=risks.get), chances[prediction.label])
+        assert prediction.label == min(risks, key=risks.get)
+        assert prediction.probability == pytest.approx(chances[prediction.label] * (1 - prediction.none_of_these))
     assert sum(p.label != next(iter(p.probabilities)) for p in found) > 30
 
 
@@ -113,12 +117,26 @@ def test_recall_and_precision_are_scikit_learns():
     assert figures["detection"]["specificity"][0] == pytest.approx(recall_score(~is_positive, ~is_found))
 
 
-@pytest.mark.parametrize("positives", [12, 40, 300])
-def test_a_threshold_keeps_the_sensitivity_on_average(positives):
-    rng = np.random.default_rng(0)
-    everyone = rng.logistic(size=20_000)
-    kept = [(everyone < sensitive_threshold(rng.logistic(size=positives), 0.95)).mean() for _ in range(300)]
-    assert np.mean(kept) == pytest.approx(0.95, abs=0.015)
+@pytest.mark.parametrize("positives", [45, 100, 300])
+def test_a_threshold_keeps_the_sensitivity_in_nine_fits_of_ten(positives):
+    thresholds = sensitive_threshold(torch.tensor(np.random.default_rng(0).random((positives, 2000))), 0.95)
+    assert 0.01 < (thresholds < 0.95).float().mean() < 0.115
+
+
+def test_too_few_positives_are_refused_with_the_number_needed():
+    data = coachable.read_table(lesions((130, 30, 10)), input="x*", target="y", split="split")
+    message = r"takes 45 held-out cases of 'melanoma'. There are 2\d, which support 0\.9"
+    with pytest.raises(InputError, match=message):
+        coachable.train(data, coachable.Settings(positive="melanoma", min_sensitivity=0.95))
+    with pytest.raises(InputError, match=message):
+        coachable.update(
+            coachable.train(data, coachable.Settings(**SETTINGS)), positive="melanoma", min_sensitivity=0.95
+        )
+
+
+def test_naming_the_positive_class_changes_nothing_else():
+    named, cases = coachable.update(trained(), positive="melanoma"), held_out().head(50)
+    assert named.predict(cases) == trained().predict(cases) and named.fitted.choices == trained().fitted.choices
 
 
 def screened(cases, rng):
@@ -126,7 +144,9 @@ def screened(cases, rng):
     truth = (rng.random(cases) < 0.2).astype(int)
     log_odds = -1.4 + rng.normal(2 * truth[:, None] - 1, 2**0.5, (cases, 3)).cumsum(1)
     sure = 1 / (1 + np.exp(-np.abs(log_odds)))
-    return Trace(np.zeros((cases, 2)), log_odds, (log_odds > 0).astype(int), sure, truth, sure, np.zeros(cases, bool))
+    return Trace(
+        np.zeros((cases, 2)), log_odds, (log_odds > 0).astype(int), sure, truth, sure, np.zeros(cases, bool), 0 * sure
+    )
 
 
 def test_the_bound_on_missed_cases_holds_as_often_as_promised():
@@ -158,7 +178,7 @@ def test_a_rule_bounds_missed_cases_and_is_calibrated_again_for_new_costs():
     ],
 )
 def test_what_cannot_be_done_is_refused_before_training(settings, guarantee, message, monkeypatch):
-    monkeypatch.setattr("coachable.training.weights.encoder_for", lambda *_: pytest.fail("Training began."))
+    monkeypatch.setattr("coachable.training.weights.adapted", lambda *_: pytest.fail("Training began."))
     with pytest.raises(InputError, match=message):
         trained.__wrapped__(guarantee, **settings)
 

@@ -11,7 +11,7 @@ import pytest
 import coachable
 from benchmarks import generated
 from coachable.review.service import ReviewService
-from tests.builders import QUICK
+from tests.builders import QUICK, toy_frame, toy_model
 
 ERRORS = {"sharp": 0.02, "fair": 0.12, "hasty": 0.25, "lost": 0.48}
 CONCEPTS = [f"c{index}" for index in range(6)]
@@ -35,7 +35,7 @@ def rated_by_all(frame):
 @cache
 def trained():
     data = coachable.read_table(cases(), input="x*", target="y", split="split")
-    return coachable.train(data, coachable.Settings(**QUICK | {"cloning_epochs": 0}))
+    return coachable.train(data, coachable.Settings(**QUICK))
 
 
 @cache
@@ -61,6 +61,37 @@ def test_that_needs_no_true_labels_and_such_cases_are_not_new_any_more():
     assert (
         "say nothing about new cases" in coachable.evaluate(model, new.drop(columns="split"), questions=0).warnings[0]
     )
+
+
+def test_an_update_adds_to_what_was_learnt_of_the_raters():
+    answers, model = rated_by_all(cases()), trained()
+    for names in (["sharp", "fair"], ["hasty", "lost"]):
+        model = coachable.update(model, answers[answers.who.isin(names)], rater="who")
+    assert model.raters == pytest.approx(updated().raters, abs=1e-4)
+
+
+def test_nobody_is_checked_against_their_own_export():
+    own = rated_by_all(cases()).query("who == 'hasty'")
+    exported = cases().assign(**own[CONCEPTS], **{"rated by": "Hasty; somebody"})
+    model = coachable.train(
+        coachable.read_table(exported, input="x*", target="y", split="split"), coachable.Settings(**QUICK)
+    )
+    assert coachable.update(model, own, rater="who").raters == {}
+
+
+@pytest.mark.parametrize("target", ["label", "amount"])
+def test_a_perfect_rater_is_worth_a_reliability_of_one_also_beside_a_poor_one(target):
+    model, frame = toy_model(target)[0], toy_frame(900).assign(id=range(1, 901))
+    perfect = frame.drop(columns=frame.filter(like="x")).assign(who="perfect")
+    poor = perfect.sample(frac=1, random_state=0).assign(id=range(1, 901), who="poor")
+    poor = pd.concat([poor[::2], perfect[1::2].assign(who="poor")])
+
+    def last(model, **options):
+        return coachable.evaluate(model, policies=["random"], draws=1, **options).curves["random"][-1]
+
+    told = pytest.approx(last(model, reliability=1), abs=0.025)
+    assert last(model, answers=perfect) == told
+    assert last(coachable.update(model, pd.concat([perfect, poor]), rater="who"), answers=perfect) == told
 
 
 def test_a_person_with_few_answers_is_drawn_towards_the_group():

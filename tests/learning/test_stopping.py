@@ -4,18 +4,16 @@ from scipy.stats import binomtest
 
 import coachable
 from coachable import Guarantee, InputError, Settings
-from coachable.scoring.guarantee import calibration_cases, certified_threshold
+from coachable.scoring.guarantee import certified_threshold
 from coachable.scoring.stopping import stopping_outcome
 from coachable.scoring.trace import Trace
 from tests.builders import QUICK, toy_data, toy_frame
-
-pytestmark = pytest.mark.brief_fitting
 
 
 def trace_of(labels, confidence):
     """Of familiar cases whose true label is 1."""
     ones = np.ones(len(labels))
-    return Trace(np.zeros_like(labels[:, 1:]), labels, labels, confidence, ones, confidence, ones == 0)
+    return Trace(np.zeros_like(labels[:, 1:]), labels, labels, confidence, ones, confidence, ones == 0, 0 * confidence)
 
 
 def overconfident(cases, rng, questions=3):
@@ -72,7 +70,8 @@ def test_calibration_takes_whole_groups_and_counts_each_once():
     data = toy_data(frame=toy_frame(900).assign(patient=lambda f: f.index // 3), group="patient").with_calibration()
     patients = [set(cases.table.text("patient").texts) for cases in (data.train, data.calibration)]
     assert not patients[0] & patients[1]
-    assert len(calibration_cases(data, Guarantee(max_error=0.2))) == len(patients[1])
+    rule = coachable.train(data, Settings(**QUICK), guarantee=Guarantee(max_error=0.2)).fitted.choices.stopping
+    assert rule.calibration_cases == len(patients[1]) and rule.reliabilities == pytest.approx([0.9] * 5)
 
 
 @pytest.mark.parametrize(("target", "message"), [("label", "takes at least 230"), ("amount", "needs a class target")])
@@ -107,7 +106,7 @@ def test_a_calibration_table_that_overlaps_another_split_is_refused(shared, spli
 
 def test_a_drawn_calibration_split_avoids_the_cases_of_a_given_test_split():
     data = toy_data(frame=toy_frame(600), test=toy_frame(600).head(100)).with_calibration()
-    assert min(map(int, calibration_cases(data, Guarantee(max_error=0.2)).ids)) > 100
+    assert min(map(int, data.calibration.ids)) > 100
 
 
 def test_thresholds_after_the_first_failure_are_not_tried():

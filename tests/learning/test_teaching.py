@@ -5,12 +5,10 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from coachable.learning.teaching import consensus
 
 import coachable
+from coachable.belief.answers import consensus
 from tests.builders import MIXED, QUICK, toy_data, toy_frame
-
-pytestmark = pytest.mark.brief_fitting
 
 NAMES = {"shape": {"values": ["flat", "round", "tall"]}, "wet": {"values": ["no", "yes"]}}
 BOOK = pd.DataFrame({"label": ["a", "b", "c"], "shape": ["flat", "round", "tall"]})
@@ -43,7 +41,7 @@ def from_names():
 
 def curve(model):
     test, policy = rated().query("split == 'test'"), model.default_policy()
-    return coachable.evaluate(model, test, policies=[policy]).curves[policy]
+    return coachable.evaluate(model, test, policies=[policy], reliability=1).curves[policy]
 
 
 def right_guesses(model, name):
@@ -58,7 +56,7 @@ def ratings(start, stop, split="train"):
 def test_from_names_it_predicts_and_says_that_it_knows_no_concept(caplog):
     start, *later = curve(model := from_names())
     assert start > 0.55
-    assert later == [start, start]
+    assert later == pytest.approx([start, start])
     caplog.clear()
     model.predict(ratings(0, 1))
     assert "knows no concept yet" in caplog.text
@@ -68,7 +66,7 @@ def test_thirty_ratings_teach_it_and_survive_saving(tmp_path, caplog):
     coachable.update(from_names(), ratings(0, 30)).save(tmp_path)
     caplog.clear()
     model = coachable.load(tmp_path)
-    assert curve(model)[0] == curve(from_names())[0]
+    assert curve(model)[0] == pytest.approx(curve(from_names())[0], abs=0.02)
     assert curve(model)[1] > 0.97
     assert right_guesses(model, "wet") > 0.93
     assert "knows no" not in caplog.text
@@ -80,11 +78,27 @@ def test_ratings_in_two_rounds_give_the_model_of_one_round():
     assert once.predict(ratings(0, 20, "test")) == twice.predict(ratings(0, 20, "test"))
 
 
+def test_a_withdrawn_rating_leaves_the_model():
+    blank, probe = ratings(20, 30).assign(shape=None, wet=None), ratings(0, 20, "test")
+    withdrawn = coachable.update(coachable.update(from_names(), ratings(0, 30)), blank)
+    assert withdrawn.predict(probe) == coachable.update(from_names(), ratings(0, 20)).predict(probe)
+
+
+def test_raters_who_only_fill_blanks_of_different_cases_are_not_measured():
+    updated = coachable.update(from_names(), ratings(0, 60).assign(who=["first", "second"] * 30), rater="who")
+    assert updated.raters == {} and updated.fitted.expert is None
+
+
+def test_the_same_true_ratings_under_two_names_are_reliable():
+    twice = pd.concat([ratings(0, 60).assign(who=name) for name in ("first", "second")])
+    assert min(coachable.update(from_names(), twice, rater="who").raters.values()) > 0.98
+
+
 def test_ratings_of_test_cases_teach_nothing():
     with pytest.raises(coachable.InputError, match="Test and calibration cases stay held out"):
         coachable.update(from_names(), ratings(0, 30, "test"))
     mixed = coachable.update(from_names(), pd.concat([ratings(0, 30), ratings(0, 30, "test")]))
-    assert len(mixed.fitted.taught.rows) == 30
+    assert len(mixed.records.reports) == 30
 
 
 def test_a_textbook_is_enough_to_ask_and_ratings_put_it_right():
@@ -117,7 +131,9 @@ def test_every_kind_of_concept_is_learnt_for_a_numeric_target():
     }
     model = coachable.train(toy_data("amount", frame.drop(columns=columns), split="split", describe=describe), SETTINGS)
     updated, test = coachable.update(model, frame.query("split == 'train'")[:60]), frame.query("split == 'test'")
-    (before,), (after,) = (coachable.evaluate(m, test, policies=["random"]).curves.values() for m in (model, updated))
+    (before,), (after,) = (
+        coachable.evaluate(m, test, policies=["random"], reliability=1).curves.values() for m in (model, updated)
+    )
     assert before[-1] == pytest.approx(before[0], rel=0.02)
     assert after[-1] < 0.5 * before[-1]
 

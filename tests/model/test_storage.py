@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -26,7 +25,7 @@ def test_a_model_is_only_replaced_on_request(folder):
     assert coachable.load(folder).schema.target.name == "label"
     toy_model("sick")[0].save(folder, overwrite=True)
     assert coachable.load(folder).schema.target.name == "sick"
-    assert list(folder.parent.iterdir()) == [folder]
+    assert sorted(own.name for own in folder.parent.iterdir()) == ["model", "model-records"]
 
 
 def test_other_files_are_never_replaced(folder):
@@ -41,11 +40,11 @@ def test_a_failed_write_leaves_the_old_model_and_nothing_else(folder, monkeypatc
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(storage, "save_file", full)
+    monkeypatch.setattr("safetensors.numpy.save_file", full)
     with pytest.raises(InputError, match="No space left"):
         toy_model("sick")[0].save(folder, overwrite=True)
     assert coachable.load(folder).schema.target.name == "label"
-    assert list(folder.parent.iterdir()) == [folder]
+    assert sorted(own.name for own in folder.parent.iterdir()) == ["model", "model-records"]
 
 
 @pytest.mark.parametrize("name", ["model.json", "backbone.safetensors", "network.safetensors", "tuning.safetensors"])
@@ -86,6 +85,7 @@ def test_a_kill_at_any_point_of_overwriting_leaves_a_model(folder, tmp_path, mon
             left.append(tmp_path / f"killed-{len(left)}")
             if folder.exists():
                 shutil.copytree(folder, left[-1])
+                shutil.copytree(storage.records_folder(folder), storage.records_folder(left[-1]))
             return change(*arguments, **options)
 
         return changed
@@ -97,11 +97,12 @@ def test_a_kill_at_any_point_of_overwriting_leaves_a_model(folder, tmp_path, mon
     for copy in left if then_overwritten else ():
         toy_model("amount")[0].save(copy, overwrite=True)
         assert {file.name for file in copy.iterdir()} == {file.name for file in folder.iterdir()}
-    opened = {coachable.load(copy).schema.target.name for copy in left}
+    opened = {model.records and model.schema.target.name for model in map(coachable.load, left)}
     assert opened == ({"amount"} if then_overwritten else {"label", "sick"})
 
 
 RULE = {"guarantee": {"max_error": 0.1}, "threshold": 0.9, "budget": 2, "policy": "random", "calibration_cases": 9}
+RULE |= {"reliabilities": [0.9] * 5}
 
 
 @pytest.mark.parametrize(
@@ -126,7 +127,7 @@ RULE = {"guarantee": {"max_error": 0.1}, "threshold": 0.9, "budget": 2, "policy"
         ("choices.orders.cva", [0, 0, 1, 2, 3]),
         ("choices.default_policy", "oracle"),
         ("choices.plain_policy", "skyline"),
-        ("choices.amounts", {}),
+        ("choices.stopping", RULE | {"reliabilities": [1]}),
         ("choices.baseline", 3),
         ("choices.stopping", RULE | {"policy": "oracle"}),
         ("choices.stopping", RULE | {"budget": -1}),
@@ -136,9 +137,25 @@ def test_a_description_that_contradicts_itself_is_refused(folder, path, value):
     assert_refused_after_setting(folder, path, value)
 
 
-def test_answer_weights_of_version_1_that_miss_a_concept_are_refused(tmp_path):
-    folder = shutil.copytree(Path(__file__).parents[1] / "stored/model-v1", tmp_path / "model")
-    assert_refused_after_setting(folder, "choices.answer_weights.0.change", [1.0])
+def test_a_running_model_does_not_follow_its_files(folder):
+    model, cases = coachable.load(folder), toy_frame(5)
+    before = model.predict(cases)
+    for file in (*folder.iterdir(), *storage.records_folder(folder).iterdir()):
+        file.write_bytes(bytes(file.stat().st_size // 2))
+    assert model.predict(cases) == before and model.known("val").features.any()
+
+
+def test_records_of_another_model_or_damaged_ones_are_refused(folder, tmp_path):
+    toy_model("sick")[0].save(tmp_path / "other")
+    (tmp_path / "other-records/cases.safetensors").write_bytes(b"")
+    with pytest.raises(InputError, match="cases.safetensors is missing, damaged"):
+        coachable.load(tmp_path / "other")
+    shutil.copytree(folder, tmp_path / "other", dirs_exist_ok=True)
+    with pytest.raises(InputError, match="records of another model"):
+        coachable.load(tmp_path / "other")
+    shutil.rmtree(tmp_path / "other")
+    with pytest.raises(InputError, match="another model's records"):
+        toy_model()[0].save(tmp_path / "other")
 
 
 def assert_refused_after_setting(folder, path, value):

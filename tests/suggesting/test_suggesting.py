@@ -20,8 +20,6 @@ from tests.report.pages import Page
 from tests.suggesting.tasks import COMPLETE, HIDDEN, KNOWN, task, trained
 from tests.tiny_bert import write_bert
 
-pytestmark = pytest.mark.brief_fitting
-
 
 @cache
 def suggested(name, rated=600, model="intcem"):
