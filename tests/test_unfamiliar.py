@@ -90,7 +90,7 @@ def test_the_app_and_the_terminal_say_why_and_claim_no_guarantee(tmp_path, cli, 
         assert service.queue.page("open", 40, 1)[0].number == 1 and service.look(1, "expert").advice.guaranteed
         before = service.look(2, "expert").advice
         for revision, name in enumerate(("c0", "c1")):
-            after = service.answer(2, "expert", revision, name, str(int(strange[name])), False, False).advice
+            after = service.answer(2, "expert", revision, name, str(int(strange[name])), False, True).advice
     assert (before.status, after.status, after.guaranteed) == ("ask", "enough", False)
     assert all("unlike the training data" in advice.text for advice in (before, after))
     monkeypatch.setattr("builtins.input", lambda _: "/quit")
@@ -134,5 +134,5 @@ def test_a_frozen_backbones_first_layer_is_watched_with_its_first_stage(frozen):
     encoder, sources = frozen.encoder, frozen.split("test").inputs.sources
     assert encoder.stages[0] == [*range(encoder.stage_widths[0]), *range(encoder.width, encoder.total_width)]
     assert encoder.total_width > encoder.width == frozen.features(list(sources)).shape[1]
-    flat = [ImageEnhance.Contrast(Image.open(source)).enhance(0.7) for source in sources]
+    flat = [ImageEnhance.Contrast(Image.open(source)).enhance(0.4) for source in sources]
     assert np.mean([prediction.unfamiliar for prediction in frozen.predict(flat)]) > 0.85

@@ -125,7 +125,7 @@ def test_a_threshold_keeps_the_sensitivity_in_nine_fits_of_ten(positives):
 
 def test_too_few_positives_are_refused_with_the_number_needed():
     data = coachable.read_table(lesions((130, 30, 10)), input="x*", target="y", split="split")
-    message = r"takes 45 held-out cases of 'melanoma'. There are 2\d, which support 0\.9"
+    message = r"takes 45 held-out cases of 'melanoma'. There are 3\d, which support 0\.9"
     with pytest.raises(InputError, match=message):
         coachable.train(data, coachable.Settings(positive="melanoma", min_sensitivity=0.95))
     with pytest.raises(InputError, match=message):

@@ -173,6 +173,6 @@ def test_the_command_takes_a_table_or_a_store(cli, tmp_path, monkeypatch):
     for arguments, message in (
         ([], "nothing to update"),
         (["--answers", "votes.csv", "--rater", "whom"], "no column 'whom'"),
-        (["--store", "store", "--rater", "who"], "takes no --answers or --rater"),
+        (["--store", "store", "--rater", "who"], "takes no other table or name"),
     ):
         assert message in cli("update", "model", "--out", "c", *arguments).err

@@ -83,7 +83,7 @@ def best_policy(fitted: Fitted, val: EncodedCases) -> str:
     network, schema, val = (
         fitted.network,
         fitted.network.schema,
-        affordable(val, fitted).rated().sample(_COMPARED_CASES),
+        val.rated().sample(_COMPARED_CASES),
     )
     if not len(val) or schema.panels or len({concept.cost for concept in schema.concepts}) > 1:
         return "information"
