@@ -36,7 +36,12 @@ from coachable.tasks import digits
 
 
 def curve(model, policy=None, cases=None, **options):
-    policy = policy or model.default_policy()
+    """Unless real answers are replayed, the model is told the true reliability."""
+    policy, told = (
+        policy or model.default_policy(),
+        {} if "answers" in options else {"reliability": 1 - options.get("wrong", 0)},
+    )
+    options = told | options
     return coachable.evaluate(model, cases, policies=[policy], draws=1, **options).curves[policy]
 
 
@@ -65,7 +70,7 @@ def read_cells(folder, **changes):
 
 @cache
 def cells_model(folder, seed):
-    return coachable.train(read_cells(folder), Settings(image_size=160, seed=seed))
+    return coachable.train(read_cells(folder), Settings(seed=seed))
 
 
 @cache
@@ -87,9 +92,9 @@ def cells(folder, seed):
     yield "Logistic regression", [coachable.evaluate(model, policies=["cvi"], questions=0).linear]
     yield from papers_and_default(model, 0.0, "True")
     yield from papers_and_default(model, 0.3, "30% wrong")
-    yield "30% wrong, told 10%", curve(model, wrong=0.3, reliability=0.9)
-    yield "30% wrong, told none", curve(model, wrong=0.3, reliability=1.0)
-    yield "True, told 30% wrong", curve(model, reliability=0.7)
+    yield "True, not told", curve(model, reliability=None)
+    yield "30% wrong, not told", curve(model, wrong=0.3, reliability=0.9)
+    yield "30% wrong, told that none is", curve(model, wrong=0.3, reliability=1.0)
     second, test = folder / "wbcatt" / "second_rating.csv", model.split("test")
     rated_twice = test.take(np.flatnonzero(np.isin(test.ids, pd.read_csv(second).img_name)))
     yield "Rated twice: first rating", curve(model, cases=rated_twice)
@@ -118,7 +123,7 @@ def few_ratings(folder, seed):
     concepts = train.columns.difference(["img_name", "label", "path"])
     train.loc[~train.index.isin(train.sample(50, random_state=seed).index), concepts] = None
     val[concepts] = None
-    model = coachable.train(read_cells(folder, train=train, val=val), Settings(image_size=160, seed=seed))
+    model = coachable.train(read_cells(folder, train=train, val=val), Settings(seed=seed))
     yield "50 rated: the papers' rule", guesses(model, evidence=False)
     yield "50 rated: **default**", guesses(model)
 
@@ -171,9 +176,7 @@ def unfamiliar(folder, seed):
 
 @study(in_order("Decided", "Wrong among them", "Questions a case"))
 def stopping(folder, seed):
-    model = coachable.train(
-        read_cells(folder), Settings(image_size=160, seed=seed), guarantee=Guarantee(max_error=0.03)
-    )
+    model = coachable.train(read_cells(folder), Settings(seed=seed), guarantee=Guarantee(max_error=0.03))
     outcome = coachable.evaluate(model, policies=["ucp"], questions=0).stopping
     yield "Cells at 3% error", [outcome.share_decided, outcome.error, outcome.mean_questions / 100]
 
@@ -207,7 +210,7 @@ def better_experts(folder, seed):
             right = [
                 state.after_all(state.impact(answers)).decision[0] == target
                 for draw in range(3 if wrong else 1)
-                for state, answers, target in test.drawn(str(draw), wrong, model.schema, model.fitted).batches(
+                for state, answers, target in test.drawn(str(draw), wrong, model.schema).batches(
                     model.belief(1 - wrong)
                 )
             ]
@@ -215,10 +218,10 @@ def better_experts(folder, seed):
         yield name, [traced(model, test, questions=0).curve(model.schema.target)[0], *ends]
 
 
-def nodule_folds(folder, table, seed, size=64, **settings):
+def nodule_folds(folder, table, seed, **settings):
     options = {"input": "image", "images": folder / "lidc/images", "target": "malignancy", "group": "patient"}
     for data in folds(coachable.read_table(table, **options, split_seed=seed), 5):
-        yield coachable.train(data, Settings(image_size=size, seed=seed, **settings)), data.test
+        yield coachable.train(data, Settings(seed=seed, **settings)), data.test
 
 
 def pooled_rmse(curves):
@@ -250,8 +253,6 @@ def nodules(folder, seed):
         covered.append(intervals(model, test))
     yield from ((name, pooled_rmse(curves)) for name, curves in rows.items())
     yield from zip(("Share within the 90% interval", "Half its width"), np.concatenate(covered, 1).mean(1), strict=True)
-    large = nodule_folds(folder, folder / "lidc/nodules.csv", seed, size=224)
-    yield "Mean ratings: **default**, at 224 px", pooled_rmse((len(t), curve(model, cases=t)) for model, t in large)
 
 
 def intervals(model, cases):
@@ -350,6 +351,32 @@ def non_linear(folder, seed):
         ours = [float(found.label) for found in model.predict(inputs[is_test])]
         theirs = [peer.fit(inputs[~is_test], frame.y[~is_test]).predict(inputs[is_test]) for peer in peers]
         yield title, [score(frame.y[is_test], predicted) for predicted in (ours, *theirs)]
+
+
+@study(steps(1, 2, 5), decimals=1)
+def thyroid(folder, seed):
+    table = pd.read_csv(folder / "thyroid/patients.csv")
+    data = coachable.read_table(table, input=list(table)[:16], target="label", split="split", split_seed=seed)
+    yield "**default**", curve(coachable.train(data, Settings(seed=seed)))
+    train, test = (table[table.split == split].drop(columns="split") for split in ("train", "test"))
+    boosting = HistGradientBoostingClassifier(random_state=seed).fit(train.drop(columns="label"), train.label)
+    yield "Gradient boosting", [*[None] * 5, boosting.score(test.drop(columns="label"), test.label)]
+
+
+@study(steps(1, 2, 8), scale=1, decimals=3)
+def rubric(folder, seed):
+    """The judges' own answers. The poor rater gives those of another dialogue half of the time."""
+    table, kinds = pd.read_csv(folder / "rubric/ratings.csv"), {"judge": "categorical", "Q0": "continuous"}
+    options = {"input": ["llm_*", "judge"], "target": "Q0", "group": "text_id", "split": "split", "split_seed": seed}
+    model = coachable.train(coachable.read_table(table, **options, describe=kinds), Settings(seed=seed))
+    good = table.filter(regex="^Q[1-8]").assign(id=table.index + 1, who="good")
+    poor = pd.concat([good[::2], good[1::2].assign(id=np.roll(good.id[1::2], 9))]).assign(who="poor")
+    yield "Told that answers are true", curve(model)
+    yield "Learning that from the answers", curve(model, answers=good.drop(columns="who"))
+    yield (
+        "After `update` with a poor rater too",
+        curve(coachable.update(model, pd.concat([good, poor]), rater="who"), answers=good),
+    )
 
 
 @study(steps(1, 3, 6, 12))

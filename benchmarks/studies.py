@@ -1,6 +1,10 @@
-"""Studies that give a table over three seeds. Finished seeds are kept and not run again."""
+"""Studies that give a table over three seeds, or as many as the variable SEEDS says.
+
+Finished seeds are kept and not run again.
+"""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -9,7 +13,7 @@ import numpy as np
 from coachable._utils.files import write_text
 from coachable._utils.text import markdown_table
 
-SEEDS = (0, 1, 2)
+SEEDS = range(int(os.environ.get("SEEDS", 3)))
 STUDIES = {}
 
 
@@ -38,10 +42,15 @@ def table(name, by_seed):
         values = [figures[row][position] for figures in by_seed if position < len(figures[row])]
         if not values or None in values:
             return ""
-        return f"{scale * np.mean(values):.{decimals}f} ± {scale * np.std(values, ddof=1):.{decimals}f}"
+        spread = f" ± {scale * np.std(values, ddof=1):.{decimals}f}" if len(values) > 1 else ""
+        return f"{scale * np.mean(values):.{decimals}f}{spread}"
 
     rows = [[row, *(cell(row, position) for position in columns.values())] for row in by_seed[0]]
     return markdown_table([[name.replace("_", " ").capitalize(), *columns], *rows]).replace("\\", "")
+
+
+def results(out, name):
+    return [json.loads(path.read_text()) for path in sorted(out.glob(f"{name}-*.json"))]
 
 
 def run(module):
@@ -56,5 +65,5 @@ def run(module):
                 paths[name][seed],
                 json.dumps({row: [v if v is None else float(v) for v in values] for row, values in rows}),
             )
-    for name, by_seed in paths.items():
-        print(table(name, [json.loads(path.read_text()) for path in by_seed]), end="\n\n")
+    for name in names:
+        print(table(name, results(Path(out), name)), end="\n\n")

@@ -37,7 +37,7 @@ def trained(request):
 
 
 def traces(model, encoded, evidence=True):
-    found = {name: policies.by_name(name, model.network, model.fitted) for name in model.policies}
+    found = {name: model.policy(name) for name in model.policies}
     return {name: trace(model.network, model.belief(0.9, evidence), p, encoded) for name, p in found.items()}
 
 

@@ -139,7 +139,7 @@ def test_the_demo_shows_answers_raising_accuracy_and_names_what_comes_next(cli, 
     monkeypatch.setattr("coachable.report.page.as_svg", lambda figure: b"<svg/>")
     printed = cli("demo", "--out", tmp_path).out
     assert "Questions" in printed and f"{tmp_path / 'report.html'}" in printed
-    assert ".png gets its label" in printed and "which the parts add up to" in printed
+    assert ".png gets its label" in printed and "because" in printed
     assert f"coachable serve {tmp_path / 'model'} {tmp_path / 'digits.csv'}" in printed
     assert set(SECTIONS) <= set(Page((tmp_path / "report.html").read_text(encoding="utf-8")).sections)
     curve = json.loads(cli("evaluate", tmp_path / "model", "--json").out)["curves"]["learned"]

@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from coachable.asking.copula import Copula
 from coachable.asking.gains import Gains
 from coachable.asking.stopping import StoppingRule
 from coachable.belief import Belief
@@ -89,6 +90,8 @@ class FittedTensors(Tensors):
     novelty: Novelty | None = None
     costs: Costs | None = None
     """None where every mistake costs the same."""
+    copula: Copula | None = None
+    """For drawing continuous answers. Without it, they are taken to be normal."""
     sources: Sources | None = None
     """None until `update` has had new cases."""
 

@@ -131,7 +131,7 @@ class ClassPosterior(JointPosterior):
         candidates = one_candidate(sums)
         known = (self.initial + self.bayes(candidates).squeeze(1)).logsumexp(1, keepdim=True)
         weight = self.weights(candidates)[:, 0, :1].clamp(max=1)  # Answers that err together count for less.
-        return (prior + by_input + weight * (sums["other"] - known)).squeeze(1).sigmoid()
+        return torch.sigmoid(prior + by_input + weight * (sums["other"] - known)).squeeze(1)
 
     def information(self, sums: Sums) -> Tensor:
         logits, none = self.target(sums), self.none_of_these(sums).unsqueeze(1)

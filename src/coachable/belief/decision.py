@@ -43,7 +43,7 @@ class Costs(Tensors):
         It is 1 for two classes that it costs nothing to confuse, and 0 where that is their worst mistake.
         """
         relative = self.table / self.table.amax(1, keepdim=True).clamp_min(1e-30)
-        similarity = torch.block_diag(1 - torch.maximum(relative, relative.T), relative.new_ones(1, 1))
+        similarity: Tensor = torch.block_diag(1 - torch.maximum(relative, relative.T), relative.new_ones(1, 1))
         classes = F.pad(classes, (0, 1), value=len(relative))
         return similarity[classes.unsqueeze(2), classes.unsqueeze(1)]
 

@@ -181,7 +181,9 @@ class JointPosterior(Posterior):
         assert self.members.answer_trees
         said = torch.where(sums["known"] > 1e-3, sums["said"] / sums["known"].clamp_min(1e-3), torch.nan)
         inputs = torch.cat([self.features.unsqueeze(1).expand(*said.shape[:2], -1), said], 2)
-        return self.members.answer_trees(inputs.flatten(0, 1)).unflatten(0, said.shape[:2]) - self._trees_unanswered
+        return (
+            torch.unflatten(self.members.answer_trees(inputs.flatten(0, 1)), 0, said.shape[:2]) - self._trees_unanswered
+        )
 
     @cached_property
     def _trees_unanswered(self) -> Tensor:

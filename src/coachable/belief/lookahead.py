@@ -46,7 +46,7 @@ class Lookahead:
     def surprise(self, hidden: Tensor) -> Tensor:
         """KL(belief after the candidate ‖ present belief) in nats, [B, A]."""
         if not self.head.is_linear:
-            before = self.head.tail(hidden).log_softmax(1).unsqueeze(1)
+            before: Tensor = self.head.tail(hidden).log_softmax(1).unsqueeze(1)
             after = self.outputs(hidden).log_softmax(2)
             return (after.exp() * (after - before)).sum(2)
         # For any shift of u, KL = E_after[u] − log E_before[exp(u)].

@@ -64,7 +64,7 @@ class Mixture(Tensors):
 
     def log_likelihood(self, evidence: Tensor, classes: Tensor) -> Tensor:
         """Of each case's evidence, [N, R, W], within its own class, [N]. The cases are sorted by class."""
-        tables = self.tables.unflatten(2, self.log_weights.shape).movedim(2, 0)  # [K, R, W, C]
+        tables = torch.unflatten(self.tables, 2, self.log_weights.shape).movedim(2, 0)  # [K, R, W, C]
         if tables.shape[3] == 1:
             return (evidence * tables[classes, ..., 0]).sum(2).clamp_min(1e-30).log().sum(1)
         each = zip(evidence.split(classes.bincount(minlength=len(tables)).tolist()), tables, strict=True)

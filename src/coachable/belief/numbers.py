@@ -76,7 +76,7 @@ class NumberPosterior(JointPosterior):
     def margin(self, sums: Sums) -> Tensor:
         """No answer widens the interval."""
         (before, after), heard = self.joint.margins, sums["progress"][:, 0].clamp(0, 1)
-        narrowed = self.deviations(one_candidate(sums))[:, 0] * before.lerp(after, heard)
+        narrowed: Tensor = self.deviations(one_candidate(sums))[:, 0] * before.lerp(after, heard)
         return narrowed.minimum(before * self.covariance[:, -1, -1].sqrt())
 
     def information(self, sums: Sums) -> Tensor:

@@ -34,7 +34,7 @@ class Sources(Tensors):
 
     def corrected(self, source: Tensor, features: Tensor, outputs: Tensor) -> Tensor:
         """[B], [B, F], [B, K] → [B, K]"""
-        each = torch.einsum("bk,skj->bsj", normalised(outputs), self.keep) + self.probe(features).unflatten(
+        each: Tensor = torch.einsum("bk,skj->bsj", normalised(outputs), self.keep) + self.probe(features).unflatten(
             1, self.keep.shape[:2]
         )
         return each[torch.arange(len(source), device=source.device), source]
@@ -48,7 +48,7 @@ class Sources(Tensors):
 
 def source_of(centres: Tensor, whitened: Tensor) -> Tensor:
     """The source with the nearest centre, among those whose side of home the case lies on: [B, D] → [B]."""
-    lengths, along = centres.norm(dim=1), whitened @ centres.T
+    lengths, along = centres.square().sum(1).sqrt(), whitened @ centres.T
     is_away = along > lengths * (lengths / 2).clamp(max=_HOME_REACH)
     return (along - lengths.square() / 2).where(is_away, -1e30).argmax(1)
 

@@ -11,10 +11,11 @@ from torch import Tensor
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted
 from coachable.asking.seeds import reseeded, uniform
+from coachable.belief import Belief
 from coachable.belief.answers import Answers
 from coachable.belief.classes import ClassPosterior, input_evidence, lead
 from coachable.belief.gaussian import MOST_SLOTS, Gaussian, error_covariance
-from coachable.belief.joint import JointBelief, JointPosterior
+from coachable.belief.joint import JointPosterior
 from coachable.belief.members import COVERAGE, ERROR_RATES, MEMBERS, TERMS, Joint, Members
 from coachable.belief.numbers import NumberPosterior
 from coachable.belief.outcomes import Outcomes
@@ -164,8 +165,8 @@ def _fit_exponents(fit: CrossFit, outcomes: Outcomes) -> Tensor:
 
     upper = 5.0 * torch.tensor([fit.fitted.network.predicts_concepts, True])
     shared = minimise(loss, prior[:, 0], upper, steps=8) * torch.tensor([0, 1])
-    each = [part.repeat_interleave(outcomes.concepts) for part in (shared, upper)]
-    return minimise(loss, *each, steps=15).view_as(prior)
+    shared, upper = (part.repeat_interleave(outcomes.concepts) for part in (shared, upper))
+    return minimise(loss, shared, upper, steps=15).view_as(prior)
 
 
 def _fit_none_of_these(outcomes: Outcomes, folds: Folds, logits: Tensor) -> Tensor:
@@ -252,7 +253,7 @@ def fit_terms(stack: Stack, prior: Tensor) -> Tensor:
     return stack.fit(prior, _UPPER, _PRIOR_CASES)
 
 
-def answer_terms(belief: JointBelief, cases: EncodedCases) -> Iterator[tuple[Tensor, Tensor]]:
+def answer_terms(belief: Belief, cases: EncodedCases) -> Iterator[tuple[Tensor, Tensor]]:
     """Chunk by chunk, the start and the terms under random sets of answers: [B, A, K] and [B, A, K, TERMS].
 
     Small sets are the most frequent, since the first answers matter most. The last set is whole.

@@ -140,9 +140,9 @@ def _with_implied_labels(fitted: Fitted, cases: EncodedCases, weights: np.ndarra
 
 def _with_new_classes(fitted: Fitted, labelled: EncodedCases) -> Fitted:
     """A class that training lacked takes its concepts from the answers about its cases, and from any textbook."""
-    assert fitted.joint and fitted.joint.members.mixture
+    assert fitted.joint
     members, outcomes, device = fitted.joint.members, Outcomes(fitted.network.schema), fitted.network.device
-    if not members.has_new_classes or not outcomes.concepts:
+    if not (members.mixture and members.has_new_classes and outcomes.concepts):
         return fitted
     is_new = ~members.is_trained.cpu()
     said = as_columns(torch.tensor(labelled.target), len(is_new)).T @ outcomes.certain(Answers.of(labelled.answers))

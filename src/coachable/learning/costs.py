@@ -12,6 +12,7 @@ from torch import Tensor
 from coachable.asking import policies
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted
+from coachable.asking.questions import questions_of
 from coachable.asking.rollout import rollout
 from coachable.asking.stopping import Guarantee
 from coachable.belief import Belief
@@ -51,7 +52,12 @@ def stated_costs(
         is_positive[target.position(settings.positive)] = 1
     if settings.min_sensitivity is not None and settings.positive is None:
         raise InputError(f"A sensitivity is that of one class of {target.name!r}. Name it with --positive.")
-    return Costs(table, is_positive, torch.zeros(len(schema.concepts) + 1))
+    return Costs(table, is_positive, torch.zeros(len(questions_of(schema)) + 1))
+
+
+def require_one_way_to_stop(settings: Settings, guarantee: Guarantee | None) -> None:
+    if guarantee and settings.mistake_cost:
+        raise InputError("A model stops by a guarantee or by price. Leave out --max-error or --mistake-cost.")
 
 
 def require_positives(wanted: float, name: str, positives: int) -> None:
@@ -102,7 +108,7 @@ def with_sensitivity(
         return replace(costs, log_weights=weights.expand_as(costs.log_weights).clone())
 
     # The weight before any answer steers the questions, so it is set first.
-    return replace(fitted, costs=weighed(weighed(costs, 0), len(schema.concepts)).to(device))
+    return replace(fitted, costs=weighed(weighed(costs, 0), len(questions_of(schema))).to(device))
 
 
 def _positives(cases: EncodedCases, costs: Costs) -> EncodedCases:

@@ -55,11 +55,12 @@ class Folds:
         is_rated_ = np.isfinite(cases.answers).any(1)
         rows = np.sort(np.lexsort((reseeded(cases.seeds, "fit"), ~is_rated_))[:_MOST_CASES])
         rows = np.union1d(rows, np.flatnonzero(is_val)[: _MOST_CASES // 10])
-        cases, is_val = cases.take(rows), torch.tensor(is_val[rows])
+        cases, is_val = cases.take(rows), is_val[rows]
 
-        fold_of = torch.full((len(cases),), _FOLDS).masked_scatter(~is_val, _dealt(cases.take(np.flatnonzero(~is_val))))
+        fold_of = torch.full((len(cases),), _FOLDS)
+        fold_of[~is_val] = _dealt(cases.take(np.flatnonzero(~is_val)))
         each = [
-            Fold((~is_val & (fold_of != fold)).nonzero().squeeze(1), (fold_of == fold).nonzero().squeeze(1))
+            Fold(((fold_of != _FOLDS) & (fold_of != fold)).nonzero()[:, 0], (fold_of == fold).nonzero()[:, 0])
             for fold in range(_FOLDS + 1)
         ]
         originals, features = copies or (np.zeros(0, dtype=np.intp), train.features[:0])

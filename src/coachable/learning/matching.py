@@ -85,7 +85,7 @@ class Told:
         except InputError:
             inputs, table = None, None
         reports = Reports.unlabelled(np.full(len(ratings.ids), _UNKNOWN), ratings.slots, ratings.raters)
-        reports = replace(reports, weight=np.isfinite(ratings.slots).any(1).astype(np.float32))
+        reports = replace(reports, weight=np.asarray(np.isfinite(ratings.slots).any(1), np.float32))
         return cls(ratings, reports, *_of_inputs(model, inputs, ratings.ids, table))
 
     @classmethod
@@ -179,7 +179,7 @@ def by_id(records: Records, ratings: Ratings) -> Rows:
 
 def _by_content(records: Records, told: Told) -> Rows:
     assert told.digests is not None
-    found = {}
+    found: dict[tuple[str, int], int] = {}
     for name in filter(records.known.__contains__, ("new", "train", "val", "calibration", "test")):  # The last wins.
         keys = _keys(records, records.known[name].ids, records.known[name].digests)
         start = records.start(name) if name in LEARNT_SPLITS else None
@@ -201,7 +201,7 @@ def _with_new_cases(schema: Schema, records: Records, told: Told, rows: Rows) ->
     assert told.digests is not None
     ids, digests, groups = [told.ratings.ids[row] for row in rows], told.digests[rows], told.groups[rows]
     encoded, seeds = EncodedCases.unlabelled(ids, schema, told.features(rows)), content_seeds(digests)
-    target = encoded.target.astype(records.known["train"].encoded.target.dtype)
+    target = np.zeros_like(records.known["train"].encoded.target, shape=len(ids))
     encoded = replace(encoded, seeds=seeds, target=target, groups=np.where(groups == 0, seeds, groups))
     new = Known(encoded, ids, digests, [""] * len(ids))
     known = records.known | {"new": records.known["new"].joined(new) if "new" in records.known else new}

@@ -50,14 +50,15 @@ def fit_members(outcomes: Outcomes, design: Design, folds: Folds, has_side_chann
     allowed = allowed_outcomes(outcomes)
     settled, groups, members = outcomes.certain(labels), folds.cases.group_numbers, []
     slots = _slot_probes(design, folds, labels, schema.outputs, None if textbook is None else Answers.of(textbook))
-    for (seen, _), *own in zip(folds.each, linear, slots, second, trees, residual_trees, strict=True):
+    for fold, (seen, _) in enumerate(folds.each):
         rated, sizes, mixture = seen[labels.known[seen].any(1)], torch.ones(1), None
         if not schema.target.is_numeric:
             sizes = target[seen[folds.teaches_target[seen]]].bincount(minlength=schema.outputs) + 1e-9
             mixture = fit_mixture(outcomes, settled[rated], target[rated], groups[rated], allowed)
         overall = outcomes.normalised(settled[rated].sum(0, keepdim=True) + outcomes.normalised(allowed).sum(0) + 0.5)
+        logs = (sizes / sizes.sum()).log(), overall[0].log()
         members.append(
-            Members((sizes / sizes.sum()).log(), overall[0].log(), *own, mixture)  # type: ignore[arg-type, call-arg, misc]
+            Members(*logs, linear[fold], slots[fold], second[fold], trees[fold], residual_trees[fold], mixture)
         )
     return members
 
@@ -162,7 +163,7 @@ def _trees(
     """Each fold stops by its held-out cases. The last takes as many rounds as the others did, and a few more."""
     if any(len(target[seen].unique()) < 2 for (seen, _), target in zip(splits, targets, strict=True)):
         return [None] * len(splits)
-    weights, found, rounds = torch.ones(len(inputs)) if weights is None else weights, [], []
+    weights, found, rounds = torch.ones(len(inputs)) if weights is None else weights, [], list[int]()
     for index, ((seen, held_out), target) in enumerate(zip(splits, targets, strict=True)):
         held_out = held_out if target.is_floating_point() else held_out[torch.isin(target[held_out], target[seen])]
         stop = (inputs[held_out], target[held_out]) if index < len(splits) - 1 and len(held_out) else None

@@ -1,14 +1,17 @@
 """The order in which things are fitted once the network's weights are fixed. `train` and `update` share it."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
 
+from coachable.asking.copula import fit_copula
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Choices, Fitted
 from coachable.asking.stopping import Guarantee
 from coachable.belief.answers import Answers
+from coachable.belief.joint import JointPosterior
 from coachable.belief.novelty import Novelty, fit_novelty
 from coachable.belief.outcomes import Outcomes
 from coachable.features.encoder import Encoder
@@ -80,6 +83,9 @@ def with_belief(model: Model, has_joint: bool) -> tuple[Model, CrossFit | None]:
         torch.manual_seed(model.settings.seed)
         reference = fit_reference(Outcomes(schema), train.rated(), val.with_textbook(schema).rated())
     fitted = replace(fitted, counts=_counts(fitted, train), reference=reference and reference.to(device))
+    if fitted.joint and len(rated := train.rated().sample(5000)) and fitted.outcomes.is_continuous.any():
+        state, answers, target = rated.opened(fitted.belief())
+        fitted = replace(fitted, copula=fit_copula(cast(JointPosterior, state.posterior), answers, target))
     return replace(model, fitted=fitted), fit
 
 

@@ -42,7 +42,10 @@ class Raters:
 
 def learn_raters(fitted: Fitted, independent: Fitted | None, records: Records) -> Raters | None:
     """From the records' reports, if any can be checked. `independent` was fitted without them."""
-    schema, reports = fitted.network.schema, records.reports.take(np.isfinite(records.reports.slots).any(1))
+    schema, reports = (
+        fitted.network.schema,
+        records.reports.take(np.flatnonzero(np.isfinite(records.reports.slots).any(1))),
+    )
     if not len(reports):
         return None
     known = [records.known[name] for name in LEARNT_SPLITS if name in records.known]
@@ -126,7 +129,7 @@ def _measured(
     is_measured = np.bincount(rater_of, given.sum(1)) > 0
     each = zip(keys.tolist(), errors.scales.tolist(), is_measured, strict=True)
     scales = {spelling[key]: scale for key, scale, has_answers in each if key and has_answers}
-    measured = tuple(name for name, has_answers in zip(schema.names, given.any(0), strict=True) if has_answers)
+    measured = tuple(name for name, has_answers in zip(schema.names, given.sum(0), strict=True) if has_answers)
     return Raters(expert.to(fitted.network.device), scales, measured, int(given.sum())), slots
 
 

@@ -54,7 +54,7 @@ def fit_sources(
     stages = novelty.whitened(torch.tensor(new.cases.features))
     is_usual = np.ones(len(new.cases), dtype=bool)  # A new class looks unfamiliar, but is no new source.
     if outputs > 1:
-        is_usual = ~(is_new_class[new.cases.target] & (new.weights > 0)).numpy()
+        is_usual = ~(is_new_class[torch.tensor(new.cases.target)] & (new.weights > 0)).numpy()
     centres = _centres(novelty, torch.tensor(new.cases.features[is_usual]), new.batches[is_usual])
     source = source_of(centres, torch.cat(stages, 1))
 
@@ -131,7 +131,8 @@ def _centres(novelty: Novelty, features: Tensor, batches: np.ndarray) -> Tensor:
         points = points[source_of(torch.stack([0 * points[0], points[is_away].mean(0)]), points) == 1]
         distances = [float((points.mean(0) - other.mean(0)).norm()) for other in members[1:]]
         if distances and min(distances) < points.mean(0).norm() / 2:
-            members[nearest] = torch.cat([members[nearest := 1 + int(np.argmin(distances))], points])
+            nearest = 1 + int(np.argmin(distances))
+            members[nearest] = torch.cat([members[nearest], points])
         elif len(points):
             members.append(points)
     return torch.stack([whitened.new_zeros(whitened.shape[1]), *(points.mean(0) for points in members[1:])])

@@ -8,6 +8,7 @@ from coachable.data.infer_schema import infer_concept
 from coachable.data.new_cases import InputSource
 from coachable.errors import InputError
 from coachable.learning.coaching import taught, widen
+from coachable.learning.costs import require_one_way_to_stop
 from coachable.learning.figures import with_figures
 from coachable.learning.matching import Told
 from coachable.learning.pipeline import with_promises
@@ -99,7 +100,9 @@ def with_settings(model: Model, **given: object) -> Model:
     """With those that are not None. Nothing is fitted for them yet."""
     if not (changes := {name: value for name, value in given.items() if value is not None}):
         return model
-    return replace(model, settings=Settings.parse(model.settings.model_dump(exclude_unset=True) | changes))
+    settings = Settings.parse(model.settings.model_dump(exclude_unset=True) | changes)
+    require_one_way_to_stop(settings, model.guarantee)
+    return replace(model, settings=settings)
 
 
 def _with_new_costs(model: Model, earlier: Model) -> Model:

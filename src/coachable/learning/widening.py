@@ -62,7 +62,7 @@ def widened(model: Model, schema: Schema) -> Model:
     last.get_parameter("bias")[old.outputs :] = 2 * ABSENT
 
     outcomes, more, classes = Outcomes(schema).to(device), schema.slots - old.slots, schema.outputs - old.outputs
-    tensors = replace(fitted, sources=None, costs=None, clone=None if more else fitted.clone).state_dict()
+    tensors = replace(fitted, sources=None, costs=None, copula=None, clone=None if more else fitted.clone).state_dict()
     tensors = {name: _with_classes(name, tensor, old.outputs, classes) for name, tensor in tensors.items()}
     tensors["counts"] = F.pad(tensors["counts"], (0, len(outcomes) - len(fitted.outcomes)))
     tensors["residual_std"] = F.pad(fitted.residual_std, (0, more), value=1)

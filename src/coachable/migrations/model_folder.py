@@ -115,7 +115,7 @@ def _joint(schema: Schema, old: Tensors, has_side_channel: bool) -> Tensors:
         "start": torch.tensor([linear + network, second, network * has_side_channel, mixture, 0]),
         "exponents": torch.stack([by_network, by_network + by_probe]),
         "answers": torch.stack([perfect, fallible, fallible]),
-        "margins": old["margins"][[0, -1]],
+        "margins": old["margins"][:2],
     }
 
 

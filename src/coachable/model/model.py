@@ -20,6 +20,7 @@ from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted
 from coachable.asking.gains import Gains
 from coachable.asking.prediction import Prediction, predictions
+from coachable.asking.pricing import ByPrice
 from coachable.asking.rollout import Oracle, Policy
 from coachable.asking.seeds import Seeds, content_seeds, reseeded, seeds_of
 from coachable.asking.stopping import Guarantee
@@ -143,7 +144,14 @@ class Model:
     def __repr__(self) -> str:
         return f"<{self.name}: {len(self.schema.concepts)} concepts → {self.schema.target.name!r}>"
 
-    def open(self, input: Input, *, reliability: Reliability | None = None, evidence: bool = True) -> Case:
+    def open(
+        self,
+        input: Input,
+        *,
+        reliability: Reliability | None = None,
+        evidence: bool = True,
+        mistake_cost: float | None = None,
+    ) -> Case:
         """Start a dialogue about one case.
 
         Args:
@@ -152,6 +160,8 @@ class Model:
                 By default, what `update` has learnt, else what the guarantee or each concept states, else 0.9.
                 The stopping rule holds only for the reliability that it was calibrated for.
             evidence: False applies answers exactly as the papers do.
+            mistake_cost: What a mistake costs, in the unit of the prices. The case is then asked about while a question
+                is worth its price, and no guarantee applies. By default, the model's own.
 
         Returns:
             The case before any answer.
@@ -165,12 +175,20 @@ class Model:
             >>> case.answer("colour", "red").concepts["colour"].answered
             True
         """
-        return self.case(one_input(input, self.layout), reliability, evidence)
+        return self.case(one_input(input, self.layout), reliability, evidence, mistake_cost)
 
-    def case(self, inputs: Inputs, reliability: Reliability | None = None, evidence: bool = True) -> Case:
+    def case(
+        self,
+        inputs: Inputs,
+        reliability: Reliability | None = None,
+        evidence: bool = True,
+        mistake_cost: float | None = None,
+    ) -> Case:
         self.warn_of_unknown_concepts()
         features, seeds = self.encoder.features(inputs, cache=False)[0], self.dialogue_seeds(inputs)
-        start = self.procedure(reliability, evidence).begin(features, self._error_scale(reliability), seeds)
+        start = self.procedure(reliability, evidence, mistake_cost).begin(
+            features, self._error_scale(reliability), seeds
+        )
         return Case(start, self.explainer(inputs))
 
     def explainer(self, inputs: Inputs) -> Explainer:
@@ -334,9 +352,13 @@ class Model:
             return scales_of(self.records.error_scales if self.records else {}, raters)
         return np.full(len(raters), self._error_scale(reliability), dtype=np.float32)
 
-    def procedure(self, reliability: Reliability | None = None, evidence: bool = True) -> Procedure:
+    def procedure(
+        self, reliability: Reliability | None = None, evidence: bool = True, mistake_cost: float | None = None
+    ) -> Procedure:
         """By default for the experts whom the model expects. The stopping rule holds only for those."""
         belief, certain = self.belief(reliability, evidence), self.belief(1.0, evidence)
+        if (cost := self.settings.mistake_cost if mistake_cost is None else mistake_cost) is not None:
+            return Procedure(ByPrice(cost, self.fitted.copula), self._askable, belief, certain, None)
         rule = self.fitted.choices.stopping
         rule = None if rule is None or rule.caveat((1 - belief.error).tolist(), evidence) else rule
         policy = self._askable(rule.policy if rule else self.default_policy(evidence))

@@ -112,8 +112,8 @@ class Records:
         reports = reports.take((reports.case >= self.start("new")) & np.isfinite(reports.label))
         rows = reports.case - self.start("new")
         if schema.target.is_numeric:
-            weights = np.bincount(rows, reports.weight, len(cases))
-            target = np.bincount(rows, reports.weight * reports.label, len(cases)) / weights.clip(1e-9)
+            weights = np.bincount(rows, reports.weight, len(cases)).astype(float)
+            target: NDArray[Any] = np.bincount(rows, reports.weight * reports.label, len(cases)) / weights.clip(1e-9)
         else:
             votes = np.zeros((len(cases), schema.outputs))
             np.add.at(votes, (rows, reports.label.astype(np.intp)), reports.weight)

@@ -11,6 +11,7 @@ from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import CoopWeights, Fitted
 from coachable.asking.policies.cloning import PAPERS_EPOCHS, clone_skyline
 from coachable.asking.policies.coop import Coop
+from coachable.asking.questions import question_of
 from coachable.belief.lookahead import Lookahead
 from coachable.belief.stacking import clearly_lower
 from coachable.schema import Schema
@@ -105,7 +106,7 @@ def best_policy(fitted: Fitted, val: EncodedCases) -> str:
 
 def _gain(schema: Schema, asked: Trace) -> float:
     """The area under the curve of the metric by cost spent, which with equal costs counts questions."""
-    costs = np.array([concept.cost for concept in schema.concepts])
+    costs = np.array([question_of(schema, index).cost for index in range(len(schema.concepts))])
     spent = costs[asked.order].cumsum(1)
     budgets = np.linspace(0, np.sort(costs)[: spent.shape[1]].sum(), spent.shape[1] + 1) * (1 + 1e-9)
     steps = (spent[:, :, None] <= budgets).sum(1)

@@ -18,7 +18,7 @@ from coachable.data.labels import targets
 from coachable.errors import InputError
 from coachable.explain.covering import map_ratios
 from coachable.inputs.kinds import require_readable
-from coachable.learning.costs import require_positives, stated_costs
+from coachable.learning.costs import require_one_way_to_stop, require_positives, stated_costs
 from coachable.learning.figures import UNAIDED, with_figures
 from coachable.learning.pipeline import first_fitted, with_belief, with_policies, with_promises
 from coachable.model.model import Model
@@ -26,6 +26,7 @@ from coachable.model.provenance import origins
 from coachable.model.records import Known, Records, Reports
 from coachable.nn.bottlenecks import LogitBottleneck, bottleneck_named
 from coachable.scoring.guarantee import check_calibration
+from coachable.scoring.intervals import small_split_warning
 from coachable.scoring.metrics import METRIC_NAMES, metric_of
 from coachable.scoring.numbers import format_metric
 from coachable.settings import Settings
@@ -79,6 +80,7 @@ def train(
     elif data.calibration is not None:
         log.warning("The calibration split is not used, because no --max-error is given.")
     stated_costs(schema, settings)  # Mistakes show before any slow work.
+    require_one_way_to_stop(settings, guarantee)
     if settings.min_sensitivity and settings.positive:
         labels = np.concatenate([targets(cases.table, schema.target) for cases in (data.train, data.val)])
         require_positives(
@@ -100,6 +102,8 @@ def train(
         with_promises(replace(model, records=replace(records, known=records.known | known)), None, guarantee)
     )
     if not model.is_replica:
+        if warning := small_split_warning(data.test, data.group):
+            log.warning("%s", warning)
         could_tune = backbone is None and can_finetune(data, settings)
         _advise(model, could_tune and settings.effort == "quick" and settings.finetune is None)
     return model
