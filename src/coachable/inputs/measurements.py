@@ -168,12 +168,19 @@ class Measurements(Inputs):
         return cls.from_table(table.recoded(layout.reading.codes).without_units(layout.reading.units), layout)
 
     def describe_columns(self, held_out: Iterable[Table]) -> list[dict[str, Any]]:
-        measures = self.fit({}, None).columns
-        for table in held_out:
-            for measure in measures:
-                if table.values(measure.name).words:
+        described, held_out = [], list(held_out)
+        for name in self.columns:
+            column, categories = self.table.values(name), list[str]()
+            if column.words or name in self.kinds or name in self.table.categories:
+                measure = Measure.fit(self.table, name, self.kinds.get(name))
+                categories = list(measure.categories)
+                for table in held_out:
                     measure.encode(table)  # A cell that would stop training stops this too.
-        return [{"name": own.name, "categories": list(own.categories), "gaps": own.gaps} for own in measures]
+            else:
+                for table in held_out:
+                    _amounts(table, name, yes_or_no=False, are_dates=False)
+            described.append({"name": name, "categories": categories, "gaps": bool(column.is_blank().any())})
+        return described
 
     def digests(self) -> Digests:
         """Neither the order of the columns nor the spelling of a number matters."""

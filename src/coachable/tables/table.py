@@ -196,6 +196,9 @@ class Table:
 
     def values(self, name: str) -> Column:
         """What is present, with numbers in plain notation, and "no" for the blanks among ticks."""
+        column = self.columns.get(name)
+        if isinstance(column, Numbers) and column.blanks_gaps and not (self.missing or self.notation.points_may_group):
+            return column
         if name not in self._values:
             own = self.find(name)
             if own in self.ticked:
