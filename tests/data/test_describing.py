@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from coachable import InputError
+from coachable.data.folds import folds
 from coachable.data.labels import concept_slots
 from coachable.data.ratings import read_ratings
 from coachable.data.read import check_labels, labelled_cases
@@ -92,3 +93,14 @@ def test_a_number_off_a_declared_scale_is_refused_in_every_table():
     ):
         with pytest.raises(InputError, match="row 2, column 'size': 25 is off the declared scale of 1 to 5"):
             attempt()
+
+
+def test_unused_columns_stay_with_their_cases_in_splits_and_folds():
+    frame = BASE.assign(
+        site=cycle("a", "b", "c"), **{"reviewed by": cycle("Ann", ""), "rated by": cycle("", "Bo", "Cy")}
+    )
+    data = read(frame, ignore="site")
+    by_site = folds(data, "site")
+    assert [len(fold.test) for fold in by_site] == [20, 20, 20]
+    for cases in (data.val, by_site[1].train, folds(data, 2)[0].test):
+        assert cases.rated_by == [cycle("Ann", "Bo", "Ann; Cy", "", "Ann; Bo", "Cy")[int(own) - 1] for own in cases.ids]

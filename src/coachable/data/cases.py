@@ -17,7 +17,7 @@ from coachable.data.ambiguity import Ambiguity
 from coachable.errors import listed
 from coachable.inputs.kinds import Digests, Inputs, Measurements
 from coachable.schema import Schema
-from coachable.tables.options import DataOptions, Layout
+from coachable.tables.options import RATER_COLUMN, REVIEWER_COLUMN, DataOptions, Layout
 from coachable.tables.table import Rows, Table
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -53,6 +53,18 @@ class Cases:
     def digests(self) -> Digests:
         """A hash of each case's input. Images are read for it, so `take` and `without` pass it on."""
         return self.inputs.digests()
+
+    @property
+    def whole_table(self) -> Table:
+        """With the unused columns too."""
+        return replace(self.table, columns=self.table.columns | self.unused.columns) if self.unused else self.table
+
+    @property
+    def rated_by(self) -> list[str]:
+        """Whose exported answers each row holds, joined by semicolons."""
+        table = self.whole_table
+        columns = [table.text(name).cells() for name in (REVIEWER_COLUMN, RATER_COLUMN) if table.has(name)]
+        return ["; ".join(filter(None, row)) for row in zip([""] * len(self), *columns, strict=True)]
 
     def take(self, rows: Rows) -> "Cases":
         inputs, unused = self.inputs.take(rows), None if self.unused is None else self.unused.take(rows)

@@ -16,7 +16,6 @@ from coachable.data.labels import with_blanks_filled
 from coachable.inputs.base import Digests
 from coachable.model.provenance import Origin
 from coachable.schema import Schema
-from coachable.tables.options import RATER_COLUMN, REVIEWER_COLUMN
 from coachable.tables.table import Rows
 
 LEARNT_SPLITS = ("train", "val", "new")
@@ -38,9 +37,7 @@ class Known:
     def of(cls, cases: Cases, schema: Schema, features: NDArray[np.float32], group: str | None, coarse: bool) -> Self:
         groups = cases.group_keys(schema.target.name, group, coarse)
         encoded = replace(EncodedCases.of(cases, schema, features), seeds=content_seeds(cases.digests), groups=groups)
-        columns = [cases.table.text(name).cells() for name in (REVIEWER_COLUMN, RATER_COLUMN) if cases.table.has(name)]
-        names = ["; ".join(filter(None, row)) for row in zip([""] * len(cases), *columns, strict=True)]
-        return cls(encoded, cases.ids, cases.digests, names)
+        return cls(encoded, cases.ids, cases.digests, cases.rated_by)
 
     def __len__(self) -> int:
         return len(self.ids)
