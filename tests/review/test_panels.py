@@ -25,8 +25,8 @@ def model(tmp_path):
 def test_a_panel_is_stored_whole_or_not_at_all(model, serve, tmp_path):
     ann = Reviewer(serve(model, tmp_path / "table.csv"))
     assert ann.send(1, "panel", values={"round": "yes", "weight": "heavy"}).status_code == 422
-    assert (ann.look(1)["revision"], ann.look(1)["asked"]) == (0, PANEL)
-    assert ann.answer(1, "grade", 2)["asked"] == ["round", "colour", "marks", "weight"]
+    assert (ann.look(1)["revision"], sorted(ann.look(1)["question"]["together"])) == (0, sorted(PANEL))
+    assert ann.answer(1, "grade", 2)["question"]["together"] == ["round", "colour", "marks", "weight"]
 
 
 def test_the_page_asks_a_panel_as_one_form(model, open_desk, visit, tmp_path):
@@ -47,7 +47,7 @@ def test_the_terminal_predicts_again_only_after_the_whole_panel(model, cli, tmp_
     lines = ["no", "/undo", "yes", "red", "/accept", "dots", "2?", "9.5", "/concepts", "/undo", "/concepts"]
     monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(lines)))
     result = cli("ask", model, tmp_path / "table.csv", "--no-store")
-    assert "other results of biopsy first" in result.err and "yes (answered)" in result.out
+    assert "other results first" in result.err and "yes (answered)" in result.out
     assert (result.out.count("\nlabel: "), result.out.count("(answered)")) == (3, 5)
 
 
@@ -58,4 +58,6 @@ def test_the_advice_stops_by_price(model, serve, tmp_path, mistake_cost, status)
     (model / "model.json").write_text(json.dumps(document))
     coachable.update(coachable.load(model), mistake_cost=mistake_cost).save(tmp_path / "priced")
     review = Reviewer(serve(tmp_path / "priced", tmp_path / "table.csv")).look(1)
-    assert (review["advice"]["status"], review["price"]) == (status, 5) and "its price" in review["advice"]["text"]
+    assert (review["advice"]["status"], review["question"]["cost"]) == (status, 5) and "its price" in review["advice"][
+        "text"
+    ]

@@ -42,15 +42,6 @@ class OpenReview(Case):
             return float(f"{scale.lowest + scale.step * round((label - scale.lowest) / scale.step):.12g}")
         return round(label, 1 - round(math.log10(target.std)))
 
-    def panel_of(self, concept: str) -> tuple[str | None, list[str], float | None]:
-        """The name of any panel of the concept, the concepts to ask together with it, and any price of that."""
-        schema, heard = self.now.state.schema, {action.name for action in self.answers}
-        is_priced = any(own.cost != 1 for own in schema.concepts) or any(own.cost != 1 for own in schema.panels)
-        for panel in schema.panels:
-            if concept in panel.concepts:
-                return panel.name, [n for n in panel.concepts if n not in heard], panel.cost if is_priced else None
-        return None, [concept], schema.concepts[schema.index(concept)].cost if is_priced else None
-
     def after(self, actions: Sequence[Action]) -> "OpenReview":
         """With these as all of the review's actions."""
         if actions == self.actions:

@@ -84,15 +84,17 @@ class Conversation:
         return _say(f"\nLeft at: {self.review.prediction.headline}")
 
     def _prompt(self) -> str | None:
-        advice, concept = self.review.advice, self._asked()
+        advice, question, concept = self.review.advice, self.review.question, self._asked()
         if not self.pending:
             if advice.status != "ask":
                 other = ", /none or /new NAME" if self.review.prediction.none_of_these >= LIKELY_NONE else ""
                 _say(f"{HEADINGS[advice.status]} {advice.text}\nType /accept, or /label LABEL{other}.")
             elif self.review.prediction.warnings:
                 _say(advice.text)
-            if len(self.review.asked) > 1:
-                _say(f"\n{self.review.panel} has {len(self.review.asked)} results: {', '.join(self.review.asked)}.")
+            if question and len(question.together) > 1:
+                _say(f"\n{question.panel} has {len(question.together)} results: {', '.join(question.together)}.")
+            if question and self.service.info.is_priced:
+                _say(f"The next question has the price {question.cost:g}.")
         if concept:
             guess = self.review.prediction.concepts.get(concept.name) if self.guesses else None
             lead = "" if advice.status == "ask" or self.pending else "Optional: "
@@ -100,8 +102,12 @@ class Conversation:
             _say(f"\n{lead}{concept.wording}{shown}\n  {_choices(concept)}")
         return _read("> ")
 
+    @property
+    def _together(self) -> tuple[str, ...]:
+        return self.review.question.together if self.review.question else ()
+
     def _asked(self) -> Concept | None:
-        return next((self._concept(name) for name in self.review.asked if name not in self.pending), None)
+        return next((self._concept(name) for name in self._together if name not in self.pending), None)
 
     def _send(self) -> views.Review:
         review, answers, self.pending = self.review, [*self.pending.values()], {}
@@ -117,7 +123,7 @@ class Conversation:
             return self.service.undo(*turn)
         if command in ("/accept", "/label", "/new", "/none"):
             if self.pending:
-                raise InputError(f"Give the other results of {review.panel} first, or ? for each that you lack.")
+                raise InputError("Give the panel's other results first, or ? for each that you lack.")
             fixed = {"/accept": review.proposal, "/none": NONE_OF_THESE}
             label = fixed[command] if command in fixed else _with_decimal_point(target, argument.strip())
             _confirm_if_off_scale(target, label)
@@ -130,7 +136,7 @@ class Conversation:
         value = _value(concept, said.removesuffix("?").strip() if unsure else said)
         _confirm_if_off_scale(concept, value)
         self.pending[concept.name] = self.service.answer_of(concept.name, value, unsure, saw_guess=self.guesses)
-        return None if concept.name in review.asked and self._asked() else self._send()
+        return None if concept.name in self._together and self._asked() else self._send()
 
     def _addressed(self, line: str) -> tuple[Concept, str]:
         """The concept that a line is about, and what it says."""

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from coachable.asking.prediction import Prediction
+from coachable.asking.questions import is_priced
 from coachable.inputs import uploads
 from coachable.inputs.kinds import kind_of
 from coachable.model.case import Question
@@ -59,6 +60,7 @@ class ModelInfo:
     """The label for a case of no known class. None where the target is a number or has an order."""
     named_concepts: list[str]
     """Those of `concepts` that people have named, and the model lacks."""
+    is_priced: bool
     version: str
     """Changes whenever anything here does. Reviews and sheets have it as `model_version`."""
 
@@ -110,11 +112,6 @@ class Review:
     """The label to accept: the prediction's, with a number rounded to its scale."""
     can_remove: bool
     is_second_opinion: bool
-    asked: list[str]
-    """The concept of `question`, and the unanswered others of its `panel`."""
-    panel: str | None
-    price: float | None
-    """Of the question, where the model has prices."""
     final: Said
     settled_by: str | None
 
@@ -130,7 +127,7 @@ def model_info(
     none = NONE_OF_THESE if schema.target.kind in ("binary", "categorical") else None
     version = hashlib.sha256(repr((name, fingerprint, concepts, new_classes)).encode()).hexdigest()[:16]
     about = (layout.input_kind, layout.input, info(schema.target), concepts, Limits(), parts)
-    return ModelInfo(name, fingerprint, *about, new_classes, none, named, version)
+    return ModelInfo(name, fingerprint, *about, new_classes, none, named, is_priced(schema), version)
 
 
 def _answers(case: OpenReview) -> list[Answer]:
@@ -156,8 +153,6 @@ def review(
     final: Final,
 ) -> Review:
     actions, decision = case.actions, journal.decision(case.actions)
-    question = case.next_question()
-    panel, asked, price = case.panel_of(question.concept) if question else (None, [], None)
     view = kind_of(layout).stored_view(entry.input, layout)
     return Review(
         number=entry.number,
@@ -171,10 +166,7 @@ def review(
         before=Estimate(case.previous.label, case.previous.probabilities, case.previous.none_of_these)
         if case.previous
         else None,
-        question=question,
-        asked=asked,
-        panel=panel,
-        price=price,
+        question=case.next_question(),
         advice=advice,
         answers=_answers(case),
         decision=decision,

@@ -24,8 +24,8 @@ watch(
     const usual = review.advice.status === "ask" ? `Question ${review.answers.length + 1}` : "Optional question";
     const chosen = earlier ? "Change your answer" : "Your choice";
     const none = review.decision === null ? "No question is left." : "This review is closed.";
-    $("question-heading").textContent = concept ? (picked ? chosen : usual + (review.price === null ? "" : ` · price ${review.price}`)) : "Questions";
-    $("question-text").textContent = isPanel ? `${title(review.panel)}: what are the results?` : (concept?.question ?? none);
+    $("question-heading").textContent = concept ? (picked ? chosen : usual + (state.model.is_priced ? ` · price ${review.question.cost}` : "")) : "Questions";
+    $("question-text").textContent = isPanel ? `${title(review.question.panel)}: what are the results?` : (concept?.question ?? none);
     $("question-text").classList.toggle("muted", !concept);
     [$("question-body").hidden, $("question-options").hidden] = [!concept, isPanel];
     if (!concept) return;

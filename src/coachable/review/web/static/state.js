@@ -71,7 +71,7 @@ export function watch(select, draw) {
 /** The concepts that are being asked about: none, one, or those of a panel. */
 export function askedConcepts({ model, review, picked }) {
   if (review?.decision !== null) return [];
-  const names = picked === null ? review.asked : [picked];
+  const names = picked === null ? (review.question?.together ?? []) : [picked];
   return model.concepts.filter(({ name }) => names.includes(name));
 }
 
