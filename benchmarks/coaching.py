@@ -8,8 +8,9 @@ import argparse
 import shutil
 import tempfile
 from contextlib import closing, contextmanager
+from itertools import product
 from pathlib import Path
-from unittest import mock
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,8 @@ import pandas as pd
 from coachable.review import lessons
 from coachable.review.service import ReviewService
 
+_EVERY = 5
+"""The model learns after so many decisions, as if the reviewer outran it."""
 WEIGHTS = {
     "as a checked label": lambda cases, target: {"careful": 1.0, "careless": 1.0},
     "a quarter": lambda cases, target: {"careful": 0.25, "careless": 0.25},
@@ -57,14 +60,14 @@ def through_the_queue(service, labels, rated, seed, learns):
     """
     rng, rows = np.random.default_rng(seed), []
     while number := service.queue.hand_out("expert"):
-        review, truth = service.look(number, "expert"), labels[number - 1]
+        review, truth = service.look(number, "expert"), labels[service.queue[number].id]
         first, answers = review.proposal, rated[rated.label == truth].sample(1, random_state=rng).iloc[0]
         while review.advice.status == "ask":
             concept = review.question.concept
             review = service.answer(number, "expert", review.revision, concept, answers[concept])
         rows.append((review.revision, first == truth, review.proposal == truth))
         service.decide(number, "expert", review.revision, truth)
-        if learns:
+        if learns and len(rows) % _EVERY == 0:
             learn(service)
     return np.array(rows, dtype=float)
 
@@ -78,7 +81,7 @@ def queue(options, cells):
                 runs = []
                 for seed in range(options.draws):
                     with fresh(options.model, store) as service:
-                        rows = through_the_queue(service, own.label.tolist(), rated, seed, learns)
+                        rows = through_the_queue(service, own.set_index("image").label, rated, seed, learns)
                     runs.append([third.mean(0) for third in np.array_split(rows, 3)])
                 mean, spread = np.mean(runs, 0).T, np.std(runs, 0).T
                 parts = (
@@ -92,36 +95,31 @@ def careless(options, cells):
     """Of 100 cases in random order, a careless reviewer accepts some whatever is shown. The rest get the true label."""
     print("lab, careless share: accuracy on the lab's other cells, by what a mere acceptance counts")
     for lab, own in cells.groupby("lab"):
-        queued, test = own[own.role == "review"], own[own.role == options.score]
-        with ranked_store(options.model, options.data, queued) as store:
-            for share in (0, 0.75):
-                results = {name: [] for name in WEIGHTS}
+        labels, scored = own.set_index("image").label, own[own.role == options.score].image
+        with ranked_store(options.model, options.data, own[own.role == "review"]) as store:
+            for share, (name, weights) in product((0, 0.75), WEIGHTS.items()):
+                results = []
                 for seed in range(options.draws):
-                    for name, weights in WEIGHTS.items():
-                        with (
-                            fresh(options.model, store) as service,
-                            mock.patch.object(lessons, "acceptance_weights", weights),
-                        ):
-                            seen = work(service, queued.label.tolist(), share, np.random.default_rng(seed))
-                            unseen = test.drop(queued.index[seen], errors="ignore")
-                            files = [options.data / "wbc-labs/images" / image for image in test.image]
-                            found = pd.Series(
-                                [p.label for p in service.learner.current.model.predict(files)], test.index
-                            )
-                        results[name].append(100 * (found[unseen.index] == unseen.label).mean())
-                shown = ", ".join(f"{name} {np.mean(own):.1f}±{np.std(own):.1f}" for name, own in results.items())
-                print(f"{lab}, {share:.0%}: {shown}", flush=True)
+                    with fresh(options.model, store) as service, patch.object(lessons, "acceptance_weights", weights):
+                        decided = work(service, labels, share, np.random.default_rng(seed))
+                        found = service.learner.current.model.predict(
+                            [options.data / "wbc-labs/images" / f for f in scored]
+                        )
+                    is_right = [p.label == labels[f] for p, f in zip(found, scored, strict=True) if f not in decided]
+                    results.append(100 * np.mean(is_right))
+                print(f"{lab}, {share:.0%}, {name}: {np.mean(results):.1f} ± {np.std(results):.1f}", flush=True)
 
 
 def work(service, labels, careless_share, rng):
-    rows = rng.permutation(len(labels))[:100]
-    for count, row in enumerate(rows.tolist(), 1):
+    entries = sorted(service.queue.page("open", 0, 500), key=lambda entry: entry.number)
+    entries = [entries[row] for row in rng.permutation(len(entries))[:100]]
+    for count, entry in enumerate(entries, 1):
         reviewer = "careless" if rng.random() < careless_share else "careful"
-        label = service.look(row + 1, reviewer).proposal if reviewer == "careless" else labels[row]
-        service.decide(row + 1, reviewer, 0, label)
-        if count % 10 == 0:
+        label = service.look(entry.number, reviewer).proposal if reviewer == "careless" else labels[entry.id]
+        service.decide(entry.number, reviewer, 0, label)
+        if count % 20 == 0:
             service.learner.catch_up()
-    return rows
+    return {entry.id for entry in entries}
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import coachable
-from tests.builders import QUICK, brief_fitting
+from tests.builders import QUICK
 
 MEASURED = ["pH", "eGFR", *(f"level_{index}" for index in range(10))]
 
@@ -28,8 +28,7 @@ def rating_frame(rows, seed):
 @cache
 def _trained():
     data = coachable.read_table(rating_frame(300, 0), input=MEASURED, target="malignancy")
-    with brief_fitting():
-        return coachable.train(data, coachable.Settings(**QUICK))
+    return coachable.train(data, coachable.Settings(**QUICK))
 
 
 def rating_folder(home, rows=4):

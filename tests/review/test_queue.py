@@ -25,7 +25,7 @@ from coachable.review.store.database import Store, StoreFailure, store_folder
 from coachable.review.store.intake import Intake
 from coachable.review.store.queue import Queue
 from coachable.review.web.app import picture_response
-from tests.builders import QUICK, brief_fitting, toy_frame
+from tests.builders import QUICK, toy_frame
 from tests.review.setups import Reviewer, give_rule, picture_folder, rewrite, toy_folder
 
 
@@ -47,8 +47,7 @@ def test_the_least_certain_comes_first(serve, tmp_path):
 
 def test_with_only_numeric_concepts_the_least_typical_comes_first(serve, tmp_path):
     data = coachable.read_table(toy_frame(), input="x*", target="amount", concepts=["weight"])
-    with brief_fitting():
-        (model := coachable.train(data, coachable.Settings(**QUICK))).save(tmp_path / "model")
+    (model := coachable.train(data, coachable.Settings(**QUICK))).save(tmp_path / "model")
     toy_frame(12, seed=5).to_csv(tmp_path / "table.csv", index=False)
     expected = sorted(model.predict(tmp_path / "table.csv"), key=lambda prediction: -prediction.novelty)
     assert [case["id"] for case in listed(serve(tmp_path / "model", tmp_path / "table.csv"))] == [

@@ -63,8 +63,17 @@ def update(
         with closing(Store(store, create=False)) as reviews:
             updated = taught(*lessons(reviews, with_settings(model, **changes)))
     else:
-        names = {"new_classes": new_class or (), "new_concepts": new_concept or (), "class_concepts": class_concepts}
-        updated = coachable.update(model, answers, cases=cases, images=images, rater=rater, **names, **changes)
+        updated = coachable.update(
+            model,
+            answers,
+            cases=cases,
+            images=images,
+            rater=rater,
+            new_classes=new_class or (),
+            new_concepts=new_concept or (),
+            class_concepts=class_concepts,
+            **changes,
+        )
     updated.save(out, overwrite=overwrite, keep_examples=model.kept is not None)
     updated.warn_of_unknown_concepts()
 

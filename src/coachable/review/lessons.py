@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -97,7 +98,7 @@ class CaseFeatures:
             np.frombuffer(bytes.fromhex("".join(str(own.entry.digest) for own in rows)), dtype="<u8"),
             features.reshape(len(rows), self.model.encoder.total_width),
             slots_of(schema, [dict(own.answers) for own in rows]),
-            [own.label for own in rows],
+            cast(list[str | float | None], [own.label for own in rows]),
             np.array([own.weight for own in rows], dtype=np.float32),
             [own.rater for own in rows],
             np.array([self._group(own.entry) for own in rows], dtype=np.uint64),

@@ -215,7 +215,7 @@ class ReviewService(Service):
 
     def _open(self, entry: Entry, reviewer: str) -> OpenReview:
         """As the store has it now. A review keeps the model that it began with."""
-        review = self._reviews.get(reviewer, {}).get(entry.number)
+        review = self._reviews.get(reviewer, OrderedDict()).get(entry.number)
         actions = journal.read(self.store, entry.number, reviewer, review.actions if review else ())
         if review is None:
             features, seeds = self.ranker.features(entry), self.model.dialogue_seeds(self.ranker.inputs([entry]))
