@@ -17,6 +17,7 @@ from coachable.asking.seeds import seeds_of
 from coachable.belief import head, trees
 from coachable.belief.answers import Answers
 from coachable.belief.outcomes import Outcomes
+from coachable.evaluation import rivals, spending
 from coachable.nn import ConceptNetwork
 from coachable.schema import Concept, Schema
 from coachable.training.losses import Batch, Losses
@@ -34,13 +35,14 @@ MIXED = Schema(
 QUICK = {"epochs": 2, "embedding_size": 4, "policy_layers": (16, 8), "batch_size": 64}
 
 _LIMITS = ((head, "_MOST_STEPS", 5), (trees, "_MOST_TREES", 6), (cloning, "_DEMONSTRATIONS", 200))
+_LIMITS += ((rivals, "_TREES", 2), (spending, "_UNPRICED_CASES", 4))
 _FULL = [getattr(module, name) for module, name, _ in _LIMITS]
 
 
 @contextmanager
 def fitting(limits):
     with ExitStack() as stack:
-        for (module, name, _), limit in zip(_LIMITS, limits, strict=True):
+        for (module, name, _), limit in zip(_LIMITS, limits, strict=False):
             stack.enter_context(mock.patch.object(module, name, limit))
         yield
 

@@ -13,8 +13,6 @@ from coachable.comparison.summary import Comparison, rows_of
 from coachable.config import read_config
 from tests.builders import toy_frame
 
-pytestmark = pytest.mark.brief_fitting
-
 CONFIG = """
 [data]
 table = "toy.csv"

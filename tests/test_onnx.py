@@ -21,11 +21,10 @@ from coachable.export import client, description, graphs
 from coachable.export.windows import Windows
 from coachable.inputs.images import ImagePreprocessing, Images
 from coachable.inputs.text import TextPreprocessing
+from tests.asking.priced import priced_model
 from tests.builders import QUICK, toy_data, toy_frame, write_pictures
 from tests.review.setups import ANSWERS, give_rule, picture_folder, toy_folder
 from tests.tiny_bert import WORDS, write_bert
-
-pytestmark = pytest.mark.brief_fitting
 
 EXAMPLE = Path(__file__).parents[1] / "examples/onnx_dialogue.py"
 Export = runpy.run_path(str(EXAMPLE))["Export"]
@@ -88,12 +87,24 @@ def test_a_number_with_every_kind_of_concept(tmp_path, cli):
     for name, value in said.items():
         case.answer(name, value)
     now = export.step(export.encoder.run(None, {"input": standard})[0], said)
-    assert now["target"][0] + np.array([-1, 1]) * now["margin"] == pytest.approx(case.prediction.interval, abs=1e-3)
+    assert now["interval"] == pytest.approx(case.prediction.interval, abs=1e-3)
+    assert now["target"][0] - now["margin"] == pytest.approx(case.prediction.interval[0], abs=1e-3)
     weight, content = model.schema.concepts[-1], assert_nothing_private(tmp_path / "onnx")
     rated = toy_frame(900).weight.dropna().to_numpy()
     for numbers in (rated, (rated - weight.mean) / weight.std):  # A few are bound to equal some weight or bound.
         assert sum(number.tobytes() in content for number in np.unique(numbers).astype(np.float32)) < 8
     assert names_in(export) >= names_in(Export(Path(__file__).with_name("stored") / "onnx-v1"))
+
+
+def test_a_panel_is_finished_first_and_stopping_by_price_is_refused(tmp_path, cli):
+    model = priced_model(mistake_cost=100)
+    model.save(tmp_path / "model")
+    arguments = ["export-onnx", tmp_path / "model", "--out", tmp_path / "onnx"]
+    assert "mistake_cost" in cli(*arguments).err and not (tmp_path / "onnx").exists()
+    assert "It agrees with the model" in cli(*arguments, "--policy", "information").out
+    export, row = client.Export(tmp_path / "onnx"), toy_frame(1).iloc[0]
+    assert export.about["panels"] == [{"name": "look", "concepts": ["round", "colour", "grade"], "cost": 4}]
+    assert export.step(export.features(row), {"round": "no", "grade": "1"})["question"] == model.schema.index("colour")
 
 
 def by_class(export, now):

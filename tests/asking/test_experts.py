@@ -6,13 +6,15 @@ from coachable.asking.seeds import reseeded, seeds_of, uniform
 from coachable.asking.simulated_experts import adversary, sometimes_wrong
 from tests.builders import MIXED
 
-SEEDS = seeds_of(map(str, range(20_000)))
+SEEDS = seeds_of(map(str, range(40_000)))
 SAID = ("yes", "green", ["dots"], "2", 10)
 
 
 def answers(schema, rate):
     true = np.concatenate([c.encode(value) for c, value in zip(schema.concepts, SAID, strict=True)])
-    return sometimes_wrong(schema, np.tile(true.astype("f4"), (len(SEEDS), 1)), rate, SEEDS, {"weight": [-1, 2]})
+    labels = np.tile(true.astype("f4"), (len(SEEDS), 1))
+    labels[::2, -1] = 2  # A wrong number is that of any case.
+    return sometimes_wrong(schema, labels, rate, SEEDS)
 
 
 def shares(slots):
@@ -26,9 +28,9 @@ def test_each_kind_goes_wrong_in_its_own_way():
         {(0, 1, 0): 0.7, (1, 0, 0): 0.15, (0, 0, 1): 0.15},
         {(1, 0): 0.49, (0, 0): 0.21, (1, 1): 0.21, (0, 1): 0.09},
         {(1, 0, 0): 0.7, (0, 0, 0): 0.1, (1, 1, 0): 0.1, (1, 1, 1): 0.1},
-        {(0,): 0.7, (-1,): 0.15, (2,): 0.15},
+        {(0,): 0.85, (2,): 0.15},
     ]
-    said = answers(MIXED, 0.3)
+    said = answers(MIXED, 0.3)[1::2]
     assert [shares(said[:, span]) for span in MIXED.spans] == [pytest.approx(e, abs=0.012) for e in expected]
 
 
@@ -39,7 +41,7 @@ def test_an_ordinal_that_is_a_number_still_errs_by_levels():
 
 def test_missing_labels_stay_missing():
     nothing = np.full((50, MIXED.slots), np.nan, dtype="f4")
-    assert np.isnan(sometimes_wrong(MIXED, nothing, 1.0, SEEDS[:50], {"weight": [1]})).all()
+    assert np.isnan(sometimes_wrong(MIXED, nothing, 1.0, SEEDS[:50])).all()
 
 
 def test_the_adversary_flips_every_slot():

@@ -11,18 +11,19 @@ import pytest
 import torch
 from scipy import stats
 from sklearn import metrics
+from sklearn.ensemble import RandomForestClassifier
 
 import coachable
 from coachable import report
 from coachable._utils.console import log
-from coachable.asking.stopping import StoppingRule
+from coachable.data.read import labelled_cases
+from coachable.evaluation import rivals
 from coachable.scoring.baselines import validation_warnings
 from coachable.scoring.numbers import format_amount, format_change, format_metric
 from coachable.scoring.trace import Trace
+from coachable.tables.load import load_table
 from tests.builders import MIXED, QUICK, toy_data, toy_frame, toy_model
 from tests.report.pages import Page, page_of
-
-pytestmark = pytest.mark.brief_fitting
 
 FRAME = toy_frame(200, seed=2)
 CONCEPTS = ["round", "colour", "marks::dots", "marks::stripes", "grade", "weight"]
@@ -72,14 +73,14 @@ def test_the_linear_baseline_is_scored_and_a_model_that_loses_to_it_is_told_so(m
     def beside(labels):
         classes = toy_model()[0].schema.target.values
         outputs = None if labels is None else torch.eye(3)[[classes.index(label) for label in labels]]
-        monkeypatch.setattr("coachable.evaluation.evaluate.baseline_outputs", lambda model, cases: outputs)
+        monkeypatch.setattr("coachable.evaluation.measuring.linear_outputs", lambda model, cases: outputs)
         return evaluated()
 
     better = FRAME.label.mask(FRAME.index < 6, "a")
     evaluation, expected = beside(better), metrics.accuracy_score(FRAME.label, better)
     assert evaluation.to_dict()["baselines"]["linear"] == pytest.approx(expected)
     for text in texts(evaluation, tmp_path):
-        assert "worse than a linear model" in text and re.search(f"same features:? {expected:.1%}", text)
+        assert "worse than a linear model" in text and re.search(f"same features +{expected:.1%}", text)
 
     own = pd.Series([prediction.label for prediction in toy_model()[0].predict(FRAME)])
     slightly_better = beside(own.mask((own != FRAME.label).cumsum() <= 2, FRAME.label))
@@ -118,20 +119,49 @@ def test_a_model_that_learnt_nothing_is_warned_of_by_train_and_evaluate(caplog, 
 )
 def test_a_lower_rmse_is_the_better_one(errors, expected):
     truth, noise = np.random.default_rng(0).normal(size=(2, 300))
-    traced = Trace(None, truth[:, None] + noise[:, None] * errors, None, None, truth, None, None)
+    traced = Trace(None, truth[:, None] + noise[:, None] * errors, None, None, truth, None, None, None)
     linear = torch.tensor(truth + 0.5 * noise[::-1])[:, None]
     found = validation_warnings(MIXED.concepts[4], traced, np.arange(300), 0.0, linear)
     assert all(words in warning for words, warning in zip(expected, found, strict=True))
 
 
 def test_a_mapping_counts_as_the_reliabilities_that_it_gives():
-    def applies(calibrated, told):
-        guarantee = coachable.Guarantee(max_error=0.1, reliability=calibrated)
-        rule = StoppingRule(guarantee=guarantee, threshold=0.9, budget=2, policy="ucp", calibration_cases=99)
-        return rule.caveat(MIXED, told, evidence=True) is None
+    def applies(told):
+        return guaranteed().procedure(told).rule is not None
 
-    assert applies(1, {}) and applies(1, {"round": 1}) and applies(0.9, dict.fromkeys(MIXED.names, 0.9))
-    assert not applies(0.9, {"round": 0.9}) and not applies(1, {"round": 0.9}) and not applies(0.9, 1.0)
+    assert applies({}) and applies({"round": 0.9}) and applies(dict.fromkeys(MIXED.names, 0.9))
+    assert not applies({"round": 1}) and not applies({"round": 0.8}) and not applies(1.0)
+
+
+def test_the_assumed_reliability_and_the_cases_called_none_of_these_are_stated(tmp_path):
+    model, frame = toy_model()[0], FRAME.assign(**toy_frame(200, seed=3)[CONCEPTS])
+    model = replace(
+        model, fitted=replace(model.fitted, joint=replace(model.fitted.joint, none_of_these=torch.zeros(3)))
+    )
+    counts = [sum(own.none_of_these >= 0.5 for own in model.predict(frame, answers=said)) for said in (None, frame)]
+    evaluation = evaluated(frame, model=model)
+    assert evaluation.to_dict()["none_of_these"][-1] == counts[1] and 0 < counts[1] < 200
+    for text in texts(evaluation, tmp_path):
+        assert "assumes that 90% of them are right" in text and f"and {counts[1]} after 5 questions" in text
+
+
+def test_a_table_without_ratings_is_scored_by_its_labels_alone(tmp_path):
+    evaluation = evaluated(FRAME.drop(columns=CONCEPTS))
+    assert evaluation.curves["learned"] == evaluated(questions=1).curves["learned"][:1] and evaluation.spend == []
+    assert "Questions" not in repr(evaluation) and "no case is rated" in repr(evaluation)
+    assert not {"spend", "policies", "concepts", "wrong-answers"} & set(page_of(evaluation, tmp_path).sections)
+
+
+def test_a_table_is_set_beside_trees_with_and_without_the_answers():
+    model = toy_model()[0]
+    train, test = model.known("train"), model.encode(labelled_cases(load_table(FRAME, ()), model.layout, "label"))
+    stated = evaluated().to_dict()["baselines"]
+    for found, slots in ((stated, 0), (stated["with_answers"], MIXED.slots)):
+        seen, unseen = (np.c_[own.features[:, -8:], own.answers[:, :slots]] for own in (train, test))
+        forest = RandomForestClassifier(rivals._TREES, random_state=0).fit(seen, train.target)
+        assert found["forest"] == pytest.approx(forest.score(unseen, test.target)) and found["boosting"] > 0.4
+    assert stated["with_answers"]["linear"] > stated["linear"] + 0.1
+    assert "forest" not in evaluated(model=replace(model, records=None)).to_dict()["baselines"]
 
 
 CLEAR = toy_frame(25, seed=5, noise=0.3)

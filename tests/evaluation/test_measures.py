@@ -39,7 +39,7 @@ def test_both_ends_of_a_curve_match_scikit_learn_on_the_predictions(target):
             "sick": lambda found: truth.roc_auc_score(frame.sick, [-p.probabilities["no"] for p in found]),
             "amount": lambda found: truth.root_mean_squared_error(frame.amount, [p.label for p in found]),
         }[target](found)
-        assert evaluation.curves["learned"][end] == pytest.approx(expected, abs=1e-4)
+        assert evaluation.curves[evaluation.default_policy][end] == pytest.approx(expected, abs=1e-4)
 
 
 def test_concept_scores_match_scikit_learn_on_the_predictions():

@@ -9,7 +9,18 @@ from PIL import Image
 
 from coachable.report import write_report
 
-SECTIONS = ["summary", "policies", "wrong-answers", "stopping", "concepts", "effects", "confusions", "classes"]
+SECTIONS = [
+    "summary",
+    "spend",
+    "policies",
+    "baselines",
+    "wrong-answers",
+    "stopping",
+    "concepts",
+    "effects",
+    "confusions",
+    "classes",
+]
 SECTIONS += ["calibration", "leakage", "questions", "cases"]
 
 

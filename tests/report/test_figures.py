@@ -19,8 +19,6 @@ from coachable.evaluation.summary import summarise
 from tests.builders import MIXED, TARGETS, toy_frame, toy_model
 from tests.report.pages import page_of
 
-pytestmark = pytest.mark.brief_fitting
-
 FRAME = toy_frame(400, seed=5).assign(id=range(1, 401))
 ANSWERS = FRAME[["id", "round", "colour", "marks::dots", "marks::stripes", "grade", "weight"]]
 CASES = FRAME.drop(columns="id")
@@ -88,16 +86,15 @@ def test_the_verdict_follows_the_evidence(options, headline, tmp_path, blank_plo
 
 def test_the_summary_says_how_few_questions_bring_most_of_the_gain():
     curves = {"learned": [0.5, 0.6, 0.875, 0.9, 0.9, 0.9], "random": [0.5, 0.55, 0.6, 0.7, 0.8, 0.9]}
-    summary = summarise(replace(evaluated(policies=["learned", "random"]), curves=curves, default_policy="learned"))
-    assert summary.worth_asking == 2 and summary.finding == (
-        "2 questions a case are worth asking. "
+    summary = summarise(replace(evaluated(policies=["learned", "random"]), curves=curves))
+    assert summary.worth_asking == 2 and summary.details[-1] == (
         "The first 2 questions bring 93% of the gain and reach 87.5%, against 60.0% in a random order."
     )
 
 
 def test_an_oracle_leads_only_alone_and_with_a_warning():
-    assert diagnostics.leading_policy(evaluated(policies=["skyline", "random"])) == "random"
-    assert "knowing the true label" in summarise(evaluated(policies=["skyline"])).details[-1]
+    assert evaluated(policies=["skyline", "random"]).experiment.policy == "random"
+    assert "knowing the true label" in summarise(evaluated(policies=["skyline"])).details[1]
 
 
 def test_confusions_match_scikit_learn():
@@ -174,7 +171,7 @@ def test_each_rate_of_wrong_answers_is_what_evaluate_gives_for_it(options, exper
     monkeypatch.setattr(diagnostics, "FIRST_QUESTIONS", 2)
     found = diagnostics.WrongAnswers.of(evaluation(**expert))
     for rate in (0.0, 0.2):
-        told, trusting = (evaluation(wrong=rate, reliability=r).curves["learned"] for r in (None, 1.0))
+        told, trusting = (evaluation(wrong=rate, reliability=r).curves["learned"] for r in (1 - rate, 1.0))
         assert (found.curves[rate], found.ends[rate]) == (told[:3], told[-1])
         assert found.trusting_ends.get(rate) == (None if "evidence" in options else trusting[-1])
 

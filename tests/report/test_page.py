@@ -9,17 +9,18 @@ from dataclasses import replace
 import matplotlib
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 import coachable
 from coachable import report
 from coachable.inputs.kinds import Arrays, Images, Texts
 from coachable.inputs.previews import preview
+from coachable.report.drawing import narrow, short
 from coachable.settings import MODELS
 from tests.builders import QUICK, TARGETS, toy_data, toy_frame, toy_model, write_pictures
 from tests.report.pages import SECTIONS, Page, page_of
-
-pytestmark = pytest.mark.brief_fitting
 
 PLOTS = [getattr(report, name) for name in report.__all__ if name.startswith("plot_")]
 NAMES = {"colour": "<script>x()</script>", "label": r"$\oops{$ <i>", "x0": "x<u>"}
@@ -85,7 +86,9 @@ def test_every_model_gets_every_section_or_the_reason(model, target, tmp_path, b
     frame.loc[::7, ["colour", "marks::dots", "weight"]] = None
     data = toy_data(target, frame)
     page = page_of(coachable.evaluate(quickly(data, model=model), data.val, draws=1), tmp_path)
-    on_asking = {"policies", "wrong-answers", "effects", "questions", "cases"} if model == "blackbox" else set()
+    on_asking = (
+        {"spend", "policies", "wrong-answers", "effects", "questions", "cases"} if model == "blackbox" else set()
+    )
     on_classes = {"classes"} if target == "amount" else set()
     assert page.sections == [section for section in SECTIONS if section not in on_asking | on_classes]
     assert not re.search(r"\b(nan|None)\b", " ".join(map(page.text, page.sections)))
@@ -98,7 +101,7 @@ def test_every_model_gets_every_section_or_the_reason(model, target, tmp_path, b
 def test_a_plot_without_meaning_says_why():
     model, data = toy_model("amount")
     evaluation = coachable.evaluate(model, data.test, questions=0)
-    for plot in (report.plot_calibration, report.plot_stopping, report.plot_questions):
+    for plot in (report.plot_calibration, report.plot_stopping, report.plot_questions, report.plot_spend):
         with pytest.raises(coachable.InputError, match="'amount' is a number|asked no questions"):
             plot(evaluation)
 
@@ -120,6 +123,13 @@ def test_only_the_models_own_rule_is_called_a_guarantee(tmp_path, blank_plots):
     assert "The guarantee does not apply" in noisy
     assert "The guarantee does not apply" in plain and "guarantees" not in plain
     assert "--max-error" in unruled and "guarantees" not in unruled
+
+
+@given(st.lists(st.text("abc", min_size=1, max_size=12), min_size=1, max_size=4), st.sampled_from(" _"))
+def test_a_long_name_is_wrapped_and_no_word_is_broken(words, between):
+    with narrow():
+        lines = short(between.join(words)).split("\n")
+    assert [word for line in lines for word in line.split(between) if word] == words and max(map(len, lines)) <= 21
 
 
 def shown_pixels(inputs):
@@ -146,7 +156,8 @@ def test_a_text_is_quoted_as_text_and_cut_short(tmp_path, blank_plots, monkeypat
     model, data = toy_model()
     evaluation = coachable.evaluate(model, data.test, draws=1)
     cases = replace(data.test, inputs=Texts([f"<q>{name}</q> " + "so " * 300 for name in data.test.ids]))
-    text = page_of(replace(evaluation, experiment=replace(evaluation.experiment, cases=cases)), tmp_path).text("cases")
+    experiment = replace(evaluation.experiment, trials=(replace(evaluation.experiment.trials[0], cases=cases),))
+    text = page_of(replace(evaluation, experiment=experiment), tmp_path).text("cases")
     quoted = re.findall(r"<q>(\d+)</q> [so ]{500,600}… Case (\d+)", text)
     assert quoted and all(inside == case for inside, case in quoted)
 
@@ -181,10 +192,8 @@ def test_the_command_writes_a_report_with_the_cases_own_pictures(cli, tmp_path, 
     quickly(data, backbone="small-cnn", image_size=8).save(model)
     result = cli("evaluate", model, table, "--policy", "ucp", "--wrong", "0.25", "--json", "--report", file)
     page = Page(file.read_text(encoding="utf-8"))
-    assert (
-        f"ucp The concept that the model is least sure of {json.loads(result.out)['curves']['ucp'][0]:.1%}"
-        in page.text("policies")
-    )
+    assert "ucp The concept that the model is least sure of" in page.text("policies")
+    assert f"Questions ucp 0 {json.loads(result.out)['curves']['ucp'][0]:.1%}" in page.text("policies")
     assert "wrong 25% of the time" in page.text("summary") and "25% wrong" in page.text("wrong-answers")
     page = page_of(coachable.evaluate(coachable.load(model), table, policies=["ucp"]), tmp_path, examples=True)
     assert str(tmp_path) not in page.html and page.pictures

@@ -124,13 +124,14 @@ class Dialogue:
     def followed_rule(self) -> bool:
         """Whether the guarantee covers this dialogue.
 
-        It does if the input is familiar, the person errs no more than the group, each question that the policy chose
-        got a plain answer, and none came after the rule had stopped.
+        It does if the input is familiar and of the training source, the person errs no more than the group, each
+        question that the policy chose got a plain answer, and none came after the rule had stopped.
         """
         schema = self.state.schema
         return (
             self.procedure.rule is not None
             and not self.prediction.unfamiliar
+            and bool(self.state.posterior.is_home)
             and float(self.state.posterior.error_scale) <= 1
             and all(
                 reply.is_plain

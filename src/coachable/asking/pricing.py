@@ -105,7 +105,8 @@ def _backward_induction(
             return weights[:, after] * ((outputs[:, after] - outputs[:, before]).squeeze(2) * target.std).square()
         return weights[:, after] * (risks[:, after].gather(2, labels[:, before, :, None]).squeeze(2) - least[:, after])
 
-    whole = [saving(0, index).sum(1, keepdim=True) for index in range(len(sets))]
+    direct = torch.stack([saving(0, index).sum(1, keepdim=True) for index in range(len(sets))])
+    whole = [direct[[part <= own for part in sets]].amax(0) for own in sets]  # Further answers never save less.
     later: dict[int, Tensor] = {}  # By set, each draw's share of what going on from there is worth, [B, M, C].
 
     def going_on(before: int, after: int) -> Tensor:

@@ -118,12 +118,13 @@ class State:
         """Each case's label, and the certainty by which to stop asking, both [B].
 
         No threshold accepts a certainty of −1. A case has it if it is likely none of the classes, and if it is
-        unfamiliar and answers have not yet made it confident.
+        unfamiliar and answers have not yet made it confident, or of a source that was learnt later and not confident.
         """
         answers = self.questions_answered
         labels, certainty = decide(self.outputs, answers, self.belief.costs)
         certainty = certainty * (1 - self.none_of_these)
         is_unproven = self.unfamiliar & ((answers == 0) | (certainty < CONFIDENT))
+        is_unproven = is_unproven | (~self.posterior.is_home & (certainty < CONFIDENT))
         return labels, certainty.masked_fill(is_unproven | (self.none_of_these >= NONE_OF_THESE), -1)
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:

@@ -69,7 +69,12 @@ class StoppingRule(Record):
         return "referred" if questions >= self.budget else "open"
 
     def caveat(
-        self, told: Sequence[float], evidence: bool, expert: Expert | None = None, has_drifted: bool = False
+        self,
+        told: Sequence[float],
+        evidence: bool,
+        expert: Expert | None = None,
+        has_drifted: bool = False,
+        is_away: bool = False,
     ) -> str | None:
         """Why the guarantee does not apply, in plain words, or None where it does.
 
@@ -80,13 +85,16 @@ class StoppingRule(Record):
             evidence: False where answers are applied as in the papers.
             expert: Who really answers. None where that is unknown, as in a live dialogue.
             has_drifted: Whether the cases differ from the training data as a whole.
+            is_away: Whether they come from a source that `update` has learnt since.
         """
         calibrated = self.reliabilities or ()
         setting = f"simulated answers that are right {100 * fmean(calibrated or [1]):.3g}% of the time"
         if not evidence:
-            setting, found = "answers that count as evidence", "--no-evidence turns that off"
+            setting, found = "the model's own way of weighing answers", "--no-evidence turns that off"
         elif has_drifted:
             setting, found = "cases like the training data", "these have drifted"
+        elif is_away:
+            setting, found = "the source of the training data", "these cases come from one that was learnt later"
         elif isinstance(expert, str):
             found = "these come from a table" if expert == "table" else "these are all flipped"
         elif expert is not None and expert < max(calibrated, default=0) - 1e-6:

@@ -19,13 +19,15 @@ def evaluate(
     no_evidence: shared.NoEvidence = False,
     draws: Annotated[int, Option(metavar="N", help="Repetitions where order or answers are random.")] = 5,
     leakage: Annotated[bool, Option("--leakage", help="Also compute the Oracle Impurity Score.")] = False,
-    robustness: Annotated[bool, Option("--robustness", help="Also try mild blur, tint and noise.")] = False,
+    folds: Annotated[
+        str | None, Option(metavar="N|COLUMN", help="Cross-validate: train again for each fold or site.")
+    ] = None,
     as_json: shared.AsJson = False,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write a self-contained HTML report.")] = None,
     examples: Annotated[bool, Option("--examples", help="Show up to four cases in the report and JSON.")] = False,
     device: shared.Device = None,
 ) -> None:
-    """Show what each answer gains, and how well each concept is predicted."""
+    """Show what each answer gains, what that costs, and how well each concept is predicted."""
     import coachable
     from coachable._utils.console import log
     from coachable._utils.files import require_writable
@@ -50,9 +52,9 @@ def evaluate(
         evidence=not no_evidence,
         draws=draws,
         leakage=leakage,
+        folds=int(folds) if folds and folds.removeprefix("-").isdecimal() else folds,
     )
-    evaluation = evaluation.with_robustness() if robustness else evaluation
-    page = PageFigures(evaluation, examples)
+    page = PageFigures(evaluation, examples, folder.resolve().name)
     if as_json:
         shared.show_json(evaluation.to_dict() | {"report": page.to_dict()})
     else:

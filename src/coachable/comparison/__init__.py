@@ -10,6 +10,7 @@ from torch import nn
 from coachable._utils.console import log
 from coachable._utils.files import write_text
 from coachable.asking.policies import NAMES
+from coachable.asking.questions import questions_of
 from coachable.asking.rollout import Policy
 from coachable.comparison.grid import Plan, runs_of
 from coachable.comparison.plots import write_curves
@@ -80,7 +81,7 @@ def compare(
     schema = runners[0].data.schema
     comparison = Comparison(
         metric=metric_of(schema.target),
-        questions=sorted({int(share * len(schema.concepts) + 1e-9) for share in plan.budgets}),
+        questions=sorted({int(share * len(questions_of(schema)) + 1e-9) for share in plan.budgets}),
         rows=rows_of([(run, result) for run, result in results if result]),
         failed=failed,
         pending=[str(run) for run, result in results if not result and str(run) not in failed],

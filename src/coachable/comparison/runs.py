@@ -2,10 +2,8 @@
 
 import hashlib
 import json
-import logging
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -23,6 +21,7 @@ from coachable.comparison.grid import Run
 from coachable.data.cases import Data
 from coachable.data.division import divided, division_of
 from coachable.data.folds import folds
+from coachable.evaluation.cross_validation import without_warnings
 from coachable.evaluation.evaluate import evaluate
 from coachable.migrations.comparison import earlier_runs
 from coachable.migrations.runs import former_defaults
@@ -71,7 +70,8 @@ class Runner:
     @cached_property
     def _data_hash(self) -> str:
         schema, fingerprints = self.data.schema, [cases.fingerprint() for cases in self.data.splits.values()]
-        return _hash(label_definitions(schema), [c.cost for c in schema.concepts], fingerprints, dict(self.data.preset))
+        prices = [c.cost for c in schema.concepts] + [panel.identity() for panel in schema.panels]
+        return _hash(label_definitions(schema), prices, fingerprints, dict(self.data.preset))
 
     def by_fold(self, runs: Sequence[Run], count: int | None) -> list["Runner"]:
         """A runner for each fold, with the splits and defaults that the folder began with, so that all runs compare."""
@@ -142,20 +142,10 @@ class Runner:
 
         evidence = measures.evidence[0]
         best = model.default_policy(evidence)
-        with _without_warnings():  # They would say that the model has seen the validation cases.
+        with without_warnings():  # They would say that the model has seen the validation cases.
             area = evaluate(model, self.data.val, policies=[best], evidence=evidence, draws=1).areas[best]
         return Result(run=str(run), validation_gain=as_gain(model.schema.target, area), curves=curves, figures=figures)
 
 
 def _hash(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
-
-
-@contextmanager
-def _without_warnings() -> Iterator[None]:
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        log.setLevel(level)

@@ -26,8 +26,8 @@ class AnswerEffects:
 
 @torch.no_grad()
 def answer_effects(experiment: Experiment) -> AnswerEffects:
-    schema, belief = experiment.network.schema, experiment.model.belief(1.0, experiment.evidence)
-    state, target = experiment.labelled.sample(CASES).opened(belief)[0], schema.target
+    schema, trial = experiment.model.schema, experiment.trials[0]
+    state, target = trial.labelled.sample(CASES).opened(trial.model.belief(1.0, experiment.evidence))[0], schema.target
     tried = [(index, *option) for index, concept in enumerate(schema.concepts) for option in _values(concept)]
 
     def mean(outputs: torch.Tensor) -> torch.Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
 
-from coachable.asking.policies.simple import random
+from coachable.asking.questions import questions_of
 from coachable.belief.answers import Answers
 from coachable.evaluation.experiment import IMPURITY_CASES, Experiment
 from coachable.evaluation.results import Evaluation
@@ -29,28 +29,20 @@ WEAK = 0.25
 """A concept with a lower skill is called weak."""
 
 
-def leading_policy(evaluation: Evaluation) -> str:
-    return evaluation.experiment.leading_policy(evaluation.default_policy)
-
-
 def leading_trace(evaluation: Evaluation) -> Trace:
     """The leading policy's trace. For a model that takes no answers, only the step before any question."""
-    trace = evaluation.traces[leading_policy(evaluation)]
+    trace = evaluation.traces[evaluation.experiment.policy]
     if evaluation.experiment.takes_answers:
         return trace
     first = {name: getattr(trace, name)[:, :1] for name in ("decision_values", "labels", "confidence", "certainty")}
     return replace(trace, order=trace.order[:, :0], **first)
 
 
-def distinct_cases(evaluation: Evaluation) -> int:
-    return len(set(evaluation.experiment.cases.ids))
-
-
 def change_interval(evaluation: Evaluation) -> tuple[float, float] | None:
     """The 95% interval of the metric after the last question minus that before the first, if there are enough cases."""
-    if distinct_cases(evaluation) < FEWEST_CASES:
+    if evaluation.experiment.distinct_cases < FEWEST_CASES:
         return None
-    curve = evaluation.estimates[leading_policy(evaluation)]
+    curve = evaluation.leading_estimate
     return curve.at(-1).change_from(curve.at(0))
 
 
@@ -74,12 +66,10 @@ class WrongAnswers:
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> "WrongAnswers":
-        experiment, policy = evaluation.experiment, leading_policy(evaluation)
+        experiment, policy = evaluation.experiment, evaluation.experiment.policy
         own_rate, own = experiment.stated_error, evaluation.curves[policy]
         first = replace(experiment, questions=min(len(own) - 1, FIRST_QUESTIONS))
-        # Once every concept is asked the order does not matter, so the cheapest one will do.
-        asks_all = len(own) > len(evaluation.schema.concepts)
-        whole = replace(experiment, policies={policy: random}) if asks_all else experiment
+        whole = experiment.at_random() if evaluation.asks_all else experiment  # The order then makes no difference.
 
         def curve(base: Experiment, rate: float, told: float) -> list[float]:
             if rate == told == own_rate:
@@ -100,7 +90,7 @@ def impurity(evaluation: Evaluation) -> float | str:
     if not evaluation.experiment.has_probabilities:
         return "It needs concepts that are predicted as probabilities, and this model has none."
     score = evaluation.impurity
-    if score is None and distinct_cases(evaluation) >= FEWEST_CASES:
+    if score is None and evaluation.experiment.distinct_cases >= FEWEST_CASES:
         if min(evaluation.cases, IMPURITY_CASES) * evaluation.schema.slots**2 > _IMPURITY_WORK:
             return "It is slow with so many concepts and cases. Evaluate with --leakage to include it."
         score = evaluation.experiment.impurity
@@ -141,9 +131,11 @@ def predicted_and_true(trace: Trace, step: int, target: Concept, most: int) -> N
 
 
 def asked_shares(evaluation: Evaluation) -> dict[str, list[float]]:
-    """For each concept, the share of cases in which it is asked at each step. The earliest concepts come first."""
-    asked = evaluation.asked[leading_policy(evaluation)]
-    shares = {name: [step.get(name, 0.0) for step in asked] for name in evaluation.schema.names}
+    """For each question, the share of cases in which it is asked at each step. The earliest come first."""
+    asked = evaluation.asked[evaluation.experiment.policy]
+    shares = {
+        name: [step.get(name, 0.0) for step in asked] for name in (own.name for own in questions_of(evaluation.schema))
+    }
     return dict(sorted(shares.items(), key=lambda item: -np.cumsum(item[1]).sum()))
 
 
@@ -175,7 +167,7 @@ class Calibration:
 
 def skills(evaluation: Evaluation) -> dict[str, float | None]:
     """By concept, the weakest first: the share of the error saved against the commonest value or the mean."""
-    schema, answers, found = evaluation.schema, evaluation.experiment.labelled.answers, dict[str, float | None]()
+    schema, answers, found = evaluation.schema, evaluation.experiment.labels, dict[str, float | None]()
     for score, span in zip(evaluation.concepts, schema.spans, strict=False):
         if score.rmse is not None:
             found[score.name] = 1 - score.rmse / max(float(np.sqrt(np.nanmean(np.square(answers[:, span])))), 1e-6)
@@ -191,14 +183,14 @@ def commonest_mistakes(evaluation: Evaluation) -> dict[str, tuple[str, int]]:
     experiment = evaluation.experiment
     if not experiment.network.predicts_concepts:
         return {}
-    outcomes, encoded = experiment.model.fitted.outcomes, experiment.labelled
+    outcomes, labels = experiment.model.fitted.outcomes, experiment.labels
     chances = experiment.guesses.outcomes.numpy()
-    true = outcomes.certain(Answers.of(encoded.answers).to(experiment.network.device)).cpu().numpy()
+    true = outcomes.certain(Answers.of(labels).to(experiment.network.device)).cpu().numpy()
     mistakes = {}
     for concept, span in zip(evaluation.schema.concepts, outcomes.spans, strict=True):
         if concept.values:
             width = 2 if concept.kind == "multilabel" else len(concept.values)
-            actual, guessed = (array[:, span].reshape(len(encoded), -1, width) for array in (true, chances))
+            actual, guessed = (array[:, span].reshape(len(labels), -1, width) for array in (true, chances))
             # [tick, true value, guessed value], without the right guesses
             counts = np.einsum("nft,nfg->ftg", actual, np.eye(width)[guessed.argmax(2)]) * (1 - np.eye(width))
             if counts.any():

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from coachable.asking.dialogue import Dialogue
 from coachable.asking.prediction import Prediction, Shown, in_words, predictions
+from coachable.asking.questions import question_of
 from coachable.evaluation.diagnostics import leading_trace
 from coachable.evaluation.results import Evaluation
 from coachable.explain.explanation import Explanation
+from coachable.inputs.base import Inputs
 from coachable.inputs.previews import shown_id
 from coachable.schema import Concept
 from coachable.scoring.numbers import format_amount
@@ -42,13 +44,17 @@ class Example:
     """The cases with this outcome."""
     row: int
     """Its position among the evaluated cases."""
+    inputs: Inputs
     truth: str | float
     turns: list[Turn]
     explanation: Explanation
     """Of the prediction before any answer."""
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"turns": list(map(asdict, self.turns)), "explanation": self.explanation.to_dict()}
+        return {name: own for name, own in vars(self).items() if name != "inputs"} | {
+            "turns": list(map(asdict, self.turns)),
+            "explanation": self.explanation.to_dict(),
+        }
 
     @property
     def classes(self) -> list[str]:
@@ -81,7 +87,7 @@ def outcomes(trace: Trace, target: Concept) -> dict[str, NDArray[np.bool_]]:
 
 def examples(evaluation: Evaluation) -> list[Example]:
     """One case of each outcome, drawn at random."""
-    seeds = evaluation.experiment.labelled.seeds
+    seeds = np.concatenate([trial.labelled.seeds for trial in evaluation.experiment.trials])
     return [
         _example(evaluation, int(np.flatnonzero(among)[seeds[among].argmin()]), outcome, int(among.sum()))
         for outcome, among in outcomes(leading_trace(evaluation), evaluation.schema.target).items()
@@ -92,13 +98,16 @@ def examples(evaluation: Evaluation) -> list[Example]:
 @torch.no_grad()
 def _example(evaluation: Evaluation, row: int, outcome: str, alike: int) -> Example:
     experiment, schema, trace = evaluation.experiment, evaluation.schema, leading_trace(evaluation)
-    encoded, labels = experiment.drawn().take(slice(row, row + 1)), experiment.labelled.answers[row]
-    state, answers, _ = encoded.opened(experiment.belief)
+    fold = experiment.trial_of[row]
+    trial, place = experiment.trials[fold], np.array([(experiment.trial_of[:row] == fold).sum()])
+    encoded, labels, case = trial.drawn(experiment.wrong).take(place), experiment.labels[row], trial.cases.take(place)
+    state, answers, _ = encoded.opened(trial.belief)
     impact, start = state.impact(answers), next(predictions(state))
-    turns, model = [Turn(start)], experiment.model
-    procedure = replace(model.procedure(1.0, experiment.evidence), belief=experiment.belief)
-    explanation = model.explainer(experiment.cases.inputs.take(np.array([row])))(Dialogue(procedure, state))
-    for index in trace.order[row].tolist():
+    turns, model = [Turn(start)], trial.model
+    procedure = replace(model.procedure(1.0, experiment.evidence), belief=trial.belief)
+    explanation = model.explainer(case.inputs)(Dialogue(procedure, state))
+    names = [name for chosen in trace.order[row].tolist() for name in question_of(schema, chosen).concepts]
+    for index in map(schema.index, names):
         state = state.after(torch.tensor([index], device=experiment.network.device), impact)
         concept, span = schema.concepts[index], schema.spans[index]
         said, true = encoded.answers[0, span], labels[span]
@@ -107,7 +116,7 @@ def _example(evaluation: Evaluation, row: int, outcome: str, alike: int) -> Exam
         turns.append(Turn(next(predictions(state)), concept.name, guess, said_in_words(concept, said), label))
     target, truth = schema.target, trace.truth[row]
     truth = float(truth) * target.std + target.mean if target.is_numeric else target.values[truth]
-    return Example(shown_id(experiment.cases.ids[row]), outcome, alike, row, truth, turns, explanation)
+    return Example(shown_id(case.ids[0]), outcome, alike, row, case.inputs, truth, turns, explanation)
 
 
 def value_in_words(concept: Concept, value: Shown) -> str:

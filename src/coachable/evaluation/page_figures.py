@@ -19,6 +19,8 @@ class PageFigures:
     evaluation: Evaluation
     has_examples: bool = False
     """Whether single cases are shown, with their inputs and ids."""
+    name: str = ""
+    """What the user calls the model."""
 
     @cached_property
     def trace(self) -> Trace:
@@ -73,7 +75,7 @@ class PageFigures:
         evaluation, trace, ends = self.evaluation, self.trace, (0, self.questions)
         target = evaluation.schema.target
         figures: dict[str, Any] = {
-            "policy": diagnostics.leading_policy(evaluation),
+            "policy": evaluation.experiment.policy,
             "summary": asdict(self.summary),
             "change_interval": diagnostics.change_interval(evaluation) if self.questions else None,
             "wrong_answers": self.wrong_answers and asdict(self.wrong_answers),

@@ -1,28 +1,41 @@
 """An evaluation's figures, as data, as text and for a notebook."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from coachable._utils.notebook import as_html
 from coachable._utils.text import aligned, counted
+from coachable.asking.questions import questions_of
 from coachable.asking.stopping import StoppingRule
+from coachable.evaluation import tables
 from coachable.evaluation.experiment import Experiment
 from coachable.evaluation.leakage import Reliance
-from coachable.evaluation.robustness import Robustness, robustness
+from coachable.evaluation.rivals import rivals
+from coachable.evaluation.spending import SpendPoint, spend_points
 from coachable.schema import Schema
+from coachable.scoring.baselines import Baselines
 from coachable.scoring.classes import ClassScore, Detection
 from coachable.scoring.concepts import ConceptScore, mean_over_slots
 from coachable.scoring.intervals import Estimate
-from coachable.scoring.metrics import METRIC_NAMES, Metric, area
+from coachable.scoring.metrics import Metric, area
 from coachable.scoring.numbers import format_interval, format_metric
 from coachable.scoring.stopping import StoppingOutcome
 from coachable.scoring.trace import Trace
 
-_MOST_CLASSES = 15
+
+@dataclass(frozen=True)
+class FoldScore:
+    """One fold's or site's own figures, under the leading policy."""
+
+    name: str
+    cases: int
+    curve: list[float]
+    intervals: list[list[float]]
+    detection: Detection | None
 
 
 @dataclass(frozen=True)
@@ -44,6 +57,9 @@ class Evaluation:
         curves: For each policy, the metric after 0, 1, … questions; the mean over draws where chance takes part.
         intervals: For each policy and step, the 95% interval over cases or groups, as `[low, high]`.
         areas: For each policy, the mean height of its curve.
+        spend: Points of the metric against spend when asking stops by price: each has a `mistake_cost`, and the
+            mean `spend` and the `value` that it gives. They are worked out when first read.
+        folds: After cross-validation, each fold's or site's `name`, `cases`, `curve` and `intervals`.
         concepts: How well each concept is predicted.
         warnings: Reasons to distrust the model or these figures, in plain words.
     """
@@ -60,11 +76,8 @@ class Evaluation:
     deviations: dict[str, list[float]]
     """The standard deviation over draws of chance."""
     asked: dict[str, list[dict[str, float]]]
-    """For each policy and step, the share of cases in which each concept is asked."""
-    baseline: float
-    """Always giving the most frequent class, or the mean, of the training cases."""
-    linear: float | None
-    """A linear model on the same features. None where the model has none."""
+    """For each policy and step, the share of cases in which each concept or panel is asked."""
+    baselines: Baselines = field(compare=False)
     true_concepts: float
     """A small network that is given the true concepts and no input, on the rated cases."""
     rated_cases: int
@@ -96,19 +109,48 @@ class Evaluation:
     unfamiliar: float | None = None
     """The share of the cases that are flagged. None for a model without a detector."""
     drifted: bool = False
-    robustness: list[Robustness] = field(default_factory=list)
+    none_of_these: list[int] = field(default_factory=list)
+    """At each step, the cases that are called none of the classes. Empty where the model has no such outcome."""
+    folds: list[FoldScore] = field(default_factory=list)
 
-    def with_robustness(self) -> "Evaluation":
-        """Also measure an image model under mild blur, tint and noise. The backbone runs again for each.
+    @property
+    def questions(self) -> int:
+        return len(next(iter(self.curves.values()))) - 1
 
-        Returns:
-            The same evaluation, whose text, data and report then have a section on it.
+    @property
+    def asks_all(self) -> bool:
+        return 0 < self.questions == len(questions_of(self.schema))
 
-        Raises:
-            InputError: If the model does not take images.
-        """
-        policy = self.experiment.leading_policy(self.default_policy)
-        return replace(self, robustness=robustness(self.experiment, policy))
+    @property
+    def leading_estimate(self) -> Estimate:
+        return self.estimates[self.experiment.policy]
+
+    @property
+    def baseline(self) -> float:
+        """Always giving the most frequent class, or the mean, of the training cases."""
+        return self.baselines.constant.values.item()
+
+    @property
+    def linear(self) -> float | None:
+        """A linear model on the same features. None where the model has none."""
+        return self.baselines.linear.values.item() if self.baselines.linear else None
+
+    @cached_property
+    def unanswered_rivals(self) -> dict[str, Estimate]:
+        linear = {"linear": self.baselines.linear} if self.baselines.linear else {}
+        return linear | rivals(self.experiment, with_answers=False)
+
+    @cached_property
+    def answered_rivals(self) -> dict[str, Estimate]:
+        return rivals(self.experiment, with_answers=True) if self.asks_all and self.rated_cases else {}
+
+    @cached_property
+    def spend(self) -> list[SpendPoint]:
+        if not (self.questions and self.experiment.takes_answers):
+            return []
+        return spend_points(
+            self.experiment, self.schema.target.position(self.detection.positive) if self.detection else None
+        )
 
     @property
     def areas(self) -> dict[str, float]:
@@ -127,13 +169,15 @@ class Evaluation:
         """
         names = ["metric", "cases", "left_out", "expert", "reliability", "default_policy", "curves", "deviations"]
         names += ["areas", "baseline", "true_concepts", "concept_means", "impurity", "asked"]
-        names += ["intervals", "groups", "rated_cases", "warnings", "unfamiliar", "drifted"]
+        names += ["intervals", "groups", "rated_cases", "warnings", "unfamiliar", "drifted", "none_of_these"]
         figures = {name: getattr(self, name) for name in names}
         figures |= {"concepts": [asdict(score) for score in self.concepts], "reliance": asdict(self.reliance)}
         figures["baselines"] = {"constant": self.baseline, "linear": self.linear, "true_concepts": self.true_concepts}
+        figures["baselines"] |= {name: own.values.item() for name, own in self.unanswered_rivals.items()}
+        figures["baselines"]["with_answers"] = {name: own.values.item() for name, own in self.answered_rivals.items()}
         figures["rarest_class"] = asdict(self.rarest_class) if self.rarest_class else None
         figures["guarantee"] = {"applies": not self.caveat, "caveat": self.caveat} if self.stopping_rule else None
-        figures |= {name: [asdict(entry) for entry in getattr(self, name)] for name in ("classes", "robustness")}
+        figures |= {name: [asdict(entry) for entry in getattr(self, name)] for name in ("classes", "spend", "folds")}
         figures["detection"] = asdict(self.detection) if self.detection else None
         figures["stopping"] = None
         if self.stopping and self.stopping_rule:
@@ -165,123 +209,14 @@ class Evaluation:
     @property
     def sample(self) -> str:
         """What the intervals are over, in words."""
-        return counted(self.groups, "case" if self.groups == len(set(self.experiment.cases.ids)) else "group")
+        return counted(self.groups, "case" if self.groups == self.experiment.distinct_cases else "group")
 
     def __repr__(self) -> str:
-        sections = ([b if isinstance(b, str) else aligned(b) for b in blocks] for blocks in self._sections())
-        return "\n\n".join(text for lines in sections if (text := "\n".join(lines)))
+        each = ([b if isinstance(b, str) else aligned(b) for b in blocks if b] for blocks in tables.sections(self))
+        return "\n\n".join("\n".join(lines) for lines in each if lines)
 
     def _repr_html_(self) -> str:
-        return as_html(block for section in self._sections() for block in section)
-
-    def _sections(self) -> list[list[str | list[list[str]]]]:
-        header = ["Questions", *(f"{name}*" if name == self.default_policy else name for name in self.curves)]
-        steps = shown_steps(len(next(iter(self.curves.values()))) - 1)
-        rows = [[str(step), *(self.figure(curve[step]) for curve in self.curves.values())] for step in steps]
-        legend = ["* default policy"] if self.default_policy in self.curves else []
-        legend += ["skyline knows the true label"] if "skyline" in self.curves else []
-        intervals = [[str(step), *(self.interval(name, step) for name in self.curves)] for step in steps]
-        title = f"{METRIC_NAMES[self.metric]} of {self.schema.target.name} on {counted(self.cases, 'case')}."
-        rarest = self.rarest_class
-        return [
-            [f"Warning: {warning}" for warning in self.warnings],
-            [f"{title} {self.expert}"],
-            [[header, *rows, ["Area", *map(self.figure, self.areas.values())]], "; ".join(legend)],
-            [f"95% intervals, over {self.sample}:", [header, *intervals]],
-            [f"The rarest class, {rarest.name}, has {counted(rarest.cases, 'case')}."] if rarest else [],
-            [self._baselines_text()],
-            self._detection_table(steps),
-            self._classes_table(),
-            [self._concepts_table()],
-            self._robustness_table(),
-            [self._notes_text()],
-        ]
-
-    def _baselines_text(self) -> str:
-        lines = [f"Always the {'mean' if self.metric == 'rmse' else 'majority class'}: {self.figure(self.baseline)}."]
-        if self.linear is not None:
-            lines.append(f"A linear model on the same features: {self.figure(self.linear)}.")
-        found = f"{self.figure(self.true_concepts)}, on {counted(self.rated_cases, 'rated case')}"
-        lines.append(f"True concepts alone: {found if self.rated_cases else 'undefined, since no case is rated'}.")
-        return "\n".join(lines)
-
-    def _detection_table(self, steps: list[int]) -> list[str | list[list[str]]]:
-        if (found := self.detection) is None:
-            return []
-        columns = ((found.sensitivity, found.sensitivity_intervals), (found.specificity, found.specificity_intervals))
-        rows = [
-            [str(n), *(f"{share(values[n])} ({format_interval('accuracy', ends[n])})" for values, ends in columns)]
-            for n in steps
-        ]
-        return [f"Finding {found.positive}:", [["Questions", "Sensitivity", "Specificity"], *rows]]
-
-    @property
-    def shown_classes(self) -> list[ClassScore]:
-        """All that have cases; or where there are many, those with the lowest recall."""
-        present = [score for score in self.classes if score.cases]
-        return present if len(present) <= _MOST_CLASSES else sorted(present, key=lambda s: s.recall[0])[:_MOST_CLASSES]
-
-    def _classes_table(self) -> list[str | list[list[str]]]:
-        if not (shown := self.shown_classes):
-            return []
-        rows = [
-            [s.name, f"{s.cases:,}", *(f"{share(v[0])} → {share(v[-1])}" for v in (s.recall, s.precision))]
-            for s in shown
-        ]
-        which = "By class" if len(shown) < _MOST_CLASSES else f"The {len(shown)} classes with the lowest recall"
-        title = f"{which}, before asking → after {counted(len(shown[0].recall) - 1, 'question')}:"
-        return [title, [["Class", "Cases", "Recall", "Precision"], *rows]]
-
-    def _robustness_table(self) -> list[str | list[list[str]]]:
-        if not self.robustness:
-            return []
-        header = ["Change", "Unfamiliar", *(f"After {step}" for step in range(len(self.robustness[0].curve)))]
-        rows = [[row.change, share(row.unfamiliar), *map(self.figure, row.curve)] for row in self.robustness]
-        return [f"With the pictures changed, on {counted(self.robustness[0].cases, 'case')}:", [header, *rows]]
-
-    def _concepts_table(self) -> str | list[list[str]]:
-        titles = {"accuracy": "Accuracy", "majority": "Majority", "auc": "AUC"}
-        titles |= {"balanced_accuracy": "Balanced", "rmse": "RMSE/sd"}
-        shown = [m for m in titles if any(getattr(score, m) is not None for score in self.concepts)]
-
-        def cells(values: Sequence[float | None]) -> list[str]:
-            pairs = zip(shown, values, strict=True)
-            return ["" if v is None else f"{v:.3f}" if m == "rmse" else f"{v:.1%}" for m, v in pairs]
-
-        rows = [[score.name, *cells([getattr(score, m) for m in shown])] for score in self.concepts]
-        means = ["Mean over slots", *cells([self.concept_means.get(m) for m in shown])]
-        return [["Concept", *(titles[m] for m in shown)], *rows, means] if shown else ""
-
-    def _notes_text(self) -> str:
-        notes = [f"Unlike the training data: {self.unfamiliar:.1%} of the cases."] if self.unfamiliar else []
-        if self.concepts and self.reliance.share:
-            notes.append(f"The network's reliance on embeddings and latent units: {self.reliance.share:.0%}.")
-        if self.concepts and self.experiment.evidence and self.experiment.model.fitted.bypasses_concepts:
-            notes.append("Linear probes on the features also have a say in the label. --no-evidence leaves them out.")
-        if self.impurity is not None:
-            notes.append(f"Oracle Impurity Score: {self.impurity:.1%}.")
-        if self.stopping and self.stopping_rule:
-            outcome, error = self.stopping, self.stopping.error
-            missed = f" It misses {outcome.missed:,} of {outcome.positives:,} positives." if outcome.positives else ""
-            notes.append(
-                f"Stopping so that {self.stopping_rule.guarantee.bounds}: {outcome.share_decided:.1%} of "
-                f"cases decided, {'none' if error is None else f'{error:.1%}'} of them wrongly, "
-                f"with {outcome.mean_questions:.2f} questions a case.{missed}"
-            )
-        if self.caveat:
-            notes.append(self.caveat)
-        return "\n".join(notes)
-
-
-def share(value: float) -> str:
-    return format_metric("accuracy", value)
-
-
-def shown_steps(questions: int) -> list[int]:
-    """The numbers of questions that a table has room for."""
-    if questions <= 15:
-        return list(range(questions + 1))
-    return sorted({*range(8), *(questions * eighths // 8 for eighths in range(2, 9))})
+        return as_html(block for section in tables.sections(self) for block in section)
 
 
 def without_nan(value: Any) -> Any:

@@ -8,10 +8,12 @@ from typing import Literal
 import numpy as np
 
 from coachable._utils.text import counted
+from coachable.asking.questions import is_priced, questions_of
 from coachable.asking.rollout import Oracle
-from coachable.evaluation.diagnostics import WEAK, WrongAnswers, change_interval, leading_policy, skills
-from coachable.evaluation.results import Evaluation, share
-from coachable.scoring.numbers import format_change
+from coachable.evaluation.diagnostics import WEAK, WrongAnswers, change_interval, skills
+from coachable.evaluation.results import Evaluation
+from coachable.evaluation.spending import advised_point
+from coachable.scoring.numbers import format_change, format_price, share
 
 _MOST = 0.9
 """The share of the whole gain that counts as most of it."""
@@ -26,7 +28,9 @@ class Summary:
     worth_asking: int | None = None
     """Where asking pays, the fewest questions that bring most of the gain."""
     weaknesses: tuple[str, ...] = ()
-    """The weak concepts, and the worst results on the page."""
+    """The weak concepts, what wrong answers do, and the class that is missed most."""
+    plan: tuple[str, ...] = ()
+    """What to ask first, and where to stop."""
 
 
 def metric_in_words(evaluation: Evaluation) -> str:
@@ -34,7 +38,35 @@ def metric_in_words(evaluation: Evaluation) -> str:
 
 
 def summarise(evaluation: Evaluation, wrong_answers: WrongAnswers | None = None) -> Summary:
-    return replace(_verdict(evaluation), weaknesses=tuple(_weaknesses(evaluation, wrong_answers)))
+    verdict = _verdict(evaluation)
+    plan = (
+        tuple(_plan(evaluation)) if verdict.tone == "good" or evaluation.experiment.model.settings.mistake_cost else ()
+    )
+    return replace(verdict, weaknesses=tuple(_weaknesses(evaluation, wrong_answers)), plan=plan)
+
+
+def _plan(evaluation: Evaluation) -> Iterator[str]:
+    own, schema = evaluation.experiment.model.settings.mistake_cost, evaluation.schema
+    if (point := advised_point(evaluation.spend, own, evaluation.metric == "rmse")) is None:
+        return
+    if point.first:
+        name, asked = next(iter(point.first.items()))
+        none = 1 - sum(point.first.values())
+        unasked = f", and {none:.0%} need no question" * (none >= 0.005)
+        yield f"Ask {name} first: the model starts with it in {asked:.0%} of the cases{unasked}."
+    mistake = "a squared error of 1" if schema.target.is_numeric else "a mistake"
+    cost, whole = (
+        format_price(point.mistake_cost),
+        format_price(sum(question.cost for question in questions_of(schema))),
+    )
+    reached = f"{metric_in_words(evaluation)} is {evaluation.figure(point.value)}"
+    if is_priced(schema):
+        reached += f" at a mean spend of {format_price(point.spend)}, where all questions cost {whole}"
+    else:
+        cost, reached = f"{cost} questions", f"{reached} with {point.spend:.1f} questions a case, out of {whole}"
+    reached += f", on a sample of {counted(point.cases, 'case')}" * (point.cases < evaluation.cases)
+    picked = "" if own else " Spending more gains little on these cases; check that on others."
+    yield f"Stop when no question is worth its price. If {mistake} costs {cost}, {reached}.{picked}"
 
 
 def _weaknesses(evaluation: Evaluation, wrong_answers: WrongAnswers | None) -> Iterator[str]:
@@ -45,24 +77,10 @@ def _weaknesses(evaluation: Evaluation, wrong_answers: WrongAnswers | None) -> I
     elif known:
         yield f"No concept is weak. The model is least good at guessing {next(iter(known))}."
 
-    results = {
-        f"after {counted(step, 'question')}" if step else "without asking": value
-        for step, value in enumerate(evaluation.curves[leading_policy(evaluation)])
-    }
-    if wrong_answers:
-        results |= {
-            f"when {100 * rate:.3g}% of the answers are wrong": end for rate, end in wrong_answers.ends.items() if rate
-        }
-        trusting = {rate: end for rate, end in wrong_answers.trusting_ends.items() if rate}
-        results |= {
-            f"when {100 * rate:.3g}% of the answers are wrong and the model is not told": end
-            for rate, end in trusting.items()
-        }
-    for row in evaluation.robustness[1:]:
-        results[f"with {row.change} in the pictures"] = (max if evaluation.metric == "rmse" else min)(row.curve)
-    if defined := [name for name, value in results.items() if not math.isnan(value)]:
-        worst = (max if evaluation.metric == "rmse" else min)(defined, key=results.__getitem__)
-        yield f"At worst, {metric_in_words(evaluation)} is {evaluation.figure(results[worst])}: {worst}."
+    if wrong_answers and not math.isnan(end := wrong_answers.ends[rate := max(wrong_answers.ends)]):
+        told = " and the model knows it" * bool(wrong_answers.trusting_ends)
+        ends = f"{metric_in_words(evaluation)} ends at {evaluation.figure(end)}"
+        yield f"If {100 * rate:.3g}% of the answers are wrong{told}, {ends}."
     if present := [score for score in evaluation.classes if score.cases]:
         missed = min(present, key=lambda score: score.recall[0])
         after = f", and {share(missed.recall[-1])} after all questions" * (len(missed.recall) > 1)
@@ -72,7 +90,7 @@ def _weaknesses(evaluation: Evaluation, wrong_answers: WrongAnswers | None) -> I
 
 def _verdict(evaluation: Evaluation) -> Summary:
     """The verdict rests on the last question alone, since a step picked on these cases would flatter the model."""
-    policy, figure, metric = leading_policy(evaluation), evaluation.figure, metric_in_words(evaluation)
+    policy, figure, metric = evaluation.experiment.policy, evaluation.figure, metric_in_words(evaluation)
     curve = evaluation.curves[policy]
     if math.isnan(curve[0]):
         return Summary("unclear", "These cases cannot tell", "They are all of one class, so there is no AUC.", [])
@@ -109,11 +127,7 @@ def _verdict(evaluation: Evaluation) -> Summary:
         )
     if least > 0:
         enough = enough_questions(gains.tolist())
-        worth = f"{counted(enough, 'question')} a case {'is' if enough == 1 else 'are'} worth asking."
-        soon = _how_soon(evaluation, gains.tolist())
-        return Summary(
-            "good", "Asking pays", " ".join([worth, *(soon or [finding])]), [finding] * bool(soon) + details, enough
-        )
+        return Summary("good", "Asking pays", finding, details + _how_soon(evaluation, gains.tolist()), enough)
     if most < 0:
         return Summary("bad", "These answers make the model worse", finding, details)
     return Summary("unclear", "Asking shows no clear gain", finding, details)
@@ -125,7 +139,7 @@ def enough_questions(gains: list[float]) -> int:
 
 
 def _how_soon(evaluation: Evaluation, gains: list[float]) -> list[str]:
-    policy, enough = leading_policy(evaluation), enough_questions(gains)
+    policy, enough = evaluation.experiment.policy, enough_questions(gains)
     if enough == len(gains) - 1:
         return []
     first = "first question brings" if enough == 1 else f"first {enough} questions bring"

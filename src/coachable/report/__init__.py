@@ -6,6 +6,7 @@ from coachable.report.plots import (
     plot_confusions,
     plot_curves,
     plot_questions,
+    plot_spend,
     plot_stopping,
     plot_wrong_answers,
 )
@@ -15,6 +16,7 @@ __all__ = [
     "plot_confusions",
     "plot_curves",
     "plot_questions",
+    "plot_spend",
     "plot_stopping",
     "plot_wrong_answers",
     "write_report",

@@ -1,6 +1,7 @@
 """What the plots have in common: their look, and names drawn literally, never as formulas. pyplot is not used."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -69,7 +70,7 @@ class Plot(Figure):
 
 @contextmanager
 def narrow() -> Iterator[None]:
-    """Plots that are drawn in the block fit a phone: their panels are stacked, and their names are shorter."""
+    """Plots that are drawn in the block fit a phone: their panels are stacked, and their names wrap sooner."""
     token = _IS_NARROW.set(True)
     try:
         yield
@@ -97,10 +98,18 @@ def as_svg(figure: Figure) -> bytes:
     return picture.getvalue()
 
 
-def short(name: str, most: int = 32) -> str:
-    """On one line, and cut in the middle, since long names tend to differ at their ends."""
-    name, most = printable(" ".join(name.split())), most * 2 // 3 if is_narrow() else most
-    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+def short(name: str, width: int = 32) -> str:
+    """Wrapped at spaces and underscores. Only a name of over three lines is cut, in the middle."""
+    name, width = printable(" ".join(name.split())), width * 2 // 3 if is_narrow() else width
+    name = name if len(name) <= 3 * width else f"{name[: 3 * width // 2]}…{name[1 - 3 * width // 2 :]}"
+    lines = [""]
+    for word in re.findall(rf"[^ _]{{0,{2 * width}}}[ _]?", name):
+        lines[-1:] = [lines[-1], word] if lines[-1] and len(lines[-1] + word.rstrip()) > width else [lines[-1] + word]
+    return "\n".join(line.rstrip() for line in lines if line)
+
+
+def lines_of(names: Sequence[str]) -> int:
+    return 1 + max((name.count("\n") for name in names), default=0)
 
 
 def name_ticks(axis: Axis, names: Sequence[str], *, slanted: bool = False) -> None:

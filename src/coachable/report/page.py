@@ -1,6 +1,7 @@
 """The report: one HTML page that needs no other file, no network and no script."""
 
 from collections.abc import Callable
+from datetime import date
 from os import PathLike
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -12,10 +13,10 @@ from coachable._utils.files import write_text
 from coachable._utils.text import counted
 from coachable.asking.prediction import percent
 from coachable.errors import InputError
-from coachable.evaluation import answer_effects, diagnostics
+from coachable.evaluation import answer_effects, diagnostics, tables
 from coachable.evaluation.examples import value_in_words
 from coachable.evaluation.page_figures import PageFigures
-from coachable.evaluation.results import Evaluation, share, shown_steps
+from coachable.evaluation.results import Evaluation
 from coachable.evaluation.summary import metric_in_words
 from coachable.explain import cards
 from coachable.explain.explanation import Explanation
@@ -23,7 +24,7 @@ from coachable.inputs.previews import Preview, embedded, preview
 from coachable.report import plots
 from coachable.report.drawing import as_svg, narrow
 from coachable.scoring.metrics import METRIC_NAMES
-from coachable.scoring.numbers import format_interval
+from coachable.scoring.numbers import format_interval, share
 from coachable.suggesting.suggestion import Suggestions
 
 _SVG = "image/svg+xml"
@@ -75,7 +76,7 @@ def _environment() -> Environment:
     environment.filters |= {
         "counted": counted,
         "probability": percent,
-        "share": lambda value: "–" if value is None else share(value),
+        "share": share,
         "shares": lambda interval: format_interval("accuracy", interval),
         "rate": lambda rate: f"{100 * rate:.4g}%",
         "thousands": "{:,}".format,
@@ -92,7 +93,7 @@ def _drawn(draw: Callable[..., Figure], *arguments: object) -> tuple[str, str]:
 
 def _contents(page: PageFigures) -> dict[str, Any]:
     evaluation = page.evaluation
-    policy = diagnostics.leading_policy(evaluation)
+    policy = evaluation.experiment.policy
     return {
         "page": page,
         "evaluation": evaluation,
@@ -101,17 +102,20 @@ def _contents(page: PageFigures) -> dict[str, Any]:
         "plots": plots,
         "drawn": _drawn,
         "in_words": value_in_words,
-        "preview": lambda row: preview(evaluation.experiment.cases.inputs, row),
+        "preview": lambda example: preview(example.inputs, 0),
         "explained": lambda example: cards.shown(example.explanation),
         "target": evaluation.schema.target,
-        "cases": diagnostics.distinct_cases(evaluation),
-        "table": PureWindowsPath(evaluation.experiment.cases.table.name).name,  # Without the sender's folders.
+        "cases": evaluation.experiment.distinct_cases,
+        "table": PureWindowsPath(
+            evaluation.experiment.trials[0].cases.table.name
+        ).name,  # Without the sender's folders.
         "metric": METRIC_NAMES[evaluation.metric],
         "metric_in_words": metric_in_words(evaluation),
         "policy": policy,
         "curve": evaluation.curves[policy],
         "questions": page.questions,
-        "steps": shown_steps(page.questions),
+        "tables": tables,
+        "date": date.today().isoformat(),
         "skills": diagnostics.skills(evaluation),
         "weak": diagnostics.WEAK,
         "effect_cases": answer_effects.CASES,

@@ -9,12 +9,14 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from coachable._utils.text import counted
+from coachable.asking.questions import is_priced, question_of
 from coachable.asking.rollout import Oracle
 from coachable.errors import InputError
 from coachable.evaluation import diagnostics
 from coachable.evaluation.answer_effects import AnswerEffects
-from coachable.evaluation.diagnostics import MOST_DOTS, Calibration, WrongAnswers, leading_policy, leading_trace
+from coachable.evaluation.diagnostics import MOST_DOTS, Calibration, WrongAnswers, leading_trace
 from coachable.evaluation.results import Evaluation
+from coachable.evaluation.spending import advised_point
 from coachable.report.drawing import (
     BEFORE,
     COLOURS,
@@ -28,11 +30,13 @@ from coachable.report.drawing import (
     canvas,
     count_questions,
     is_narrow,
+    lines_of,
     name_ticks,
     short,
     show_metric,
 )
 from coachable.schema import Concept
+from coachable.scoring.numbers import format_price
 from coachable.scoring.stopping import StoppingOutcome
 from coachable.scoring.trace import Trace
 
@@ -52,7 +56,7 @@ def plot_curves(evaluation: Evaluation) -> Figure:
     Returns:
         A figure with a line per policy, and a band for the leading policy's 95% interval.
     """
-    lead = leading_policy(evaluation)
+    lead = evaluation.experiment.policy
     with canvas(3.9) as (figure, (panel,)):
         lines = []
         for index, (name, curve) in enumerate(evaluation.curves.items()):
@@ -75,6 +79,43 @@ def plot_curves(evaluation: Evaluation) -> Figure:
     return figure
 
 
+def plot_spend(evaluation: Evaluation) -> Figure:
+    """The metric against mean spend, when each case is asked about while a question is worth its price.
+
+    Args:
+        evaluation: From `coachable.evaluate`.
+
+    Returns:
+        A figure with a point for each cost of a mistake, beside a fixed number of questions for every case.
+
+    Raises:
+        InputError: If the evaluation asked no questions.
+    """
+    if not (points := sorted(evaluation.spend, key=lambda point: point.spend)):
+        raise InputError("This evaluation asked no questions. Evaluate with at least one.")
+    schema, spends, own = (
+        evaluation.schema,
+        [point.spend for point in points],
+        evaluation.experiment.model.settings.mistake_cost,
+    )
+    prices = np.array([question_of(schema, concept).cost for concept in range(len(schema.concepts))])
+    with canvas(3.9) as (figure, (panel,)):
+        panel.plot(
+            spends, [point.value for point in points], "o-", color=LEAD, lw=2.6, label="Stopping by price", zorder=3
+        )
+        panel.fill_between(spends, *np.transpose([point.interval for point in points]), color=LEAD, alpha=0.12, lw=0)
+        fixed = np.r_[0, prices[leading_trace(evaluation).order].mean(0).cumsum()]
+        curve = evaluation.curves[evaluation.experiment.policy]
+        panel.plot(fixed, curve, "o-", color=GREY, label="As many questions for every case")
+        if advised := advised_point(points, own, evaluation.metric == "rmse"):
+            label = f"Where a mistake costs {format_price(advised.mistake_cost)}"
+            panel.plot(advised.spend, advised.value, "*", color=INK, ms=13, label=label, zorder=4)
+        panel.set_xlabel("Mean spend on a case" if is_priced(schema) else "Questions a case, on average")
+        show_metric(panel, evaluation)
+        figure.legend(loc="outside lower center", ncols=1 if is_narrow() else 3)
+    return figure
+
+
 def plot_wrong_answers(evaluation: Evaluation) -> Figure:
     """The metric when simulated answers are wrong at several rates. This questions every case again for each.
 
@@ -88,7 +129,7 @@ def plot_wrong_answers(evaluation: Evaluation) -> Figure:
 
 
 def draw_wrong_answers(evaluation: Evaluation, found: WrongAnswers) -> Figure:
-    own, steps = evaluation.curves[leading_policy(evaluation)], len(found.curves[0.0])
+    own, steps = evaluation.curves[evaluation.experiment.policy], len(found.curves[0.0])
     with canvas(3.9, 2) as (figure, (stepwise, final)):
         colours = colormaps["plasma"](np.linspace(0.05, 0.82, len(found.curves)))
         for colour, (rate, curve) in zip(colours, found.curves.items(), strict=True):
@@ -220,15 +261,19 @@ def plot_questions(evaluation: Evaluation) -> Figure:
     Raises:
         InputError: If the evaluation asked no questions.
     """
-    if not evaluation.asked[leading_policy(evaluation)]:
+    if not evaluation.asked[evaluation.experiment.policy]:
         raise InputError("This evaluation asked no questions. Evaluate with at least one.")
     asked = diagnostics.asked_shares(evaluation)
     names = list(asked)[:MOST_CONCEPTS]
     shares = np.array([asked[name][: 11 if is_narrow() else MOST_CONCEPTS] for name in names])
-    with canvas(0.9 + len(names) * (0.34 if len(names) <= 15 else 0.23)) as (figure, (panel,)):
+    names = [short(name) for name in names]
+    with canvas(0.9 + len(names) * max(0.34 if len(names) <= 15 else 0.23, 0.18 * lines_of(names))) as (
+        figure,
+        (panel,),
+    ):
         texts = [[f"{100 * share:.0f}" if share >= 0.02 else "" for share in row] for row in shares]
         _heat(panel, shares**0.7, texts, size=9.5 if shares.shape[1] <= (6 if is_narrow() else 15) else 8)
-        name_ticks(panel.yaxis, [short(name) for name in names])
+        name_ticks(panel.yaxis, names)
         name_ticks(panel.xaxis, [str(step + 1) for step in range(shares.shape[1])])
         panel.set_xlabel("Question (cells: % of cases)")
     return figure
@@ -237,14 +282,15 @@ def plot_questions(evaluation: Evaluation) -> Figure:
 def draw_effects(evaluation: Evaluation, found: AnswerEffects) -> Figure:
     effects, is_number = np.array(found.effects), evaluation.schema.target.is_numeric
     largest, is_crowded = np.abs(effects).max() or 1.0, is_narrow() and len(found.classes) > 5
-    with canvas(1.3 + 0.25 * len(found.values)) as (figure, (panel,)):
+    values = [short(name, 40) for name in found.values]
+    with canvas(1.3 + (0.09 + 0.16 * lines_of(values)) * len(values)) as (figure, (panel,)):
         texts = [
             [f"{e:+.2g}" if is_number else f"{100 * e:+.0f}" * (abs(e) >= 0.01) for e in row] for row in found.effects
         ]
         _heat(
             panel, effects / largest, [[""] * len(row) for row in texts] if is_crowded else texts, 8.5, is_signed=True
         )
-        name_ticks(panel.yaxis, [short(name, 40) for name in found.values])
+        name_ticks(panel.yaxis, values)
         names = [short(name, 24) for name in found.classes]
         name_ticks(panel.xaxis, names, slanted=len(names) * max(map(len, names)) > (20 if is_narrow() else 70))
         panel.tick_params(labelsize=9)
@@ -302,13 +348,14 @@ def _scatter(panel: Axes, trace: Trace, step: int, target: Concept) -> None:
 def _commonest_confusions(trace: Trace, target: Concept) -> Figure:
     ends = _ends(trace)
     pairs = diagnostics.commonest_confusions(trace, list(ends), len(target.values), MOST_CLASSES)
-    with canvas(1.4 + (0.42 if is_narrow() else 0.3) * len(pairs)) as (figure, (panel,)):
+    names, arrow = [short(value, 40) for value in target.values], "\n→ " if is_narrow() else " → "
+    labels = [f"{names[true]}{arrow}{names[predicted]}" for true, predicted in pairs]
+    with canvas(1.4 + (0.14 + 0.16 * lines_of(labels)) * len(pairs)) as (figure, (panel,)):
         for end, (title, colour, offset) in enumerate(zip(ends.values(), (BEFORE, LEAD), (-0.19, 0.19), strict=False)):
             cases = [counts[end] for counts in pairs.values()]
             bars = panel.barh(np.arange(len(pairs)) + offset, cases, 0.36, color=colour, label=title)
             panel.bar_label(bars, padding=3, size=8, color=colour)
-        names, arrow = [short(value, 30) for value in target.values], "\n→ " if is_narrow() else " → "
-        name_ticks(panel.yaxis, [f"{names[true]}{arrow}{names[predicted]}" for true, predicted in pairs])
+        name_ticks(panel.yaxis, labels)
         panel.invert_yaxis()
         panel.grid(False, axis="y")
         panel.locator_params("x", integer=True)

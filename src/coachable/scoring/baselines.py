@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from coachable._utils.text import counted
@@ -26,10 +26,10 @@ class Baselines:
 
     @classmethod
     def of(
-        cls, target: Concept, traced: Trace, groups: NDArray[np.intp], constant: float, linear: Tensor | None
+        cls, target: Concept, traced: Trace, groups: NDArray[np.intp], constant: ArrayLike, linear: Tensor | None
     ) -> "Baselines":
-        """On the cases of a trace, from the constant prediction and the linear model's outputs [N, K]."""
-        always = Estimate.of(target, np.full((len(groups), 1), constant), traced.truth, groups)
+        """On the cases of a trace, from one constant or each row's, and the linear model's outputs [N, K]."""
+        always = Estimate.of(target, np.full(len(groups), constant)[:, None], traced.truth, groups)
         if linear is None:
             return cls(always, None)
         decision_values = decision_function(linear).cpu().numpy()[:, None]

@@ -12,6 +12,14 @@ def format_metric(metric: Metric, value: float) -> str:
     return format(value, _rmse_format(value)) if metric == "rmse" else f"{value:.1%}"
 
 
+def share(value: float | None) -> str:
+    return format_metric("accuracy", math.nan if value is None else value)
+
+
+def format_price(amount: float) -> str:
+    return f"{amount:,.0f}" if 1000 <= amount < 1e9 else f"{amount:.4g}" if amount >= 10 else f"{amount:.3g}"
+
+
 def format_interval(metric: Metric, interval: Sequence[float]) -> str:
     low, high = (format_metric(metric, end) for end in interval)
     if math.isnan(interval[0]):

@@ -16,7 +16,7 @@ from coachable.belief import Belief
 from coachable.scoring.trace import decision_function
 
 _CHUNK = 256
-_DEAREST_MISTAKE = 500
+_DEAREST_MISTAKE = 200
 """As a multiple of the highest price."""
 
 

@@ -1,6 +1,8 @@
 """What a stopping rule does to a set of cases."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -19,6 +21,19 @@ class StoppingOutcome:
     positives: int = 0
     missed: int = 0
     """The positive cases that are decided as another class."""
+
+    @classmethod
+    def pooled(cls, parts: Sequence["StoppingOutcome"]) -> "StoppingOutcome":
+        """With the mean of their thresholds."""
+        counts = {
+            name: sum(getattr(own, name) for own in parts)
+            for name in ("decided", "wrong", "cases", "positives", "missed")
+        }
+        means = {
+            name: fmean([getattr(own, name) for own in parts], [own.cases for own in parts])
+            for name in ("threshold", "mean_questions")
+        }
+        return parts[0] if len(parts) == 1 else cls(**counts, **means)  # type: ignore[arg-type]
 
     @property
     def share_decided(self) -> float:
