@@ -61,6 +61,27 @@ def test_a_lone_accent_is_read_wherever_it_stands(encoding, cell, rows_before):
     assert decoded(text.encode(encoding), "t.csv")[-9:] == text[-9:]
 
 
+@pytest.mark.parametrize("word", ["Müller", "naïve", "año", "ação", "blå", "20 °C", "µm", "it’s", "œuf", "½", "£", "É"])
+@pytest.mark.parametrize("rows", [1, 10])
+def test_a_western_table_with_few_accents_is_taken_for_no_other_code_page(word, rows):
+    text = "id,colour,size\n" + "".join(f"{i},{word if i < rows else 'red'},0.{i}\n" for i in range(20))
+    assert decoded(text.encode("cp1252"), "t.csv") == text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("gb18030", "红色 绿色 是 否 北京"),
+        ("cp949", "빨강 초록 예 아니오 서울"),
+        ("euc-jp", "赤い みどり はい 東京 いいえ"),
+    ],
+)
+def test_a_table_in_an_east_asian_code_page_is_refused(encoding, words):
+    text = "".join(f"{first},{second},0.5\n" for first in words.split() for second in words.split())
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        decoded(text.encode(encoding), "t.csv")
+
+
 def test_another_code_page_is_shown_in_a_warning(caplog):
     decoded("a,b\nкрасный,1\n".encode("cp1251"), "t.csv")
     assert "êðàñíûé" in caplog.text and "save it as UTF-8" in caplog.text

@@ -20,14 +20,16 @@ from coachable.tables.table import Table
 
 SEPARATORS = ",;\t|"
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_REFUSED = ("gb18030", "euc_kr", "euc_jis_2004")
+"""chardet tells these from Western text, but not from each other. It takes `Müller` for any Cyrillic code page."""
 _SAMPLE = 2**20
 
 
 def decoded(data: bytes, name: object) -> str:
-    """Text in Unicode or Windows-1252. Among more encodings, chardet misreads a table with few accents."""
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
+    """Text in Unicode or Windows-1252."""
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS + _REFUSED, compat_names=False)
     try:
-        text = data.decode(found["encoding"] or "")
+        text = data.decode(str(found["encoding"]) if found["encoding"] in _ENCODINGS else "")
     except (LookupError, UnicodeDecodeError):
         raise InputError(f"{name} is not text in a known encoding. Save it as UTF-8, or as xlsx.") from None
     if found["encoding"] == "cp1252" and not text.isascii():
