@@ -1,6 +1,7 @@
 """Suggestions, against tasks whose hidden concept is known."""
 
 import json
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -82,6 +83,14 @@ def test_the_repeated_rows_of_a_patient_make_no_suggestion():
     frame = task(COMPLETE["noisy"], 100, columns=80)[0].rename_axis("patient").reset_index()
     frame = frame.loc[frame.index.repeat(6)].assign(x0=np.arange(600) % 7)
     assert suggest(trained(frame, group="patient")) == []
+
+
+def test_the_gain_is_measured_on_all_cases_that_the_features_were_not_learnt_from():
+    model = suggested("and")[0][0].model
+    training, validation = (len(model.split(name)) for name in ("train", "val"))
+    for seen in (100, training):
+        found = suggest(replace(model, records=replace(model.records, is_seen=np.arange(training) < seen)))
+        assert f"on {training - seen + validation} held-out cases" in found.summary
 
 
 def test_too_few_ratings_are_refused_with_the_remedy():

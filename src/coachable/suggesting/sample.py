@@ -54,11 +54,12 @@ def rated_cases(model: Model) -> Known:
     # The features tell something of a concept that was left blank, which would pass for a missing one.
     counts = np.isfinite(cases.answers).sum(1)
     is_rated = counts >= max(np.sort(counts)[-_ENOUGH_RATED:][0], 1)
-    is_measured = (np.arange(len(cases)) >= training) | (not encoder.has_seen_labels) | bool(encoder.passthrough)
+    is_measured, is_seen = np.ones(len(cases), dtype=bool), model.full_records.is_seen
+    is_measured[:training] = bool(encoder.passthrough or not encoder.has_seen_labels) if is_seen is None else ~is_seen
     if is_rated.sum() < _FEWEST_RATED:
         raise InputError(f"A suggestion needs {_FEWEST_RATED} rated cases, and there are {is_rated.sum()}. {_REMEDY}")
     if (count := len(np.unique(groups[is_rated & is_measured]))) < _FEWEST_GROUPS:
-        where = "" if is_measured.all() else " in the validation split, since the features were learnt"
+        where = "" if is_measured.all() else " that the features were not learnt from"
         needed = f"{_FEWEST_GROUPS} independent rated cases or groups{where}"
         raise InputError(f"A suggestion needs {needed}, and there are {count}. {_REMEDY}")
     rows, others = (
