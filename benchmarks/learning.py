@@ -40,9 +40,8 @@ def labs(folder, seed):
     scaler = StandardScaler().fit(model.known("train").features[:, : model.encoder.width])
     home, classes = model.encode(model.split("test")), model.schema.target.values
     for lab in LABS:
-        review, test = (
-            table.query("lab == @lab and role == @role")[["img_name", "label"]] for role in ("review", "test")
-        )
+        roles = table[table.lab == lab].groupby("role")[["img_name", "label"]]
+        review, test = roles.get_group("review"), roles.get_group("test")
         features = [scaler.transform(model.features(own, images=images)) for own in (review, test)]
 
         def figures(model, test=test):
