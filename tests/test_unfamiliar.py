@@ -13,7 +13,7 @@ from scipy.spatial.distance import mahalanobis
 
 import coachable
 from benchmarks import generated
-from coachable.belief.novelty import fit_novelty
+from coachable.belief.novelty import familiarity, fit_novelty
 from coachable.review.service import ReviewService
 from tests.builders import QUICK, toy_frame, toy_model, write_pictures
 
@@ -72,7 +72,7 @@ def test_answers_recover_what_the_input_got_wrong():
 
 @pytest.mark.parametrize("evidence", [True, False])
 def test_no_threshold_decides_it_on_the_networks_word(evidence):
-    state = trained().encode(coachable.evaluate(trained(), other_lab(), questions=0).experiment.cases)
+    state = trained().encode(coachable.evaluate(trained(), other_lab(), questions=0).experiment.trials[0].cases)
     assert (state.opened(trained().belief(1.0, evidence))[0].decision[1] < 0).all()
     assert trained().open(new_cases().iloc[0]).status == "decided"
     case = trained().open(other_lab().iloc[0])
@@ -136,3 +136,9 @@ def test_a_frozen_backbones_first_layer_is_watched_with_its_first_stage(frozen):
     assert encoder.total_width > encoder.width == frozen.features(list(sources)).shape[1]
     flat = [ImageEnhance.Contrast(Image.open(source)).enhance(0.4) for source in sources]
     assert np.mean([prediction.unfamiliar for prediction in frozen.predict(flat)]) > 0.85
+
+
+def test_every_usual_pattern_of_yes_no_inputs_is_fully_trusted():
+    inputs = (torch.rand(1200, 2, generator=torch.Generator().manual_seed(0)) < 0.4).float()
+    novelty = fit_novelty([[0, 1]], inputs[:1000], inputs[1000:], is_fixed=True, is_pooled=False)
+    assert familiarity(novelty.scores(inputs)).min() > 0.999

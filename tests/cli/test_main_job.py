@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 
 import numpy as np
@@ -45,10 +46,11 @@ def copy(home, tmp_path, monkeypatch):
 def test_evaluate_finds_the_test_split(cli, home):
     figures = json.loads(cli("evaluate", home / "model", "--json").out)
     assert (figures["metric"], figures["cases"]) == ("accuracy", len(coachable.load(home / "model").split("test")))
-    assert {"learned", "random", "ucp", "skyline", figures["default_policy"]} <= set(figures["curves"])
-    assert figures["curves"]["learned"][0] == 1  # The pictures show the class.
+    assert set(figures["curves"]) == {"random", figures["default_policy"]}
+    assert figures["curves"]["random"][0] == 1  # The pictures show the class.
     text = cli("evaluate", home / "model", "--policy", "ucp").out
-    assert all(part in text for part in ("Questions", "ucp", "majority class", "True concepts alone: 100.0%", "hue"))
+    assert all(part in text for part in ("Questions", "ucp", "majority class", "hue"))
+    assert re.search(r"True concepts alone.* 100.0%", text)
 
 
 def test_answers_supply_what_the_pictures_hide(cli, tmp_path):
@@ -140,7 +142,9 @@ def test_the_demo_shows_answers_raising_accuracy_and_names_what_comes_next(cli, 
     printed = cli("demo", "--out", tmp_path).out
     assert "Questions" in printed and f"{tmp_path / 'report.html'}" in printed
     assert ".png gets its label" in printed and "because" in printed
+    before, after = map(float, re.search(r"New source 1 +200 +([\d.]+)% +([\d.]+)%", printed).groups())
+    assert after > before
     assert f"coachable serve {tmp_path / 'model'} {tmp_path / 'digits.csv'}" in printed
     assert set(SECTIONS) <= set(Page((tmp_path / "report.html").read_text(encoding="utf-8")).sections)
-    curve = json.loads(cli("evaluate", tmp_path / "model", "--json").out)["curves"]["learned"]
+    curve = json.loads(cli("evaluate", tmp_path / "model", "--json", "--reliability", "1").out)["curves"]["random"]
     assert 0.5 < curve[0] < curve[-1] - 0.1

@@ -128,7 +128,8 @@ def fit_novelty(
     spread = (measured.nanquantile(0.9, 0) - typical).clamp_min(0.01)
     scores = ((held_out - typical) / spread).amax(1)
     rank = min(math.ceil((len(scores) + 1) * (1 - FALSE_ALARMS)), len(scores))
-    threshold = max(float(scores.kthvalue(rank).values) * 1.001, 1.0)
+    usual = float(scores.quantile(0.97)) / _DOUBT_STARTS  # Where inputs take few values, many cases tie near the top.
+    threshold = max(float(scores.kthvalue(rank).values) * 1.001, usual, 1.0)
     return replace(novelty, typical=typical, limit=typical + threshold * spread)
 
 
