@@ -13,21 +13,8 @@ validation:
 markdown_extensions: [tables, pymdownx.superfences]
 plugins:
   - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [src]
-          options:
-            show_root_heading: true
-            show_root_full_path: false
-            show_source: false
-            show_bases: false
-            heading_level: 3
-            # A pydantic model's arguments are its fields, which are in no signature.
-            docstring_options: { warn_unknown_params: false, warn_missing_types: false }
 nav:
   - index.md
-  - Tutorial: [tutorial.md]
-  - How-to guides: [data.md, rating.md, effort.md, explaining.md, review.md, teams.md, python.md, deploying.md, comparing.md, devices.md, extending.md]
-  - Explanation: [asking.md, methods.md, results.md, reproduction.md, speed.md, architecture.md]
-  - Reference: [reference.md, api.md, models.md, tables.md, inputs.md, report.md, http.md]
+  - Jobs: [data.md, training.md, evaluating.md, asking.md, rating.md, review.md, learning.md, spend.md, deploying.md, extending.md]
+  - Look-up: [reference.md, api.md, methods.md, architecture.md]
+  - Measured: [results.md, reproduction.md]
