@@ -4,6 +4,7 @@ import io
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,24 +15,22 @@ import typer
 import coachable
 from coachable.cli import app
 from coachable.config import read_config
+from coachable.export import client
 from coachable.review.rating.service import RatingService
 from coachable.review.web import server
 from coachable.tasks import digits
 from coachable.training import defaults
 from tests.builders import write_pictures
-from tests.tiny_bert import WORDS, write_bert
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 NOT_RUN = {
-    "make demo": "installs the package, and then runs `coachable demo` as the tutorial does",
+    "make demo": "installs the package, and then runs `coachable demo` as the manual's first page does",
     "make test": "runs this suite",
-    "python3 -m venv ": "makes an environment",
     'pip install ".[': "needs the network",
     "coachable compare benchmarks/configs/": "needs a real data set; tests/test_comparison.py reads the configs",
     "python benchmarks/": "measures for minutes; only its script and flags are checked",
     "python -m benchmarks.": "measures for minutes; only its script and flags are checked",
-    "torchrun --nnodes 2 ": "needs two machines; tests/training/test_many_devices.py runs two processes",
     "curl localhost:8000/api/v1/": "needs a running server; tests/review/test_api.py sends such requests",
 }
 """How each command that is not run begins, and why it is not run."""
@@ -61,7 +60,6 @@ def _small_and_offline(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("coachable.inputs.images.Images.default_backbone", "none")
-        patch.setattr("coachable.inputs.text.Texts.default_backbone", str(write_bert(tmp_path_factory.mktemp("bert"))))
         patch.setattr(defaults, "_DEFAULT_STEPS", 1)
         patch.setattr(digits, "SIZES", {"train": 60, "val": 30, "test": 30})
         patch.setattr(server, "listen", lambda *_: io.BytesIO())
@@ -80,19 +78,10 @@ def stand_ins(tmp_path_factory):
     cells = pd.read_csv(home / "cells.csv")
     cells[["image", "label"]].to_csv(home / "labels.csv", index=False)
     cells.assign(who=rng.choice(["first", "second"], len(cells))).to_csv(home / "ratings.csv", index=False)
-    reviews = {
-        "review": [f"{' '.join(rng.choice(WORDS[1:], 8))} {row}" for row in range(90)],
-        "rating": rng.choice(["good", "bad"], 90),
-        "food": rng.choice(["positive", "negative", "no majority"], 90),
-        "split": ["train", "val", "test"] * 30,
-        "source_review": range(90),
-    }
-    pd.DataFrame(reviews).to_csv(home / "reviews.csv", index=False)
-    lesions = {"derm": cells.image, "clinic": [*cells.image[1::-1], *[""] * 198], "age": cells.index, "sex": "f"}
-    notes = [f"the food was good {row}" for row in cells.index]
-    cells[["granularity"]].assign(**lesions, note=notes, diagnosis=cells.label).to_csv(
-        home / "lesions.csv", index=False
-    )
+    new = table[["image", "label"]][200:]
+    new[:20].to_csv(home / "new-lab.csv", index=False)
+    new[20:60].to_csv(home / "new-lab-test.csv", index=False)
+    new[60:70].assign(label="blast").to_csv(home / "blasts.csv", index=False)
     (home / "new-cells").mkdir()
     for name in ("new-cell.jpg", "new-cells/new.png"):
         shutil.copy(home / "images/000.png", home / name)
@@ -119,8 +108,7 @@ def test_the_examples_run(page, stand_ins, tmp_path, monkeypatch, cli):
     if re.search(r"--out model\s", page.read_text(encoding="utf-8")):
         shutil.rmtree(tmp_path / "model")
     monkeypatch.chdir(tmp_path)
-    if re.search("max[-_](error|missed)", "".join(code for *_, code in blocks(page))):
-        shutil.copy("many-cells.csv", "cells.csv")  # Only a guarantee needs many cases.
+    monkeypatch.setitem(sys.modules, "client", client)  # As if it had been copied.
     names = {}
     for file, language, code in blocks(page):
         assert language in ("python", "sh", "toml", "csv", "math")
@@ -166,7 +154,8 @@ def test_flags_configs_and_links_exist(page):
         for p in command.params
         for flag in p.opts + p.secondary_opts
     }
-    ours = "\n".join(line for line in text.splitlines() if not re.match("python|torchrun|pip", line))
+    ours = re.sub(r"python (-m )?benchmarks[^`\n]*", "", text)
+    flags |= {"--robustness"} if page.stem == "CHANGELOG" else set()  # It names what is gone.
     assert set(re.findall(r"(?<![\w-])--[a-z][\w-]*", ours)) - flags - {"--help"} == set()
     assert [path for path in re.findall(r"benchmarks/[\w/-]+\.\w+", text) if not (ROOT / path).exists()] == []
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):

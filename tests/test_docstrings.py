@@ -26,7 +26,7 @@ from coachable.nn.slots import Slots
 from coachable.schema import Concept, Schema
 from coachable.scoring.concepts import ConceptScore
 from tests.builders import toy_frame, toy_model
-from tests.test_public_surface import REFERENCE, documented_attributes
+from tests.test_public_surface import API, documented_attributes
 
 RETURNED = (Answers, Cases, Comparison, Concept, ConceptScore, ConceptValue, Data, Evaluation, Prediction, Question)
 RETURNED += (Counterfactual, Example, Explanation, Map, Predictions, Schema, Slots, Step)
@@ -38,11 +38,11 @@ WITH_ERRORS += ["Model.open", "Model.predict", "Model.save", "Case.answer", "Cas
 
 
 def public_names():
-    """The exports, the objects that they return, and the methods and properties that the reference names."""
+    """The exports, the objects that they return, and the methods and properties that the API page names."""
     modules = coachable, coachable.nn, coachable.report
     found = {name: getattr(module, name) for module in modules for name in module.__all__}
     found |= {kind.__name__: kind for kind in RETURNED}
-    members = re.findall(r"`([A-Z]\w+)\.(\w+)", REFERENCE)
+    members = re.findall(r"`([A-Z]\w+)\.(\w+)", API)
     members += [(kind, name) for kind, names in documented_attributes().items() for name in names]
     for kind, name in members:
         member = inspect.getattr_static(found[kind], name, None)

@@ -1,10 +1,15 @@
-"""What programs may rely on. Lines of `public_surface.txt` may gain optional keywords; none may go."""
+"""What programs may rely on: the names, options and routes that the manual shows, and not results to the digit.
+
+A line of `public_surface.txt` may gain optional keywords. It goes only with an upgrade step in CHANGELOG.md.
+"""
 
 import dataclasses
 import inspect
 import re
 from contextlib import closing
+from operator import attrgetter
 from pathlib import Path
+from typing import get_args
 
 import pydantic
 import typer
@@ -13,6 +18,7 @@ import coachable
 import coachable.nn
 import coachable.report
 from coachable.asking import policies
+from coachable.asking.stopping import Status
 from coachable.cli import app
 from coachable.comparison.summary import Comparison
 from coachable.review.rating.service import RatingService
@@ -25,7 +31,7 @@ from coachable.tasks import TASKS
 from tests.builders import QUICK, toy_data, toy_frame, toy_model
 from tests.review.setups import toy_folder
 
-REFERENCE = (Path(__file__).parents[1] / "docs/reference.md").read_text(encoding="utf-8")
+API, REFERENCE = ((Path(__file__).parents[1] / f"docs/{page}.md").read_text("utf-8") for page in ("api", "reference"))
 WHOLE_CLASSES = (coachable.Model, coachable.Case, coachable.ConceptClassifier, coachable.ConceptRegressor)
 
 
@@ -44,7 +50,7 @@ def python_lines():
                 yield from (f"{name}.{field}" for field in member.model_fields)
             elif member in WHOLE_CLASSES:
                 for attribute, value in vars(member).items():
-                    if f"`{member.__name__}.{attribute}" in REFERENCE:
+                    if f"`{member.__name__}.{attribute}" in API:
                         yield signature(f"{name}.{attribute}", value) if callable(value) else f"{name}.{attribute}"
             else:
                 yield signature(name, member) if member is coachable.nn.Encoding else name
@@ -80,8 +86,8 @@ def route_lines(described):
 
 
 def documented_attributes():
-    """From the reference's table of what each returned object has."""
-    table = REFERENCE.partition("| Object | Attributes |")[2].partition("\n\n")[0]
+    """From the API page's table of what each returned object has."""
+    table = API.partition("| Object | Attributes |")[2].partition("\n\n")[0]
     rows = [line.split("|")[1:3] for line in table.splitlines()[2:]]
     return {kind.strip(" `"): re.findall(r"`(\w+)", attributes) for kind, attributes in rows}
 
@@ -91,12 +97,13 @@ def test_names_flags_and_routes_are_the_promised_ones(tmp_path):
     keys = [f"evaluate --json {key}" for key in coachable.evaluate(toy_model()[0], draws=1).to_dict()]
     found = {*python_lines(), *returned, *command_lines(), *keys, *http_lines(tmp_path)}
     (tmp_path / "public_surface.txt").write_text("".join(f"{line}\n" for line in sorted(found)))
-    promised = set(Path(__file__).with_name("public_surface.txt").read_text().splitlines())
+    lines = Path(__file__).with_name("public_surface.txt").read_text().splitlines()
+    promised = {line for line in lines if not line.startswith("#")}
     assert sorted(promised - found) == [], "These promises are broken."
-    assert sorted(found - promised) == [], f"To promise these for good, copy {tmp_path / 'public_surface.txt'}."
+    assert sorted(found - promised) == [], f"To promise these, add them from {tmp_path / 'public_surface.txt'}."
 
 
-def test_returned_objects_have_what_the_reference_says():
+def test_returned_objects_have_what_the_manual_says():
     model, data = toy_model()
     case, states = model.open(toy_frame(1).iloc[0]), []
     question = case.next_question(lambda state: states.append(state) or state.asked.float())
@@ -112,13 +119,27 @@ def test_returned_objects_have_what_the_reference_says():
         *explanation.similar,
     ]
     having = {type(found).__name__: dir(found) for found in objects}
-    having["Comparison"] = [*dir(Comparison), *(field.name for field in dataclasses.fields(Comparison))]
+    for kind in (Comparison, coachable.Suggestion):
+        having[kind.__name__] = [*dir(kind), *(field.name for field in dataclasses.fields(kind))]
     documented = documented_attributes()
     assert documented.keys() == having.keys()
     assert [(kind, name) for kind, names in documented.items() for name in names if name not in having[kind]] == []
 
 
-def test_the_reference_names_every_setting_and_export():
-    names = [*coachable.Settings.model_fields, *coachable.__all__, *coachable.nn.__all__]
+def test_the_manual_names_every_setting_and_export():
+    assert [name for name in coachable.Settings.model_fields if f"`{name}`" not in REFERENCE] == []
+    names = [*coachable.__all__, *coachable.nn.__all__, *coachable.report.__all__]
     names += [f"Case.{name}" for name in vars(coachable.Case) if name[0] != "_"]
-    assert [name for name in names if f"`{name}" not in REFERENCE] == []
+    assert [name for name in names if f"`{name}" not in API] == []
+    assert [status for status in get_args(Status) if f'`"{status}"`' not in API] == []
+
+
+def test_the_api_page_gives_the_real_arguments():
+    """A call lists them all, unless it ends in an ellipsis."""
+    calls = re.findall(r"`((?:Model\.|Case\.)?\w+)\(([^)`]+)\)`", API.partition("| Object |")[0])
+    assert len(calls) > 15
+    for name, arguments in calls:
+        function = attrgetter(name)(coachable.report if name == "write_report" else coachable)
+        real = set(inspect.signature(function).parameters) - {"self"}
+        written = set(re.findall(r"\w+", arguments))
+        assert written <= real if "…" in arguments else written == real, name
