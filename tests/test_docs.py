@@ -29,7 +29,6 @@ NOT_RUN = {
     "make test": "runs this suite",
     'pip install ".[': "needs the network",
     "coachable compare benchmarks/configs/": "needs a real data set; tests/test_comparison.py reads the configs",
-    "python benchmarks/": "measures for minutes; only its script and flags are checked",
     "python -m benchmarks.": "measures for minutes; only its script and flags are checked",
     "curl localhost:8000/api/v1/": "needs a running server; tests/review/test_api.py sends such requests",
 }
@@ -107,6 +106,7 @@ def test_the_examples_run(page, stand_ins, tmp_path, monkeypatch, cli):
     shutil.copytree(stand_ins, tmp_path, dirs_exist_ok=True)
     if re.search(r"--out model\s", page.read_text(encoding="utf-8")):
         shutil.rmtree(tmp_path / "model")
+        shutil.rmtree(tmp_path / "model-records")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "client", client)  # As if it had been copied.
     names = {}
@@ -137,12 +137,13 @@ def test_every_reason_not_to_run_a_command_is_in_use():
     assert [start for start in NOT_RUN if not any(line.startswith(start) for line in lines)] == []
 
 
-def test_the_benchmarks_commands_name_their_scripts_and_flags():
-    for line in (line for page in PAGES for line in shell_commands(page)):
-        if found := re.match(r"python (?:-m )?benchmarks[./](\w+)", line):
-            (script,) = [*ROOT.glob(f"benchmarks/{found[1]}.py"), *ROOT.glob(f"benchmarks/{found[1]}/__main__.py")]
-            source = script.read_text(encoding="utf-8")
-            assert [flag for flag in re.findall(r" (--[\w-]+)", line) if f'"{flag}"' not in source] == [], line
+def test_the_benchmarks_commands_name_their_scripts_flags_and_studies():
+    text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+    for name, arguments in re.findall(r"python (?:-m )?benchmarks[./](\w+)([^`\n]*)", text):
+        (script,) = [*ROOT.glob(f"benchmarks/{name}.py"), *ROOT.glob(f"benchmarks/{name}/__main__.py")]
+        wanted = [f'"{flag}"' for flag in re.findall(r" (--[\w-]+)", arguments)]
+        wanted += [f"def {study}(" for study in arguments.partition("DATA runs ")[2].split()]
+        assert [words for words in wanted if words not in script.read_text(encoding="utf-8")] == [], name
 
 
 @each_page
