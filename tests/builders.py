@@ -35,7 +35,7 @@ MIXED = Schema(
 QUICK = {"epochs": 2, "embedding_size": 4, "policy_layers": (16, 8), "batch_size": 64}
 
 _LIMITS = ((head, "_MOST_STEPS", 5), (trees, "_MOST_TREES", 6), (cloning, "_DEMONSTRATIONS", 200))
-_LIMITS += ((rivals, "_TREES", 2), (spending, "_UNPRICED_CASES", 4))
+_LIMITS += ((rivals, "_TREES", 2), (spending, "_UNPRICED_CASES", 2))
 _FULL = [getattr(module, name) for module, name, _ in _LIMITS]
 
 

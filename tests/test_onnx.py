@@ -183,8 +183,9 @@ def test_several_inputs_of_which_some_may_be_missing(tmp_path, cli):
     frame, rng = pd.read_csv(write_pictures(tmp_path, size=8)), np.random.default_rng(0)
     frame["note"] = [f"the food was {rng.choice(WORDS[4:])} {row}" if row % 4 else None for row in range(60)]
     frame["age"], frame["sex"] = [None, *rng.normal(50, 10, 59)], rng.choice(["F", "M"], 60)
+    frame["seen"] = (np.datetime64("2020-01-01") + rng.integers(900, size=60)).astype(str)
     frame["smokes"], frame["image"] = rng.random(60) < 0.5, f"{tmp_path}/images/" + frame.image
-    data = coachable.read_table(frame, input=["image", "note", "age", "sex", "smokes"], target="label")
+    data = coachable.read_table(frame, input=["image", "note", "age", "sex", "smokes", "seen"], target="label")
     settings = coachable.Settings(**QUICK, backbone=f"small-cnn,note={write_bert(tmp_path / 'bert')}", image_size=8)
     (model := coachable.train(data, settings)).save(tmp_path / "model")
     result = cli("export-onnx", tmp_path / "model", "--out", tmp_path / "onnx", "--policy", "information")

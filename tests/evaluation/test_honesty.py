@@ -107,10 +107,11 @@ def test_true_answers_that_mislead_are_warned_of_whoever_is_evaluated(expert):
 
 def test_a_model_that_learnt_nothing_is_warned_of_by_train_and_evaluate(caplog, monkeypatch):
     data = toy_data(frame=toy_frame().assign(label=np.random.default_rng(0).choice(list("abc"), 300)))
+    unrelated = FRAME.assign(label=np.random.default_rng(1).choice(list("abc"), 200))
     monkeypatch.setattr(log, "handlers", [caplog.handler])
     model = coachable.train(data, coachable.Settings(**QUICK))
     assert re.search(f"not clearly better than always .* on {len(data.val)} validation cases", caplog.text)
-    assert any("not clearly better" in warning for warning in evaluated(data.test, model=model).warnings)
+    assert any("not clearly better" in warning for warning in evaluated(unrelated, model=model).warnings)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from coachable.belief.joint import JointPosterior
 
 _LIKELIEST_CLASSES, _DRAWS_PER_CLASS = 4, 16
 _MOST_CONCEPTS = 6
-"""With more, and without trees, Bayes' rule within classes stands in for the whole belief. It is 50 times as fast."""
+"""With more, and without trees, Bayes' rule within classes stands in for the whole belief. It is far faster."""
 
 
 def after_drawn_answers(state: State, concepts: Tensor, copula: Copula | None) -> tuple[Tensor, Tensor]:
@@ -29,22 +29,13 @@ def after_drawn_answers(state: State, concepts: Tensor, copula: Copula | None) -
     if isinstance(posterior, ClassPosterior):
         stakes = state.belief.costs.stakes(state.questions_answered).log() if state.belief.costs else 0
         classes = (now + stakes).topk(min(_LIKELIEST_CLASSES, now.shape[1])).indices
-        said = posterior.said(state.sums, classes)[:, :-1]
+        if not posterior.members.answer_trees and outcomes.concepts > _MOST_CONCEPTS:
+            outputs = _by_bayes(state, posterior, classes, concepts)
+            return outputs, _weights(now, outputs, classes)
+        drawn = _drawn_from_mixture(state, posterior, classes)
     else:
         classes = torch.zeros_like(now[:, :1]).long()
-        said = outcomes.blurred(state.guesses.outcomes, state.belief.error).unsqueeze(1)
-    drawn = _drawn_outcomes(state, said)
-
-    if (
-        isinstance(posterior, ClassPosterior)
-        and not posterior.members.answer_trees
-        and outcomes.concepts > _MOST_CONCEPTS
-    ):
-        is_heard = concepts[..., outcomes.concept_of[outcomes.factor_of]]
-        logs = torch.einsum("bmo,buko->bumk", drawn, is_heard.unsqueeze(2) * said.clamp_min(1e-9).log().unsqueeze(1))
-        outputs, classes = now.gather(1, classes)[:, None, None] + logs, classes[:, None, None].expand_as(logs)
-        outputs = outputs.new_full((*logs.shape[:3], now.shape[1]), -1e4).scatter_(3, classes, outputs)
-        return outputs, _weights(now, outputs, classes[:, 0, 0])
+        drawn = _drawn_outcomes(state, outcomes.blurred(state.guesses.outcomes, state.belief.error).unsqueeze(1))
     slots = drawn @ outcomes.slot_values
     if isinstance(posterior, JointPosterior) and len(continuous := continuous_slots(outcomes)):
         slots[..., continuous] = _drawn_numbers(state, posterior, classes, copula)
@@ -52,6 +43,16 @@ def after_drawn_answers(state: State, concepts: Tensor, copula: Copula | None) -
     if isinstance(posterior, ClassPosterior):
         return outputs, _weights(now, outputs, classes)
     return outputs, torch.full_like(outputs[..., 0], 1 / outputs.shape[2])
+
+
+def _by_bayes(state: State, posterior: ClassPosterior, classes: Tensor, concepts: Tensor) -> Tensor:
+    """The outputs, if further answers are independent within each of these classes and there are no others."""
+    outcomes, now, said = posterior.outcomes, state.outputs, posterior.said(state.sums, classes)[:, :-1]
+    is_heard = concepts[..., outcomes.concept_of[outcomes.factor_of]]
+    logs = is_heard.unsqueeze(2) * said.clamp_min(1e-9).log().unsqueeze(1)
+    logits = now.gather(1, classes)[:, None, None] + torch.einsum("bmo,buko->bumk", _drawn_outcomes(state, said), logs)
+    outputs = logits.new_full((*logits.shape[:3], now.shape[1]), -1e4)
+    return outputs.scatter_(3, classes[:, None, None].expand_as(logits), logits)
 
 
 @cache
@@ -67,6 +68,21 @@ def _drawn_outcomes(state: State, said: Tensor) -> Tensor:
     cumulative = outcomes.padded(said.flatten(0, 1)).cumsum(2).unsqueeze(1)
     picks = (cumulative < _uniform(len(outcomes.sizes)).to(said).unsqueeze(2)).sum(3).minimum(outcomes.sizes - 1)
     return outcomes.unpadded(F.one_hot(picks, outcomes.widest).float()).view(len(said), -1, len(outcomes))
+
+
+def _drawn_from_mixture(state: State, posterior: ClassPosterior, classes: Tensor) -> Tensor:
+    """One-hot, [B, M, O]. Each factor is drawn given the earlier ones, so that a class's patterns are kept."""
+    outcomes, mixture, uniform = posterior.outcomes, posterior.mixture, _uniform(len(posterior.outcomes.sizes))
+    weights = mixture.by_class(state.sums["components"]).softmax(2).take_along_dim(classes.unsqueeze(2), 1)
+    weights, picks = weights.unsqueeze(2).expand(-1, -1, len(uniform), -1), []  # [B, k, draws, C]
+    for factor, table in enumerate(mixture.tables.unflatten(2, mixture.log_weights.shape).permute(0, 2, 3, 1)):
+        true = F.normalize(table[classes] * posterior.evidence[:, None, None, factor], 1, 3, 1e-30)  # [B, k, C, W]
+        said = true.lerp(true @ posterior.expert.confusion[factor], posterior.factor_scale[:, None, None, factor])
+        cumulative = F.normalize(weights @ said, 1, 3, 1e-30).cumsum(3)
+        picks.append((cumulative < uniform[:, factor, None].to(said)).sum(3).minimum(outcomes.sizes[factor] - 1))
+        updated = F.normalize(weights * said.mT.take_along_dim(picks[-1].unsqueeze(3), 2), 1, 3, 1e-30)
+        weights = weights.where(state.asked[:, outcomes.concept_of[factor], None, None, None], updated)
+    return outcomes.unpadded(F.one_hot(torch.stack(picks, 3), outcomes.widest).float()).flatten(1, 2)
 
 
 def _drawn_numbers(state: State, posterior: JointPosterior, classes: Tensor, copula: Copula | None) -> Tensor:

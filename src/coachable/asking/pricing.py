@@ -16,7 +16,7 @@ from coachable.asking.policies.information import question_information
 from coachable.asking.state import State
 from coachable.errors import InputError
 
-_SHORTLIST, _DEEP = 6, 4
+_SHORTLIST, _DEEP = 6, 5
 """Every question and pair of the first is tried, and every set of the second. Both go by information per price."""
 
 

@@ -67,6 +67,8 @@ def _generated(how: Any, number: int) -> Any:
 
 
 def _cell(column: Any, rng: np.random.Generator) -> Any:
+    if column.is_date:
+        return str(np.datetime64(int(rng.normal(column.mean, column.std)), "D"))
     if column.categories:
         return str(rng.choice(column.categories))
     return bool(rng.integers(2)) if column.yes_or_no else float(rng.normal(column.mean, column.std))

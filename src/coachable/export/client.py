@@ -71,8 +71,10 @@ def _slots(concept: Mapping[str, Any], value: Any) -> Any:
 
 
 def _measurement(column: Mapping[str, Any], cell: Any) -> list[float]:
-    """A cell is a number, True or False, or a category. None and NaN are gaps."""
+    """A cell is a number, True or False, a category or an ISO date. None and NaN are gaps."""
     is_gap = cell is None or cell != cell
+    if column.get("is_date") and isinstance(cell, str):
+        cell = float((np.datetime64(cell) - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
     if column["categories"]:
         key = " ".join(str(cell).split()).removesuffix(".0" if isinstance(cell, float) else "")
         key = key if column["keeps_case"] else key.casefold()

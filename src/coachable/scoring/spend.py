@@ -15,7 +15,8 @@ from coachable.asking.state import State
 from coachable.belief import Belief
 from coachable.scoring.trace import decision_function
 
-_CHUNK = 256
+_CHUNK, _FEW = 256, 12
+"""A few cases look ahead faster one by one, since a single case takes all of its draws at once."""
 _DEAREST_MISTAKE = 200
 """As a multiple of the highest price."""
 
@@ -60,8 +61,8 @@ def stop_by_price(
         concepts = torch.tensor(states[:, 1:]).to(questions.members) @ questions.members > 0
         return start.after_many(concepts, start.impact(answers))
 
-    def chunks(states: NDArray[np.intp]) -> list[NDArray[np.intp]]:
-        return np.array_split(states, math.ceil(len(states) / _CHUNK))
+    def chunks(states: NDArray[np.intp], size: int = _CHUNK) -> list[NDArray[np.intp]]:
+        return np.array_split(states, math.ceil(len(states) / size))
 
     case, cost = (index.ravel() for index in np.indices(shape))
     for step in range(len(prices) + 1):
@@ -76,7 +77,8 @@ def stop_by_price(
         if step == most or not may_pay.any():
             break
         case, cost, (needed, state_of) = case[may_pay], cost[may_pay], np.unique(state_of[may_pay], return_inverse=True)
-        each = [net_values(opened(own), questions.prices.new_tensor(costs), copula) for own in chunks(states[needed])]
+        parts = chunks(states[needed], _CHUNK if len(needed) > _FEW else 1)
+        each = [net_values(opened(own), questions.prices.new_tensor(costs), copula) for own in parts]
         worth = torch.cat(each).cpu().numpy()[state_of, cost]
         pays = worth.max(1) > 0
         if not pays.any():
