@@ -12,13 +12,13 @@ from coachable.scoring.spend import stop_by_price
 TESTS = ["TSH", "T3", "TT4", "T4U", "FTI"]
 PRICES = {"TSH": 22.78, "T3": 11.41, "thyroxine": 25.92}
 BUDGET = 25.5
-THYROID_COSTS = [200, 300, 500, 700, 1000, 1500, 2000, 3000, 5000]
+THYROID_COSTS = [500, 1000, 1500, 2000, 2500, 3000, 4000, 5000]
 TASK_COSTS = [10.0, 30.0, 100.0, 300.0]
 
 
 def best_within_budget(spends, accuracies):
-    """The position of the most accurate setting on validation cases, and of those the cheapest."""
-    return max(np.flatnonzero(np.array(spends) <= BUDGET), key=lambda index: (accuracies[index], -spends[index]))
+    """The position of the setting that spends most within the budget. A few hundred cases cannot rank accuracies."""
+    return max(np.flatnonzero(np.array(spends) <= BUDGET), key=lambda index: (spends[index], accuracies[index]))
 
 
 @study(in_order("Accuracy (%)", "Mean spend", "Setting"), scale=1)
@@ -28,7 +28,7 @@ def thyroid(folder, seed):
     describe = {name: {"reliability": 1, "cost": PRICES.get(name, 1)} for name in TESTS}
     panels = {"thyroxine": {"concepts": TESTS[2:], "cost": PRICES["thyroxine"]}}
     options = {"input": list(frame.columns[:16]), "split": "split", "split_seed": seed}
-    data = coachable.read_table(frame, target="label", describe=describe, panels=panels, **options)
+    data = coachable.read_table(folder / "thyroid/patients.csv", target="label", describe=describe, panels=panels, **options)
     model = coachable.train(data, coachable.Settings(seed=seed))
 
     def by_price(cases, costs):
