@@ -28,7 +28,9 @@ def thyroid(folder, seed):
     describe = {name: {"reliability": 1, "cost": PRICES.get(name, 1)} for name in TESTS}
     panels = {"thyroxine": {"concepts": TESTS[2:], "cost": PRICES["thyroxine"]}}
     options = {"input": list(frame.columns[:16]), "split": "split", "split_seed": seed}
-    data = coachable.read_table(folder / "thyroid/patients.csv", target="label", describe=describe, panels=panels, **options)
+    data = coachable.read_table(
+        folder / "thyroid/patients.csv", target="label", describe=describe, panels=panels, **options
+    )
     model = coachable.train(data, coachable.Settings(seed=seed))
 
     def by_price(cases, costs):

@@ -40,8 +40,8 @@ def mistake_costs(belief: Belief) -> list[float]:
     worst = schema.target.std**2 if schema.target.is_numeric else float(belief.costs.table.max()) if belief.costs else 1
     lowest, highest = min(prices) / worst, _DEAREST_MISTAKE * max(prices) / worst
     powers = range(math.floor(math.log10(lowest)), math.ceil(math.log10(highest)) + 1)
-    grid = [float(f"{digit}e{power}") for power in powers for digit in (1, 2, 5)]
-    return [cost for cost in grid if lowest / 2.5 < cost <= highest]
+    grid = [float(f"{digit}e{power}") for power in powers for digit in (1, 2, 3, 5)]
+    return [cost for cost in grid if lowest / 2 < cost <= highest]
 
 
 @torch.no_grad()
