@@ -4,7 +4,16 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from coachable.cli import data_options as data
-from coachable.cli.shared import Device, KeepExamples, MinSensitivity, Overwrite, Positive, show, starting_up
+from coachable.cli.shared import (
+    Device,
+    KeepExamples,
+    MinSensitivity,
+    MistakeCost,
+    Overwrite,
+    Positive,
+    show,
+    starting_up,
+)
 
 
 @data.takes_data_options
@@ -24,6 +33,7 @@ def train(
     seed: Annotated[int | None, Option(metavar="N", help="The same seed gives the same model.")] = None,
     positive: Positive = None,
     min_sensitivity: MinSensitivity = None,
+    mistake_cost: MistakeCost = None,
     max_error: Annotated[float | None, Option(metavar="RATE", help="Set a stopping rule for this error.")] = None,
     max_missed: Annotated[
         float | None, Option(metavar="RATE", help="The same for positives decided as negative.")
@@ -51,7 +61,7 @@ def train(
         log.warning("`train` takes the config's shared settings, and leaves [compare] to `coachable compare`.")
     chosen: dict[str, Any] = {"model": model, "backbone": backbone, "image_size": image_size, "finetune": finetune}
     chosen |= {"epochs": epochs, "seed": seed, "accelerator": device, "whole_picture": whole_picture or None}
-    chosen |= {"effort": effort, "positive": positive, "min_sensitivity": min_sensitivity}
+    chosen |= {"effort": effort, "positive": positive, "min_sensitivity": min_sensitivity, "mistake_cost": mistake_cost}
     settings = Settings.parse(configured["train"] | data.given(chosen))
     settings.resolved({})
     bounds = {"max_error": max_error, "max_missed": max_missed, "budget": budget, "confidence": confidence}
