@@ -136,6 +136,16 @@ def test_a_second_run_reads_no_picture_and_has_the_same_features(tmp_path, monke
     np.testing.assert_array_equal(second.encoded_splits[0].features, first.encoded_splits[0].features)
 
 
+def test_learnt_pooling_gives_the_same_features_in_onnx(tmp_path):
+    data = drawn(tmp_path, small_mark, rows=60)
+    encoder = make_encoder(data.train.inputs, Settings(image_size=32), None, CPU)
+    encoder = replace(pooling._with_queries(encoder, torch.randn(2, 64, 2)), precision="32-true")
+    batch = encoder.preprocessing.loader(data.train.inputs)(np.arange(2), None)
+    graph = torch.onnx.export(encoder.backbone.eval(), (torch.from_numpy(batch),), dynamo=True, verbose=False)
+    (features,) = graph(torch.from_numpy(batch))
+    np.testing.assert_allclose(features, encoder.of_batch(batch)[:, : encoder.width], atol=1e-4)
+
+
 def test_copies_change_only_the_picture_among_several_inputs(tmp_path):
     data = drawn(tmp_path, lambda label, rng: stripes(0, 4, rng), rows=60, input="image,age")
     splits, _ = splits_of(data, image_size=32)
