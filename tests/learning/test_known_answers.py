@@ -97,7 +97,8 @@ def test_knowing_the_error_rate_pays_and_keeps_probabilities_calibrated():
     model = trained("species")
     cases = model.encode(model.split("test")).drawn("test", 0.2, model.schema)
     traced = trace(model.network, model.belief(0.8), model.policy("information"), cases)
-    assert np.abs((traced.confidence - (traced.labels == traced.truth[:, None])).mean(0)).max() < 0.05
+    among_known = traced.confidence / (1 - traced.none_of_these)  # No test case is of an unknown class.
+    assert np.abs((among_known - (traced.labels == traced.truth[:, None])).mean(0)).max() < 0.05
 
 
 def test_an_answer_settles_a_related_concept_and_it_is_not_asked_next():

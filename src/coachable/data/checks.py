@@ -62,7 +62,7 @@ def _of_values(data: Data, concept: Concept, tables: list[Table]) -> Iterator[st
     yield from doubts_of_values(concept, tables)
     if concept.kind in ("continuous", "ordinal") and tables:
         amounts = _amounts(concept.name, tables)
-        if (far := outliers(amounts, _RATING_GAP) | outliers(amounts, _MEASUREMENT_GAP, len(amounts) // 20)).any():
+        if (far := outliers(amounts, _RATING_GAP) | outliers(amounts, _MEASUREMENT_GAP, 0.05)).any():
             yield _outlier(concept.name, tables, far)
 
 
@@ -73,7 +73,7 @@ def _of_measurements(data: Data, tables: list[Table]) -> Iterator[str]:
         if data.layout.kinds.get(name) == "categorical" or not all(table.has(name) for table in tables):
             continue
         amounts = _amounts(name, tables)
-        if (far := outliers(amounts, _MEASUREMENT_GAP, len(amounts) // 20)).any():
+        if (far := outliers(amounts, _MEASUREMENT_GAP, 0.05)).any():
             spoilt[name] = far
         else:
             for code in codes_in(amounts):

@@ -10,13 +10,13 @@ _LOW_CODES = frozenset({-1, -2, -3, -7, -8, -9, -77, -88, -97, -98, -99, -777, -
 _HIGH_CODES = frozenset({7, 8, 9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 8888, 9998, 9999})
 
 
-def outliers(amounts: Amounts, gap: float = 1.0, most: int | None = None) -> NDArray[np.bool_]:
+def outliers(amounts: Amounts, gap: float = 1.0, share: float = 0.0) -> NDArray[np.bool_]:
     """Which amounts lie beyond a gap that is `gap` times as wide as the others spread. A long tail has no such gap.
 
-    At either end, `most` can. By default that is one to three, since more are a rare kind of case and no slip.
+    At either end, this share of them can. By default one to three can, since more are a rare kind of case and no slip.
     """
     known = np.sort(amounts[np.isfinite(amounts)])
-    most = most or min(1 + len(known) // 100, 3)
+    most = int(share * len(known)) or min(1 + len(known) // 100, 3)
     has_no_room = len(known) < _FEWEST_NUMBERS or known[-1] - known[0] <= gap * (known[-most - 1] - known[most])
     if has_no_room or len(np.unique(known[most:-most])) < 3:
         return np.zeros(len(amounts), dtype=bool)
