@@ -95,10 +95,13 @@ def test_the_papers_rule_breaks_both_so_the_check_can_fail():
 def test_knowing_the_error_rate_pays_and_keeps_probabilities_calibrated():
     assert curve("species", wrong=0.3)[-1] > curve("species", wrong=0.3, reliability=1.0)[-1] + 0.03
     model = trained("species")
-    cases = model.encode(model.split("test")).drawn("test", 0.2, model.schema)
-    traced = trace(model.network, model.belief(0.8), model.policy("information"), cases)
-    among_known = traced.confidence / (1 - traced.none_of_these)  # No test case is of an unknown class.
-    assert np.abs((among_known - (traced.labels == traced.truth[:, None])).mean(0)).max() < 0.05
+    cases, gaps = model.encode(model.split("test")), []
+    for draw in ("test", "a", "b", "c", "d"):
+        erring = cases.drawn(draw, 0.2, model.schema)
+        traced = trace(model.network, model.belief(0.8), model.policy("information"), erring)
+        among_known = traced.confidence / (1 - traced.none_of_these)  # No test case is of an unknown class.
+        gaps.append((among_known - (traced.labels == traced.truth[:, None])).mean(0))
+    assert np.abs(np.mean(gaps, 0)).max() < 0.05
 
 
 def test_an_answer_settles_a_related_concept_and_it_is_not_asked_next():
