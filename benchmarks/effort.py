@@ -1,4 +1,4 @@
-"""The figures of docs/effort.md: `python -m benchmarks.effort DATA OUT [TASK]... [--seeds N...] [--effort best]`
+"""The figures of docs/results.md: `python -m benchmarks.effort DATA OUT [TASK]... [--seeds N...] [--effort best]`
 
 Each run has an empty cache of its own. Finished runs are kept in OUT. On a device with bfloat16, each model also
 predicts in float32, to see whether labels change or drift is reported.

@@ -1,4 +1,4 @@
-"""The figures of docs/explaining.md: `python -m benchmarks.explaining DATA OUT [STUDY]...`"""
+"""The figures of docs/results.md: `python -m benchmarks.explaining DATA OUT [STUDY]...`"""
 
 import time
 

@@ -1,4 +1,4 @@
-"""The figures of docs/inputs.md: `python -m benchmarks.several_inputs DATA OUT`. DATA is not read.
+"""The figures of docs/results.md: `python -m benchmarks.several_inputs DATA OUT`. DATA is not read.
 
 The label says whether a handwritten digit and a measured dose add up to more than nine.
 """

@@ -1,4 +1,4 @@
-"""The figures of docs/suggesting.md: `python -m benchmarks.suggesting DATA OUT [STUDY]...`
+"""The figures of docs/results.md: `python -m benchmarks.suggesting DATA OUT [STUDY]...`
 
 A suggestion needs only a frozen backbone's features and the ratings, so those models get one epoch.
 """

@@ -1,4 +1,4 @@
-"""Each concept's share in a prediction, as its Shapley value. docs/explaining.md gives the reasoning.
+"""Each concept's share in a prediction, as its Shapley value.
 
 A concept in a coalition gets this case's answer or guess, and any other gets the value of a random training case. The
 prediction for the empty coalition is the part that the concepts do not explain.
