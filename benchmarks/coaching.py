@@ -97,7 +97,7 @@ def careless(options, cells):
     for lab, own in cells.groupby("lab"):
         labels, scored = own.set_index("image").label, own[own.role == options.score].image
         with ranked_store(options.model, options.data, own[own.role == "review"]) as store:
-            for share, (name, weights) in product((0, 0.75), WEIGHTS.items()):
+            for share, (name, weights) in product((0.75, 0), WEIGHTS.items()):
                 results = []
                 for seed in range(options.draws):
                     with fresh(options.model, store) as service, patch.object(lessons, "acceptance_weights", weights):

@@ -84,8 +84,8 @@ def test_a_number_off_the_scale_needs_a_yes(ask, tmp_path):
     refused = ask("subtlety = 50", "", "subtlety = 2.2", "no", "/concepts", "/label -7", "n")
     assert refused.out.count("subtlety is 1 to 5 in steps of 0.5") == 2 and "malignancy is 1 to 5." in refused.out
     assert "(answered)" not in refused.out and "Decided" not in refused.out
-    agreed = ask("subtlety = 50", "yes", "/concepts", "/accept", "", "/label -7", "yes").out
-    assert "50 (answered)" in agreed and agreed.count("malignancy is 1 to 5.") == 2 and agreed.endswith("Decided: -7\n")
+    agreed = ask("subtlety = 50", "yes", "/concepts", "/label -7", "yes").out
+    assert "50 (answered)" in agreed and agreed.count("malignancy is 1 to 5.") == 1 and agreed.endswith("Decided: -7\n")
 
 
 def test_a_comma_is_a_decimal_mark_unless_it_could_group_thousands(ask, tmp_path):

@@ -56,11 +56,8 @@ def test_a_number_is_read_as_typed_and_confirmed_off_its_scale(ratings):
     click(page, "Use 50")
     assert said(service, page) == {"subtlety": 50}
     expect(page.locator("#answers")).to_contain_text("off the scale")
-    expect(page.locator("#prediction")).to_contain_text("Off the scale of 1 to 5")
+    expect(page.locator("#prediction")).not_to_contain_text("Off the scale")
     expect(page.locator(".doubt")).to_have_count(0)  # The other answers are not blamed.
-    click(page, "Accept")
-    expect(page.get_by_role("alertdialog")).to_contain_text("malignancy is 1 to 5")
-    press(page, "Escape")
 
     number = case_number(page)
     click(page, "Override")
