@@ -49,7 +49,7 @@ def new_concept(name: str, kind: Choice, values: Sequence[str], schema: Schema, 
     if folded(name) in map(
         folded, (*taken, *NOTE_COLUMNS, "id", *filter(None, (layout.id, layout.group, layout.split)))
     ):
-        raise InputError(f"The name {name!r} is in use. Choose another.")
+        raise InputError(f"The name {name!r} is in use, by a concept or a column of the table. Choose another.")
     if "::" in name:
         raise InputError("The name of a concept cannot have '::' in it.")
     if len(set(map(value_key, values))) < max(len(values), 1 if kind == "multilabel" else 2):

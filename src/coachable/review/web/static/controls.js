@@ -162,7 +162,7 @@ function number(concept, guess, earlier, onDraft, onSend) {
     "div.number",
     { tabindex: -1 },
     steps.length ? scaleOf(concept, steps.map(cell)) : h("div.samples", {}, samples.map(sample)),
-    h("p.row.spread.hint", {}, hint, h("small.muted.alt", {}, "Shortcuts: Alt and the letter"), guess && h("small.guess", {}, `model ${inWords(guess.value)}`)),
+    h("p.row.spread.hint", {}, hint, guess && h("small.guess", {}, `model ${inWords(guess.value)}`)),
   );
 
   return {
