@@ -1,12 +1,16 @@
 """Panels and stopping by price, against dialogues held one by one and against the best policy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 import coachable
 from benchmarks.priced_tasks import task
+from coachable.asking import drawn_answers
 from coachable.asking.copula import Copula
+from coachable.asking.pricing import net_values
 from coachable.asking.questions import question_of
 from tests.asking.priced import PANEL, PRICES, priced_model, said
 from tests.builders import QUICK, full_fitting, toy_frame
@@ -63,6 +67,17 @@ def test_nothing_is_asked_where_no_answer_could_change_the_label():
     model = coachable.update(priced_model(), error_costs={"a": {"b": 0, "c": 0}, "c": {"a": 0, "b": 0}})
     cases = [model.open(row, mistake_cost=1e9) for _, row in FRAME[:5].iterrows()]
     assert all(case.prediction.label == "b" and case.status != "open" for case in cases)
+
+
+def test_bayes_rule_within_classes_stands_in_for_a_belief_that_is_just_that(monkeypatch):
+    model = priced_model()
+    members = replace(model.fitted.joint.members, answer_trees=None, head=None)
+    joint = replace(model.fitted.joint, members=members, answers=torch.tensor([[1.0, 1, 0, 0, 0, 0]] * 3))
+    state = model.known("val").opened(replace(model.fitted, joint=joint).belief())[0]
+    whole = net_values(state, torch.tensor([30.0]), model.fitted.copula)
+    monkeypatch.setattr(drawn_answers, "_MOST_CONCEPTS", 0)
+    quick = net_values(state, torch.tensor([30.0]), None)
+    assert np.corrcoef(whole.flatten(), quick.flatten())[0, 1] > 0.85 and not torch.equal(whole, quick)
 
 
 @pytest.mark.parametrize("mistake_cost", [0, -1, float("nan"), float("inf")])

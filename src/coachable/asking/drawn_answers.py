@@ -58,7 +58,7 @@ def _by_bayes(state: State, posterior: ClassPosterior, classes: Tensor, concepts
 @cache
 def _uniform(width: int) -> Tensor:
     """The same evenly spread numbers for every case, [draws per class, width]."""
-    points = torch.quasirandom.SobolEngine(width, scramble=True, seed=0).draw(_DRAWS_PER_CLASS)  # type: ignore[no-untyped-call]
+    points = torch.quasirandom.SobolEngine(width, scramble=True, seed=0).draw(_DRAWS_PER_CLASS)
     return (points.argsort(0).argsort(0) + 0.5) / _DRAWS_PER_CLASS
 
 

@@ -106,7 +106,7 @@ def plot_spend(evaluation: Evaluation) -> Figure:
         panel.fill_between(spends, *np.transpose([point.interval for point in points]), color=LEAD, alpha=0.12, lw=0)
         fixed = np.r_[0, prices[leading_trace(evaluation).order].mean(0).cumsum()]
         curve = evaluation.curves[evaluation.experiment.policy]
-        panel.plot(fixed, curve, "o-", color=GREY, label="As many questions for every case")
+        panel.plot(fixed, curve, "o-", color=GREY, label="The same number of questions for all")
         if advised := advised_point(points, own, evaluation.metric == "rmse"):
             label = f"Where a mistake costs {format_price(advised.mistake_cost)}"
             panel.plot(advised.spend, advised.value, "*", color=INK, ms=13, label=label, zorder=4)
