@@ -140,9 +140,8 @@ def write_config(path: Path, data: Data, config: Mapping[str, Mapping[str, Any]]
     describe |= {part.columns[0]: {"kind": part.kind} for part in layout.parts if part.kind != "measurements"}
     is_open = {name for ambiguity in data.ambiguities for name in ambiguity.columns}  # A description would settle it.
     given = config["data"].get("describe", {})
-    describe = {name: own for name, own in describe.items() if name not in is_open} | {
-        n: given[n] for n in is_open & given.keys()
-    }
+    describe = {name: own for name, own in describe.items() if name not in is_open}
+    describe |= {name: given[name] for name in is_open & given.keys()}
     unused = [name for name in layout.unused if name not in is_open]
     images = layout.images if len({cases.images for cases in data.splits.values()}) == 1 else None
     inferred = {"input": layout.input, "images": images, "split": layout.split, "ignore": unused}

@@ -30,9 +30,9 @@ def of_rows(table: Table, sure: Sequence[int], unsure: Sequence[int]) -> Ambigui
     def option(rows: Sequence[int]) -> list[tuple[str, str]]:
         return [("skip_rows", ",".join(map(str, table.lines[sorted(rows)])) or "none")]
 
-    cells = [column.take(np.array(unsure[:1])).texts[0] for column in list(table.columns.values())[:4]]
+    cells = [column.cell(unsure[0]) for column in list(table.columns.values())[:4]]
     return Ambiguity(
-        f"Row {numbered(table.lines[list(unsure)].tolist())} of {table.name} is unlike the others: {listed(cells)}.",
+        f"Row {numbered(table.lines[list(unsure)])} of {table.name} is unlike the others: {listed(cells)}.",
         {"A header or a summary": option([*sure, *unsure]), "A case": option(sure)},
     )
 
@@ -65,9 +65,16 @@ def of_columns(data: Data, given: Sequence[Cases], options: DataOptions) -> Iter
             yield _of_splits(table, name)
 
 
-def _pattern(name: str) -> str:
-    """The name as a list of columns takes it, in which a comma separates."""
-    return glob.escape(name).replace(",", "?") if "," in name else name
+def _column_list(names: Sequence[str]) -> str:
+    """As an option takes them. A comma separates there, so a glob stands for one in a name."""
+    return ",".join(glob.escape(name).replace(",", "?") if "," in name else name for name in names)
+
+
+def _of_role(name: str, problem: str, meaning: str, options: Sequence[tuple[str, str]], if_ignored: str) -> Ambiguity:
+    """A column that has the role which `options` give it, or has no use, or is a concept."""
+    own = _column_list([name])
+    readings = {meaning: options, if_ignored: [("ignore", own)], "It is a concept": [("as_written", own)]}
+    return Ambiguity(problem, readings, (name,))
 
 
 def _of_codes(names: Sequence[str], tables: Sequence[Table], options: DataOptions) -> Iterator[Ambiguity]:
@@ -93,7 +100,7 @@ def _of_codes(names: Sequence[str], tables: Sequence[Table], options: DataOption
             for meaning, side in (("Yes", True), ("No", False)):
                 readings[meaning] = [("recode", _as_side(tables[0], name, own_codes[0], side)) for name in columns]
         if not is_letter or not any("::" in name for name in columns):  # A tick has no third value.
-            readings["A value of its own"] = [("as_written", ",".join(map(_pattern, columns)))]
+            readings["A value of its own"] = [("as_written", _column_list(columns))]
         problem = f'{" and ".join(own_codes)} in {listed(columns, 5)} may be a code for "unknown" or "not assessed".'
         yield Ambiguity(f"{problem} See {_place(own_codes, columns[0], tables)}.", readings, tuple(columns))
 
@@ -115,25 +122,17 @@ def _of_forms(table: Table, used: Sequence[str], roles: set[str], known: Sequenc
     if not any(map(CHECKBOX.fullmatch, used)):
         return
     statuses = [name for name in table.columns if is_form_status(table, name)]
-    for entry in statuses or [",".join(map(_pattern, used))]:
+    for entry in statuses or [_column_list(used)]:
         form = form_of(table, [entry] if statuses else used, roles)
         boxes = [name for name in form.ticks if name in used and not any(name in own.ticks for own in known)]
-        is_unfilled = unfilled_rows(table, form)
-        if (
-            not boxes
-            or not is_unfilled.any()
-            or not (statuses or _is_beyond_chance(table, form, int(is_unfilled.sum())))
-        ):
-            continue
-        rows = numbered(table.lines[is_unfilled].tolist())
-        yield Ambiguity(
-            f"{listed(boxes, 3)} are unticked in {is_unfilled.sum():,} rows that have no other answer either: {rows}.",
-            {
+        rows = table.lines[unfilled_rows(table, form)]
+        if boxes and len(rows) and (statuses or _is_beyond_chance(table, form, len(rows))):
+            problem = f"{listed(boxes, 3)} are unticked in {len(rows):,} rows that have no other answer either"
+            readings = {
                 "Nobody filled in the form": [("unfilled", entry)],
-                "These are answers of no": [("as_written", ",".join(map(_pattern, boxes)))],
-            },
-            tuple(boxes),
-        )
+                "These are answers of no": [("as_written", _column_list(boxes))],
+            }
+            yield Ambiguity(f"{problem}: {numbered(rows)}.", readings, tuple(boxes))
 
 
 def _is_beyond_chance(table: Table, form: Form, unfilled: int) -> bool:
@@ -151,15 +150,8 @@ def _of_status(table: Table, name: str) -> Ambiguity | None:
     kept = [text for text in column.texts if text not in rejected]
     if not _STATUS.fullmatch(words_of(name)) or not any(_ACCEPTED.fullmatch(folded(text)) for text in kept):
         return None
-    return Ambiguity(
-        f"{sum(column.counts[text] for text in rejected):,} rows are marked {listed(rejected)} in {name!r}.",
-        {
-            "Leave them out": [("keep_rows", f"{name}={','.join(kept)}")],
-            "They count": [("ignore", _pattern(name))],
-            "It is a concept": [("as_written", _pattern(name))],
-        },
-        (name,),
-    )
+    problem = f"{sum(column.counts[text] for text in rejected):,} rows are marked {listed(rejected)} in {name!r}."
+    return _of_role(name, problem, "Leave them out", [("keep_rows", f"{name}={','.join(kept)}")], "They count")
 
 
 def _of_groups(data: Data, cases: Cases, name: str) -> Ambiguity | None:
@@ -171,27 +163,14 @@ def _of_groups(data: Data, cases: Cases, name: str) -> Ambiguity | None:
     parts = pd.Series(keys).groupby(column.codes).transform("nunique").to_numpy()
     if ((parts > 1) & ~column.is_blank()).mean() < _LEAST_REPEATS:
         return None
-    return Ambiguity(
-        f"{name!r} looks like an id, and has {len(column.counts):,} values in {len(cases):,} rows.",
-        {
-            "Rows that share it belong in one split": [("group", name)],
-            "They are independent": [("ignore", _pattern(name))],
-            "It is a concept": [("as_written", _pattern(name))],
-        },
-        (name,),
-    )
+    problem = f"{name!r} looks like an id, and has {len(column.counts):,} values in {len(cases):,} rows."
+    return _of_role(name, problem, "Rows that share it belong in one split", [("group", name)], "They are independent")
 
 
 def _of_splits(table: Table, name: str) -> Ambiguity:
     counts = table.values(name).counts
     train, *others = sorted(counts, key=lambda code: (-counts[code], code))
     codes = zip([train, *sorted(others)], ["train", "val", "test"] if others[1:] else ["train", "test"], strict=True)
-    return Ambiguity(
-        f"{name!r} sounds like the splits, but holds codes.",
-        {
-            "It gives the splits (check each code)": [("split", name), *(("split_codes", "=".join(c)) for c in codes)],
-            "It has no use": [("ignore", _pattern(name))],
-            "It is a concept": [("as_written", _pattern(name))],
-        },
-        (name,),
-    )
+    problem = f"{name!r} sounds like the splits, but holds codes."
+    options = [("split", name), *(("split_codes", "=".join(pair)) for pair in codes)]
+    return _of_role(name, problem, "It gives the splits (check each code)", options, "It has no use")

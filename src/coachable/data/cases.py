@@ -68,7 +68,8 @@ class Cases:
 
     def take(self, rows: Rows) -> "Cases":
         inputs, unused = self.inputs.take(rows), None if self.unused is None else self.unused.take(rows)
-        is_shared = isinstance(self.inputs, Measurements) and self.inputs.table is self.table
+        # Measurements may be read from this very table. A wide one is then divided only once.
+        is_shared = getattr(self.inputs, "table", None) is self.table
         table = inputs.table if is_shared and isinstance(inputs, Measurements) else self.table.take(rows)
         taken = Cases(table, inputs, [self.ids[row] for row in rows], self.images, unused)
         return self._passing_digests(taken, rows)
@@ -184,9 +185,12 @@ class Data:
         named = {"train": self.train, "val": self.val, "test": self.test, "calibration": self.calibration}
         return {name: cases for name, cases in named.items() if cases is not None}
 
+    @property
+    def sizes(self) -> str:
+        return ", ".join(f"{len(cases):,} {name}" for name, cases in self.splits.items())
+
     def __repr__(self) -> str:
-        sizes = ", ".join(f"{len(cases):,} {name}" for name, cases in self.splits.items())
-        return f"<Data: {len(self.schema.concepts)} concepts → {self.schema.target.name!r}; {sizes}>"
+        return f"<Data: {len(self.schema.concepts)} concepts → {self.schema.target.name!r}; {self.sizes}>"
 
     def with_calibration(self, share: float = 0.2) -> "Data":
         """The same data with a calibration split, taken out of the training split if there is none."""

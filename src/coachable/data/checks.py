@@ -1,7 +1,7 @@
 """What looks wrong in a data set that can nonetheless be read."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import combinations, islice
 
 import numpy as np
@@ -9,15 +9,14 @@ from numpy.typing import NDArray
 
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
-from coachable._utils.text import counted
-from coachable.data.cases import Cases, Data, Mask
+from coachable.data.cases import Data, Mask
 from coachable.data.copies import constants_and_copies, giveaways
 from coachable.data.doubts import doubts_of_raters, doubts_of_values
 from coachable.data.outliers import codes_in, outliers
-from coachable.errors import InputError, listed
-from coachable.inputs.kinds import SKIP_REMEDY, Images, Inputs, Texts, kind_of
+from coachable.errors import listed
+from coachable.inputs.kinds import Texts, kind_of
 from coachable.schema import Concept
-from coachable.tables.table import Rows, Table, numbered
+from coachable.tables.table import Table, numbered
 
 _MOST_REPORTED = 5
 _RATING_GAP, _MEASUREMENT_GAP = 2, 20
@@ -129,7 +128,7 @@ def _leaks(data: Data) -> Iterator[str]:
         if len(rows := np.flatnonzero(cases.repeats(earlier, data.coarse))):
             yield (
                 f"{share} {inputs}, which flatters the results: {len(rows):,} of the {len(cases):,} {second} cases, "
-                f"in {cases.table.name}, row {numbered(cases.table.lines[rows].tolist())}."
+                f"in {cases.table.name}, row {numbered(cases.table.lines[rows])}."
             )
         for column in filter(None, (data.group, data.layout.id)):
             if both := sorted(_values(earlier.table, column) & _values(cases.table, column)):
@@ -147,38 +146,3 @@ def _lacking_inputs(data: Data) -> Iterator[str]:
     texts = [(cases.ids, cases.inputs.texts) for cases in splits if isinstance(cases.inputs, Texts)]
     if empty := [case for ids, cells in texts for case, text in zip(ids, cells, strict=True) if not text]:
         yield f"The text is empty in the cases {listed(empty, 5)}."
-
-
-def require_files(parts: Mapping[str, Cases], column: str) -> None:
-    """Where a file is absent, say so together with all else that is wrong."""
-    if any(cases.inputs.absent() for cases in parts.values()):
-        found = [line for cases in parts.values() for line in _problems(cases, column).values()]
-        raise InputError("\n".join([*found, SKIP_REMEDY]))
-
-
-def readable(cases: Cases, column: str) -> Cases:
-    """The cases that can be read. The others are listed."""
-    return cases.take(_others(_problems(cases, column), len(cases)))
-
-
-def readable_inputs(ids: list[str], inputs: Inputs) -> tuple[list[str], Inputs]:
-    rows = _others(inputs.problems(), len(ids))
-    return [ids[row] for row in rows], inputs.take(rows)
-
-
-def _others(found: Mapping[int, str], cases: int) -> Rows:
-    if len(found) == cases:
-        raise InputError(f"No image can be read. The first: {found[0]}")
-    if found:
-        log.warning("Left out %s that cannot be read:\n%s", counted(len(found), "case"), "\n".join(found.values()))
-    return np.setdiff1d(np.arange(cases), np.array(list(found), dtype=np.intp))
-
-
-def _problems(cases: Cases, column: str) -> dict[int, str]:
-    table, found = cases.table, dict[int, str]()
-    for name, rows, inputs in cases.inputs.split_up(column):
-        if isinstance(inputs, Images) and len(inputs.absent()) == len(inputs) > 1:
-            problem = f"there is no file {inputs.sources[0]!s}, nor any of the others. Give their folder in --images."
-            raise table.error(rows[0], name, problem)
-        found |= {int(rows[row]): str(table.error(rows[row], name, text)) for row, text in inputs.problems().items()}
-    return found

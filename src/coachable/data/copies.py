@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from coachable._utils.spelling import number
 from coachable.data.cases import Data
 from coachable.data.labels import concept_slots, targets
 from coachable.errors import listed
@@ -21,7 +20,7 @@ def constants_and_copies(data: Data) -> Iterator[str]:
     schema, table = data.schema, data.train.table
     slots = np.nan_to_num(concept_slots(table, schema), nan=np.inf)
     column = table.values(schema.target.name)
-    target = column.respelt([schema.target.key(text) for text in column.texts]).codes
+    target = column.mapped(schema.target.key).codes
     alike = defaultdict[bytes, list[str]](list)
     for concept, span in zip(schema.concepts, schema.spans, strict=True):
         labels = slots[:, span]
@@ -36,7 +35,7 @@ def constants_and_copies(data: Data) -> Iterator[str]:
             is_amount = concept.kind == "continuous"
             alike[(labels.round(4) + 0 if is_amount else np.where(known, codes, -1)).tobytes()].append(concept.name)
             if is_amount and schema.target.kind == "continuous":
-                amounts = np.array([number(text) for text in column.texts])[column.codes][known]
+                amounts = column.amounts[known]
                 copies = np.ptp(amounts) > 0 and abs(np.corrcoef(labels[known, 0], amounts)[0, 1]) > 0.9999
             else:
                 same = np.array_equal(pd.factorize(codes[known])[0], pd.factorize(target[known])[0])
@@ -58,7 +57,7 @@ def _row_codes(matrix: np.ndarray) -> Rows:
 
 
 def giveaways(data: Data) -> Iterator[str]:
-    """A finer division of the classes, and columns that are the target itself ticked over several."""
+    """Concepts that determine the target: one whose values subdivide the classes, or a yes/no for each class."""
     schema, splits = data.schema, data.splits.values()
     if schema.target.is_numeric:
         return

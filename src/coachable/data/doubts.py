@@ -54,9 +54,7 @@ def _words_among_numbers(concept: Concept) -> Iterator[str]:
 def _odd_spellings(concept: Concept) -> Iterator[str]:
     words = [(value, folded(value)) for value in concept.values if number(value) is None]
     pairs = combinations(words if len(words) <= _MOST_COMPARED else (), 2)
-    if near := [
-        f"{a!r} and {b!r}" for (a, first), (b, second) in pairs if first != second and _nearly_the_same(first, second)
-    ]:
+    if near := [f"{a!r} and {b!r}" for (a, x), (b, y) in pairs if x != y and _nearly_the_same(x, y)]:
         more = f", and {len(near) - 3:,} more such pairs" if len(near) > 3 else ""
         yield f"{concept.name!r} has both {'; '.join(near[:3])}{more}. If they are one value, spell it one way."
 
@@ -139,7 +137,7 @@ def _agreement(table: Table, names: Sequence[str]) -> float:
         if both.sum() < 10:
             continue
         x, y = first.amounts[both], second.amounts[both]
-        if np.isfinite([x, y]).all():  # Squared, so that it is as strict as the other.
+        if np.isfinite([x, y]).all():  # A weighted kappa runs higher, so it is squared.
             kappa = 1 - np.mean((x - y) ** 2) / max(x.var() + y.var() + (x.mean() - y.mean()) ** 2, 1e-9)
             found.append(kappa * abs(kappa) if len(set(x)) > 2 else kappa)
             continue

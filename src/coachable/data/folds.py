@@ -46,7 +46,7 @@ def _given(cases: Cases, name: str) -> Rows:
     column = cases.whole_table.present(name)
     if (blank := int(column.is_blank().sum())) > 0:
         raise InputError(f"{name!r} is blank in {blank:,} of {len(cases):,} rows, but every case needs a fold.")
-    fold_of_row = Column([value_key(text) for text in column.texts], column.codes).merged().codes
+    fold_of_row = column.mapped(value_key).codes
     if not 2 <= (count := len(np.unique(fold_of_row))) <= _MOST_GIVEN:
         raise InputError(f"A column of folds or sites has 2 to {_MOST_GIVEN} values, and {name!r} has {count:,}.")
     return fold_of_row

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from coachable._utils.spelling import folded, truth, value_key
 from coachable.tables.options import Form
-from coachable.tables.table import UNRATED, Column, Table
+from coachable.tables.table import UNRATED, Table
 
 CHECKBOX = re.compile(r".+(___\w+|\(choice=.*\))")
 _STATUS = re.compile(r"(.*[_ ])?complete\??", re.IGNORECASE)
@@ -33,16 +33,11 @@ def form_of(table: Table, patterns: Iterable[str], roles: Collection[str]) -> Fo
         earlier = earlier[max((at + 1 for at, name in enumerate(earlier) if is_form_status(table, name)), default=0) :]
         leading = takewhile(lambda name: not CHECKBOX.fullmatch(name), earlier)
         start = max((at + 1 for at, name in enumerate(leading) if name in roles), default=0)
-        names += [
-            name for name in earlier[start:] if not name.startswith("redcap_") and not name.endswith("_timestamp")
-        ]
+        names += [name for name in earlier[start:] if not re.search("^redcap_|_timestamp$", name)]
 
     def is_tick(name: str) -> bool:
-        if CHECKBOX.fullmatch(name) or is_form_status(table, name):
-            return True
-        return name not in roles and all(
-            text and (truth(text) or _is_unticked(text)) for text in table.text(name).texts
-        )
+        holds_ticks = all(text and (truth(text) or _is_unticked(text)) for text in table.text(name).texts)
+        return bool(CHECKBOX.fullmatch(name)) or is_form_status(table, name) or (holds_ticks and name not in roles)
 
     ticks = tuple(filter(is_tick, names))
     return Form(ticks=ticks, others=tuple(name for name in names if name not in ticks))
@@ -63,8 +58,5 @@ def unfilled_rows(table: Table, form: Form) -> NDArray[np.bool_]:
 def with_form_unrated(table: Table, form: Form) -> Table:
     if (is_unfilled := unfilled_rows(table, form)).any():
         for name in (*form.ticks, *form.others):
-            column = table.text(name)
-            table = table.with_column(
-                name, Column([*column.texts, UNRATED], np.where(is_unfilled, -1, column.codes)).merged()
-            )
+            table = table.with_column(name, table.text(name).overwritten(is_unfilled, UNRATED))
     return table

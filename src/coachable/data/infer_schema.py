@@ -166,11 +166,11 @@ def _ordered(name: str, kind: Kind, values: Sequence[str]) -> tuple[str, ...]:
         elif not joined:
             log.warning("Warning: No cell of %r lists several values. Separate them with ; or |.", name)
         values = _distinct(Column.of(piece for value in values for piece in joined.get(value, [value])))
-    if kind == "binary" and not is_yes_or_no(values) and (sides := no_and_yes(values)):
-        return sides
     if kind == "binary" and is_yes_or_no(values):
         no, yes = (next(value for value in values if truth(value) is side) for side in (False, True))
         return no, "yes" if folded(yes) in TICKS else yes  # Written out as x, it would make blanks mean no.
+    if kind == "binary" and (sides := no_and_yes(values)):
+        return sides
     if len(_numbers(values)) == len(values):
         return tuple(sorted(values, key=lambda value: number(value) or 0))
     if kind == "ordinal":
@@ -184,8 +184,12 @@ def _ordered(name: str, kind: Kind, values: Sequence[str]) -> tuple[str, ...]:
 def _described(train: Table, name: str, kind: Kind, values: Sequence[str], options: ConceptOptions) -> Concept:
     given = None if kind == "continuous" else options.values
     concept = _concept(name, kind, given or _ordered(name, kind, values), options)
-    if kind not in ("continuous", "ordinal"):
-        return concept
+    return _with_statistics(train, concept, options) if kind in ("continuous", "ordinal") else concept
+
+
+def _with_statistics(train: Table, concept: Concept, options: ConceptOptions) -> Concept:
+    """With its mean, deviation and scale: of the training rows, or without any ratings of its stated values."""
+    name, kind = concept.name, concept.kind
     limits.SLOTS.check(concept.slots, f"Column {name!r}")
     # With mean 0 and deviation 1, a numeric slot holds the plain number.
     amounts = train.parsed(name, train.values(name), concept.model_copy(update={"as_number": True}).encode, 1, float)

@@ -1,6 +1,5 @@
 """A table's concept and target columns as numbers, by a schema's names and values."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -30,12 +29,7 @@ def concept_slots(table: Table, schema: Schema) -> NDArray[np.float32]:
 
 def with_blanks_filled(schema: Schema, labels: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.float32]:
     """A concept that a case has no label for takes the slots of `others`."""
-    return np.where(slots_rated(schema, labels), labels, others)
-
-
-def slots_rated(schema: Schema, labels: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """[cases, slots]: whether each slot's concept has a label, even a partial one."""
-    return per_slot(schema, is_rated(schema, labels))
+    return np.where(per_slot(schema, is_rated(schema, labels)), labels, others)
 
 
 def per_slot(schema: Schema, flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -50,8 +44,7 @@ def is_rated(schema: Schema, labels: NDArray[np.float32]) -> NDArray[np.bool_]:
 
 def targets(table: Table, target: Concept) -> NDArray[np.float32] | NDArray[np.int64]:
     """Class positions, or standardised numbers. Every row must have a target."""
-    if (column := table.values(target.name)).is_blank().any():
-        raise table.error_at(target.name, column, column.texts.index(""), "the target is missing.")
+    table.require_filled(target.name, table.values(target.name), "the target is missing.")
     if target.is_numeric:
         return _from_values(table, target)[:, 0]
     return parse_column(table, target.name, lambda text: [target.position(text)], 1)[:, 0].astype(np.int64)
@@ -89,17 +82,11 @@ def _from_values(table: Table, concept: Concept) -> NDArray[np.float32]:
     x_is_a_value = table.find(name) in table.ticked and {truth(value) for value in known} != {True, False}
     column = table.present(name) if x_is_a_value else table.values(name)
     require_on_scale(table, concept)
-    if table.is_tidy and concept.kind == "binary" and (letter := unclear_letter(column.texts)):
-        _require_own_value(table, concept, letter)
-    return table.parsed(name, column, concept.encode, concept.slots)
-
-
-def _require_own_value(table: Table, concept: Concept, letter: str) -> None:
-    """An X beside 1 is no second spelling of yes, unless the concept has it as a value."""
-    column = table.values(concept.name)
-    if letter in column.texts and value_key(letter) not in map(value_key, concept.values):
+    letter = unclear_letter(column.texts) if table.is_tidy and concept.kind == "binary" else None
+    if letter and value_key(letter) not in known:  # An X beside 1 is no second spelling of yes.
         problem = f"{letter!r} is not a value here. Write {' or '.join(concept.values)}, or leave the cell blank."
-        raise table.error_at(concept.name, column, column.texts.index(letter), problem)
+        raise table.error_at(name, column, column.texts.index(letter), problem)
+    return table.parsed(name, column, concept.encode, concept.slots)
 
 
 def require_on_scale(table: Table, concept: Concept) -> None:
@@ -112,7 +99,8 @@ def require_on_scale(table: Table, concept: Concept) -> None:
                 raise table.error_at(concept.name, column, code, problem)
 
 
-def _from_ticks(table: Table, concept: Concept) -> NDArray[np.float32]:
+def tick_matrix(table: Table, concept: Concept) -> NDArray[np.float32]:
+    """[rows, values] from the concept's `name::value` columns, with NaN where nothing is said."""
     ticks = np.full((len(table), len(concept.values)), np.nan, dtype=np.float32)
     for value, name in table.tick_groups[folded(concept.name)].items():
         try:
@@ -120,14 +108,17 @@ def _from_ticks(table: Table, concept: Concept) -> NDArray[np.float32]:
         except InputError as error:
             raise InputError(f"{table.name}, column {name!r}: {error}") from None
         ticks[:, position] = parse_ticks(table, name)
+    if concept.kind != "multilabel":  # It has one of its values, so a row without any tick is not rated.
+        ticks[(ticks == 0).all(1)] = np.nan
+    return ticks
+
+
+def _from_ticks(table: Table, concept: Concept) -> NDArray[np.float32]:
+    ticks = tick_matrix(table, concept)
     if concept.kind == "multilabel":
         return ticks
-
     # A concept with one value: each distinct row of ticks is an answer, perhaps a partial one.
     patterns, codes = np.unique(np.nan_to_num(ticks, nan=-1), axis=0, return_inverse=True)
-    encoded = np.full((len(patterns), concept.slots), math.nan, dtype=np.float32)
-    for code, pattern in enumerate(patterns):
-        said = {value: bool(tick) for value, tick in zip(concept.values, pattern, strict=True) if tick >= 0}
-        if (pattern != 0).any():  # No tick at all says nothing.
-            encoded[code] = concept.encode(said)
-    return encoded[codes.ravel()]
+    said = ({v: bool(tick) for v, tick in zip(concept.values, row, strict=True) if tick >= 0} for row in patterns)
+    encoded = np.array([concept.encode(answer) for answer in said], dtype=np.float32)
+    return encoded.reshape(-1, concept.slots)[codes.ravel()]

@@ -14,9 +14,9 @@ from PIL import Image
 
 from coachable._utils.console import log
 from coachable.data.cases import Cases
-from coachable.data.checks import readable_inputs
 from coachable.data.read import read_cases, with_images_of
 from coachable.data.reshape import as_trained
+from coachable.data.unreadable import readable_inputs
 from coachable.errors import InputError, listed, unknown
 from coachable.inputs.arrays import Arrays
 from coachable.inputs.base import Inputs

@@ -11,7 +11,7 @@ from coachable.data import splits
 from coachable.data.ambiguities import of_columns, of_rows
 from coachable.data.ambiguity import require_unambiguous
 from coachable.data.cases import Cases, Data
-from coachable.data.checks import readable, require_files, warn_of_findings
+from coachable.data.checks import warn_of_findings
 from coachable.data.columns import read_schema, with_declared_columns
 from coachable.data.join import join_key, joined
 from coachable.data.labels import concept_slots, has_concept, targets
@@ -19,8 +19,9 @@ from coachable.data.reshape import as_trained, first_reading
 from coachable.data.rows import named_rows, respelt, with_kept_rows
 from coachable.data.rows import rows_with_target as rows_with_target
 from coachable.data.textbook import Textbook
+from coachable.data.unreadable import readable, require_files
 from coachable.errors import InputError, listed, suggestion
-from coachable.inputs.kinds import file_column, image_column, input_parts, read_inputs
+from coachable.inputs.kinds import file_column, image_column, input_parts, kind_of
 from coachable.inputs.paths import image_folder
 from coachable.schema import Kind, Schema
 from coachable.tables.edge_rows import edge_rows
@@ -166,20 +167,15 @@ def _assembled(
     for name, other in others.items():
         other = as_trained(other, layout.model_copy(update={"unused": options.ignore}))
         read[name] = _labelled(other, with_images_of(other, layout, options.images), target)
-    if options.skip_unreadable:
-        read = {name: readable(cases, layout.input[0]) for name, cases in read.items()}
-    elif check_files:
-        require_files(read, layout.input[0])
-    for cases in read.values():
-        _require_ids(cases.table, layout)
-    whole, cases = dict(read), read.pop("train")
+    read = dict(zip(read, _checked([*read.values()], layout, options.skip_unreadable, check_files), strict=True))
+    whole, cases = list(read.values()), read.pop("train")
     parts = {"train": cases}
     if layout.split:
         parts = {name: cases.take(rows) for name, rows in splits.by_column(cases.table, layout.split).items()}
     if clash := parts.keys() & others.keys():
         raise InputError(f"Column {layout.split!r} and a table of its own both give the {clash.pop()} split.")
     data = complete(parts | read, layout, options, textbook)
-    return replace(data, ambiguities=(*ambiguities, *of_columns(data, list(whole.values()), options)))
+    return replace(data, ambiguities=(*ambiguities, *of_columns(data, whole, options)))
 
 
 def complete(parts: dict[str, Cases], layout: Layout, options: DataOptions, textbook: Textbook | None = None) -> Data:
@@ -198,7 +194,7 @@ def complete(parts: dict[str, Cases], layout: Layout, options: DataOptions, text
     parts = {name: cases.without(unused) for name, cases in parts.items()}
     for cases in parts.values():
         for name in _without_column(cases.table, schema):
-            cases.table.find(name)
+            cases.table.find(name)  # It raises, with the nearest name.
         check_labels(cases.table, schema)
     train, val, test, calibration = parts["train"], parts["val"], parts["test"], parts.get("calibration")
     return Data(schema, layout, train, val, test, calibration, options.split_seed, coarse, source)
@@ -244,16 +240,16 @@ def _ids(table: Table, layout: Layout) -> list[str]:
 
 
 def _require_ids(table: Table, layout: Layout) -> None:
-    if (column := id_column(table, layout)) and "" in (ids := table.text(column)).texts:
-        raise table.error_at(column, ids, ids.texts.index(""), "it is blank, but every case needs one.")
+    if column := id_column(table, layout):
+        table.require_filled(column, table.text(column), "it is blank, but every case needs one.")
 
 
 def read_cases(table: Table, layout: Layout, skip_unreadable: bool = False) -> Cases:
-    return _checked(unchecked_cases(as_trained(table, layout), layout), layout, skip_unreadable)
+    return _checked([unchecked_cases(as_trained(table, layout), layout)], layout, skip_unreadable)[0]
 
 
 def labelled_cases(table: Table, layout: Layout, target: str) -> Cases:
-    return _checked(_labelled(as_trained(table, layout), layout, target), layout, skip_unreadable=False)
+    return _checked([_labelled(as_trained(table, layout), layout, target)], layout, skip_unreadable=False)[0]
 
 
 def with_images_of(table: Table, layout: Layout, images: str | PathLike[str] | None) -> Layout:
@@ -273,16 +269,18 @@ def _labelled(table: Table, layout: Layout, target: str) -> Cases:
 
 def unchecked_cases(table: Table, layout: Layout) -> Cases:
     """Whether the files and the ids are there is not checked."""
-    return Cases(table, read_inputs(table, layout), _ids(table, layout), layout.images).without(layout.unused)
+    inputs = kind_of(layout).from_table(table, layout)
+    return Cases(table, inputs, _ids(table, layout), layout.images).without(layout.unused)
 
 
-def _checked(cases: Cases, layout: Layout, skip_unreadable: bool) -> Cases:
+def _checked(parts: list[Cases], layout: Layout, skip_unreadable: bool, check_files: bool = True) -> list[Cases]:
     if skip_unreadable:
-        cases = readable(cases, layout.input[0])
-    else:
-        require_files({"": cases}, layout.input[0])
-    _require_ids(cases.table, layout)
-    return cases
+        parts = [readable(cases, layout.input[0]) for cases in parts]
+    elif check_files:
+        require_files(parts, layout.input[0])
+    for cases in parts:
+        _require_ids(cases.table, layout)
+    return parts
 
 
 def _layout(table: Table, options: DataOptions, reading: Reading, may_name_splits: bool) -> Layout:

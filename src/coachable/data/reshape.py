@@ -6,20 +6,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from statistics import median
 
 import numpy as np
+import pandas as pd
 
 from coachable._utils.console import log
-from coachable._utils.spelling import (
-    cased_key,
-    folded,
-    meaning_key,
-    number,
-    truth,
-    value_key,
-    word_for_no,
-)
+from coachable._utils.spelling import cased_key, folded, meaning_key, number, truth, value_key, word_for_no
 from coachable.data.ambiguity import flag
 from coachable.data.forms import form_of, with_form_unrated
 from coachable.data.labels import is_ticks, parse_ticks
@@ -48,7 +40,7 @@ def reshaped(table: Table, reading: Reading, kept: Sequence[str]) -> Table:
     for form in reading.forms:
         table = with_form_unrated(table, form)
     for name in filter(table.has, reading.bracketed):
-        table = table.with_column(name, table.text(name).respelt([*map(_unbracketed, table.text(name).texts)]))
+        table = table.with_column(name, table.text(name).mapped(_unbracketed))
     table = table.recoded(reading.codes).without_units(reading.units)
     table = table.recoded({name: {"": no} for name, no in reading.blanks.items()})
     for name, pool in reading.pooled.items():
@@ -192,13 +184,9 @@ def _codes(table: Table, options: DataOptions) -> tuple[dict[str, dict[str, str]
                 codes[name][stated] = NOT_APPLICABLE
             else:
                 blanks[name] = NOT_APPLICABLE
-    for name, own in codes.items():  # A table is recoded more than once.
+    for name, own in codes.items():  # A table is recoded more than once, so no value may be a code.
         for code, value in own.items():
-            if (
-                value_key(value) in map(value_key, own)
-                and own.get(value) != value
-                and value_key(code) != value_key(value)
-            ):
+            if value_key(value) in {*map(value_key, own)} - {value_key(code)} and own.get(value) != value:
                 raise InputError(f"In {name!r}, {value!r} is both a code and the value of one. Recode to new values.")
     return dict(codes), blanks
 
@@ -238,7 +226,7 @@ def _pooled(table: Table, raters: Sequence[str], pool: Pool) -> Column:
     """The median of numbers, and otherwise what most of those who rated a case say. A tie is no rating."""
     if pool.are_amounts:
         amounts = np.hstack([table.parsed(name, table.values(name), _amount, 1, float) for name in raters])
-        return Column.of([f"{median(row[known]):.12g}" if (known := np.isfinite(row)).any() else "" for row in amounts])
+        return Column.of_texts(["" if np.isnan(own) else f"{own:.12g}" for own in pd.DataFrame(amounts).median(axis=1)])
     columns = [table.values(name) for name in raters]
     texts = (text for column in columns for text in column.texts)
     lists = pool.are_lists or any(text == NO_TICKS or ";" in text or "|" in text for text in texts)

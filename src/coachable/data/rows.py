@@ -25,35 +25,28 @@ def tidied(table: Table, reading: Reading) -> Table:
     if table.is_tidy or not reading.tidies:
         return table
     table = respelt(table)
-    lines = {int(key.partition(" ")[0]) for key in reading.skipped}
-    rows = [
-        row
-        for row in np.flatnonzero(np.isin(table.lines, list(lines))).tolist()
-        if row_key(table, row) in reading.skipped
-    ]
-    rows = sorted({*rows, *(edge_rows(table)[0] if reading.finds_rows else ())})
+    candidates = np.flatnonzero(np.isin(table.lines, [int(key.partition(" ")[0]) for key in reading.skipped]))
+    known = [row for row in candidates.tolist() if row_key(table, row) in reading.skipped]
+    rows = sorted({*known, *(edge_rows(table)[0] if reading.finds_rows else ())})
     return replace(_without_rows(table, rows) if rows else table, is_tidy=True)
 
 
 def respelt(table: Table) -> Table:
+    """With Excel's escapes undone, and accents composed."""
+
     def tidy(text: str) -> str:
         text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text).strip() if "_x00" in text else text
         return text if text.isascii() else unicodedata.normalize("NFC", text)
 
-    columns = {
-        column_name(tidy(name)) if tidy(name) != name else name: own.respelt([*map(tidy, own.texts)])
-        if own.words
-        else own
-        for name, own in table.columns.items()
-    }
+    names = {name: name if tidy(name) == name else column_name(tidy(name)) for name in table.columns}
+    columns = {names[name]: own.mapped(tidy) if own.words else own for name, own in table.columns.items()}
     is_same = all(columns.get(name) is own for name, own in table.columns.items())
     return table if is_same or len(columns) < len(table.columns) else table.rebuilt(columns)
 
 
 def row_key(table: Table, row: int) -> str:
     """Equal for the same row of the same table, and for a header row that a later export repeats."""
-    columns = list(table.columns.values())[:_HASHED_COLUMNS]
-    cells = [column.take(np.array([row])).texts[0] for column in columns]
+    cells = [column.cell(row) for column in list(table.columns.values())[:_HASHED_COLUMNS]]
     return f"{table.lines[row]} {hashlib.blake2b(repr(cells).encode(), digest_size=8).hexdigest()}"
 
 
@@ -61,9 +54,9 @@ def _without_rows(table: Table, rows: Sequence[int]) -> Table:
     """As if the file had never held them."""
     if not len(kept := np.setdiff1d(np.arange(len(table)), rows)):
         raise InputError(f"{table.name} has no rows that are cases.")
-    lines = numbered(table.lines[rows].tolist(), len(rows))
+    lines = numbered(table.lines[rows], len(rows))
     log.warning("Left out rows of %s that are no cases: %s. See --skip-rows.", table.name, lines)
-    texts = {name: column.texts[0] for name, column in table.take(np.array([0])).columns.items()} if not rows[0] else {}
+    texts = {name: column.cell(0) for name, column in table.columns.items()} if rows[0] == 0 else {}
     questions = {name: " ".join(text.split()) for name, text in texts.items() if "?" in text[1:] or text.count(" ") > 1}
     objects = {name: [cells[row] for row in table.positions[kept].tolist()] for name, cells in table.objects.items()}
     table = replace(table.take(kept), positions=np.arange(len(kept)), objects=objects, questions=questions)
@@ -111,9 +104,8 @@ def with_kept_rows(table: Table, kept: Mapping[str, Sequence[str]]) -> Table:
                 "To use all of its rows, remove that column."
             )
         if others := int((~is_kept).sum()):
-            log.warning(
-                "Left out %s rows of %s whose %r is not %s.", f"{others:,}", table.name, name, listed(kept[name])
-            )
+            wanted = listed(kept[name])
+            log.warning("Left out %s rows of %s whose %r is not %s.", f"{others:,}", table.name, name, wanted)
             table = table.take(np.flatnonzero(is_kept))
     return table
 
@@ -123,6 +115,6 @@ def rows_with_target(table: Table, target: str) -> Rows:
     if blank.all():
         raise InputError(f"{table.name} has no value in the target column {target!r}.")
     if blank.any():
-        rows = numbered(table.lines[blank].tolist())
+        rows = numbered(table.lines[blank])
         log.warning("Left out %s rows of %s without a target: %s.", f"{blank.sum():,}", table.name, rows)
     return np.flatnonzero(~blank)

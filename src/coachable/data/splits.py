@@ -9,7 +9,7 @@ import scipy
 from numpy.typing import NDArray
 
 from coachable._utils.console import log
-from coachable._utils.spelling import folded, number, value_key
+from coachable._utils.spelling import folded, value_key
 from coachable.errors import InputError
 from coachable.inputs.kinds import Digests
 from coachable.tables.table import Column, Rows, Table
@@ -27,8 +27,8 @@ def names_splits(column: Column) -> bool:
     """Whether most rows name a split. A misspelt one is then an error, and no reason to make new splits."""
     if not 0 < len(column.words) <= 50:
         return False
-    names = [SPLIT_NAMES.get(folded(text)) for text in column.texts]
-    return "train" in names and bool(np.array([name is not None for name in names])[column.codes].mean() > 0.5)
+    names = column.mapped(lambda text: SPLIT_NAMES.get(folded(text), ""))
+    return "train" in names.texts and bool(names.is_blank().mean() < 0.5)
 
 
 def by_column(table: Table, name: str) -> dict[str, Rows]:
@@ -37,9 +37,8 @@ def by_column(table: Table, name: str) -> dict[str, Rows]:
     for code, text in enumerate(column.texts):
         if folded(text) not in SPLIT_NAMES:
             remedy = f"If it is a code, say what each means, as in --split-codes {text}=train,…" if text else ""
-            raise table.error_at(
-                name, column, code, f"{text!r} is not one of {', '.join(_SPELLINGS)}. {remedy}".strip()
-            )
+            problem = f"{text!r} is not one of {', '.join(_SPELLINGS)}. {remedy}"
+            raise table.error_at(name, column, code, problem.strip())
     splits = np.array([SPLIT_NAMES[folded(text)] for text in column.texts])[column.codes]
     return {split: np.flatnonzero(splits == split) for split in _SPELLINGS if split in splits}
 
@@ -56,10 +55,8 @@ def joined(keys: Digests, links: Sequence[NDArray[Any]]) -> Digests:
     for link in (keys, *links):
         _, first_rows, codes = np.unique(link, return_index=True, return_inverse=True)
         first_alike.append(first_rows[codes])
-    rows = np.tile(np.arange(len(keys)), len(first_alike))
-    graph = scipy.sparse.coo_array(
-        (np.ones(len(rows)), (rows, np.concatenate(first_alike))), shape=(len(keys), len(keys))
-    )
+    edges = np.tile(np.arange(len(keys)), len(first_alike)), np.concatenate(first_alike)
+    graph = scipy.sparse.coo_array((np.ones(len(edges[0])), edges), shape=(len(keys), len(keys)))
     count, component = scipy.sparse.csgraph.connected_components(graph, directed=False)
     least = np.full(count, keys.max(initial=0))
     np.minimum.at(least, component, keys)
@@ -68,11 +65,9 @@ def joined(keys: Digests, links: Sequence[NDArray[Any]]) -> Digests:
 
 def strata(target: Column) -> Rows:
     """The classes; for a target with many different numbers, its deciles."""
-    numbers = [number(text) for text in target.texts]
-    if len(numbers) <= 20 or None in numbers:
-        return Column([value_key(text) for text in target.texts], target.codes).merged().codes
-    amounts = np.array(numbers, dtype=float)[target.codes]
-    return np.searchsorted(np.quantile(amounts, np.linspace(0.1, 0.9, 9)), amounts)
+    if len(target.texts) <= 20 or np.isnan(target.amounts).any():
+        return target.mapped(value_key).codes
+    return np.searchsorted(np.quantile(target.amounts, np.linspace(0.1, 0.9, 9)), target.amounts)
 
 
 def carve(keys: Digests, shares: Mapping[str, float], seed: int) -> dict[str, Rows]:

@@ -18,7 +18,7 @@ def describe(data: Data) -> str:
     concepts = [[concept.name, concept.kind, _values(concept)] for concept in data.schema.concepts]
     target = data.schema.target
     rows = [["Concept", "Kind", "Values"], *concepts, [f"Target: {target.name}", target.kind, _values(target)]]
-    return f"{aligned(rows, left=range(3))}\nCases: {_sizes(data)}"
+    return f"{aligned(rows, left=range(3))}\nCases: {data.sizes}"
 
 
 def figures(data: Data) -> dict[str, Any]:
@@ -57,12 +57,11 @@ def describe_fully(data: Data) -> str:
     rows = [row(c.name, c, entry) for c, entry in zip(data.schema.concepts, found["concepts"], strict=True)]
     rows.append(row(f"Target: {data.schema.target.name}", data.schema.target, found["target"]))
     inputs = "; ".join(f"{own.input_kind}, {listed(own.input, 8)}".removesuffix(", ") for own in layout.split_up)
-    source = f"column {layout.split!r}" if layout.split else None
     lines = [
         aligned([["Concept", "Kind", "Missing", "Values"], *rows], left=(0, 1, 3)),
         "",
         f"Input: {inputs}" + (f" in {layout.images}" if layout.images else ""),
-        f"Cases: {found['rows']:,} ({_sizes(data)})" + (f", split by {source}" if source else ""),
+        f"Cases: {found['rows']:,} ({data.sizes})" + (f", split by column {layout.split!r}" if layout.split else ""),
     ]
     for label, key in (("Categorical inputs", "categories"), ("Inputs with gaps", "gaps")):
         if names := [measure["name"] for measure in found["measurements"] if measure[key]]:
@@ -87,10 +86,6 @@ def _counts(concept: Concept, slots: np.ndarray) -> list[int]:
         return [int(count) for count in (slots == 1).sum(0)]
     passed = slots[np.isfinite(slots).all(1)].sum(1).astype(int)
     return [int(count) for count in np.bincount(passed, minlength=len(concept.values))]
-
-
-def _sizes(data: Data) -> str:
-    return ", ".join(f"{len(cases):,} {name}" for name, cases in data.splits.items())
 
 
 def _percent(share: float) -> str:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from coachable._utils.console import log
 from coachable._utils.spelling import folded, number, value_key
 from coachable._utils.text import counted
-from coachable.data.labels import has_concept, parse_ticks, require_on_scale, split_cell, with_blanks_filled
+from coachable.data.labels import has_concept, require_on_scale, tick_matrix, with_blanks_filled
+from coachable.data.lists import split_cell
 from coachable.data.rows import respelt
 from coachable.errors import InputError, listed
 from coachable.schema import Concept, Schema
@@ -33,10 +34,8 @@ class Textbook:
         key = target if table.has(target) else next(iter(named.columns or table.columns))
         if len(named.without([key]).columns) == 0:
             raise InputError(f"{table.name} needs a column of classes, and a column for each concept.")
-        classes = table.values(key)
-        if "" in classes.texts:
-            raise table.error_at(key, classes, classes.texts.index(""), "the class is missing.")
-        return cls(named.without([key]), classes)
+        table.require_filled(key, table.values(key), "the class is missing.")
+        return cls(named.without([key]), table.values(key))
 
     @property
     def names(self) -> list[str]:
@@ -106,11 +105,7 @@ class Textbook:
             require_on_scale(table, concept)
             entries = table.parsed(concept.name, table.values(concept.name), parse, len(concept.values) or 1, float)
         else:
-            entries = np.full((len(table), len(concept.values)), np.nan)
-            for value, column in table.tick_groups[folded(concept.name)].items():
-                entries[:, concept.position(value)] = parse_ticks(table, column)
-            if concept.kind != "multilabel":  # No tick at all says nothing.
-                entries[(entries == 0).all(1)] = np.nan
+            entries = tick_matrix(table, concept)
         return [
             () if np.isnan(row).all() else tuple(None if np.isnan(entry) else float(entry) for entry in row)
             for row in entries

@@ -39,10 +39,6 @@ def image_column(layout: Layout) -> str | None:
     return next(filter(None, map(file_column, layout.split_up)), None)
 
 
-def read_inputs(table: Table, layout: Layout) -> Inputs:
-    return kind_of(layout).from_table(table, layout)
-
-
 def input_parts(table: Table, columns: Sequence[str], options: DataOptions) -> list[Part]:
     """A part for each column of images or texts, and one for all of the measurements."""
     stated = {table.find(name): kind for name, kind in options.input_kinds.items()}
@@ -55,10 +51,10 @@ def input_parts(table: Table, columns: Sequence[str], options: DataOptions) -> l
             kinds[name] = kind
         elif len(columns) == 1:
             kinds[name] = _kind_alone(table, name, options.images)
+        elif folded(name) in described:
+            kinds[name] = "measurements"
         else:
-            kinds[name] = (
-                "measurements" if folded(name) in described else _kind_among_others(table, name, options.images)
-            )
+            kinds[name] = _kind_among_others(table, name, options.images)
     if len(columns) > 1 and "array" in kinds.values():
         raise InputError(f"An input of kind 'array' comes from one column, not from {listed(columns)}.")
     measured = tuple(name for name, kind in kinds.items() if kind == "measurements")
@@ -88,17 +84,16 @@ def _kind_among_others(table: Table, column: str, images: str | None) -> InputKi
     are_unique = len(texts) >= 10 and 2 * (np.bincount(cells.codes) == 1).sum() > len(cells.texts)
     if are_unique and is_prose(texts):
         return "text"
-    if len(texts) <= min(100, (~cells.is_blank()).sum() / 2) or any(
-        number(t.replace(",", ".")) is not None for t in texts[:5]
-    ):
+    are_categories = len(texts) <= min(100, (~cells.is_blank()).sum() / 2)
+    if are_categories or any(number(text.replace(",", ".")) is not None for text in texts[:5]):
         return "measurements"
+    return _prose_or_files(table, column, texts, images) or "measurements"
+
+
+def _prose_or_files(table: Table, column: str, texts: list[str], images: str | None) -> InputKind | None:
     if is_prose(texts):
         return "text"
-    return (
-        "image"
-        if 2 * Finder(image_folder(table, column, images)).count(texts[:20]) > len(texts[:20])
-        else "measurements"
-    )
+    return "image" if 2 * Finder(image_folder(table, column, images)).count(texts[:20]) > len(texts[:20]) else None
 
 
 def _kind_alone(table: Table, column: str, images: str | None) -> InputKind:
@@ -109,10 +104,8 @@ def _kind_alone(table: Table, column: str, images: str | None) -> InputKind:
         raise InputError(f"The input column {column!r} of {table.name} is empty.")
     if holds_dates(table.present(column)):
         return "measurements"
-    if is_prose(texts):
-        return "text"
-    if 2 * Finder(image_folder(table, column, None)).count(texts[:20]) > len(texts[:20]):
-        return "image"
+    if kind := _prose_or_files(table, column, texts, None):
+        return kind
     if holds_numbers(table.values(column)):
         return "measurements"
     raise InputError(

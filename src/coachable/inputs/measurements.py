@@ -39,7 +39,6 @@ class Measure(Keyed):
     gaps: bool = False
     """Whether training had gaps. A further input then marks them."""
     keeps_case: bool = False
-
     is_date: bool = False
     """A date is the number of days since 1970, and a duration its days."""
 
@@ -79,9 +78,8 @@ class Measure(Keyed):
         if self.gaps:
             encoded[:, -1] = column.is_blank()
         if not self.categories:
-            encoded[:, 0] = np.nan_to_num(
-                (_amounts(table, self.name, self.yes_or_no, self.is_date) - self.mean) / self.std
-            )
+            amounts = _amounts(table, self.name, self.yes_or_no, self.is_date)
+            encoded[:, 0] = np.nan_to_num((amounts - self.mean) / self.std)
             return encoded
         known = {category: position for position, category in enumerate(self.categories)}
         key = cased_key if self.keeps_case else value_key
@@ -114,11 +112,8 @@ def _amounts(table: Table, name: str, yes_or_no: bool, are_dates: bool) -> NDArr
         return [float(amount)]
 
     column = table.values(name)
-    return (
-        table.parsed(name, column, parse, 1, np.float64)[:, 0]
-        if column.words or yes_or_no or are_dates
-        else column.amounts
-    )
+    is_plain = not (column.words or yes_or_no or are_dates)
+    return column.amounts if is_plain else table.parsed(name, column, parse, 1, np.float64)[:, 0]
 
 
 class MeasurementPreprocessing(Preprocessing):
@@ -199,7 +194,7 @@ class Measurements(Inputs):
 
     def view(self, row: int) -> View:
         table = self.table.take(np.array([row]))
-        return View(values={name: _readable(table.values(name).cells()[0]) for name in self.columns})
+        return View(values={name: _readable(table.values(name).cell(0)) for name in self.columns})
 
     def stored(self, store: Path) -> Sequence[str]:
         columns = [self.table.values(name).cells() for name in self.columns]
@@ -232,7 +227,7 @@ def _readable(cell: str) -> str:
 
 def _canonical_texts(columns: Sequence[Column]) -> Iterator[str]:
     """Each row's cells, joined."""
-    cells = [column.respelt([_canonical(text) for text in column.texts]).cells() for column in columns]
+    cells = [column.mapped(_canonical).cells() for column in columns]
     return map("\x1f".join, zip(*cells, strict=True))
 
 

@@ -4,7 +4,8 @@ import base64
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -27,7 +28,6 @@ from coachable.tables.options import InputKind, Layout
 from coachable.tables.table import MISSING, Rows, Table
 
 _KINDS: dict[InputKind, type[Inputs]] = {kind.kind: kind for kind in (Images, Texts, Measurements)}
-_NOT_GIVEN = ""
 
 
 class MixedPreprocessing(Preprocessing):
@@ -68,16 +68,15 @@ class Member:
     name: str
     inputs: Inputs
     is_given: NDArray[np.bool_]
-    positions: Rows
-    """Of each case in `inputs`, or -1."""
 
-    @classmethod
-    def of(cls, name: str, inputs: Inputs, is_given: Sequence[bool] | NDArray[np.bool_]) -> Self:
-        is_given = np.asarray(is_given, dtype=bool)
-        return cls(name, inputs, is_given, np.where(is_given, np.cumsum(is_given) - 1, -1))
+    @cached_property
+    def positions(self) -> Rows:
+        """Of each case in `inputs`, or -1."""
+        return np.where(self.is_given, np.cumsum(self.is_given) - 1, -1)
 
     def take(self, rows: Rows) -> Self:
-        return self.of(self.name, self.inputs.take(self.positions[rows][self.is_given[rows]]), self.is_given[rows])
+        is_given = self.is_given[rows]
+        return type(self)(self.name, self.inputs.take(self.positions[rows][is_given]), is_given)
 
     def spread(self, values: Iterable[Any]) -> list[Any]:
         """From a value per input to one per case, which is None where the case lacks it."""
@@ -94,7 +93,7 @@ class Mixed(Inputs):
     wanted = "a mapping with {columns}"
 
     def __len__(self) -> int:
-        return len(self.members[0].positions)
+        return len(self.members[0].is_given)
 
     def take(self, rows: Rows) -> Self:
         return type(self)(tuple(member.take(rows) for member in self.members))
@@ -109,7 +108,7 @@ class Mixed(Inputs):
             kind, name = _KINDS[own.input_kind], own.input[0]
             is_given = np.ones(len(table), bool) if kind.are_values else ~table.present(name).is_blank()
             given = table if is_given.all() else table.take(np.flatnonzero(is_given))
-            members.append(Member.of(name, kind.from_table(given, _in_own_folder(given, own)), is_given))
+            members.append(Member(name, kind.from_table(given, _in_own_folder(given, own)), is_given))
         return cls(tuple(members))
 
     @classmethod
@@ -125,14 +124,14 @@ class Mixed(Inputs):
             elif _is_nothing(cell := cells.get(folded(name)), layout):
                 if folded(name) not in cells:
                     log.warning("This case has no %r. Give None for an input that is missing.", name)
-                members.append(Member.of(name, kind.restored([], own, Path()), [False]))
+                members.append(Member(name, kind.restored([], own, Path()), np.array([False])))
                 continue
             elif kind.are_files and isinstance(cell, str) and not Path(cell).exists():
                 table = Table.from_frame(pd.DataFrame({name: [cell]}))
                 cell = Images.from_table(table, _in_own_folder(table, own)).sources[0]
             if (inputs := kind.from_value(cell, own)) is None:
                 raise InputError(f"{name!r} takes {kind.wanted}, not {type(cell).__name__}.")
-            members.append(Member.of(name, inputs, [True]))
+            members.append(Member(name, inputs, np.array([True])))
         return cls(tuple(members))
 
     def absent(self) -> list[int]:
@@ -152,25 +151,18 @@ class Mixed(Inputs):
 
     def links(self) -> list[NDArray[Any]]:
         """Cases that share a picture belong together. Many may share a text, such as "no findings"."""
-        images = (member for member in self.members if member.inputs.are_files)
-        return [
-            np.array([str(digest or -row) for row, digest in enumerate(m.spread(m.inputs.digests().tolist()))])
-            for m in images
-        ]
+        each = (member.spread(member.inputs.digests().tolist()) for member in self.members if member.inputs.are_files)
+        return [np.array([str(digest or -row) for row, digest in enumerate(digests)]) for digests in each]
 
     def fit(self, config: Mapping[str, Any], image_size: int | None, whole_picture: bool = False) -> Preprocessing:
         raise NotImplementedError("Each part is fitted for a backbone of its own.")
 
     def view(self, row: int) -> View:
-        pictures, texts, values = list[Any](), dict[str, str](), dict[str, str]()
-        for member in self.members:
-            view = member.inputs.view(int(member.positions[row])) if member.is_given[row] else View()
-            pictures += [view.picture] if member.inputs.are_files else []
-            texts |= {member.name: view.text} if view.text else {}
-            values |= (view.values or {}) if member.is_given[row] else {member.name: _NOT_GIVEN}
+        views = {m.name: m.inputs.view(int(m.positions[row])) if m.is_given[row] else None for m in self.members}
         names = [member.name for member in self.members if member.inputs.are_files]
+        picture = side_by_side([(views[name] or View()).picture for name in names]) if names else None
         note = f"From the left: {', '.join(names)}." if len(names) > 1 else ""
-        return View(side_by_side(pictures) if pictures else None, _joined(texts), values or None, note)
+        return replace(_texts_and_values(views), picture=picture, note=note)
 
     # A store keeps a JSON list with an entry per part. An image's is its path and the hash of its content.
 
@@ -189,7 +181,8 @@ class Mixed(Inputs):
         for own, entries in zip(layout.split_up, zip(*map(json.loads, stored), strict=True), strict=True):
             kind, given = _KINDS[own.input_kind], [entry for entry in entries if entry is not None]
             texts = [str(_intact(store, *entry)) for entry in given] if kind.are_files else given
-            members.append(Member.of(own.input[0], kind.restored(texts, own, Path()), [e is not None for e in entries]))
+            is_given = np.array([entry is not None for entry in entries])
+            members.append(Member(own.input[0], kind.restored(texts, own, Path()), is_given))
         return cls(tuple(members))
 
     @classmethod
@@ -199,8 +192,7 @@ class Mixed(Inputs):
     @classmethod
     def from_upload(cls, body: bytes, layout: Layout, store: Path) -> tuple[str, str]:
         """The body is a JSON object with an entry per column, and images in base64."""
-        cells, entries = uploads.json_row(body, layout.input), list[Any]()
-        cells = {folded(name): cell for name, cell in cells.items()}
+        cells, entries = {folded(name): cell for name, cell in uploads.json_row(body, layout.input).items()}, {}
         if strange := cells.keys() - set(map(folded, layout.input)):
             raise InputError(f"This model takes {listed(layout.input)}, and not {listed(sorted(strange))}.")
         if all(_is_nothing(cell, layout) for cell in cells.values()):
@@ -214,20 +206,17 @@ class Mixed(Inputs):
             else:
                 part = _decoded(str(cell), own) if kind.are_files else str(cell).encode()
             entry: Any = kind.from_upload(part, own, store)[1] if part else None
-            entries.append(
-                (own.input, [entry, contents.file_digest(store / entry)] if kind.are_files and entry else entry)
-            )
-        stored = json.dumps([dict(entries)[part.columns] for part in layout.parts])
+            entries[own.input] = [entry, contents.file_digest(store / entry)] if kind.are_files and entry else entry
+        stored = json.dumps([entries[part.columns] for part in layout.parts])
         return uploads.case_id(stored.encode()), stored
 
     @classmethod
     def stored_view(cls, stored: str, layout: Layout) -> View:
-        texts, values = dict[str, str](), dict[str, str]()
-        for own, entry in zip(layout.split_up, json.loads(stored), strict=True):
-            view = _KINDS[own.input_kind].stored_view(entry, own) if isinstance(entry, str) else View()
-            texts |= {own.input[0]: view.text} if view.text else {}
-            values |= {own.input[0]: _NOT_GIVEN} if entry is None else view.values or {}
-        return View(text=_joined(texts), values=values or None)
+        views = {
+            own.input[0]: None if entry is None else _KINDS[own.input_kind].stored_view(entry, own)
+            for own, entry in zip(layout.split_up, json.loads(stored), strict=True)
+        }
+        return _texts_and_values(views)
 
     @classmethod
     def stored_cells(cls, stored: str, layout: Layout, store: Path) -> Sequence[str]:
@@ -255,8 +244,13 @@ def _is_nothing(cell: Any, layout: Layout) -> bool:
     return pd.api.types.is_scalar(cell) and bool(pd.isna(cell))
 
 
-def _joined(texts: Mapping[str, str]) -> str | None:
-    return "\n\n".join(f"{name}: {text}" if len(texts) > 1 else text for name, text in texts.items()) or None
+def _texts_and_values(views: Mapping[str, View | None]) -> View:
+    """Of all inputs together. One that the case lacks shows as a blank value."""
+    texts, values = {name: view.text for name, view in views.items() if view and view.text}, dict[str, str]()
+    for name, view in views.items():
+        values |= (view.values or {}) if view else {name: ""}
+    joined = "\n\n".join(f"{name}: {text}" if len(texts) > 1 else text for name, text in texts.items())
+    return View(text=joined or None, values=values or None)
 
 
 def _intact(store: Path, path: str, digest: str) -> Path:

@@ -3,7 +3,7 @@
 import datetime
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -110,6 +110,15 @@ class Column:
     def respelt(self, texts: list[str]) -> "Column":
         return self if texts == self.texts else Column(texts, self.codes).merged()
 
+    def mapped(self, change: Callable[[str], str]) -> "Column":
+        return self.respelt([*map(change, self.texts)])
+
+    def overwritten(self, rows: NDArray[np.bool_], text: str) -> "Column":
+        return Column([*self.texts, text], np.where(rows, -1, self.codes)).merged()
+
+    def cell(self, row: int) -> str:
+        return self.take(np.array([row])).texts[0]
+
     def cells(self) -> list[str]:
         texts = self.texts
         return [texts[code] for code in self.codes.tolist()]
@@ -138,16 +147,17 @@ class Numbers(Column):
     mark: str = "."
     """The decimal mark in its cells. It is empty where they are known to have none."""
     blanks_gaps: bool = False
+    """Whether the text of each NaN is blank, where the source may have `NA` or a code."""
     writes_points: bool = False
+    """Whether its texts have a point for the source's decimal comma."""
 
     @cached_property
     def _column(self) -> Column:
         column = self.written(slice(None) if self.rows is None else self.rows)
         if self.writes_points:
-            column = column.respelt([text.replace(",", ".") for text in column.texts])
-        if self.blanks_gaps and (is_gap := np.isnan(self.amounts)).any():
-            return Column([*column.texts, ""], np.where(is_gap, -1, column.codes)).merged()
-        return column
+            column = column.mapped(lambda text: text.replace(",", "."))
+        is_gap = np.isnan(self.amounts)
+        return column.overwritten(is_gap, "") if self.blanks_gaps and is_gap.any() else column
 
     @cached_property
     def texts(self) -> list[str]:  # type: ignore[override]
@@ -163,12 +173,11 @@ class Numbers(Column):
 
     def without(self, missing: Collection[float]) -> "Numbers":
         """With blanks for all gaps, and for these numbers."""
-        amounts = self.amounts
-        for code in missing:
-            amounts = np.where(amounts == code, np.nan, amounts)
         if self.blanks_gaps and not missing:
             return self
-        return Numbers(amounts, self.written, self.rows, self.mark, True, self.writes_points)
+        return replace(
+            self, amounts=np.where(np.isin(self.amounts, [*missing]), np.nan, self.amounts), blanks_gaps=True
+        )
 
     def take(self, rows: Rows) -> Column:
         source_rows = rows if self.rows is None else self.rows[rows]
@@ -191,7 +200,7 @@ def columns_of(chunks: Iterable[Sequence[Sequence[str]]], width: int, may_have_c
         texts.append(cells := pyarrow.array(chunk, pyarrow.list_(pyarrow.large_string())).values)
         is_wanted = np.tile(are_plain, len(chunk)) & ~np.asarray(compute.is_in(cells, gaps))
         if may_have_commas:
-            is_comma, is_point = _holding(cells, ","), _holding(cells, ".")
+            is_comma, is_point = (np.asarray(compute.match_substring(cells, mark)) for mark in ",.")
             has_point, has_comma = has_point | by_column(is_point), has_comma | by_column(is_comma)
             if by_column(is_comma)[are_plain & ~shows_comma].any():
                 shows_comma |= by_column(compute.match_substring_regex(cells, _DECIMAL_COMMA))
@@ -203,18 +212,12 @@ def columns_of(chunks: Iterable[Sequence[Sequence[str]]], width: int, may_have_c
     cells, numbers = pyarrow.concat_arrays(texts), np.concatenate([own.T for own in amounts], 1)
     are_plain &= np.isfinite(numbers).any(1) & (~has_comma | (shows_comma & ~has_point))
     marks = np.where(has_comma, ",", np.where(has_point | (not may_have_commas), ".", "")).tolist()
-    are_full, readers = (
-        np.isfinite(numbers).all(1).tolist(),
-        (partial(_of_grid, cells, at, width) for at in range(width)),
-    )
+    are_full = np.isfinite(numbers).all(1).tolist()
+    readers = (partial(_of_grid, cells, at, width) for at in range(width))
     return [
         Numbers(numbers[at], read, None, marks[at], are_full[at]) if are_plain[at] else read(slice(None))
         for at, read in enumerate(readers)
     ]
-
-
-def _holding(cells: Any, mark: str) -> NDArray[np.bool_]:
-    return np.asarray(compute.match_substring(cells, mark))
 
 
 def _parsed(cells: Any, is_wanted: NDArray[np.bool_]) -> Amounts:
@@ -239,4 +242,4 @@ def _of_typed(cells: Any, rows: Any) -> Column:
 
 
 def _stripped(written: list[str], codes: Rows) -> Column:
-    return Column(written, codes).respelt([unguarded(text.strip()).strip() for text in written])
+    return Column(written, codes).mapped(lambda text: unguarded(text.strip()).strip())

@@ -5,18 +5,19 @@ One rule finds them all. The rows in the middle show what each column holds, and
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coachable._utils.spelling import folded, number
-from coachable.tables.column import Amounts, Column
+from coachable.tables.column import Column
 from coachable.tables.numerals import split_unit
 from coachable.tables.table import Table
 
 _TOP, _BOTTOM, _FEWEST_ROWS, _SAMPLE = 4, 12, 8, 500
-_FIRST_COLUMNS, _LAST_COLUMNS = 40, 20
+_FIRST_COLUMNS, _LAST_COLUMNS, _STATISTICS = 40, 20, 7
 _SUMMARY = re.compile(
     r"((grand|overall|column|sample) )?(means?|averages?|avg|median|totals?|sum|count|std(ev)?|st(d|andard)?\.? ?dev\w*"
     r"|standard error|variance|minimum|maximum)\b.{0,12}"
@@ -50,17 +51,17 @@ def edge_rows(table: Table) -> tuple[list[int], list[int]]:
     edge, middle = [*top, *bottom], np.arange(top.stop, bottom.start)
     columns = [table.without_gaps(name) for name in names[:_FIRST_COLUMNS] + names[_FIRST_COLUMNS:][-_LAST_COLUMNS:]]
     sample = middle[:: 1 + len(middle) // _SAMPLE]
-    norms = [_Norm(column, column.take(sample)) for column in columns]
+    profiles = [_Profile(column, column.take(sample)) for column in columns]
     cells = dict(zip(edge, zip(*(column.take(np.array(edge)).cells() for column in columns), strict=True), strict=True))
-    labels = {row: _label(norms, own) for row, own in cells.items()}
+    labels = {row: _label(profiles, own) for row, own in cells.items()}
 
     def verdict(row: int) -> Verdict:
-        signs = Counter(norm.judge(cell) for norm, cell in zip(norms, cells[row], strict=True))
+        signs = Counter(profile.judge(cell) for profile, cell in zip(profiles, cells[row], strict=True))
         label, is_beside_label = labels[row], bool(labels.get(row - 1) or labels.get(row + 1))
         is_named = bool(_SUMMARY.fullmatch(label) or (label and is_beside_label))
         # The numbers decide where the label and the words disagree, or where there are neither.
         ends = range(row, bottom.start - 1, -1) if table.path and is_named == bool(signs["usual word"]) else ()
-        is_computed = any(_summarises(norms, cells[row], end) for end in ends)
+        is_computed = any(_summarises(profiles, cells[row], end) for end in ends)
         is_header = signs["word among numbers"] + signs["caption"] > 1 and not signs["usual number"]
         if (is_named and is_computed) or (is_header and len(set(cells[row])) > 3 * signs["usual word"] + 1):
             return Verdict.NO_CASE  # Even with a usual word, as in a column that was filled down.
@@ -81,21 +82,20 @@ def edge_rows(table: Table) -> tuple[list[int], list[int]]:
 
 
 def _verdict(signs: Counter[str], is_summary: bool, has_label: bool, is_at_top: bool) -> Verdict:
-    """`signs` counts what `_Norm.judge` says of the row's cells. A cell of the wrong type weighs twice a new value."""
+    """`signs` counts what `_Profile.judge` says of the cells. A cell of the wrong type weighs twice a new value."""
     wrong = signs["word among numbers"] + signs["number among words"] + signs["caption"]
     misfits, fits = wrong + signs["new value"], signs["usual word"] + signs["usual number"]
     if is_summary or signs["number among words"] > 1:
         return Verdict.UNSURE if signs["usual word"] else Verdict.NO_CASE
-    if not fits and wrong + misfits > 2 and (wrong or is_at_top):
-        return Verdict.NO_CASE
-    if not fits and wrong and not signs["other"]:
+    is_far_off = wrong + misfits > 2 and (wrong or is_at_top)
+    if not fits and (is_far_off or (wrong and not signs["other"])):
         return Verdict.NO_CASE
     if (misfits > fits and wrong + misfits > 1) or (has_label and signs["gap"] and not signs["usual word"]):
         return Verdict.UNSURE
     return Verdict.ODD if misfits or has_label or signs["gap"] else Verdict.CASE
 
 
-class _Norm:
+class _Profile:
     """What a column holds in the middle of the table."""
 
     def __init__(self, column: Column, middle: Column) -> None:
@@ -127,6 +127,7 @@ class _Norm:
         return bool(self.column.words) and self.column.counts[text] <= most
 
     def judge(self, text: str) -> str:
+        """How a cell compares with its column. A caption is a survey tool's question or id under the header."""
         if not text:
             return "gap" if self.is_full else "blank"
         amount = self.amount(text)
@@ -143,45 +144,40 @@ class _Norm:
             return "new value" if self.is_rare(text, 1) else "usual word"
         return "new value" if self.has_digits and not re.search(r"\d", text) else "other"
 
-    def statistics(self, end: int) -> Amounts:
-        """Of the rows before `end`: mean, sum, count, blanks, deviations and variance."""
-        known = self.amounts[:end][np.isfinite(self.amounts[:end])]
-        if len(known) < 2:
-            return np.full(7, np.nan)
-        variance = known.var(ddof=1)
-        return np.array([known.mean(), known.sum(), len(known), end - len(known), variance**0.5, known.std(), variance])
-
-
-def _label(norms: Sequence[_Norm], cells: Sequence[str]) -> str:
-    """The row's first cell, if that may name a statistic."""
-    norm, text = next(((norm, text) for norm, text in zip(norms, cells, strict=True) if text), (norms[0], ""))
-    may_name = _SUMMARY.fullmatch(folded(text)) or _SUMMARY_OR_NAME.fullmatch(folded(text))
-    return folded(text) if may_name and np.isnan(norm.amount(text)) and norm.is_rare(text) else ""
-
-
-def _summarises(norms: Sequence[_Norm], cells: Sequence[str], end: int) -> bool:
-    """Whether four fifths of the row's numbers are one statistic of the rows before `end`."""
-    numbers = [
-        (n, text) for n, text in zip(norms, cells, strict=True) if n.holds_numbers and not np.isnan(n.amount(text))
-    ]
-    misses, chance = np.zeros(7), np.ones(7)
-    for matches, own_chance in _comparisons(numbers, end):
-        misses, chance = misses + ~matches, np.where(matches, chance * own_chance, chance)
-        if misses.min() > len(numbers) / 5:
-            return False
-    return len(numbers) > 1 and bool(((misses <= len(numbers) / 5) & (chance < _MOST_CHANCE)).any())
-
-
-def _comparisons(numbers: Sequence[tuple[_Norm, str]], end: int) -> Iterator[tuple[np.ndarray, float]]:
-    """For each number, which statistics it equals when rounded, and the chance that a case's number would."""
-    for norm, text in numbers:
-        amount, statistics, before = norm.amount(text), norm.statistics(end), norm.amounts[:end]
+    def compare(self, text: str, end: int) -> tuple[NDArray[np.bool_], float]:
+        """Which statistics of the rows before `end` round to this number, and the probability that a case's would."""
+        amount, before = self.amount(text), self.amounts[:end]
+        if len(known := before[np.isfinite(before)]) < 2:
+            return np.zeros(_STATISTICS, dtype=bool), 1.0
+        std, count = known.std(ddof=1), len(known)
+        statistics = np.array([known.mean(), known.sum(), count, end - count, std, known.std(), std**2])
         decimals = re.search(r"[.,](\d+)\D*$", text)
         step = 10.0 ** -min(len(decimals[1]) if decimals else 0, 8)
         matches = np.abs(statistics - amount) <= 0.51 * step
         is_serial = amount == before[-1] + 1 == before[-2] + 2
-        if is_serial or not matches.any() or (before == amount).sum() > 1:
-            yield matches, 1.0
-        else:
-            is_outside = not np.nanmin(before) <= amount <= np.nanmax(before)
-            yield matches, 0.01 if is_outside else min(1.0, step / (2.5 * statistics[4] + 1e-300))
+        if is_serial or (known == amount).sum() > 1:
+            return matches, 1.0
+        return matches, min(1.0, step / (2.5 * std + 1e-300)) if known.min() <= amount <= known.max() else 0.01
+
+
+def _label(profiles: Sequence[_Profile], cells: Sequence[str]) -> str:
+    """The row's first cell, if that may name a statistic."""
+    profile, text = next(
+        ((profile, text) for profile, text in zip(profiles, cells, strict=True) if text), (profiles[0], "")
+    )
+    may_name = _SUMMARY.fullmatch(folded(text)) or _SUMMARY_OR_NAME.fullmatch(folded(text))
+    return folded(text) if may_name and np.isnan(profile.amount(text)) and profile.is_rare(text) else ""
+
+
+def _summarises(profiles: Sequence[_Profile], cells: Sequence[str], end: int) -> bool:
+    """Whether four fifths of the row's numbers are one statistic of the rows before `end`."""
+    numbers = [
+        (n, text) for n, text in zip(profiles, cells, strict=True) if n.holds_numbers and not np.isnan(n.amount(text))
+    ]
+    misses, chance = np.zeros(_STATISTICS), np.ones(_STATISTICS)
+    for profile, text in numbers:
+        matches, own_chance = profile.compare(text, end)
+        misses, chance = misses + ~matches, np.where(matches, chance * own_chance, chance)
+        if misses.min() > len(numbers) / 5:
+            return False
+    return len(numbers) > 1 and bool(((misses <= len(numbers) / 5) & (chance < _MOST_CHANCE)).any())

@@ -96,7 +96,7 @@ def _body(name: str, rows: Iterable[Row], levels: list[list[str]], usual: int, d
 
 
 def _ends_in_totals(columns: list[Column], last: int) -> bool:
-    cells = ((column, text) for column in columns if (text := column.take(np.array([last])).texts[0]))
+    cells = ((column, text) for column in columns if (text := column.cell(last)))
     first, label = next(cells, (columns[0], ""))
     if folded(label).rstrip(":") not in _TOTALS or first.counts[label] > 1 or not last:
         return False

@@ -47,7 +47,6 @@ def from_json(table: Table, is_full: bool) -> Table:
 def unwrapped(table: Table) -> Table:
     """With each answer in place of the JSON around it, and without the columns that are only about regions."""
     columns, checkboxes, unread = dict(table.columns), set(), []
-    is_annotated = ~table.text("annotation_id").is_blank()
     for name, column in table.columns.items():
         results = [_results(text) for text in column.texts]
         if not any(results):
@@ -59,16 +58,13 @@ def unwrapped(table: Table) -> Table:
             del columns[name]
             continue
         cells = zip(column.texts, results, answers, strict=True)
-        column = Column.of([said[-1] if said else "" if found else text for text, found, said in cells]).take(
-            column.codes
-        )
+        plain = Column.of([said[-1] if said else "" if found else text for text, found, said in cells])
+        column = plain.take(column.codes)
         ticks = [result["choices"] for found in results for result in found or () if "choices" in result]
         is_one_box = len(set(map(folded, column.texts)) - {""}) == 1
         if ticks and (max(map(len, ticks)) > 1 or is_one_box) and "" in column.texts:
             checkboxes.add(name)  # Label Studio writes nothing for a group in which nothing is ticked.
-            column = Column.of_texts(
-                [c if done else UNRATED for c, done in zip(column.cells(), is_annotated, strict=True)]
-            )
+            column = column.overwritten(table.text("annotation_id").is_blank(), UNRATED)
         columns[name] = column
     if unread:
         log.warning(

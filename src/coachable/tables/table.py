@@ -184,7 +184,7 @@ class Table:
         def is_missing(text: str) -> bool:
             return folded(text) in words or (bool(amounts) and number(text.replace(",", ".")) in amounts)
 
-        return column.respelt(["" if is_missing(text) else text for text in column.texts])
+        return column.mapped(lambda text: "" if is_missing(text) else text)
 
     def present(self, name: str) -> Column:
         """The same, where a spreadsheet's error is refused."""
@@ -200,28 +200,27 @@ class Table:
         if isinstance(column, Numbers) and column.blanks_gaps and not (self.missing or self.notation.points_may_group):
             return column
         if name not in self._values:
-            own = self.find(name)
-            if own in self.ticked:
-                filled = (column := self.text(own)).respelt([text or "no" for text in column.texts])
-                column = replace(self, columns={own: filled}).present(own)
-            else:
-                column = self.present(own)
-            if isinstance(column, Numbers) and column.mark != ".":
-                column = replace(column, writes_points=True) if column.mark else column
-            elif column.words or self.notation.may_change_plain_numbers(self.decimal):
-                column = column.respelt([self._plain(own, column, code) for code in range(len(column.texts))])
-            self._values[name] = column
+            self._values[name] = self._in_plain_notation(self.find(name))
         return self._values[name]
 
     @cached_property
     def _values(self) -> dict[str, Column]:
         return {}
 
-    def _plain(self, name: str, column: Column, code: int) -> str:
-        try:
-            return self.notation.plain(column.texts[code], name, self.decimal)
-        except InputError as error:
-            raise self.error_at(name, column, code, error) from None
+    def _in_plain_notation(self, name: str) -> Column:
+        column = self.present(name)
+        if name in self.ticked:  # A blank is no, but `?` stays a gap.
+            column = replace(self, columns={name: self.text(name).mapped(lambda text: text or "no")}).present(name)
+        if isinstance(column, Numbers) and column.mark != ".":
+            return replace(column, writes_points=True) if column.mark else column
+
+        def plain(text: str) -> str:
+            try:
+                return self.notation.plain(text, name, self.decimal)
+            except InputError as error:
+                raise self.error_at(name, column, column.texts.index(text), error) from None
+
+        return column.mapped(plain) if column.words or self.notation.may_change_plain_numbers(self.decimal) else column
 
     def parsed(
         self, name: str, column: Column, parse: Callable[[str], list[float]], width: int, dtype: Any = np.float32
@@ -289,6 +288,10 @@ class Table:
 
     def error(self, row: int, column: str, problem: object) -> InputError:
         return InputError(f"{self.name}, row {self.lines[row]}, column {column!r}: {problem}")
+
+    def require_filled(self, name: str, column: Column, problem: str) -> None:
+        if (is_blank := column.is_blank()).any():
+            raise self.error(int(is_blank.argmax()), name, problem)
 
     def error_at(self, name: str, column: Column, code: int, problem: object) -> InputError:
         """An error about the first row in which the column holds this text."""
