@@ -63,7 +63,7 @@ class Deck:
 
 
 @dataclass(frozen=True)
-class Shown:
+class Presentation:
     summary: str
     headline: str
     warnings: list[str]
@@ -94,12 +94,12 @@ class Shown:
         return as_html([*blocks, self.likeness, Pictures(similar) if all(similar.values()) else listed])
 
 
-def shown(found: "Explanation", hide_guesses: bool = False) -> Shown:
+def shown(found: "Explanation", hide_guesses: bool = False) -> Presentation:
     """With `hide_guesses`, it tells nothing of the concepts that have no answer, other than their joint share."""
     held = found.prediction.concepts
     names = [name for name in found.contributions if not hide_guesses or (name in held and held[name].answered)]
     rows = _rows(found, names)
-    return Shown(
+    return Presentation(
         summary=wording.summary(found, hide_guesses),
         headline=found.prediction.headline,
         warnings=found.warnings,

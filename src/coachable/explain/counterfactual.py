@@ -45,24 +45,25 @@ def counterfactual(dialogue: Dialogue, counts: Tensor, override: bool = False) -
 
     commonest = outcomes.padded(by_class).amax(2)[:, outcomes.factor_of]
     is_rare = (by_class < commonest.clamp(max=PLAUSIBLE)).float()
-    suits = possible @ is_rare.T == 0  # [A, K]
+    is_plausible = possible @ is_rare.T == 0  # [A, K], for each answer and class
     label = int(state.decision[0])
-    suits[:, label] = False
+    is_plausible[:, label] = False
     surprise = -(possible @ state.guesses.outcomes[0].clamp_min(1e-9).log())
     is_new = (~state.answered[0, concept_of]).long()
 
     beam = concept_of.new_zeros(1, 0)
     for _ in range(MOST_ANSWERS):
         is_free = (concept_of[beam].unsqueeze(2) != concept_of).all(1)
-        sets, added = (is_free & (suits[beam].all(1).float() @ suits.float().T > 0)).nonzero(as_tuple=True)
+        sets, added = (is_free & (is_plausible[beam].all(1).float() @ is_plausible.float().T > 0)).nonzero(
+            as_tuple=True
+        )
         if not len(sets):
             return None
         sets = torch.cat([beam[sets], added.unsqueeze(1)], 1).sort(1).values.unique(dim=0)
-        logits = state.posterior.target(
-            {name: total + changes[name][sets].sum(1) for name, total in state.sums.items()}
-        )
+        sums = {name: total + changes[name][sets].sum(1) for name, total in state.sums.items()}
+        logits = state.posterior.target(sums)
         labels = decide(logits, state.answered.sum() + is_new[sets].sum(1), state.belief.costs)[0]
-        destinations = suits[sets].all(1)
+        destinations = is_plausible[sets].all(1)
         flipping = sets[destinations.gather(1, labels.unsqueeze(1))[:, 0]]
         for chosen in flipping[surprise[flipping].sum(1).argsort()][:3].tolist():
             answers = {int(concept_of[option]): options[concept_of[option]][rank_of[option]] for option in chosen}

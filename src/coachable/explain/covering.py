@@ -1,5 +1,7 @@
 """Checking heat maps on validation pictures: does covering a concept's hottest region move it more than another?"""
 
+from collections import defaultdict
+
 import numpy as np
 import torch
 from torch.nn import functional as F
@@ -25,7 +27,8 @@ def map_ratios(
     """
     if not (belief.network.predicts_concepts and encoder.has_images):
         return {}
-    moved: dict[str, list[torch.Tensor]] = {}
+    concepts = belief.network.schema.names
+    at_hottest, on_average = (defaultdict[str, torch.Tensor](lambda: torch.zeros(len(concepts))) for _ in range(2))
     for row in np.argsort(cases.seeds, kind="stable")[:most]:
         case, features = inputs.take(np.array([row])), np.array(cases.features[row])
         for (name, _, own), (part, span) in zip(case.split_up(columns[0]), parts_of(encoder), strict=True):
@@ -38,11 +41,7 @@ def map_ratios(
             altered[:, span] = np.concatenate([places.features, recomputed])
             heat, effects = drops(belief, features, altered).split([len(places.features), _SIDE**2])
             hottest = F.adaptive_avg_pool2d(heat.T.reshape(-1, *places.shape), _SIDE).flatten(1).argmax(1)
-            moved.setdefault(name, []).append(
-                torch.stack([effects.abs().gather(0, hottest[None])[0], effects.abs().mean(0)])
-            )
-    totals = {name: torch.stack(own).sum(0) for name, own in moved.items()}
-    names = belief.network.schema.names
-    return {
-        name: dict(zip(names, (own[0] / own[1].clamp_min(1e-9)).tolist(), strict=True)) for name, own in totals.items()
-    }
+            at_hottest[name] += effects.abs().gather(0, hottest[None])[0]
+            on_average[name] += effects.abs().mean(0)
+    ratios = {name: (at_hottest[name] / on_average[name].clamp_min(1e-9)).tolist() for name in at_hottest}
+    return {name: dict(zip(concepts, own, strict=True)) for name, own in ratios.items()}

@@ -45,9 +45,8 @@ class Explainer:
 
         takes_answers = bool(state.schema.concepts) and (state.network.predicts_concepts or state.belief.uses_evidence)
         parts = shares(dialogue, counts, score).tolist() if takes_answers else []
-        prior = (
-            frequencies(fitted.outcomes, counts)[0].log() if rival else counts.new_full((1,), fitted.choices.baseline)
-        )
+        mean = counts.new_full((1,), fitted.choices.baseline)
+        prior = frequencies(fitted.outcomes, counts)[0].log() if rival else mean
         total, features = float(score(state.outputs)), state.posterior.features[0].cpu().numpy()
         guesses, ratios = dialogue.path[0].prediction.concepts, fitted.choices.map_ratios
         places = places_of(self.encoder, self.inputs, features, self.columns) if guesses else ()

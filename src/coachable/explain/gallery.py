@@ -56,10 +56,8 @@ class Gallery:
             return Example(shown_id(cases.ids[row]), label, preview(cases.inputs, row, _SIDE))
 
         rated = outcomes.certain(Answers.of(encoded.answers).to(belief.network.device)).cpu().numpy() > 0
-        probabilities, directions = (
-            encoded.guesses(belief).outcomes.numpy(),
-            _standardiser(encoded.features)(encoded.features),
-        )
+        probabilities = encoded.guesses(belief).outcomes.numpy()
+        directions = _standardiser(encoded.features)(encoded.features)
         rows: dict[str, Mapping[str, Sequence[int]]] = {}
         for concept, slots, span in zip(schema.concepts, schema.spans, outcomes.spans, strict=True):
             own = range(span.start, span.stop)[1::2] if concept.kind == "multilabel" else range(span.start, span.stop)

@@ -52,9 +52,8 @@ def shares(dialogue: Dialogue, counts: Tensor, score: Callable[[Tensor], Tensor]
     paths = 2 * int(np.clip(_ROWS // (2 * concepts + 2), 4, 128))
 
     weights, patterns = state.belief.patterns(*frequencies(outcomes, counts))
-    drawn = torch.searchsorted(weights.cumsum(0), _stratified(rng, paths, 1).to(device)[:, 0]).clamp(
-        max=len(weights) - 1
-    )
+    levels = _stratified(rng, paths, 1).to(device)[:, 0]
+    drawn = torch.searchsorted(weights.cumsum(0), levels).clamp(max=len(weights) - 1)
     typical = _sampled(outcomes, patterns[drawn], rng)
     held = _sampled(outcomes, state.guesses.outcomes.expand(paths, -1), rng)
     held = torch.where(outcomes.is_continuous[outcomes.factor_of_slot], state.predicted, held)

@@ -15,7 +15,7 @@ from coachable.features.places import places_of
 from coachable.inputs.previews import Preview, preview, shown_id
 from coachable.model.model import Model
 from coachable.suggesting.ridge import Floats
-from coachable.suggesting.sample import Known
+from coachable.suggesting.sample import RatedCases
 from coachable.tables.table import Rows
 
 _PAIRS, _CANDIDATES, _SIDE = 4, 300, 240
@@ -50,8 +50,10 @@ class Pair:
     differs: list[str]
 
 
-def pairs_of(model: Model, known: Known, cases: Cases, score: Callable[[Floats], Floats], beyond: Floats) -> list[Pair]:
-    """`cases` is the training split, and `beyond` is what the concepts leave of each known case's score."""
+def pairs_of(
+    model: Model, known: RatedCases, cases: Cases, score: Callable[[Floats], Floats], residual: Floats
+) -> list[Pair]:
+    """`cases` is the training split, and `residual` is what the concepts leave of each known case's score."""
     schema, target = model.schema, model.schema.target
 
     def end(index: int, side: int) -> End:
@@ -67,17 +69,17 @@ def pairs_of(model: Model, known: Known, cases: Cases, score: Callable[[Floats],
         same = np.isclose(known.cases.answers[low], known.cases.answers[high], equal_nan=True)
         return [name for name, span in zip(schema.names, schema.spans, strict=True) if not same[span].all()]
 
-    return [Pair(end(low, -1), end(high, 1), differs(low, high)) for low, high in _matched(known, beyond)]
+    return [Pair(end(low, -1), end(high, 1), differs(low, high)) for low, high in _matched(known, residual)]
 
 
-def _matched(known: Known, beyond: Floats) -> list[tuple[int, int]]:
+def _matched(known: RatedCases, residual: Floats) -> list[tuple[int, int]]:
     """Equal ratings count most, then a wide gap in the score and different labels."""
     training, sample = np.flatnonzero(known.is_training), known.sample
-    ranked, count = training[np.argsort(beyond[training])], min(len(training) // 3, _CANDIDATES)
+    ranked, count = training[np.argsort(residual[training])], min(len(training) // 3, _CANDIDATES)
     if not count:
         return []
     low, high = ranked[:count], ranked[-count:]
-    gaps = (beyond[high] - beyond[low, None]) / max(float(beyond.std()), 1e-9)
+    gaps = (residual[high] - residual[low, None]) / max(float(residual.std()), 1e-9)
     costs = euclidean_distances(sample.concepts[low], sample.concepts[high], squared=True)  # At least 4 for a yes/no.
     costs -= 2 * np.tanh(gaps / 4) + euclidean_distances(sample.target[low], sample.target[high]).clip(max=1)
     pairs = []

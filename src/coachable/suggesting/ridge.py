@@ -62,7 +62,7 @@ class Ridge:
         out_of_fold = np.take_along_axis(predicted, best[None, None], 0)[0] + mean
         return Linear(weights.astype(kind), (mean - self._mean @ weights).astype(kind)), out_of_fold
 
-    def signal(self, targets: Floats) -> Floats:
+    def explained_squares(self, targets: Floats) -> Floats:
         """A quick estimate of the sum of squares that the inputs explain, less what they would of noise, [T]."""
         shrunk = self._values + self._penalties[-3]
         explained = np.square(self._vectors.T @ (self._centred.T @ targets)).T @ (1 / shrunk)

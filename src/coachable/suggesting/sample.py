@@ -1,7 +1,7 @@
 """A model's training and validation cases, as the arrays that the search takes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,9 +23,7 @@ _FARTHEST = 6
 
 
 @dataclass(frozen=True)
-class Known:
-    """The rated cases."""
-
+class RatedCases:
     sample: Sample
     cases: EncodedCases
     rows: Rows
@@ -37,20 +35,13 @@ class Known:
     """From the encoder's features to the sample's."""
 
 
-def known_cases(model: Model) -> tuple[EncodedCases, int]:
-    """The training and the validation cases with their groups, and the number of the former."""
-    train, val = (model.known(name) for name in ("train", "val"))
-    both = EncodedCases.joined([train, val])
-    return replace(both, groups=both.group_numbers.numpy()), len(train)
-
-
-def rated_cases(model: Model) -> Known:
+def rated_cases(model: Model) -> RatedCases:
     schema, encoder, rng = model.schema, model.encoder, np.random.default_rng(0)
     if not schema.concepts:
         raise InputError("A suggestion is what the concepts leave out, and this model has no concepts.")
-    cases, training = known_cases(model)
-    cases, groups = cases.with_textbook(schema), cases.groups
-    assert groups is not None
+    train = model.known("train")
+    cases = EncodedCases.joined([train, model.known("val")]).with_textbook(schema)
+    training, groups = len(train), cases.group_numbers.numpy()
     # The features tell something of a concept that was left blank, which would pass for a missing one.
     counts = np.isfinite(cases.answers).sum(1)
     is_rated = counts >= max(np.sort(counts)[-_ENOUGH_RATED:][0], 1)
@@ -77,7 +68,7 @@ def rated_cases(model: Model) -> Known:
     if np.isnan(concepts).any():
         concepts = np.where(np.isnan(concepts), rated.guesses(model.belief()).slots.numpy(), concepts)
     sample = Sample(project(rated.features), StandardScaler().fit_transform(concepts), target[rows], groups[rows])
-    return Known(sample, rated, rows, rows < training, is_measured[rows], project)
+    return RatedCases(sample, rated, rows, rows < training, is_measured[rows], project)
 
 
 def _reduction(model: Model, features: Floats) -> Callable[[Floats], Floats]:

@@ -53,9 +53,9 @@ class Search:
         self._on_concepts = Ridge(self._basis(sample.concepts), sample.groups)
         self._target, expected = self._on_concepts.fit(sample.target)
         self._features, explained = self._on_concepts.fit(sample.features)
-        self._left = sample.features - explained
+        self._residual = sample.features - explained
         residual: Floats = sample.target - expected
-        on_features = Ridge(self._left, sample.groups)
+        on_features = Ridge(self._residual, sample.groups)
         self.directions: list[Direction] = []
         for _ in range(count):
             direction, residual = _best_direction(on_features, residual, sample)
@@ -65,20 +65,17 @@ class Search:
         """What the concepts leave of any values of the sample's own cases, [N, ·]."""
         return values - self._on_concepts.fit(values)[1]
 
-    def likeness(self) -> Floats:
+    def correlations(self) -> Floats:
         """The absolute correlations between the directions' scores, [directions, directions]."""
-        scores = [self._left @ own.score.weights[:, 0] for own in self.directions]
+        scores = [self._residual @ own.score.weights[:, 0] for own in self.directions]
         return np.asarray(np.abs(cosine_similarity(scores)))
-
-    def _beyond(self, sample: Sample) -> Floats:
-        """u, [N, F]"""
-        return sample.features - self._features(self._basis(sample.concepts))
 
     def predictions(self, sample: Sample) -> Floats:
         """From the concepts and 0, 1, … of the directions, [1 + directions, N, K]."""
-        left, factors = self._beyond(sample), _with_one(sample.concepts)
-        steps = [direction.effect(direction.score(left) * factors) for direction in self.directions]
-        return np.cumsum([self._target(self._basis(sample.concepts)), *steps], axis=0)
+        basis, factors = self._basis(sample.concepts), _with_one(sample.concepts)
+        residual = sample.features - self._features(basis)  # u, [N, F]
+        steps = [direction.effect(direction.score(residual) * factors) for direction in self.directions]
+        return np.cumsum([self._target(basis), *steps], axis=0)
 
     def _basis(self, concepts: Floats) -> Floats:
         """The slots, and the similarity to patterns of them, so that a ridge regression can learn interactions."""
@@ -98,7 +95,7 @@ def _best_direction(on_features: Ridge, residual: Floats, sample: Sample) -> tup
     factors = _with_one(sample.concepts)  # [N, 1 + S]
     classes = [1] if residual.shape[1] == 2 else np.argsort(-residual.var(0))[:_CLASSES].tolist()
     candidates = [_weighted(residual[:, [own]], factors) for own in classes]
-    chosen = np.argmax([on_features.signal(own) for own in candidates], axis=0)
+    chosen = np.argmax([on_features.explained_squares(own) for own in candidates], axis=0)
     targets = np.stack([candidates[own][:, factor] for factor, own in enumerate(chosen)], 1)  # [N, 1 + S]
     fit, scores = on_features.fit(targets)
     gains = np.square(targets).sum(0) - np.square(targets - scores).sum(0)

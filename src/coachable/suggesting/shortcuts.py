@@ -6,7 +6,6 @@ from PIL import Image
 
 from coachable._utils.spelling import number
 from coachable.data.cases import Cases
-from coachable.inputs.measurements import Measurements
 from coachable.model.model import Model
 from coachable.suggesting.ridge import Floats, Ridge
 from coachable.tables.table import Column, Rows
@@ -17,16 +16,16 @@ _BINS, _MOST_COLUMNS, _MOST_PICTURES, _GRID = 10, 300, 300, 24
 BORDER = "the picture's border"
 
 
-def follows(model: Model, cases: Cases, scores: Floats, beyond: Floats) -> tuple[list[str], list[str]]:
-    """What may be a shortcut, and remarks in words. `beyond` is what the concepts leave of the scores."""
-    table, schema = cases.inputs.table if isinstance(cases.inputs, Measurements) else cases.table, model.schema
-    shares, measured, remarks = {BORDER: _border_share(cases, beyond)}, dict[str, float](), []
+def shortcuts_and_remarks(model: Model, cases: Cases, scores: Floats, residual: Floats) -> tuple[list[str], list[str]]:
+    """What may be a shortcut, and remarks in words. `residual` is what the concepts leave of the scores."""
+    table, schema = cases.whole_table, model.schema
+    shares, measured, remarks = {BORDER: _border_share(cases, residual)}, dict[str, float](), []
     names = sorted((name for name in table.columns if name != schema.target.name), key=model.layout.input.__contains__)
     for name in names[:_MOST_COLUMNS]:
         levels, is_number = _levels(table.values(name))
         if table.concept_of(name) not in schema.names:
             is_measured = is_number and name in model.layout.input
-            (measured if is_measured else shares)[f"the column {name}"] = _share(beyond, levels)
+            (measured if is_measured else shares)[f"the column {name}"] = _share(residual, levels)
         elif (share := _share(scores, levels)) > _REPEATS:
             remarks.append(
                 f"It goes with the known concept {name} ({share:.0%} of its variance), so it may only be a finer "

@@ -1,8 +1,7 @@
 """`suggest`: search the features, keep the directions that gain on held-out cases, and describe them."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -16,9 +15,9 @@ from coachable.explain.wording import joined
 from coachable.model.model import Model
 from coachable.suggesting.pairs import pairs_of, rating_order
 from coachable.suggesting.ridge import Floats, Ridge
-from coachable.suggesting.sample import Known, rated_cases
+from coachable.suggesting.sample import RatedCases, rated_cases
 from coachable.suggesting.search import Direction, Search, out_of_fold
-from coachable.suggesting.shortcuts import follows
+from coachable.suggesting.shortcuts import shortcuts_and_remarks
 from coachable.suggesting.suggestion import Finding, Suggestion, Suggestions
 from coachable.tables.table import Rows
 
@@ -51,17 +50,14 @@ def suggest(model: Model) -> Suggestions:
     measured = known.sample.take(known.is_measured)
     predictions = out_of_fold(known.sample, _DIRECTIONS)[:, known.is_measured]
     errors = np.square(predictions - measured.target).sum(2)  # [1 + directions, N]
-    figures = (
-        np.sqrt(errors.mean(1)) * target.std
-        if target.is_numeric
-        else (predictions.argmax(2) == measured.target.argmax(1)).mean(1)
-    )
+    accuracies = (predictions.argmax(2) == measured.target.argmax(1)).mean(1)
+    figures = np.sqrt(errors.mean(1)) * target.std if target.is_numeric else accuracies
     describer = _Describer(model, known, Search(known.sample, _DIRECTIONS), _training_cases(model))
     # What is wrongly given to one class is missing from another, so a class's errors count twice.
     variances, found = known.sample.target.var(0) * (1 if target.is_numeric else 2), list[Suggestion]()
-    likeness, kept = describer.search.likeness(), list[int]()
+    correlations, kept = describer.search.correlations(), list[int]()
     for step, direction in enumerate(describer.search.directions):
-        gains, is_new = errors[step] - errors[step + 1], (likeness[step, kept] < _SAME).all()
+        gains, is_new = errors[step] - errors[step + 1], (correlations[step, kept] < _SAME).all()
         if is_new and _is_clear_gain(gains, measured.groups, _LEAST_GAIN * variances[direction.contrast.argmax()]):
             kept.append(step)
             gain, before, after = map(float, (gains.mean() / errors[0].mean(), figures[step], figures[step + 1]))
@@ -84,9 +80,6 @@ def _is_clear_gain(gains: Floats, groups: Rows, least: float) -> bool:
 
 
 def _training_cases(model: Model) -> Cases | None:
-    """Read from their file if possible, for the columns that training ignored."""
-    with suppress(InputError):
-        return replace(model, layout=model.layout.model_copy(update={"unused": ()}), splits_at_hand={}).split("train")
     try:
         return model.split("train")
     except InputError as problem:
@@ -97,7 +90,7 @@ def _training_cases(model: Model) -> Cases | None:
 @dataclass(frozen=True)
 class _Describer:
     model: Model
-    known: Known
+    known: RatedCases
     search: Search
     cases: Cases | None
 
@@ -105,8 +98,8 @@ class _Describer:
         known, schema, target = self.known, self.model.schema, self.model.schema.target
         linear, contrast, slot = direction.score, direction.contrast, direction.partner
         if target.is_numeric:  # What is missing is an amount, so the part that the concepts predict is taken out.
-            beyond = self.search.unexplained(linear(known.sample.features))
-            linear = Ridge(known.sample.features, known.sample.groups).fit(beyond)[0]
+            residual = self.search.unexplained(linear(known.sample.features))
+            linear = Ridge(known.sample.features, known.sample.groups).fit(residual)[0]
         ranked = np.argsort(contrast)  # The last is the high end, and the first are the classes that it is told from.
         ends = [ranked[-1], *(own for own in ranked[:-1][:3] if contrast[own] <= contrast.min() / 5)]
         classes = () if target.is_numeric else tuple(target.values[own] for own in ends)
@@ -116,10 +109,8 @@ class _Describer:
             title = f"tells {classes[0]} from {joined(classes[1:])}"
             change = f"accuracy from {before:.1%} to {after:.1%}"
         else:
-            title, change = (
-                f"{'raises' if slot is None else 'moves'} {target.name}",
-                f"RMSE from {before:.3g} to {after:.3g}",
-            )
+            title = f"{'raises' if slot is None else 'moves'} {target.name}"
+            change = f"RMSE from {before:.3g} to {after:.3g}"
         title = f"Suggestion {number}: what {title}" + f", depending on {partner}" * bool(partner)
         remark = f"It takes the {change}, and removes {gain:.0%} of the squared error that the concepts leave."
         finding = self._finding(title, [remark], lambda features: linear(known.project(features))[:, 0])
@@ -142,17 +133,16 @@ class _Describer:
             return network.encode(torch.tensor(rows, device=network.device)).latent.cpu().numpy()
 
         def unit(index: int) -> Finding:
-            own = beyond[:, index]
+            own = residual[:, index]
             remarks = [f"The concepts leave {min(own.var() / spread[index], 1):.0%} of its variance unexplained."]
             for number, suggestion in enumerate(found, 1):
                 other = self.search.unexplained(suggestion.of_features(features)[:, None])[:, 0]
-                remarks.append(
-                    f"That rest has a correlation of {np.corrcoef(own, other)[0, 1]:z.2f} with suggestion {number}."
-                )
+                correlation = np.corrcoef(own, other)[0, 1]
+                remarks.append(f"That rest has a correlation of {correlation:z.2f} with suggestion {number}.")
             return self._finding(f"Latent unit {index + 1}", remarks, lambda rows: activations(rows)[:, index])
 
-        spread, beyond = activations(features).var(0), self.search.unexplained(activations(features))
-        return [unit(index) for index in np.argsort(-beyond.var(0))[:_UNITS].tolist() if spread[index] > 1e-10]
+        spread, residual = activations(features).var(0), self.search.unexplained(activations(features))
+        return [unit(index) for index in np.argsort(-residual.var(0))[:_UNITS].tolist() if spread[index] > 1e-10]
 
     def _finding(self, title: str, remarks: list[str], raw: Callable[[Floats], Floats]) -> Finding:
         """`raw` gives scores from the encoder's features."""
@@ -162,8 +152,10 @@ class _Describer:
         def score(features: Floats) -> Floats:
             return np.asarray((raw(features) - mean) / std)
 
-        shortcuts, pairs, beyond = list[str](), [], self.search.unexplained(scores[:, None])[:, 0]
+        shortcuts, pairs, residual = list[str](), [], self.search.unexplained(scores[:, None])[:, 0]
         if self.cases and (own := known.is_training).any():
-            shortcuts, notes = follows(self.model, self.cases.take(known.rows[own]), scores[own], beyond[own])
-            remarks, pairs = remarks + notes, pairs_of(self.model, known, self.cases, score, beyond)
+            shortcuts, notes = shortcuts_and_remarks(
+                self.model, self.cases.take(known.rows[own]), scores[own], residual[own]
+            )
+            remarks, pairs = remarks + notes, pairs_of(self.model, known, self.cases, score, residual)
         return Finding(title, remarks, shortcuts, pairs, score, self.model)

@@ -62,9 +62,8 @@ class Finding:
             return {"id": end.id, "label": end.label, "score": end.score, "peaks": [own.peak for own in end.maps]}
 
         fields = {name: value for name, value in vars(self).items() if name not in ("of_features", "model", "to_rate")}
-        return fields | {
-            "pairs": [{"low": plain(p.low), "high": plain(p.high), "differs": p.differs} for p in self.pairs]
-        }
+        pairs = [{"low": plain(pair.low), "high": plain(pair.high), "differs": pair.differs} for pair in self.pairs]
+        return fields | {"pairs": pairs}
 
     def _table(self) -> list[list[str]]:
         rows = [
