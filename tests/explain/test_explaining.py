@@ -216,7 +216,7 @@ def test_a_map_peaks_at_the_mark_and_goes_back_through_the_crop(tmp_path):
         rows.append((f"{row}.png", ("red", "green")[hue], "abc"[hue + (row % 5 == 0)], top, left))
     frame = pd.DataFrame(rows, columns=["image", "hue", "label", "top", "left"])
     data = coachable.read_table(frame, input="image", images=tmp_path, target="label", concepts="hue")
-    settings = coachable.Settings(**LEARNING | {"epochs": 12}, backbone="small-cnn", image_size=16)
+    settings = coachable.Settings(**LEARNING | {"epochs": 12}, backbone="small-cnn", image_size=16, whole_picture=False)
     model, hits = coachable.train(data, settings), 0
     for case in frame.head(12).itertuples():
         (found,) = model.open(tmp_path / case.image).explain().maps
@@ -227,7 +227,6 @@ def test_a_map_peaks_at_the_mark_and_goes_back_through_the_crop(tmp_path):
     assert f"{len(heat)} by {len(heat)} squares" in found.note
 
 
-@pytest.mark.brief_fitting
 def test_a_map_that_failed_the_covering_check_is_not_shown(tmp_path, untrained_timm):
     data = coachable.read_table(write_pictures(tmp_path), input="image", images="images", target="label")
     coachable.train(data, coachable.Settings(**QUICK, image_size=64)).save(tmp_path / "model")

@@ -23,10 +23,10 @@ _STATUS = re.compile(r"(.* )?(status|state|approval|review)( .*)?")
 _REJECTED = re.compile(r"rejected|returned|timed.?out|expired|spam|survey (preview|test)")
 _ACCEPTED = re.compile(r"approved|accepted|submitted|awaiting review|ip address|anonymous")
 _LEAST_REPEATS = 0.1
-"""An id that fewer rows share was entered twice, and names no group."""
+"""If an id repeats in a smaller share of the rows, those are double entries and the column names no groups."""
 
 
-def of_rows(table: Table, sure: Sequence[int], unsure: Sequence[int]) -> Ambiguity:
+def row_ambiguity(table: Table, sure: Sequence[int], unsure: Sequence[int]) -> Ambiguity:
     def option(rows: Sequence[int]) -> list[tuple[str, str]]:
         return [("skip_rows", ",".join(map(str, table.lines[sorted(rows)])) or "none")]
 
@@ -37,7 +37,7 @@ def of_rows(table: Table, sure: Sequence[int], unsure: Sequence[int]) -> Ambigui
     )
 
 
-def of_columns(data: Data, given: Sequence[Cases], options: DataOptions) -> Iterator[Ambiguity]:
+def column_ambiguities(data: Data, given: Sequence[Cases], options: DataOptions) -> Iterator[Ambiguity]:
     """`given` are the cases of each table with all of their columns, the training table first."""
     tables, layout = [cases.table for cases in given], data.layout
     table = tables[0]

@@ -135,7 +135,7 @@ class Cases:
     def group_keys(self, target: str, group: str | None, coarse: bool) -> Digests:
         """A key made from content, and shared by cases with the same group, id or input.
 
-        Coarse inputs do not make cases one group. Their keys tell the first such case from the second, and so on.
+        Equal coarse inputs do not make one group. Cases that have the same target too are numbered to keep them apart.
         """
         own = self.digests
         if coarse:
@@ -166,7 +166,7 @@ class Data:
     calibration: Cases | None = None
     split_seed: int = 0
     coarse: bool = False
-    """Whether different cases often have equal inputs by chance."""
+    """Whether different cases often have equal inputs by chance, as with a few yes-or-no measurements."""
     source: tuple[Mapping[str, Cases], DataOptions] | None = None
     """The splits that were given and the options, if further splits were drawn from them."""
     task: tuple[str, str] | None = None

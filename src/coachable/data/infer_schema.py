@@ -18,7 +18,7 @@ from coachable.errors import InputError, listed
 from coachable.inputs.images import names_images
 from coachable.inputs.text import is_prose
 from coachable.schema import NOT_APPLICABLE, Concept, Kind, Scale
-from coachable.tables.nested import structure
+from coachable.tables.nested import nested_contents
 from coachable.tables.options import MOST_LEVELS, MOST_VALUES, ConceptOptions
 from coachable.tables.table import Column, Table
 
@@ -33,7 +33,7 @@ def infer_concept(tables: Sequence[Table], name: str, options: ConceptOptions) -
     """The concept in a column, or in a group of `name::value` columns. `tables[0]` is the training split."""
     if not tables[0].has(name):
         return _from_ticks(tables, name, options)
-    if held := structure(tables[0], name):
+    if held := nested_contents(tables[0], name):
         raise NotAConcept(f"it holds {held}")
     having = [table for table in tables if table.has(name)]
     written = Column.concatenate([table.present(name) for table in having])
@@ -85,7 +85,7 @@ def _with_not_applicable(train: Table, name: str, values: Sequence[str], options
 
 
 def infer_target(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
-    if held := structure(tables[0], name):
+    if held := nested_contents(tables[0], name):
         raise InputError(f"The target {name!r} holds {held}. It must be one class or one number.")
     column = Column.concatenate([table.values(name) for table in tables])
     values, seen = (_distinct(cells, tables[0].key(name)) for cells in (column, tables[0].values(name)))

@@ -8,7 +8,7 @@ from typing import Any
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable.data import splits
-from coachable.data.ambiguities import of_columns, of_rows
+from coachable.data.ambiguities import column_ambiguities, row_ambiguity
 from coachable.data.ambiguity import require_unambiguous
 from coachable.data.cases import Cases, Data
 from coachable.data.checks import warn_of_findings
@@ -157,7 +157,7 @@ def _assembled(
     """`others` holds the splits that came in tables of their own."""
     table = respelt(table)
     skipped, unsure = (named_rows(table, options.skip_rows), []) if options.skip_rows else edge_rows(table)
-    ambiguities = [of_rows(table, skipped, unsure)] if unsure else []
+    ambiguities = [row_ambiguity(table, skipped, unsure)] if unsure else []
     table, reading, target = first_reading(table, options, [*skipped, *unsure])
     textbook = textbook and replace(textbook, concepts=textbook.concepts.without_units(reading.units))
     options = options.model_copy(update={"input": table.select(options.input), "target": target})
@@ -175,7 +175,7 @@ def _assembled(
     if clash := parts.keys() & others.keys():
         raise InputError(f"Column {layout.split!r} and a table of its own both give the {clash.pop()} split.")
     data = complete(parts | read, layout, options, textbook)
-    return replace(data, ambiguities=(*ambiguities, *of_columns(data, whole, options)))
+    return replace(data, ambiguities=(*ambiguities, *column_ambiguities(data, whole, options)))
 
 
 def complete(parts: dict[str, Cases], layout: Layout, options: DataOptions, textbook: Textbook | None = None) -> Data:

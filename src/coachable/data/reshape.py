@@ -71,6 +71,7 @@ def first_reading(table: Table, options: DataOptions, skipped: Sequence[int]) ->
     reading = Reading(tidies=True, skipped=keys, named=tuple(table.class_names))
 
     def choose(**choices: object) -> None:
+        """Record these fields of the reading, and apply them to the table."""
         nonlocal table, reading
         reading = reading.model_copy(update=choices)
         table = reshaped(table, reading, kept) if any(choices.values()) else table

@@ -73,7 +73,7 @@ def strata(target: Column) -> Rows:
 def carve(keys: Digests, shares: Mapping[str, float], seed: int) -> dict[str, Rows]:
     """Give each key to a split, with these shares as the probabilities. The rest is "train".
 
-    A key's split follows from the key and the seed alone, so other rows have no say in it. That rules out
+    A key's split follows from the key and the seed alone, so adding rows moves no others. That rules out
     stratifying: each class is divided in these shares on average only.
     """
     names = [*shares, "train"]

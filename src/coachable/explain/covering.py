@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.belief import Belief
-from coachable.explain.maps import drops
+from coachable.explain.maps import guess_drops
 from coachable.features.encoder import Encoder
 from coachable.features.mixed import parts_of
 from coachable.features.places import covered, places_of
@@ -39,7 +39,7 @@ def map_ratios(
             altered = np.tile(features, (len(places.features) + _SIDE**2, 1))
             recomputed = part.of_batch(covered(part.preprocessing.loader(own)(np.arange(1), None), _SIDE))
             altered[:, span] = np.concatenate([places.features, recomputed])
-            heat, effects = drops(belief, features, altered).split([len(places.features), _SIDE**2])
+            heat, effects = guess_drops(belief, features, altered).split([len(places.features), _SIDE**2])
             hottest = F.adaptive_avg_pool2d(heat.T.reshape(-1, *places.shape), _SIDE).flatten(1).argmax(1)
             at_hottest[name] += effects.abs().gather(0, hottest[None])[0]
             on_average[name] += effects.abs().mean(0)

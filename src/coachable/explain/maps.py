@@ -82,7 +82,7 @@ class Map:
         return {name: value for name, value in vars(self).items() if name != "picture"} | {"heat": heat}
 
 
-def drops(belief: Belief, features: NDArray[np.float32], altered: NDArray[np.float32]) -> Tensor:
+def guess_drops(belief: Belief, features: NDArray[np.float32], altered: NDArray[np.float32]) -> Tensor:
     """How far each guess drops when a case's features, [F], are replaced by each altered row: [P, F] → [P, G]."""
     # A case without one of its places may well look unfamiliar, which would blur every guess alike.
     belief, outcomes, slots = replace(belief, novelty=None), belief.outcomes, belief.network.slots
@@ -102,7 +102,7 @@ def map_of(
     belief: Belief, features: NDArray[np.float32], places: Places, unknown: list[str], ratios: dict[str, float]
 ) -> Map:
     """`ratios` are those of the covering check, for the concepts that have had it."""
-    names, found = belief.network.schema.names, drops(belief, features, places.features).numpy()
+    names, found = belief.network.schema.names, guess_drops(belief, features, places.features).numpy()
     failed = [name for name in names if places.is_estimate and ratios.get(name, FAITHFUL) < FAITHFUL]
     heat = {name: found[:, index] for index, name in enumerate(names) if name not in (*failed, *unknown)}
     remark = f" There is no map of {', '.join(failed)}: covering its peak mattered no more than chance." * bool(failed)

@@ -14,7 +14,7 @@ from coachable.inputs.measurements import Measurements, holds_dates, holds_numbe
 from coachable.inputs.mixed import Mixed
 from coachable.inputs.paths import Finder, image_folder
 from coachable.inputs.text import Texts, is_prose
-from coachable.tables.nested import structure
+from coachable.tables.nested import nested_contents
 from coachable.tables.options import DataOptions, InputKind, Layout, Part
 from coachable.tables.table import Table
 
@@ -68,7 +68,7 @@ def _evident_kind(table: Table, column: str) -> InputKind | None:
         return "image" if isinstance(first, Image.Image | bytes) else "array"
     if not table.text(column).words:
         return None
-    if held := structure(table, column):
+    if held := nested_contents(table, column):
         raise InputError(f"The input column {column!r} holds {held}. To read them as prose, add --input-kind text.")
     return "image" if names_images(table, column) else None
 

@@ -56,7 +56,7 @@ def _as_json(cell: Any) -> Any:
 
 
 class Column:
-    """Each distinct text once, and which of them each row holds. Parsing then costs little."""
+    """Dictionary-encoded cells: row `i` holds `texts[codes[i]]`. Each distinct text is then parsed only once."""
 
     def __init__(self, texts: list[str], codes: Rows) -> None:
         self.texts, self.codes = texts, codes

@@ -36,7 +36,7 @@ def _literal(text: str) -> Any:
     return ast.literal_eval(_QUOTED_OR_NAN.sub(lambda found: "None" if found[0] == "nan" else found[0], text))
 
 
-def structure(table: Table, name: str) -> str | None:
+def nested_contents(table: Table, name: str) -> str | None:
     """What a column holds, if that is no plain values."""
     if folded(name) in table.objects:
         return "pictures, arrays or binary data"

@@ -58,7 +58,7 @@ def split_unit(text: str) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class Notation:
-    """What the columns of a whole file show of its decimal mark."""
+    """Works out a file's decimal mark from the cells that leave no doubt, such as 0,5."""
 
     columns: Mapping[str, Column] = field(default_factory=dict)
     points_may_group: bool = False

@@ -112,7 +112,7 @@ class Pool(Record):
 
 
 class Reading(Record):
-    """How a table's columns become the model's. What a stored reading lacks is not done."""
+    """The steps that turn a table's columns into the model's. Each default means that the step is skipped."""
 
     tidies: bool = False
     """Whether Excel's escapes are undone, and accents are composed."""
@@ -125,9 +125,9 @@ class Reading(Record):
     forms: tuple[Form, ...] = ()
     units: dict[str, str] = {}
     bracketed: tuple[str, ...] = ()
-    """Those that hold one value in brackets."""
+    """The columns that hold one value in brackets."""
     named: tuple[str, ...] = ()
-    """Those whose codes stand for the class names that a file has beside them."""
+    """The columns whose codes stand for the class names that a file has beside them."""
     vectors: tuple[str, ...] = ()
     codes: dict[str, dict[str, str]] = {}
     blanks: dict[str, str] = {}

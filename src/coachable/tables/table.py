@@ -37,6 +37,8 @@ def numbered(lines: Iterable[int], most: int = 5) -> str:
 
 @dataclass(frozen=True)
 class Table:
+    """`text`, `without_gaps`, `present` and `values` give a column, each one step more cleaned than the last."""
+
     name: str
     columns: dict[str, Column]
     lines: Rows
@@ -48,7 +50,7 @@ class Table:
     """Texts that mean "no value", besides `MISSING`."""
     sheet: str | None = None
     decimal: Mark | None = None
-    """The user's word on numbers that the file leaves open."""
+    """The decimal mark that the user gave, for numbers such as 1,234."""
     sha256: str | None = None
     """Of the file, when it was read."""
     # What follows is known of the whole file, so that any part of it reads the same.
@@ -187,7 +189,7 @@ class Table:
         return column.mapped(lambda text: "" if is_missing(text) else text)
 
     def present(self, name: str) -> Column:
-        """The same, where a spreadsheet's error is refused."""
+        """As `without_gaps`, but a spreadsheet's error such as #REF! is refused."""
         column = self.without_gaps(name)
         if failed := _FAILED_FORMULAS.intersection(column.words):
             problem = f"{min(failed)} is a spreadsheet's error. Repair the formula, or add --missing '{min(failed)}'."
