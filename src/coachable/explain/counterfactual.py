@@ -54,9 +54,8 @@ def counterfactual(dialogue: Dialogue, counts: Tensor, override: bool = False) -
     beam = concept_of.new_zeros(1, 0)
     for _ in range(MOST_ANSWERS):
         is_free = (concept_of[beam].unsqueeze(2) != concept_of).all(1)
-        sets, added = (is_free & (is_plausible[beam].all(1).float() @ is_plausible.float().T > 0)).nonzero(
-            as_tuple=True
-        )
+        shares_a_class = is_plausible[beam].all(1).float() @ is_plausible.float().T > 0
+        sets, added = (is_free & shares_a_class).nonzero(as_tuple=True)
         if not len(sets):
             return None
         sets = torch.cat([beam[sets], added.unsqueeze(1)], 1).sort(1).values.unique(dim=0)

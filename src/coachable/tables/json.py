@@ -17,7 +17,7 @@ Fields: TypeAlias = dict[str, Any]
 
 EXPORT_A_TABLE = (
     "Export a table with one row per picture and a column per concept instead, as CSV, xlsx or JSON Lines. "
-    "The manual's page on tables has a recipe."
+    "The manual's page on data has a recipe."
 )
 
 
