@@ -78,10 +78,10 @@ def test_a_model_without_digests_is_checked_against_its_table_while_that_exists(
     toy_frame().to_csv(tmp_path / "table.csv", index=False)
     data = toy_data(frame=tmp_path / "table.csv")
     trained(data).save(tmp_path / "model")
-    manifest = json.loads((tmp_path / "model/model.json").read_text())
+    manifest = json.loads((tmp_path / "model-records/records.json").read_text())
     for origin in manifest["origins"].values():
         del origin["digests"], origin["groups"], origin["coarse"]
-    (tmp_path / "model/model.json").write_text(json.dumps(manifest))
+    (tmp_path / "model-records/records.json").write_text(json.dumps(manifest))
     model = coachable.load(tmp_path / "model")
     assert held_out_cases(model, toy_frame())[0].ids == data.test.ids
     (tmp_path / "table.csv").unlink()
