@@ -117,7 +117,7 @@ def test_parquet_with_pictures_and_class_names(tmp_path):
     plain = coachable.read_table(tmp_path / "table.csv", input="image", target="label")
     assert counts(data) == {"hue": {"green": 30, "red": 29, None: 1}, "label": counts(plain)["label"]}
     assert data.layout.input_kind == "image" and (data.test.digests == plain.test.digests).all()
-    coachable.train(data, coachable.Settings(**QUICK, backbone="none")).save(tmp_path / "model")
+    coachable.train(data, coachable.Settings(**QUICK, evidence=False, backbone="none")).save(tmp_path / "model")
     model = coachable.load(tmp_path / "model")
     assert model.split("test").table.text("label").cells() == plain.test.table.text("label").cells()
     stored = model.split("test").inputs.stored(tmp_path)
@@ -181,7 +181,7 @@ def test_codes_for_unknown_are_pointed_out_and_blanks_can_mean_no(caplog, tmp_pa
 
     data = read(frame, missing=["-1", "99"], blank_is_no=["mould", "stalk"])
     assert counts(data)["mould"] == {"0": 30, "1": 15, None: 15} and counts(data)["stalk"] == {"no": 40, "yes": 20}
-    model = coachable.train(data, coachable.Settings(**QUICK))
+    model = coachable.train(data, coachable.Settings(**QUICK, evidence=False))
     first, second = model.predict(frame.head(2), answers={"id": [1, 2], "stalk": [None, "has stalk"]})
     assert not first.concepts["stalk"].answered and second.concepts["stalk"].value == "yes"
 
@@ -264,7 +264,7 @@ def test_a_second_table_is_joined_and_read_again(tmp_path, caplog):
     frame[["id", "label"]][:1:-1].to_csv(tmp_path / "b.csv", index=False)
     data = read(tmp_path / "a.csv", id="id", join=tmp_path / "b.csv")
     assert "nothing for 2 rows" in caplog.text
-    coachable.train(data, coachable.Settings(**QUICK)).save(tmp_path / "model")
+    coachable.train(data, coachable.Settings(**QUICK, evidence=False)).save(tmp_path / "model")
     model = coachable.load(tmp_path / "model")
     test = model.split("test")
     assert test.table.text("label").cells() == frame.set_index("id").label[test.ids].tolist()
@@ -369,7 +369,7 @@ def test_a_workbooks_placeholders_and_hidden_cells(tmp_path, caplog):
 def test_each_table_has_its_own_folder(tmp_path):
     train, test = write_pictures(tmp_path / "train"), write_pictures(tmp_path / "test", rows=8, size=9)
     data = coachable.read_table(train, input="image", target="label", test=test)
-    coachable.train(data, coachable.Settings(**QUICK, backbone="none")).save(tmp_path / "model")
+    coachable.train(data, coachable.Settings(**QUICK, evidence=False, backbone="none")).save(tmp_path / "model")
     for cases in (data.test, coachable.load(tmp_path / "model").split("test")):
         assert {path.parent for path in cases.inputs.sources} == {tmp_path / "test/images"}
 
@@ -379,7 +379,7 @@ def test_files_of_one_name_in_two_folders_are_never_mixed_up_silently(tmp_path, 
     beside = test.rename(tmp_path / "test/images/table.csv")
     data = coachable.read_table(train, input="image", target="label", test=beside, images=tmp_path / "train/images")
     assert "other files of the same names lie beside that table" in caplog.text
-    model = coachable.train(data, coachable.Settings(**QUICK, backbone="none"))
+    model = coachable.train(data, coachable.Settings(**QUICK, evidence=False, backbone="none"))
     (tmp_path / "new").mkdir()
     with caplog.at_level("INFO", "coachable"):
         model.predict(beside.rename(tmp_path / "new/table.csv"))

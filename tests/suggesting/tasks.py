@@ -34,5 +34,6 @@ def task(rule, rows=600, seed=0, columns=16):
 
 
 def trained(frame, settings=None, **options):
+    """The search reads features and ratings, so no belief is fitted."""
     data = coachable.read_table(frame, input="x*", target="y", concepts=KNOWN, **options)
-    return coachable.train(data, coachable.Settings(**QUICK | (settings or {})))
+    return coachable.train(data, coachable.Settings(**QUICK | (settings or {}), evidence=False))

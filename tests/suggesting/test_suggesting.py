@@ -133,7 +133,9 @@ def test_a_mark_at_the_border_is_called_a_shortcut_and_one_in_the_centre_is_not(
         rows.append((f"{row}.png", ("red", "green")[hue], "abcd"[2 * hue + mark], "AB"[mark], "AB"[row % 2]))
     pd.DataFrame(rows, columns=["image", "hue", "label", "site", "day"]).to_csv(tmp_path / "table.csv", index=False)
     data = coachable.read_table(tmp_path / "table.csv", input="image", images=tmp_path, target="label", concepts="hue")
-    found = suggest(coachable.train(data, coachable.Settings(**QUICK, backbone="small-cnn", image_size=16)))[0]
+    found = suggest(
+        coachable.train(data, coachable.Settings(**QUICK, evidence=False, backbone="small-cnn", image_size=16))
+    )[0]
     assert set(found.shortcuts) == {"site", *["the picture's border"] * (place == "border")}
     assert found.pairs[0].high.maps[0].picture.startswith("data:image/")
 
@@ -142,7 +144,9 @@ def test_a_text_beside_measurements_gets_passages_and_columns(tmp_path):
     frame, hidden = task(HIDDEN["and"], 300, columns=4)
     frame["note"] = [f"the the. food {('bad', 'good')[own]}. was {row}" for row, own in enumerate(hidden)]
     data = coachable.read_table(frame, input=["note", "x0", "x1"], target="y", concepts=KNOWN)
-    found = suggest(coachable.train(data, coachable.Settings(**QUICK, backbone=str(write_bert(tmp_path)))))[0]
+    found = suggest(
+        coachable.train(data, coachable.Settings(**QUICK, evidence=False, backbone=str(write_bert(tmp_path))))
+    )[0]
     assert abs(roc_auc_score(hidden, found.score(frame)) - 0.5) > 0.4
     for pair in found.pairs:
         passages, columns = zip(pair.low.maps, pair.high.maps, strict=True)

@@ -83,7 +83,7 @@ def test_a_model_reads_its_survey_and_the_next_export(tmp_path):
     above = ["Pear,Width,Height,Keep it?,Which grade?,How does it shine?", ",".join(['"{""ImportId"":1}"'] * 6)]
     data = read(with_rows(tmp_path / "t.csv", PLAIN, above))
     assert [concept.wording for concept in data.schema.concepts] == ["Which grade?", "How does it shine?"]
-    coachable.train(data, coachable.Settings(**QUICK)).save(tmp_path / "model")
+    coachable.train(data, coachable.Settings(**QUICK, evidence=False)).save(tmp_path / "model")
     model = coachable.load(tmp_path / "model")
     assert (model.split("test").digests == data.test.digests).all()
     assert len(model.predict(with_rows(tmp_path / "new.csv", PLAIN.head(2), above))) == 2
