@@ -25,12 +25,12 @@ def test_an_own_policy_chooses_the_order(evaluation_of):
 def test_an_own_bottleneck_learns_and_is_saved(evaluation_of):
     evaluation = evaluation_of("bottleneck")
     assert evaluation.reliance.share == pytest.approx(0, abs=1e-4)
-    assert evaluation.baseline < evaluation.curves["learned"][0] < evaluation.curves["learned"][-1]
+    assert evaluation.baseline < evaluation.curves["random"][0] < evaluation.curves["random"][-1]
     assert type(coachable.load("wine-model").network.bottleneck).__name__ == "Codebook"
 
 
 def test_both_answers_settle_an_own_task(evaluation_of):
-    start, _, end = evaluation_of("task").curves["learned"]
+    start, _, end = evaluation_of("task").curves["random"]
     assert start < 0.9 and end > 0.99
 
 

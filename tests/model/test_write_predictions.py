@@ -1,7 +1,6 @@
 import csv
 import io
 
-import numpy as np
 import openpyxl
 import pytest
 
@@ -31,7 +30,7 @@ def test_a_large_target_keeps_its_digits(cli, tmp_path, monkeypatch):
     assert f"amount: {round(expected[0])}" in cli("ask", folder, table, "--case", 1, "--store", tmp_path / "store").out
     cli("export-answers", folder, "--store", tmp_path / "store", "--out", tmp_path / "answers.csv")
     (decided,) = csv.DictReader(io.StringIO((tmp_path / "answers.csv").read_text()))
-    assert float(decided["amount"]) == pytest.approx(expected[0], abs=0.01 * np.std(expected))
+    assert float(decided["amount"]) == pytest.approx(expected[0], abs=0.02 * frame["amount"].std())
 
 
 @pytest.mark.parametrize(

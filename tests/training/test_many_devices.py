@@ -28,10 +28,10 @@ import torch
 import coachable
 from tests.builders import QUICK, brief_fitting, toy_data
 
-brief_fitting().start()
 backbone = torch.nn.Linear(8, 8)
 backbone.idle = torch.nn.Parameter(torch.zeros(1))
-coachable.train(toy_data(), coachable.Settings(**QUICK, accelerator="cpu", devices=2), backbone=backbone)
+with brief_fitting():
+    coachable.train(toy_data(), coachable.Settings(**QUICK, accelerator="cpu", devices=2), backbone=backbone)
 sys.exit(torch.distributed.get_world_size() != 2)
 """
 

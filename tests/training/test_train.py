@@ -21,11 +21,10 @@ def pictures(tmp_path_factory):
 
 @pytest.mark.parametrize("target", ["label", "sick", "amount"])
 def test_answers_halve_the_error_when_concepts_determine_the_target(target):
-    evaluation = coachable.evaluate(toy_model(target)[0], toy_frame(1000, seed=1), evidence=False)
+    policies = ["learned", "random", "skyline"]
+    evaluation = coachable.evaluate(toy_model(target)[0], toy_frame(1000, seed=1), policies=policies, evidence=False)
     perfect = 0 if target == "amount" else 1
-    learned, random, skyline = (
-        np.abs(np.subtract(evaluation.curves[p], perfect)) for p in ("learned", "random", "skyline")
-    )
+    learned, random, skyline = (np.abs(np.subtract(evaluation.curves[p], perfect)) for p in policies)
     assert learned[0] < 0.7 * abs(evaluation.baseline - perfect)
     assert learned[-1] < learned[0] / 2
     assert skyline[1] < learned[1] < random[1]

@@ -173,9 +173,12 @@ def lead(logits: Tensor) -> Tensor:
 
 
 def input_evidence(outcomes: Outcomes, terms: Tensor, exponents: Tensor) -> Tensor:
-    """The likelihood of the input under each outcome, [B, R, W]. It has a floor, so that an answer can overturn it."""
+    """The likelihood of the input under each outcome, [B, R, W].
+
+    Its floor lies above that of the classes. Else one surprising answer would outweigh all that the input says.
+    """
     logs = (exponents[:, outcomes.concept_of[outcomes.factor_of]] * terms).sum(1)
-    return outcomes.padded(logs, -torch.inf).softmax(2) + 1e-5
+    return outcomes.padded(logs, -torch.inf).softmax(2) + 0.01
 
 
 def mutual_information(candidates: Candidates, classes: Tensor, said: Tensor, similarity: Tensor | None) -> Tensor:

@@ -1,6 +1,6 @@
 """Gradient-boosted trees: fitted by scikit-learn, and kept as arrays that run on any device and in ONNX."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -100,4 +100,15 @@ def fit_trees(
     columns = columns[~inputs[:, columns].isnan().all(0)]
     validation = {} if held_out is None else {"X_val": held_out[0][:, columns].numpy(), "y_val": held_out[1].numpy()}
     estimator.fit(inputs[:, columns].numpy(), target.numpy(), weights.numpy(), **validation)
-    return Trees.of(estimator, columns, outputs), estimator.n_iter_
+    return _between_values(Trees.of(estimator, columns, outputs), inputs), estimator.n_iter_
+
+
+def _between_values(trees: Trees, inputs: Tensor) -> Trees:
+    """With each threshold halfway between two training values. scikit-learn's can be a case's own value."""
+    thresholds = trees.thresholds.clone()
+    for column in trees.columns.unique():
+        values = inputs[~inputs[:, column].isnan(), column].unique()
+        nodes = (trees.columns == column) & (thresholds >= values[0]) & (thresholds < values[-1])
+        above = torch.searchsorted(values, thresholds[nodes], right=True)
+        thresholds[nodes] = (values[above - 1] + values[above]) / 2
+    return replace(trees, thresholds=thresholds)
