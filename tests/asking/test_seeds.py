@@ -1,18 +1,14 @@
-"""A case's chance follows from its input. In a model folder of version 1 it follows from its id."""
+"""A case's seed follows from its input."""
 
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import coachable
 from coachable.asking.seeds import content_seeds
 from coachable.review.service import ReviewService
 from tests.builders import toy_frame, toy_model
-
-STORED = Path(__file__).parents[1] / "stored"
 
 
 def course(model, cases):
@@ -47,13 +43,3 @@ def test_the_review_app_asks_what_a_case_asks(tmp_path):
         asked = [service.look(number, "expert").question.concept for number in range(1, 13)]
     assert asked == [model.open(row).next_question().concept for _, row in frame.iterrows()]
     assert len(set(asked)) > 2
-
-
-def test_a_model_of_version_1_keeps_its_random_orders_and_wrong_answers():
-    """The figures are those of the first release."""
-    model = coachable.load(STORED / "model-v1")
-    order, confidence = course(model, STORED / "cases.csv")
-    assert order[:3].tolist() == [[0, 1, 4, 3, 2], [3, 1, 4, 2, 0], [2, 3, 0, 1, 4]]
-    np.testing.assert_allclose(confidence.mean(0), [0.5148, 0.57546, 0.58207, 0.59692, 0.59997, 0.60764], atol=1e-4)
-    rows = pd.read_csv(STORED / "cases.csv").head(4).iterrows()
-    assert [model.open(row).next_question("random").concept for _, row in rows] == ["marks", "grade", "colour", "round"]

@@ -215,7 +215,7 @@ def test_under_the_papers_rule_information_about_a_number_is_the_variance_remove
     p, w = state.predicted[0].numpy(), network.head.first.weight.flatten().numpy()
     ticks = w**2 * p * (1 - p)
     expected = [ticks[0], p[1:4] @ w[1:4] ** 2 - (p[1:4] @ w[1:4]) ** 2, ticks[4:].sum()]
-    np.testing.assert_allclose(Information(schema, state.belief.outcomes)(state)[0], expected, rtol=1e-3)
+    np.testing.assert_allclose(Information(state.belief.outcomes)(state)[0], expected, rtol=1e-3)
 
 
 def test_only_settled_outcomes_are_counted():

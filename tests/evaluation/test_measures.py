@@ -68,7 +68,8 @@ def test_own_policies_draws_and_what_gets_asked():
 
 def test_wrong_answers_hurt_and_the_adversary_hurts_most():
     experts = ({}, {"wrong": 0.3}, {"adversarial": True})
-    ends = [coachable.evaluate(toy_model()[0], evidence=False, **e).curves["learned"][-1] for e in experts]
+    options = {"policies": ["learned"], "evidence": False}
+    ends = [coachable.evaluate(toy_model()[0], **options, **e).curves["learned"][-1] for e in experts]
     assert ends[0] > ends[1] + 0.1 > ends[2] + 0.2
 
 

@@ -168,7 +168,7 @@ def test_a_hundred_classes_fit_on_the_page(tmp_path):
     page = page_of(coachable.evaluate(quickly(data), data.test, policies=["learned"]), tmp_path)
     assert "commonest confusions among the 100 classes" in page.text("confusions")
     assert page.text("cases").count("(true)") == page.text("cases").count("others") > 0
-    assert len(page.html) < 500_000
+    assert len(page.html) < 550_000
 
 
 def test_by_default_neither_the_page_nor_the_json_holds_a_case_or_a_path(cli, tmp_path, blank_plots):

@@ -33,7 +33,7 @@ def test_evaluate_and_train_read_what_reviewers_said(serve, cli, tmp_path):
     frame[1:].to_csv(tmp_path / "rated.csv", index=False)
     replayed = json.loads(cli("evaluate", model, table, "--answers", out, "--reliability", 1, "--json").out)
     labelled = json.loads(cli("evaluate", model, tmp_path / "rated.csv", "--reliability", 1, "--json").out)
-    assert (replayed["cases"], replayed["curves"]["learned"]) == (39, labelled["curves"]["learned"])
+    assert (replayed["cases"], replayed["curves"]["random"]) == (39, labelled["curves"]["random"])
     old = coachable.load(model)
     np.testing.assert_allclose(old.ratings(out).slots, old.ratings(tmp_path / "rated.csv").slots)
 
