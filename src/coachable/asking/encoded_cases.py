@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +33,7 @@ class EncodedCases:
     features: NDArray[np.float32]  # [N, F]
     seeds: Seeds
     answers: NDArray[np.float32]  # [N, S] what the expert says when asked; NaN is "can't tell"
-    target: NDArray[np.float32] | NDArray[np.int64]
+    target: NDArray[Any]
     error_scale: NDArray[np.float32] | None = None  # [N] each rater's multiple of the group's error rate
     groups: Seeds | None = None  # [N] rows with one hash are not independent
 

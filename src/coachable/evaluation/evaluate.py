@@ -175,7 +175,7 @@ def _with_stand_ins(schema: Schema, trials: list[Trial]) -> tuple[list[Trial], l
     if not schema.concepts:
         return trials, []
     rated = np.concatenate([is_rated(schema, trial.labelled.answers) for trial in trials])
-    is_unrated, unrated = ~rated.any(0), int((~rated.any(1)).sum())
+    is_unrated, unrated = rated.sum(0) == 0, int((~rated.any(1)).sum())
     if names := [c.name for c, lacks in zip(schema.concepts, is_unrated, strict=True) if lacks and c.by_class]:
         warning = (
             f"These cases have no ratings of {listed(names, 3)}, so the textbook answers for each case's true class. "

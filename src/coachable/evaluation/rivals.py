@@ -36,7 +36,8 @@ def _predicted(name: str, trial: Trial, cases: EncodedCases, with_answers: bool)
     is_rated = np.isfinite(train.answers).any(0) & with_answers
 
     def columns(own: EncodedCases) -> NDArray[np.float32]:
-        return np.c_[own.features[:, encoder.width : encoder.width + encoder.passthrough], own.answers[:, is_rated]]
+        measurements = own.features[:, encoder.width : encoder.width + encoder.passthrough]
+        return np.hstack([measurements, own.answers[:, is_rated]])
 
     fitted = _estimator(name, target.is_numeric).fit(columns(train), train.target)
     if target.is_numeric or len(target.values) > 2:

@@ -58,7 +58,7 @@ class Folds:
         cases, is_val = cases.take(rows), is_val[rows]
 
         fold_of = torch.full((len(cases),), _FOLDS)
-        fold_of[~is_val] = _dealt(cases.take(np.flatnonzero(~is_val)))
+        fold_of[torch.tensor(~is_val)] = _dealt(cases.take(np.flatnonzero(~is_val)))
         each = [
             Fold(((fold_of != _FOLDS) & (fold_of != fold)).nonzero()[:, 0], (fold_of == fold).nonzero()[:, 0])
             for fold in range(_FOLDS + 1)

@@ -184,7 +184,7 @@ def _by_content(records: Records, told: Told) -> Rows:
         keys = _keys(records, records.known[name].ids, records.known[name].digests)
         start = records.start(name) if name in LEARNT_SPLITS else None
         found |= {key: _HELD_OUT if start is None else start + row for row, key in enumerate(keys)}
-    case = np.array([found.get(key, _UNKNOWN) for key in _keys(records, told.ratings.ids, told.digests)])
+    case = np.array([found.get(key, _UNKNOWN) for key in _keys(records, told.ratings.ids, told.digests)], np.intp)
     closed = [unpacked(records.origins[name].groups) for name in ("calibration", "test") if name in records.origins]
     return np.where(
         (case == _UNKNOWN) & np.isin(told.groups, np.concatenate([unpacked(None), *closed])), _HELD_OUT, case

@@ -55,7 +55,7 @@ class Queue:
     def __getitem__(self, number: int) -> Entry:
         for row in self.store.rows(f"{_SELECT} WHERE number = ? AND queued", number):
             return Entry(*row)
-        raise NotFound(f"The queue has no case number {number}.")
+        raise NotFound(f"{self.stored(number).id} is no longer in the queue: it was removed, or has been overwritten.")
 
     def stored(self, number: int) -> Entry:
         """Also of a case that is not in the queue."""
