@@ -64,7 +64,7 @@ def test_all_inputs_together_beat_some(home, cli):
     assert accuracy(model) > 0.92 > 0.85 > accuracy(fewer) > 0.6
     assert cli("evaluate", home / "model", "--draws", 1, "--examples", "--report", home / "report.html").status == 0
     report = (home / "report.html").read_text()
-    assert all(part in report for part in ("From the left: derm, clinic.", "<blockquote>the food", "<dt>age</dt>"))
+    assert all(part in report for part in ("From the left: derm, clinic.", ">the food was ", "<dt>age</dt>"))
     shown = cli("inspect", home / "table.csv", "--input", ",".join(INPUTS), "--target", "label").out
     assert "Cases without 'clinic': 134" in shown
 
