@@ -21,7 +21,7 @@ from coachable.belief.answers import Answers
 from coachable.belief.classes import mutual_information
 from coachable.belief.outcomes import Outcomes
 from coachable.belief.stacking import Stack
-from coachable.belief.trees import Trees
+from coachable.belief.trees import Trees, fit_trees
 from coachable.learning.belief import PLAIN_BAYES
 from coachable.schema import Concept, Schema
 from tests.builders import MIXED, blank_fitted, encoded_of, toy_frame, toy_model, untrained
@@ -237,3 +237,12 @@ def test_information_keeps_its_digits_in_a_sure_case():
     exact = classes @ (said * np.log(said / (classes @ said))).sum(1)
     found = mutual_information(candidates, *(torch.tensor(own[None]).float() for own in (classes, said)), None)
     assert float(found) == pytest.approx(exact, rel=1e-3, abs=0)
+
+
+def test_trees_find_a_step_and_blanks_without_keeping_a_cases_value():
+    inputs = torch.randn(2000, 3, generator=torch.Generator().manual_seed(0))
+    inputs[::7, 2] = torch.nan
+    target = ((inputs[:, 1] > 0.4) | inputs[:, 2].isnan()).long()
+    trees, _ = fit_trees(inputs[:1000], target[:1000], torch.ones(1000), torch.tensor([1, 2]), 2, rounds=20)
+    assert (trees(inputs[1000:]).argmax(1) == target[1000:]).float().mean() > 0.99
+    assert not torch.isin(trees.thresholds, inputs).any()

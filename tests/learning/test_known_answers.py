@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 import coachable
 from benchmarks import generated
 from coachable.scoring.trace import trace
-from tests.builders import QUICK
+from tests.builders import QUICK, brief_fitting
 
 pytestmark = pytest.mark.full_fitting
 
@@ -60,9 +60,9 @@ def rated_test_rows(task):
 def curve(task, **options):
     model, options = trained(task), ({} if options.get("wrong") else {"reliability": 1.0}) | options
     policy = model.default_policy(options.get("evidence", True))
-    return np.array(
-        coachable.evaluate(model, rated_test_rows(task), policies=[policy], draws=1, **options).curves[policy]
-    )
+    with brief_fitting():  # Of the baselines, which no test here reads.
+        evaluation = coachable.evaluate(model, rated_test_rows(task), policies=[policy], draws=1, **options)
+    return np.array(evaluation.curves[policy])
 
 
 def test_a_few_dozen_ratings_and_none_in_validation_are_enough():

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from coachable.belief.linear import ABSENT
 from coachable.belief.tensors import Tensors
 
-_DEPTH = 6
+_DEPTH, _BINS = 6, 255
 _MOST_TREES = 360
 """There is one per class in each round, so many classes get fewer rounds."""
 
@@ -98,17 +99,27 @@ def fit_trees(
         random_state=0,
     )
     columns = columns[~inputs[:, columns].isnan().all(0)]
-    validation = {} if held_out is None else {"X_val": held_out[0][:, columns].numpy(), "y_val": held_out[1].numpy()}
-    estimator.fit(inputs[:, columns].numpy(), target.numpy(), weights.numpy(), **validation)
-    return _between_values(Trees.of(estimator, columns, outputs), inputs), estimator.n_iter_
+    edges = [_edges(values) for values in inputs[:, columns].T]
+
+    def binned(inputs: Tensor) -> np.ndarray:
+        values = inputs[:, columns].T.contiguous()
+        bins = torch.stack([torch.bucketize(*own) for own in zip(values, edges, strict=True)]).float()
+        return bins.where(~values.isnan(), torch.nan).T.numpy()
+
+    validation = {} if held_out is None else {"X_val": binned(held_out[0]), "y_val": held_out[1].numpy()}
+    estimator.fit(binned(inputs), target.numpy(), weights.numpy(), **validation)
+    trees = Trees.of(estimator, torch.arange(len(columns)), outputs)
+    upper_edges = torch.stack([F.pad(own, (0, _BINS - len(own)), value=1e30) for own in edges])
+    thresholds = upper_edges[trees.columns, trees.thresholds.clamp(0, _BINS - 1).long()]
+    return replace(trees, columns=columns[trees.columns], thresholds=thresholds), estimator.n_iter_
 
 
-def _between_values(trees: Trees, inputs: Tensor) -> Trees:
-    """With each threshold halfway between two training values. scikit-learn's can be a case's own value."""
-    thresholds = trees.thresholds.clone()
-    for column in trees.columns.unique():
-        values = inputs[~inputs[:, column].isnan(), column].unique()
-        nodes = (trees.columns == column) & (thresholds >= values[0]) & (thresholds < values[-1])
-        above = torch.searchsorted(values, thresholds[nodes], right=True)
-        thresholds[nodes] = (values[above - 1] + values[above]) / 2
-    return replace(trees, thresholds=thresholds)
+def _edges(values: Tensor) -> Tensor:
+    """Of a column's bins, each halfway between two values. scikit-learn's are slow, and can be a case's own value."""
+    ordered = values[~values.isnan()].sort().values
+    distinct = ordered.unique()
+    if len(distinct) <= _BINS:
+        return (distinct[:-1] + distinct[1:]) / 2
+    below = torch.searchsorted(distinct, ordered[torch.arange(1, _BINS) * len(ordered) // _BINS])
+    below = below.clamp(max=len(distinct) - 2).unique()
+    return (distinct[below] + distinct[below + 1]) / 2
