@@ -117,7 +117,7 @@ def fit_trees(
 def _edges(values: Tensor) -> Tensor:
     """Of a column's bins, each halfway between two values. scikit-learn's are slow, and can be a case's own value."""
     ordered = values[~values.isnan()].sort().values
-    distinct = ordered.unique()
+    distinct: Tensor = ordered.unique()
     if len(distinct) <= _BINS:
         return (distinct[:-1] + distinct[1:]) / 2
     below = torch.searchsorted(distinct, ordered[torch.arange(1, _BINS) * len(ordered) // _BINS])
