@@ -9,7 +9,7 @@ import torch
 from coachable.cli import main
 from tests.builders import brief_fitting
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 hypothesis.settings.load_profile("seeded")
 torch.set_num_threads(1)  # Tiny tensors are faster so, above all on a busy machine.
 

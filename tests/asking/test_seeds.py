@@ -20,10 +20,11 @@ def course(model, cases):
 def test_ids_and_row_numbers_play_no_part():
     model, frame = toy_model()[0], toy_frame(40, seed=7)
     order, confidence = course(model, frame)
-    reversed_order, reversed_confidence = course(model, frame[:4:-1].reset_index(drop=True))
+    reversed_order, reversed_confidence = course(model, frame[::-1].reset_index(drop=True))
     assert len(np.unique(order, axis=0)) > 20
-    np.testing.assert_array_equal(reversed_order, order[:4:-1])
-    np.testing.assert_allclose(reversed_confidence, confidence[:4:-1], atol=1e-4)
+    np.testing.assert_array_equal(reversed_order, order[::-1])
+    np.testing.assert_allclose(reversed_confidence, confidence[::-1], atol=1e-4)
+    np.testing.assert_array_equal(course(model, frame[5:].reset_index(drop=True))[0], order[5:])
 
 
 def test_copies_of_an_input_err_independently():

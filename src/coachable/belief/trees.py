@@ -94,7 +94,7 @@ def fit_trees(
         min_samples_leaf=5 * copies,
         l2_regularization=float(copies),
         early_stopping=held_out is not None,
-        n_iter_no_change=5,
+        n_iter_no_change=15,
         tol=5e-4,
         random_state=0,
     )
