@@ -6,7 +6,6 @@ DATA holds the folders that the page describes. Finished seeds are kept in OUT a
 import io
 import tempfile
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,13 +17,15 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeCV
 from sklearn.metrics import accuracy_score, roc_auc_score, root_mean_squared_error
+from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import coachable
-from benchmarks import generated
+from benchmarks import data_sets, generated
+from benchmarks.data_sets import default_model
 from benchmarks.studies import in_order, run, steps, study
 from coachable import Guarantee, Settings
 from coachable.config import read_config
@@ -32,7 +33,6 @@ from coachable.data.folds import folds
 from coachable.evaluation.replaying import replayed
 from coachable.inputs.images import Images
 from coachable.scoring.trace import trace
-from coachable.tasks import digits
 
 
 def curve(model, policy=None, cases=None, **options):
@@ -61,34 +61,9 @@ def reopened(model):
         return coachable.load(folder)
 
 
-def read_cells(folder, **changes):
-    tables = {split: folder / "wbcatt" / f"{split}.csv" for split in ("train", "val", "test")}
-    options = {"input": "img_name", "images": folder / "wbcatt/images", "target": "label", "ignore": "path"}
-    options |= tables | changes
-    return coachable.read_table(options.pop("train"), **options)
-
-
-@cache
-def cells_model(folder, seed):
-    return coachable.train(read_cells(folder), Settings(seed=seed))
-
-
-@cache
-def birds_model(folder, seed):
-    options = {"input": "image", "images": "images", "target": "species", "split": "split"}
-    return coachable.train(coachable.read_table(folder / "cub100/birds.csv", **options), Settings(seed=seed))
-
-
-@cache
-def demo_model(folder, seed):
-    table = digits.write_table(Path(tempfile.mkdtemp()))
-    data = coachable.read_table(table, input="image", target="sum")
-    return coachable.train(data, Settings(backbone="small-cnn", image_size=16, epochs=20, seed=seed))
-
-
 @study(steps(1, 2, 3, 11))
 def cells(folder, seed):
-    model = cells_model(folder, seed)
+    model = default_model(data_sets.cells, folder, seed)
     yield "Logistic regression", [coachable.evaluate(model, policies=["cvi"], questions=0).linear]
     yield from papers_and_default(model, 0.0, "True")
     yield from papers_and_default(model, 0.3, "30% wrong")
@@ -117,13 +92,13 @@ def guesses(model, evidence=True):
 
 @study(in_order("Label", "Label after 1", "Concepts", "Unasked concepts after 1"))
 def few_ratings(folder, seed):
-    yield "All rated: the papers' rule", guesses(cells_model(folder, seed), evidence=False)
-    yield "All rated: **default**", guesses(cells_model(folder, seed))
+    yield "All rated: the papers' rule", guesses(default_model(data_sets.cells, folder, seed), evidence=False)
+    yield "All rated: **default**", guesses(default_model(data_sets.cells, folder, seed))
     train, val = (pd.read_csv(folder / f"wbcatt/{split}.csv").astype(object) for split in ("train", "val"))
     concepts = train.columns.difference(["img_name", "label", "path"])
     train.loc[~train.index.isin(train.sample(50, random_state=seed).index), concepts] = None
     val[concepts] = None
-    model = coachable.train(read_cells(folder, train=train, val=val), Settings(seed=seed))
+    model = coachable.train(data_sets.cells(folder, train=train, val=val), Settings(seed=seed))
     yield "50 rated: the papers' rule", guesses(model, evidence=False)
     yield "50 rated: **default**", guesses(model)
 
@@ -152,7 +127,7 @@ CHANGES = {
 
 @study(in_order("Flagged", "Sure and wrong", "No answers", "1", "2", "Logistic regression"), decimals=1)
 def unfamiliar(folder, seed):
-    model, rng = cells_model(folder, seed), np.random.default_rng(0)
+    model, rng = default_model(data_sets.cells, folder, seed), np.random.default_rng(0)
     test = model.split("test")
     sample = test.take(np.sort(rng.choice(len(test), 600, replace=False)))
     pictures, encoded = [Image.open(path).convert("RGB") for path in sample.inputs.sources], model.encode(sample)
@@ -176,14 +151,14 @@ def unfamiliar(folder, seed):
 
 @study(in_order("Decided", "Wrong among them", "Questions a case"))
 def stopping(folder, seed):
-    model = coachable.train(read_cells(folder), Settings(seed=seed), guarantee=Guarantee(max_error=0.03))
+    model = coachable.train(data_sets.cells(folder), Settings(seed=seed), guarantee=Guarantee(max_error=0.03))
     outcome = coachable.evaluate(model, policies=["ucp"], questions=0).stopping
     yield "Cells at 3% error", [outcome.share_decided, outcome.error, outcome.mean_questions / 100]
 
 
 @study(steps(1, 2, 7, 28))
 def birds(folder, seed):
-    model, crowd = birds_model(folder, seed), folder / "cub100/crowd_answers.csv"
+    model, crowd = default_model(data_sets.birds, folder, seed), folder / "cub100/crowd_answers.csv"
     yield "Logistic regression", [coachable.evaluate(model, policies=["cvi"], questions=0).linear]
     yield from papers_and_default(model, 0.0, "True")
     yield from papers_and_default(model, 0.1, "10% wrong")
@@ -203,8 +178,8 @@ def birds(folder, seed):
 @study(in_order("No answers", "All true", "5% wrong", "10% wrong", "20% wrong", "30% wrong"))
 def better_experts(folder, seed):
     """With every question asked and the error rate told, as the mean of three draws."""
-    for name, trained in (("Demo", demo_model), ("Cells", cells_model), ("Birds", birds_model)):
-        model = trained(folder, seed)
+    for name, read in (("Demo", data_sets.demo), ("Cells", data_sets.cells), ("Birds", data_sets.birds)):
+        model = default_model(read, folder, seed)
         test, ends = model.encode(model.split("test")), []
         for wrong in (0.0, 0.05, 0.1, 0.2, 0.3):
             right = [
@@ -219,8 +194,7 @@ def better_experts(folder, seed):
 
 
 def nodule_folds(folder, table, seed, **settings):
-    options = {"input": "image", "images": folder / "lidc/images", "target": "malignancy", "group": "patient"}
-    for data in folds(coachable.read_table(table, **options, split_seed=seed), 5):
+    for data in folds(data_sets.nodules(folder, table, split_seed=seed), 5):
         yield coachable.train(data, Settings(seed=seed, **settings)), data.test
 
 
@@ -281,9 +255,7 @@ def sensitivity(folder, seed):
 
 @study(in_order("Figure"), scale=1, decimals=3)
 def reviews(folder, seed):
-    options = {"input": "review", "target": "rating", "ignore": "source_review", "missing": "no majority"}
-    data = coachable.read_table(folder / "cebab/reviews.csv", split="split", **options)
-    model, votes = coachable.train(data, Settings(seed=seed)), pd.read_csv(folder / "cebab/votes.csv")
+    model, votes = default_model(data_sets.reviews, folder, seed), pd.read_csv(folder / "cebab/votes.csv")
     yield from zip(
         ("Accuracy, no answers", "Accuracy, the majority's four answers"), np.c_[curve(model)[::4]], strict=True
     )
@@ -294,12 +266,12 @@ def reviews(folder, seed):
     single = votes.melt(["row", "rater"]).dropna()
     counts = single.groupby(["row", "variable", "value"]).rater.transform("count") - 1
     single["agrees"] = 2 * counts > single.groupby(["row", "variable"]).rater.transform("count") - 1
-    is_seen = single.row.astype(str).isin(data.train.ids)
+    is_seen = single.row.astype(str).isin(model.split("train").ids)
     agreement = single[~is_seen].groupby("rater").agrees.agg(["mean", "count"])
     often = agreement[
         (agreement["count"] >= 100) & (single[is_seen].rater.value_counts().reindex(agreement.index) >= 100)
     ]
-    seen = votes[votes.row.astype(str).isin(data.train.ids)]
+    seen = votes[votes.row.astype(str).isin(model.split("train").ids)]
     learnt = reopened(coachable.update(model, seen, rater="rater"))
     yield "Correlation of estimated and held-out reliability", [often["mean"].corr(pd.Series(learnt.raters))]
 
@@ -356,8 +328,7 @@ def non_linear(folder, seed):
 @study(steps(1, 2, 5), decimals=1)
 def thyroid(folder, seed):
     table = pd.read_csv(folder / "thyroid/patients.csv")
-    data = coachable.read_table(table, input=list(table)[:16], target="label", split="split", split_seed=seed)
-    yield "**default**", curve(coachable.train(data, Settings(seed=seed)))
+    yield "**default**", curve(default_model(data_sets.thyroid, folder, seed))
     train, test = (table[table.split == split].drop(columns="split") for split in ("train", "test"))
     boosting = HistGradientBoostingClassifier(random_state=seed).fit(train.drop(columns="label"), train.label)
     yield "Gradient boosting", [*[None] * 5, boosting.score(test.drop(columns="label"), test.label)]
@@ -366,9 +337,7 @@ def thyroid(folder, seed):
 @study(steps(1, 2, 8), scale=1, decimals=3)
 def rubric(folder, seed):
     """The judges' own answers. The poor rater gives those of another dialogue half of the time."""
-    table, kinds = pd.read_csv(folder / "rubric/ratings.csv"), {"judge": "categorical", "Q0": "continuous"}
-    options = {"input": ["llm_*", "judge"], "target": "Q0", "group": "text_id", "split": "split", "split_seed": seed}
-    model = coachable.train(coachable.read_table(table, **options, describe=kinds), Settings(seed=seed))
+    table, model = pd.read_csv(folder / "rubric/ratings.csv"), default_model(data_sets.rubric, folder, seed)
     good = table.filter(regex="^Q[1-8]").assign(id=table.index + 1, who="good")
     poor = pd.concat([good[::2], good[1::2].assign(id=np.roll(good.id[1::2], 9))]).assign(who="poor")
     yield "Told that answers are true", curve(model)
@@ -377,6 +346,19 @@ def rubric(folder, seed):
         "After `update` with a poor rater too",
         curve(coachable.update(model, pd.concat([good, poor]), rater="who"), answers=good),
     )
+    answers, is_train = table.filter(regex="^Q[1-8]"), table.split == "train"
+    for name, inputs in (
+        ("numbers", answers.fillna(answers.mean())),
+        ("categories", pd.get_dummies(answers.astype(str))),
+    ):
+        ridge, train = RidgeCV(np.logspace(-1, 4, 11)), (inputs[is_train], table.Q0[is_train])
+        held_out = cross_val_predict(ridge, *train, groups=table.text_id[is_train], cv=GroupKFold(5))
+        error = root_mean_squared_error(table.Q0[~is_train], ridge.fit(*train).predict(inputs[~is_train]))
+        yield f"Ridge regression on the answers as {name}", [*[None] * 8, error]
+        yield (
+            f"The same within the training rows, as {name}",
+            [*[None] * 8, root_mean_squared_error(train[1], held_out)],
+        )
 
 
 @study(steps(1, 3, 6, 12))

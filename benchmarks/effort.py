@@ -17,32 +17,10 @@ import torch
 from sklearn.metrics import balanced_accuracy_score
 
 import coachable
+from benchmarks import data_sets
 from coachable._utils.text import markdown_table
 
-TASKS = {
-    "cells": lambda data: coachable.read_table(
-        data / "wbcatt/train.csv",
-        val=data / "wbcatt/val.csv",
-        test=data / "wbcatt/test.csv",
-        input="img_name",
-        target="label",
-        ignore="path",
-    ),
-    "birds": lambda data: coachable.read_table(
-        data / "cub100/birds.csv", input="image", target="species", split="split"
-    ),
-    "nodules": lambda data: coachable.read_table(
-        data / "lidc/nodules.csv", input="image", target="malignancy", group="patient"
-    ),
-    "reviews": lambda data: coachable.read_table(
-        data / "cebab/reviews.csv",
-        input="review",
-        target="rating",
-        split="split",
-        ignore="source_review",
-        missing="no majority",
-    ),
-}
+TASKS = {name: getattr(data_sets, name) for name in ("cells", "birds", "nodules", "reviews")}
 
 
 def labels(predictions):

@@ -4,7 +4,8 @@ import time
 
 import numpy as np
 
-from benchmarks.asking import cells_model, demo_model
+from benchmarks import data_sets
+from benchmarks.data_sets import default_model
 from benchmarks.studies import in_order, run, study
 from coachable.explain.covering import map_ratios
 from coachable.tasks.digits import PLACES
@@ -20,7 +21,7 @@ def opened(model, count):
 def quadrants(folder, seed):
     """A case is clear if the model gives its guess at that digit 90% or more."""
     hits = {place: [] for place in PLACES}
-    for case in opened(demo_model(folder, seed), 300):
+    for case in opened(default_model(data_sets.demo, folder, seed), 300):
         (found,) = case.explain().maps
         for quadrant, place in enumerate(PLACES):
             if case.prediction.concepts[place].probability >= 0.9:
@@ -33,7 +34,7 @@ def quadrants(folder, seed):
 
 @study(in_order("Validation, which decides", "200 test cells"), scale=1)
 def covering(folder, seed):
-    model = cells_model(folder, seed)
+    model = default_model(data_sets.cells, folder, seed)
     test, (decided,) = model.split("test"), model.fitted.choices.map_ratios.values()
     (tested,) = map_ratios(
         model.belief(), model.encoder, test.inputs, model.encode(test), model.layout.input, 200
@@ -50,7 +51,10 @@ def covering(folder, seed):
     1,
 )
 def explanations(folder, seed):
-    for name, model in (("Demo", demo_model(folder, seed)), ("Cells", cells_model(folder, seed))):
+    for name, model in (
+        ("Demo", default_model(data_sets.demo, folder, seed)),
+        ("Cells", default_model(data_sets.cells, folder, seed)),
+    ):
         found, times = [], []
         for case in opened(model, 100):
             start = time.perf_counter()

@@ -15,7 +15,8 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.preprocessing import StandardScaler
 
 import coachable
-from benchmarks.asking import birds_model, cells_model, read_cells
+from benchmarks import data_sets
+from benchmarks.data_sets import default_model
 from benchmarks.studies import in_order, results, run, study
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.data.new_cases import many_inputs
@@ -35,7 +36,7 @@ def home_accuracy(model, test):
 
 @study({"No label": 0} | {str(count): place for place, count in enumerate(COUNTS, 1)}, decimals=1)
 def labs(folder, seed):
-    model, images = cells_model(folder, seed), folder / "wbc-labs/images"
+    model, images = default_model(data_sets.cells, folder, seed), folder / "wbc-labs/images"
     table = pd.read_csv(folder / "wbc-labs/cells.csv").rename(columns={"image": "img_name"})
     scaler = StandardScaler().fit(model.known("train").features[:, : model.encoder.width])
     home, classes = model.encode(model.split("test")), model.schema.target.values
@@ -77,9 +78,9 @@ def labs(folder, seed):
 def without(folder, seed, species):
     """A model of birds that has never seen these species."""
     table = pd.read_csv(folder / "cub100/birds.csv")
-    options = {"input": "image", "images": folder / "cub100/images", "target": "species", "split": "split"}
-    data = coachable.read_table(table[~table.species.isin(species)], **options)
-    return coachable.train(data, coachable.Settings(seed=seed)), table
+    return coachable.train(
+        data_sets.birds(folder, table[~table.species.isin(species)]), coachable.Settings(seed=seed)
+    ), table
 
 
 def learnt_classes(model, given, test, images):
@@ -96,13 +97,13 @@ def new_classes(folder, seed):
     """Each is learnt from the labels of ten cases."""
     name = ("Monocyte", "Eosinophil", "Basophil")[seed]
     splits = {split: pd.read_csv(folder / f"wbcatt/{split}.csv") for split in ("train", "val", "test")}
-    model = coachable.train(read_cells(folder, **{split: own[own.label != name] for split, own in splits.items()}))
+    model = coachable.train(data_sets.cells(folder, **{split: own[own.label != name] for split, own in splits.items()}))
     given = splits["train"].query("label == @name").sample(10, random_state=seed)[["img_name", "label"]]
     yield (
         "A type of cell, another for each seed",
         learnt_classes(model, given, splits["test"], folder / "wbcatt/images"),
     )
-    species = birds_model(folder, seed).schema.target.values[seed::10]
+    species = data_sets.birds(folder).schema.target.values[seed::10]
     model, table = without(folder, seed, species)
     given = table.query("species in @species and split == 'train'").groupby("species").sample(10, random_state=seed)
     test = table.query("split == 'test'")
@@ -112,7 +113,7 @@ def new_classes(folder, seed):
 @study(in_order("Sure of a known species", "Called none of these", "Questions a case"), scale=1, decimals=3)
 def unknown_class(folder, seed):
     """Every fifth species is held out. True answers come until a species, or none of them, is 95% sure."""
-    species = birds_model(folder, seed).schema.target.values[seed::5]
+    species = data_sets.birds(folder).schema.target.values[seed::5]
     model, table = without(folder, seed, species)
     yield from none_of_these(model, table.query("split == 'test'"), folder / "cub100/images", species)
 

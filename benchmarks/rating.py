@@ -12,7 +12,8 @@ import pandas as pd
 from fastapi.testclient import TestClient
 
 import coachable
-from benchmarks.asking import curve, guesses, read_cells
+from benchmarks import data_sets
+from benchmarks.asking import curve, guesses
 from benchmarks.studies import in_order, run, study
 from coachable import Settings
 from coachable.learning.coaching import taught
@@ -39,7 +40,9 @@ def unrated_model(folder, seed, **options):
         pd.read_csv(folder / f"wbcatt/{split}.csv")[["img_name", "label"]].to_csv(tables[split], index=False)
     tables["test"] = scratch / "test.csv"
     pd.read_csv(folder / "wbcatt/test.csv").drop(columns="path").to_csv(tables["test"], index=False)
-    model = coachable.train(read_cells(folder, ignore=(), **tables, **options), Settings(image_size=160, seed=seed))
+    model = coachable.train(
+        data_sets.cells(folder, ignore=(), **tables, **options), Settings(image_size=160, seed=seed)
+    )
     model.save(scratch / "model")
     return model, scratch
 
