@@ -61,7 +61,7 @@ def test_a_lone_accent_is_read_wherever_it_stands(encoding, cell, rows_before):
     assert decoded(text.encode(encoding), "t.csv")[-9:] == text[-9:]
 
 
-@pytest.mark.parametrize("word", ["Müller", "naïve", "año", "ação", "blå", "20 °C", "µm", "it’s", "œuf", "½", "£", "É"])
+@pytest.mark.parametrize("word", ["Müller", "naïve", "año", "ação", "blå", "20 °C", "µm", "it’s", "œuf", "½", "£5", "É"])
 @pytest.mark.parametrize("rows", [1, 10])
 def test_a_western_table_with_few_accents_is_taken_for_no_other_code_page(word, rows):
     text = "id,colour,size\n" + "".join(f"{i},{word if i < rows else 'red'},0.{i}\n" for i in range(20))
@@ -71,20 +71,30 @@ def test_a_western_table_with_few_accents_is_taken_for_no_other_code_page(word, 
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
-        ("gb18030", "红色 绿色 是 否 北京"),
-        ("cp949", "빨강 초록 예 아니오 서울"),
-        ("euc-jp", "赤い みどり はい 東京 いいえ"),
+        ("cp1250", "czerwony żółty zielony duży mały okrągły Łódź"),
+        ("cp1251", "красный зелёный синий большой да нет Москва"),
+        ("cp1252", "rouge doré crème élevé allongé grün weiß"),
+        ("cp1253", "κόκκινο πράσινο μεγάλο μικρό ναι όχι Αθήνα"),
+        ("cp1254", "kırmızı yeşil sarı büyük küçük hayır İzmir"),
+        ("cp1255", "אדום ירוק כחול גדול קטן עגול ירושלים"),
+        ("cp1256", "أحمر أخضر أزرق كبير صغير نعم القاهرة"),
+        ("cp874", "แดง เขียว น้ำเงิน ใหญ่ เล็ก ใช่ กรุงเทพ"),
+        ("cp932", "赤い みどり 青い 大きい はい いいえ 東京"),
+        ("cp950", "紅色 綠色 藍色 大型 是 否 台北"),
+        ("gb18030", "红色 绿色 蓝色 大型 是 否 北京"),
+        ("cp949", "빨강 초록 파랑 크다 예 아니오 서울"),
+        ("euc-jp", "赤い みどり 青い 大きい はい いいえ 東京"),
     ],
 )
-def test_a_table_in_an_east_asian_code_page_is_refused(encoding, words):
-    text = "".join(f"{first},{second},0.5\n" for first in words.split() for second in words.split())
-    with pytest.raises(InputError, match="Save it as UTF-8"):
-        decoded(text.encode(encoding), "t.csv")
+def test_a_table_in_a_code_page_gets_its_words(table, encoding, words):
+    frame = toy_frame(100).filter(like="x").round(2)
+    frame[list("abc")] = np.random.default_rng(0).choice(words.split(), (100, 3))
+    assert table(frame.to_csv(index=False).encode(encoding)).text("a").cells() == frame.a.tolist()
 
 
-def test_another_code_page_is_shown_in_a_warning(caplog):
+def test_a_code_page_is_named_with_an_example(caplog):
     decoded("a,b\nкрасный,1\n".encode("cp1251"), "t.csv")
-    assert "êðàñíûé" in caplog.text and "save it as UTF-8" in caplog.text
+    assert "as cp1251" in caplog.text and "красный" in caplog.text
 
 
 def test_text_tables_keep_cells_as_they_are():
