@@ -96,3 +96,11 @@ def test_a_table_that_changes_before_training_ends_is_not_taken_for_the_one_read
     trained(data).save(tmp_path / "model")
     with pytest.raises(InputError, match="has changed since training"):
         coachable.evaluate(coachable.load(tmp_path / "model"))
+
+
+def test_equal_coarse_measurements_are_mentioned_only_for_another_table():
+    frame = toy_frame()
+    frame[frame.filter(like="x").columns] = (frame.filter(like="x") > 0).astype(int)
+    model = trained(toy_data(frame=frame))
+    assert held_out_cases(model, None)[1] == []
+    assert "have the same measurements" in held_out_cases(model, frame.head(50))[1][0]

@@ -50,7 +50,8 @@ def held_out_cases(
         cases, seen = cases.take(np.flatnonzero(~seen)), seen[~seen]
 
     inputs = np.concatenate([unpacked(origin.digests) for origin in origins.values()])
-    if alike := (np.isin(cases.digests, inputs) & ~seen).sum():
+    alike = (np.isin(cases.digests, inputs) & ~seen).sum()
+    if alike and not (is_test_split or _is_own_test_split(model, cases)):  # `inspect` says it of the training table.
         what = "measurements" if cases.inputs.are_values else "input"
         warnings.append(
             f"{alike:,} of the {len(cases):,} cases have the same {what} as cases {_SEEN}. With so few "
