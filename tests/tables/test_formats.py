@@ -61,7 +61,9 @@ def test_a_lone_accent_is_read_wherever_it_stands(encoding, cell, rows_before):
     assert decoded(text.encode(encoding), "t.csv")[-9:] == text[-9:]
 
 
-@pytest.mark.parametrize("word", ["Müller", "naïve", "año", "ação", "blå", "20 °C", "µm", "it’s", "œuf", "½", "£5", "É"])
+@pytest.mark.parametrize(
+    "word", ["Müller", "naïve", "año", "ação", "blå", "20 °C", "µm", "it’s", "œuf", "½", "£5", "É"]
+)
 @pytest.mark.parametrize("rows", [1, 10])
 def test_a_western_table_with_few_accents_is_taken_for_no_other_code_page(word, rows):
     text = "id,colour,size\n" + "".join(f"{i},{word if i < rows else 'red'},0.{i}\n" for i in range(20))

@@ -50,7 +50,7 @@ def joined(table: Table, other: Table, key: str) -> Table:
         columns=columns,
         notation=notation,
         ticked=table.ticked | other.ticked,
-        untickable=table.untickable | other.untickable,
+        not_ticks=table.not_ticks | other.not_ticks,
         checkboxes=table.checkboxes | other.checkboxes,
         bookkeeping=table.bookkeeping | other.bookkeeping,
         class_names={**other.class_names, **table.class_names},

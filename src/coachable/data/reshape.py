@@ -158,7 +158,7 @@ def _with_class_names(table: Table, named: Iterable[str]) -> Table:
         names = {"-1": ""} | {str(code): label for code, label in enumerate(table.class_names[name])}
         column = table.text(name)
         texts = ["; ".join(names.get(code, code) for code in text.split("; ")) for text in column.texts]
-        table = table.with_column(name, column.respelt(texts))
+        table = table.with_column(name, Column(texts, column.codes))
     return replace(table, class_names={}) if table.class_names else table
 
 

@@ -24,6 +24,7 @@ from coachable.inputs.measurements import MeasurementPreprocessing, Measurements
 from coachable.inputs.paths import Finder
 from coachable.inputs.text import TextPreprocessing, Texts
 from coachable.inputs.viewing import side_by_side
+from coachable.tables.load import load_table
 from coachable.tables.options import InputKind, Layout
 from coachable.tables.table import MISSING, Rows, Table
 
@@ -127,7 +128,7 @@ class Mixed(Inputs):
                 members.append(Member(name, kind.restored([], own, Path()), np.array([False])))
                 continue
             elif kind.are_files and isinstance(cell, str) and not Path(cell).exists():
-                table = Table.from_frame(pd.DataFrame({name: [cell]}))
+                table = load_table({name: [cell]})
                 cell = Images.from_table(table, _in_own_folder(table, own)).sources[0]
             if (inputs := kind.from_value(cell, own)) is None:
                 raise InputError(f"{name!r} takes {kind.wanted}, not {type(cell).__name__}.")

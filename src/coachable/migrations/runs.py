@@ -60,7 +60,7 @@ def _carve(cases: Cases, shares: dict[str, float], data: Data, seed: int) -> np.
         column = cases.table.present(name) if data.group else cases.table.text(name)
     else:
         column = Column.of_texts(cases.ids)
-    codes = Column([folded(text) for text in column.texts], column.codes).merged().codes
+    codes = column.mapped(folded).codes
     groups = np.where(column.is_blank(), len(codes) + np.arange(len(codes)), codes)
     _, first_rows, group_of_row, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
     stratum_of_group = strata(cases.table.values(data.schema.target.name))[first_rows]

@@ -1,4 +1,4 @@
-"""A column of cells as text, and a quicker form of it for plain numbers."""
+"""A column of cells as text."""
 
 import datetime
 import json
@@ -23,7 +23,7 @@ MISSING = ("", "NA", "N/A", "#N/A", "NaN", "?")
 NO_TICKS = "(none)"
 """In a cell that lists a multilabel concept's values: none of them applies."""
 _DECIMAL_COMMA = r"^-?(0,\d+|\d*,(\d\d?|\d{4,}))$"
-"""A comma that cannot be one between thousands."""
+"""A number whose comma cannot be a thousands separator."""
 
 
 def as_text(cell: Any) -> str:
@@ -56,10 +56,30 @@ def _as_json(cell: Any) -> Any:
 
 
 class Column:
-    """Dictionary-encoded cells: row `i` holds `texts[codes[i]]`. Each distinct text is then parsed only once."""
+    """Dictionary-encoded cells: row `i` holds `texts[codes[i]]`. Each distinct text is then parsed only once.
 
-    def __init__(self, texts: list[str], codes: Rows) -> None:
-        self.texts, self.codes = texts, codes
+    The texts that are passed in may repeat or be unused. Those that come out are distinct, in the order of the rows.
+    That is worked out on first use, so taking rows of a wide table costs little.
+    """
+
+    def __init__(self, texts: Sequence[str], codes: Rows) -> None:
+        self._given = texts, codes
+
+    @cached_property
+    def _encoded(self) -> tuple[list[str], Rows]:
+        texts, codes = self._given
+        codes, used = pd.factorize(codes)
+        distinct: dict[str, int] = {}
+        merged = [distinct.setdefault(texts[code], len(distinct)) for code in used.tolist()]
+        return list(distinct), codes if len(distinct) == len(used) else np.array(merged, dtype=np.intp)[codes]
+
+    @property
+    def texts(self) -> list[str]:
+        return self._encoded[0]
+
+    @property
+    def codes(self) -> Rows:
+        return self._encoded[1]
 
     @staticmethod
     def of(cells: Iterable[Any]) -> "Column":
@@ -76,14 +96,15 @@ class Column:
 
     @staticmethod
     def of_texts(cells: Sequence[str]) -> "Column":
-        codes, distinct = pd.factorize(np.array(cells, dtype=object))
-        return _stripped(distinct.tolist(), codes)
+        return Column(cells, np.arange(len(cells))).mapped(_stripped)
 
     @staticmethod
     def concatenate(columns: Sequence["Column"]) -> "Column":
+        if len(columns) == 1:
+            return columns[0]
         offsets = np.cumsum([0, *(len(column.texts) for column in columns)])
         codes = [column.codes + offset for column, offset in zip(columns, offsets, strict=False)]
-        return Column([text for column in columns for text in column.texts], np.concatenate(codes)).merged()
+        return Column([text for column in columns for text in column.texts], np.concatenate(codes))
 
     @property
     def words(self) -> list[str]:
@@ -98,23 +119,15 @@ class Column:
     @cached_property
     def counts(self) -> dict[str, int]:
         """How many rows hold each text, blanks aside."""
-        rows = np.bincount(self.codes, minlength=len(self.texts)).tolist()
-        return {text: count for text, count in zip(self.texts, rows, strict=True) if text}
-
-    def merged(self) -> "Column":
-        """The same cells, with `texts` free of repeats and of texts that no row holds."""
-        positions, distinct = pd.factorize(np.array(self.texts, dtype=object))
-        codes, used = pd.factorize(positions[self.codes])
-        return Column(distinct[used].tolist(), codes)
-
-    def respelt(self, texts: list[str]) -> "Column":
-        return self if texts == self.texts else Column(texts, self.codes).merged()
+        return {text: rows for text, rows in zip(self.texts, np.bincount(self.codes).tolist(), strict=True) if text}
 
     def mapped(self, change: Callable[[str], str]) -> "Column":
-        return self.respelt([*map(change, self.texts)])
+        """With each text changed. If none changes, this is the same object."""
+        texts = [change(text) for text in self.texts]
+        return self if texts == self.texts else Column(texts, self.codes)
 
     def overwritten(self, rows: NDArray[np.bool_], text: str) -> "Column":
-        return Column([*self.texts, text], np.where(rows, -1, self.codes)).merged()
+        return Column([*self.texts, text], np.where(rows, -1, self.codes))
 
     def cell(self, row: int) -> str:
         return self.take(np.array([row])).texts[0]
@@ -124,8 +137,7 @@ class Column:
         return [texts[code] for code in self.codes.tolist()]
 
     def take(self, rows: Rows) -> "Column":
-        codes, used = pd.factorize(self.codes[rows])
-        return Column([self.texts[code] for code in used.tolist()], codes)
+        return Column(self.texts, self.codes[rows])
 
     def where(self, test: Callable[[str], object]) -> NDArray[np.bool_]:
         """The rows whose text passes the test."""
@@ -140,32 +152,25 @@ class Numbers(Column):
     """Plain numbers and gaps. A wide table has millions, so their texts are made only when they are asked for."""
 
     amounts: Amounts = field()
-    written: Callable[[Any], Column]
-    """Gives the cells of some rows of the source."""
+    source: Callable[[Any], Column]
+    """Gives some rows of the original column, as they were written."""
     rows: Rows | None = None
     """This column's rows in the source, unless it has them all."""
     mark: str = "."
-    """The decimal mark in its cells. It is empty where they are known to have none."""
-    blanks_gaps: bool = False
+    """The decimal mark in the source. It is empty where the cells are known to have none."""
+    gaps_are_blank: bool = False
     """Whether the text of each NaN is blank, where the source may have `NA` or a code."""
-    writes_points: bool = False
-    """Whether its texts have a point for the source's decimal comma."""
+    commas_are_points: bool = False
+    """Whether the texts have a point where the source has a decimal comma."""
 
     @cached_property
-    def _column(self) -> Column:
-        column = self.written(slice(None) if self.rows is None else self.rows)
-        if self.writes_points:
+    def _encoded(self) -> tuple[list[str], Rows]:
+        column = self.source(slice(None) if self.rows is None else self.rows)
+        if self.commas_are_points:
             column = column.mapped(lambda text: text.replace(",", "."))
-        is_gap = np.isnan(self.amounts)
-        return column.overwritten(is_gap, "") if self.blanks_gaps and is_gap.any() else column
-
-    @cached_property
-    def texts(self) -> list[str]:  # type: ignore[override]
-        return self._column.texts
-
-    @cached_property
-    def codes(self) -> Rows:  # type: ignore[override]
-        return self._column.codes
+        if self.gaps_are_blank and (is_gap := np.isnan(self.amounts)).any():
+            column = column.overwritten(is_gap, "")
+        return column.texts, column.codes
 
     @property
     def words(self) -> list[str]:
@@ -173,22 +178,26 @@ class Numbers(Column):
 
     def without(self, missing: Collection[float]) -> "Numbers":
         """With blanks for all gaps, and for these numbers."""
-        if self.blanks_gaps and not missing:
+        if self.gaps_are_blank and not missing:
             return self
-        return replace(
-            self, amounts=np.where(np.isin(self.amounts, [*missing]), np.nan, self.amounts), blanks_gaps=True
-        )
+        amounts = np.where(np.isin(self.amounts, [*missing]), np.nan, self.amounts)
+        return replace(self, amounts=amounts, gaps_are_blank=True)
 
     def take(self, rows: Rows) -> Column:
-        source_rows = rows if self.rows is None else self.rows[rows]
-        return Numbers(self.amounts[rows], self.written, source_rows, self.mark, self.blanks_gaps, self.writes_points)
+        in_source = rows if self.rows is None else self.rows[rows]
+        return Numbers(
+            self.amounts[rows], self.source, in_source, self.mark, self.gaps_are_blank, self.commas_are_points
+        )
 
     def is_blank(self) -> NDArray[np.bool_]:
-        return np.isnan(self.amounts) if self.blanks_gaps else super().is_blank()
+        return np.isnan(self.amounts) if self.gaps_are_blank else super().is_blank()
 
 
 def columns_of(chunks: Iterable[Sequence[Sequence[str]]], width: int, may_have_commas: bool = False) -> list[Column]:
-    """From chunks of rows of one width. Arrow parses the numbers of a whole chunk at once."""
+    """From chunks of rows of one width. Arrow parses the numbers of a whole chunk at once.
+
+    A column becomes `Numbers` if each cell is a gap or a number, and its decimal mark is beyond doubt.
+    """
     texts, amounts, are_plain = [], [], np.ones(width, dtype=bool)
     has_point, has_comma, shows_comma = np.zeros((3, width), dtype=bool)
     gaps = pyarrow.array([*MISSING, "nan"], pyarrow.large_string())
@@ -221,7 +230,7 @@ def columns_of(chunks: Iterable[Sequence[Sequence[str]]], width: int, may_have_c
 
 
 def _parsed(cells: Any, is_wanted: NDArray[np.bool_]) -> Amounts:
-    """NaN for the other cells, and for those that are no number. Checking their form first takes twice as long."""
+    """The numbers in the wanted cells, and NaN elsewhere. The slow check of their form is made only if a cast fails."""
     validity = pyarrow.py_buffer(np.packbits(is_wanted, bitorder="little"))
     wanted = pyarrow.Array.from_buffers(cells.type, len(cells), [validity, *cells.buffers()[1:]])
     try:
@@ -232,14 +241,14 @@ def _parsed(cells: Any, is_wanted: NDArray[np.bool_]) -> Amounts:
 
 def _of_grid(cells: Any, position: int, width: int, rows: Any) -> Column:
     encoded = cells.take(np.arange(position, len(cells), width)[rows]).dictionary_encode()
-    return _stripped(np.asarray(encoded.dictionary).tolist(), np.asarray(encoded.indices).astype(np.intp))
+    return Column([*map(_stripped, encoded.dictionary.to_pylist())], encoded.indices.to_numpy())
 
 
 def _of_typed(cells: Any, rows: Any) -> Column:
     codes, distinct = pd.factorize(cells[rows])
     entries = distinct.to_numpy() if isinstance(distinct, pd.Index) and cells.dtype.kind == "f" else distinct
-    return Column.of_texts([*map(as_text, entries), ""]).take(codes)  # Code -1 reaches the blank.
+    return Column([*(_stripped(as_text(entry)) for entry in entries), ""], codes)  # Code -1 reaches the blank.
 
 
-def _stripped(written: list[str], codes: Rows) -> Column:
-    return Column(written, codes).mapped(lambda text: unguarded(text.strip()).strip())
+def _stripped(text: str) -> str:
+    return unguarded(text.strip()).strip()

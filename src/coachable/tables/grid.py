@@ -25,7 +25,7 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def table_from_rows(name: str, rows: Iterable[Row], delimiter: str | None = None) -> Table:
-    """Without a delimiter, the rows are a sheet's, where a cell cannot slip into the next column."""
+    """`delimiter` is None for a sheet, whose rows may differ in length without any cell being in the wrong column."""
     filled = (row for row in rows if any(map(str.strip, row[1])))
     top = list(islice(filled, _TOP_ROWS))
     if not top:

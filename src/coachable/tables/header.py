@@ -26,10 +26,10 @@ class Header:
 
 def find_header(rows: Sequence[list[str]]) -> Header:
     """One row, unless that leaves columns without a name of their own, and a row next to it tells them apart."""
-    first = last = _position(rows)
+    first = last = _header_row(rows)
     names = _names([rows[first]])
     for _ in range(_MOST_LEVELS - 1):
-        if _continues(names, rows[last + 1 :]):
+        if _is_further_level(names, rows[last + 1 :]):
             last += 1
         elif first and _repeated(names):
             first -= 1
@@ -38,12 +38,12 @@ def find_header(rows: Sequence[list[str]]) -> Header:
         names = _names(rows[first : last + 1])
     headings: dict[str, tuple[str, ...]] = {}
     for level in rows[first:last] or rows[:first][-1:]:
-        for heading, name in zip(_spread(level, len(names)), names, strict=True):
+        for heading, name in zip(_filled_right(level, len(names)), names, strict=True):
             headings[folded(heading)] = (*headings.get(folded(heading), ()), name)
     return Header(first, last, names, {heading: below for heading, below in headings.items() if heading})
 
 
-def _position(rows: Sequence[list[str]]) -> int:
+def _header_row(rows: Sequence[list[str]]) -> int:
     """The first row with about as many filled cells as is usual, or the row above it if it holds mostly numbers."""
     counts = [len(list(filter(None, map(str.strip, cells)))) for cells in rows]
     usual = np.quantile(counts, 0.8, method="higher")
@@ -57,8 +57,8 @@ def _position(rows: Sequence[list[str]]) -> int:
     return full - 1 if is_data and counts[full - 1] > 1 else full
 
 
-def _continues(names: list[str], below: Sequence[list[str]]) -> bool:
-    """Whether the next row is a further level: where the names repeat or are blank, it holds new words."""
+def _is_further_level(names: list[str], below: Sequence[list[str]]) -> bool:
+    """Whether the first row `below` belongs to the header: it holds new words where the names repeat or are blank."""
     repeated = _repeated(names)
     unclear = [at for at, name in enumerate(names) if not name or folded(name) in repeated]
     if len(below) < 3 or not unclear:
@@ -70,7 +70,7 @@ def _continues(names: list[str], below: Sequence[list[str]]) -> bool:
         return number(cell.replace(",", ".")) is not None
 
     def is_name(at: int) -> bool:
-        """A survey tool repeats the name of a checkbox in the rows that tick it."""
+        """Whether the cell is new to its column, or is a checkbox's name, which survey tools repeat as its tick."""
         cells = {own[at] for own in body}
         return level[at] not in MISSING and (level[at] not in cells or cells == {level[at], ""})
 
@@ -96,13 +96,13 @@ def _names(levels: Sequence[list[str]]) -> list[str]:
         repeated = _repeated(names)
         names = [
             f"{heading} {name}".strip() if folded(name) in repeated else name or cell
-            for name, cell, heading in zip(names, level, _spread(level, width), strict=True)
+            for name, cell, heading in zip(names, level, _filled_right(level, width), strict=True)
         ]
     return names
 
 
-def _spread(level: list[str], width: int) -> list[str]:
-    """A heading stands for the columns from there to the next one."""
+def _filled_right(level: list[str], width: int) -> list[str]:
+    """Each heading repeated over the blank cells to its right, as merged cells are meant."""
     cells = [*map(column_name, level[:width]), *[""] * (width - len(level))]
     for at in range(1, width):
         cells[at] = cells[at] or cells[at - 1]

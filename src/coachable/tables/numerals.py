@@ -56,6 +56,11 @@ def split_unit(text: str) -> tuple[str, str]:
     return (found[1] + found[3], found[2]) if (found := _UNIT_BEFORE.fullmatch(text)) else (text, "")
 
 
+def without_unit(unit: str, text: str) -> str:
+    amount, found = split_unit(text)
+    return amount if found == unit else text
+
+
 @dataclass(frozen=True)
 class Notation:
     """Works out a file's decimal mark from the cells that leave no doubt, such as 0,5."""

@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from coachable._utils import limits
@@ -18,7 +17,7 @@ from coachable._utils.spelling import TICKS, cased_key, folded, meaning_key, num
 from coachable._utils.text import unguarded
 from coachable.errors import InputError, listed, suggestion
 from coachable.tables.column import MISSING, NO_TICKS, Column, Numbers, Rows, as_text
-from coachable.tables.numerals import Mark, Notation, split_unit
+from coachable.tables.numerals import Mark, Notation, without_unit
 
 __all__ = ["MISSING", "NO_TICKS", "UNRATED", "Column", "Rows", "Table", "as_text", "column_name", "numbered"]
 
@@ -53,7 +52,7 @@ class Table:
     """The decimal mark that the user gave, for numbers such as 1,234."""
     sha256: str | None = None
     """Of the file, when it was read."""
-    # What follows is known of the whole file, so that any part of it reads the same.
+    # The fields below describe the whole file, so that a selection of its rows is read in the same way.
     notation: Notation = field(default_factory=Notation)
     ticked: frozenset[str] = frozenset()
     """The columns that hold a tick for yes and a blank for no."""
@@ -61,7 +60,7 @@ class Table:
     """The columns without a header, such as a saved index."""
     objects: Mapping[str, Any] = field(default_factory=dict)
     """By folded column name, the arrays or pictures of a table in memory. `positions` index them."""
-    untickable: frozenset[str] = frozenset()
+    not_ticks: frozenset[str] = frozenset()
     """The columns with `::` in their name that hold values, and so belong to no group of ticks."""
     parts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By folded name, the columns under a heading, or those that a column of records or vectors has become."""
@@ -102,10 +101,10 @@ class Table:
         return table.rebuilt(dict(named))
 
     def rebuilt(self, columns: dict[str, Column]) -> "Table":
-        """With these columns, and with what is known of the whole file taken from them."""
+        """With these columns as the whole file's, so that the notation and the ticks are worked out from them."""
         notation = replace(self.notation, columns=columns)
         return replace(
-            self, columns=columns, notation=notation, ticked=_ticked(columns), untickable=_untickable(columns)
+            self, columns=columns, notation=notation, ticked=_ticked(columns), not_ticks=_not_tick_columns(columns)
         )
 
     def __len__(self) -> int:
@@ -156,16 +155,16 @@ class Table:
         groups: dict[str, dict[str, str]] = {}
         for name in self.columns:
             group, separator, value = name.partition("::")
-            if separator and name not in self.untickable:
+            if separator and name not in self.not_ticks:
                 groups.setdefault(folded(group), {})[value.strip()] = name
         return groups
 
     def concept_of(self, name: str) -> str:
         """The name of the concept that a column belongs to."""
-        return name if name in self.untickable else name.partition("::")[0].strip()
+        return name if name in self.not_ticks else name.partition("::")[0].strip()
 
     def key(self, name: str) -> Callable[[str], str]:
-        """What is equal for two spellings of one of the column's values."""
+        """The function that maps all spellings of one of the column's values to one key."""
         return cased_key if folded(name) in self.cased else value_key
 
     def text(self, name: str) -> Column:
@@ -198,9 +197,6 @@ class Table:
 
     def values(self, name: str) -> Column:
         """What is present, with numbers in plain notation, and "no" for the blanks among ticks."""
-        column = self.columns.get(name)
-        if isinstance(column, Numbers) and column.blanks_gaps and not (self.missing or self.notation.points_may_group):
-            return column
         if name not in self._values:
             self._values[name] = self._in_plain_notation(self.find(name))
         return self._values[name]
@@ -214,7 +210,7 @@ class Table:
         if name in self.ticked:  # A blank is no, but `?` stays a gap.
             column = replace(self, columns={name: self.text(name).mapped(lambda text: text or "no")}).present(name)
         if isinstance(column, Numbers) and column.mark != ".":
-            return replace(column, writes_points=True) if column.mark else column
+            return replace(column, commas_are_points=True) if column.mark else column
 
         def plain(text: str) -> str:
             try:
@@ -251,24 +247,22 @@ class Table:
         return replace(self, columns=self.columns | {self._names.get(folded(name), name): column})
 
     def recoded(self, codes: Mapping[str, Mapping[str, str]]) -> "Table":
-        """By column. A code for yes or no stands for its other spellings too, unless they are codes of their own."""
-        changed = {}
-        for name in filter(self.has, codes):
-            column = self.text(name)
-            key = value_key if unclear_letter([*self.without_gaps(name).texts, *codes[name]]) else meaning_key
-            values = {key(code): value for code, value in codes[name].items()}
-            changed[self.find(name)] = column.respelt([values.get(key(text), text) for text in column.texts])
+        """With each column's codes replaced by their values. A code `yes` also replaces `Y` and `true`."""
+        changed = {self.find(name): self._recoded(name, own) for name, own in codes.items() if self.has(name)}
         says_no = {name for name, column in changed.items() if False in map(truth, column.texts)}
         return replace(self, columns=self.columns | changed, ticked=self.ticked - says_no) if changed else self
 
+    def _recoded(self, name: str, codes: Mapping[str, str]) -> Column:
+        key = value_key if unclear_letter([*self.without_gaps(name).texts, *codes]) else meaning_key
+        values = {key(code): value for code, value in codes.items()}
+        return self.text(name).mapped(lambda text: values.get(key(text), text))
+
     def without_units(self, units: Mapping[str, str]) -> "Table":
         """With the bare number in each cell that has its column's unit."""
-        changed: dict[str, Column] = {}
-        for name in filter(self.has, units):
-            column = self.text(name)
-            parts = [(text, *split_unit(text)) for text in column.texts]
-            bare = column.respelt([amount if unit == units[name] else text for text, amount, unit in parts])
-            changed |= {} if bare is column else {self.find(name): bare}
+        bare = {
+            self.find(n): self.text(n).mapped(partial(without_unit, unit)) for n, unit in units.items() if self.has(n)
+        }
+        changed = {name: column for name, column in bare.items() if column is not self.columns[name]}
         notation = replace(self.notation, columns={**self.notation.columns, **changed})
         return replace(self, columns=self.columns | changed, notation=notation) if changed else self
 
@@ -299,11 +293,6 @@ class Table:
         """An error about the first row in which the column holds this text."""
         return self.error(int(np.argmax(column.codes == code)), name, problem)
 
-    @classmethod
-    def from_frame(cls, frame: pd.DataFrame, name: str = "the table") -> "Table":
-        columns = [Column.of(cells) for _, cells in frame.items()]
-        return cls.of(name, [str(header) for header in frame.columns], columns, np.arange(1, len(frame) + 1))
-
 
 def column_name(cell: str) -> str:
     """Empty where the header has no name, or only one that pandas made up."""
@@ -311,8 +300,8 @@ def column_name(cell: str) -> str:
     return "" if _NO_NAME.fullmatch(name) else name
 
 
-def _untickable(columns: Mapping[str, Column]) -> frozenset[str]:
-    """In a group of several columns, one stray word is taken for a slip, and reported later with its row."""
+def _not_tick_columns(columns: Mapping[str, Column]) -> frozenset[str]:
+    """The `a::b` columns that hold values. In a group, one stray word is a typing error, which is reported later."""
     groups = Counter(folded(name.partition("::")[0]) for name in columns if "::" in name)
     allowed = {"-1", "checked", "unchecked", *_MISSING_WORDS}
 
@@ -325,7 +314,7 @@ def _untickable(columns: Mapping[str, Column]) -> frozenset[str]:
 
 
 def _ticked(columns: Mapping[str, Column]) -> frozenset[str]:
-    """In a group of `name::value` columns with ticks, one that nobody ticked is among them."""
+    """The columns of ticks and blanks. An empty `name::value` column counts if others of its group have ticks."""
     allowed = TICKS | _MISSING_WORDS
     possible = [name for name, own in columns.items() if own.words and all(folded(t) in allowed for t in own.words)]
     groups = {folded(name.partition("::")[0]) for name in possible if TICKS & set(map(folded, columns[name].texts))}

@@ -7,8 +7,8 @@ import pandas as pd
 from coachable.data.cases import Cases, Data
 from coachable.data.read import complete
 from coachable.inputs.base import Inputs
+from coachable.tables.memory import from_memory
 from coachable.tables.options import ConceptOptions, DataOptions, Layout
-from coachable.tables.table import Table
 
 INTCEM_PRESET: Mapping[str, object] = {
     "optimizer": "sgd",
@@ -41,7 +41,7 @@ LATENT_UNITS_PRESET: Mapping[str, object] = {
 
 def cases_of(split: str, labels: pd.DataFrame, inputs: Inputs, ids: Sequence[str] | None = None) -> Cases:
     ids = [f"{split}-{row + 1}" for row in range(len(labels))] if ids is None else ids
-    return Cases(Table.from_frame(labels, f"the {split} split"), inputs, list(ids))
+    return Cases(from_memory(labels, f"the {split} split"), inputs, list(ids))
 
 
 def data_of(splits: dict[str, Cases], target: str, describe: Mapping[str, ConceptOptions]) -> Data:
