@@ -6,6 +6,7 @@ DIR holds wbcatt/, cub100/, lidc/ and cebab/. Refusals run under a cap of 2 GB a
 """
 
 import argparse
+import itertools
 import resource
 import subprocess
 import sys
@@ -60,20 +61,29 @@ def rows(folder):
 
 
 def wide(folder):
-    """Against `pandas.read_csv` in this process, as the best of three."""
+    """In CPU time against `pandas.read_csv` in this process, as the best of three."""
     from coachable import read_table
 
     def seconds(read, *arguments, **options):
-        return min(timeit.repeat(lambda: read(*arguments, **options), "gc.enable()", number=1, repeat=3))
+        timer = timeit.Timer(lambda: read(*arguments, **options), "gc.enable()", time.process_time)
+        return min(timer.repeat(3, number=1))
 
     rng, path = np.random.default_rng(0), folder / "wide.csv"
-    for count, decimals in ((200, 3), (200, 17), (2000, 3), (2000, 6)):
-        labels = pd.DataFrame({"c": rng.choice(list("abc"), count), "label": rng.choice(list("uv"), count)})
-        labels.join(pd.DataFrame(rng.normal(size=(count, 5000)).round(decimals)).add_prefix("x")).to_csv(
-            path, index=False
-        )
+    kinds = {
+        "inputs with 3 decimals": ("x", lambda shape: rng.normal(size=shape).round(3)),
+        "inputs with 17 decimals": ("x", lambda shape: rng.normal(size=shape)),
+        "inputs of words": ("x", lambda shape: rng.choice(["low", "middle", "high"], shape)),
+        "concepts of 0 and 1": ("c", lambda shape: rng.integers(2, size=shape)),
+    }
+    for count, (kind, (prefix, draw)) in itertools.product((200, 2000), kinds.items()):
+        labels = {
+            "x": rng.normal(size=count),
+            "c": rng.choice(list("abc"), count),
+            "label": rng.choice(list("uv"), count),
+        }
+        pd.DataFrame(labels).join(pd.DataFrame(draw((count, 5000))).add_prefix(prefix)).to_csv(path, index=False)
         plain, own = seconds(pd.read_csv, path), seconds(read_table, path, input="x*", target="label")
-        print(f"{count:,} x 5,000, {decimals} decimals: {own:.2f} s, {own / plain:.1f} times read_csv", flush=True)
+        print(f"{count:,} rows of 5,000 {kind}: {own:.2f} s, {own / plain:.1f} times read_csv", flush=True)
 
 
 def limits(folder):

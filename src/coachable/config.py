@@ -6,25 +6,20 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tomli_w
 
-from coachable._utils.console import log
 from coachable._utils.files import write_text
 from coachable._utils.text import printable
 from coachable.asking.stopping import Guarantee
-from coachable.data.ambiguity import Ambiguity, require_unambiguous
+from coachable.data.ambiguities import require_unambiguous
 from coachable.data.cases import Data
-from coachable.data.infer_schema import likely_input, likely_target
 from coachable.data.read import FURTHER_TABLES, read_described
+from coachable.data.roles import guessed_roles
 from coachable.errors import InputError, listed, unknown
 from coachable.schema import Concept
 from coachable.settings import Settings
-from coachable.tables.edge_rows import edge_rows
 from coachable.tables.load import load_table, read_text
-from coachable.tables.nested import with_records_expanded
-from coachable.tables.options import DataOptions
-from coachable.tables.table import Table
+from coachable.tables.options import Ambiguity, DataOptions
 from coachable.tasks import TASKS, read_task
 
 FORMAT_VERSION = 1
@@ -83,31 +78,14 @@ def read_configured(options: dict[str, Any], inspecting: bool = False) -> Data:
         raise InputError("--data is for a task's folder. For a table's image files, use --images.")
     table = load_table(options["table"])
     fields = {key: value for key, value in options.items() if key != "table"}
-    fields |= _guessed_roles(table, fields) if inspecting else {}
+    if inspecting and not (fields.get("input") and fields.get("target")):
+        fields |= guessed_roles(table, fields)
     for key, meaning in (("target", "the column to predict"), ("input", "the column of inputs")):
         if not fields.get(key):
             raise InputError(f"Name {meaning} with --{key}. {options['table']} has {listed(table.columns)}.")
     data = read_described(table, fields, check_files=not inspecting)
     require_unambiguous(() if inspecting else data.ambiguities)
     return data
-
-
-def _guessed_roles(table: Table, fields: Mapping[str, Any]) -> dict[str, Any]:
-    if fields.get("input") and fields.get("target"):
-        return {}
-    given = [fields[key] for key in ("target", "input", "concepts", "ignore", "split", "group", "id") if key in fields]
-    taken = [str(name) for names in given for name in (names if isinstance(names, list) else [names])]
-    is_case = ~np.isin(np.arange(len(table)), edge_rows(table)[0])
-    table = with_records_expanded(table if is_case.all() else table.take(np.flatnonzero(is_case)), taken)
-    taken = [name for name in taken if table.has(name) or not fields.get("join")]
-    guessed: dict[str, Any] = {}
-    if not fields.get("input") and (inputs := likely_input(table, taken)):
-        guessed["input"] = inputs
-        log.info("Guessed that the input is %s. Name it with --input.", listed(inputs, 5))
-    if not fields.get("target") and (target := likely_target(table, [*taken, *guessed.get("input", ())])):
-        guessed["target"] = target
-        log.info("Guessed that the target is %r. Name it with --target.", target)
-    return guessed
 
 
 _HOW_TO_EDIT = """\

@@ -22,13 +22,17 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
-def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """A sentence that offers the nearest of the known names, or else lists them."""
+def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.8) -> str:
+    """A sentence that offers the nearest of the known names. It is empty if none is near."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=cutoff)
-    if nearest:
-        return f"Did you mean {by_folded[nearest[0]]!r}?"
-    return f"Choose from {listed(by_folded.values())}." if by_folded else ""
+    return f"Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """A sentence that offers the nearest of the known names, or else lists them."""
+    known = list({candidate.casefold(): candidate for candidate in known}.values())
+    return did_you_mean(name, known, cutoff) or (f"Choose from {listed(known)}." if known else "")
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:

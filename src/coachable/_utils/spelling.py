@@ -27,6 +27,7 @@ def _plain(text: str) -> str:
     return text.strip() if text.isascii() else unicodedata.normalize("NFC", text).translate(_PLAIN).strip()
 
 
+@lru_cache(4096)
 def number(text: str) -> float | None:
     """The finite number that the text spells, if any."""
     text = _plain(text)
@@ -34,6 +35,7 @@ def number(text: str) -> float | None:
     return value if math.isfinite(value) else None
 
 
+@lru_cache(4096)
 def folded(text: str) -> str:
     """The text without differences of case, spacing and Unicode form."""
     return " ".join((text if text.isascii() else _plain(text)).casefold().split())
@@ -53,6 +55,7 @@ def cased_key(text: str) -> str:
     return " ".join(_plain(text).split()) if number(text) is None else value_key(text)
 
 
+@lru_cache(4096)
 def truth(text: str) -> bool | None:
     """Yes or no in any usual spelling, else None."""
     key = value_key(text)

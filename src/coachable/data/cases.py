@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from coachable._utils.console import log
 from coachable._utils.spelling import folded, value_key
 from coachable.data import splits
-from coachable.data.ambiguity import Ambiguity
 from coachable.errors import listed
-from coachable.inputs.kinds import Digests, Inputs, Measurements
+from coachable.inputs.kinds import Digests, Images, Inputs, Measurements
 from coachable.schema import Schema
-from coachable.tables.options import RATER_COLUMN, REVIEWER_COLUMN, DataOptions, Layout
+from coachable.tables.options import RATER_COLUMN, REVIEWER_COLUMN, Ambiguity, DataOptions, Layout
 from coachable.tables.table import Rows, Table
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -25,14 +24,14 @@ Mask: TypeAlias = NDArray[np.bool_]
 _MOST_CHANCE_MATCHES = 0.05
 """Measurements are coarse if a new case is more likely than this to equal a known one by chance."""
 _FEW_INPUTS = 5
-"""So few different pictures or texts cannot be divided into splits that share none."""
+"""Pictures or texts are coarse if there are at most this many different ones."""
 
 
 @dataclass(frozen=True, repr=False)
 class Cases:
     """Inputs with their ids and the table rows that label them.
 
-    Labels stay text until a model's schema reads them, so positions from two schemas never mix.
+    Labels stay text until a model's schema reads them, so the same cases serve models whose values differ in order.
     """
 
     table: Table
@@ -68,7 +67,7 @@ class Cases:
 
     def take(self, rows: Rows) -> "Cases":
         inputs, unused = self.inputs.take(rows), None if self.unused is None else self.unused.take(rows)
-        # Measurements may be read from this very table. A wide one is then divided only once.
+        # Measurements may be read from this same table, whose rows are then taken only once.
         is_shared = getattr(self.inputs, "table", None) is self.table
         table = inputs.table if is_shared and isinstance(inputs, Measurements) else self.table.take(rows)
         taken = Cases(table, inputs, [self.ids[row] for row in rows], self.images, unused)
@@ -86,6 +85,20 @@ class Cases:
         if "digests" in vars(self):
             vars(part)["digests"] = self.digests[rows]
         return part
+
+    def problems(self, column: str) -> dict[int, str]:
+        """By row, why its input cannot be read, with the row's place. `column` is that of a single input."""
+        table, found = self.table, dict[int, str]()
+        for name, rows, inputs in self.inputs.split_up(column):
+            if isinstance(inputs, Images) and len(inputs.absent()) == len(inputs) > 1:
+                problem = (
+                    f"there is no file {inputs.sources[0]!s}, nor any of the others. Give their folder in --images."
+                )
+                raise table.error(rows[0], name, problem)
+            found |= {
+                int(rows[row]): str(table.error(rows[row], name, text)) for row, text in inputs.problems().items()
+            }
+        return found
 
     def table_fingerprint(self) -> str:
         """Changes with any id or cell."""
@@ -127,15 +140,15 @@ class Cases:
         return np.isin(self.table.positions, positions) & is_that_file
 
     def repeats(self, other: "Cases", coarse: bool) -> Mask:
-        """Which cases are also among the others. Coarse inputs identify no case, so only a file's rows do."""
+        """Which cases are also among the others: by their input, or where that is coarse by their row in one file."""
         if coarse:
             return self.in_rows(other.table.sha256, other.table.sheet, other.table.positions)
         return np.isin(self.digests, other.digests)
 
     def group_keys(self, target: str, group: str | None, coarse: bool) -> Digests:
-        """A key made from content, and shared by cases with the same group, id or input.
+        """A hash that is equal for cases with the same group, id or input, which must stay in one split.
 
-        Equal coarse inputs do not make one group. Cases that have the same target too are numbered to keep them apart.
+        Equal coarse inputs are different cases, so their hash also has the target and a running number.
         """
         own = self.digests
         if coarse:
@@ -172,7 +185,7 @@ class Data:
     task: tuple[str, str] | None = None
     """The name and data folder of the built-in task that this is."""
     ambiguities: tuple[Ambiguity, ...] = ()
-    """What the table leaves open. Each was read in one way for now, and training must not rely on that."""
+    """Only `inspect` gets data that has any. Each was read in one of its ways."""
     preset: Mapping[str, object] = field(default_factory=dict)
     """The settings that the task's paper used."""
 
@@ -184,6 +197,16 @@ class Data:
     def splits(self) -> dict[str, Cases]:
         named = {"train": self.train, "val": self.val, "test": self.test, "calibration": self.calibration}
         return {name: cases for name, cases in named.items() if cases is not None}
+
+    @property
+    def given(self) -> Mapping[str, Cases]:
+        """The splits as they were given, before any were drawn from the training rows."""
+        return self.source[0] if self.source else self.splits
+
+    @cached_property
+    def given_tables(self) -> list[Table]:
+        """The rows of all splits in as few tables as they came in, without the unused columns."""
+        return [cases.table.without(self.layout.unused) for cases in self.given.values()]
 
     @property
     def sizes(self) -> str:

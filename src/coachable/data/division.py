@@ -13,14 +13,14 @@ LETTERS = {"train": "t", "val": "v", "test": "e", "calibration": "c"}
 
 def undivided(data: Data) -> Cases:
     """The rows that were given for training, before any split was drawn from them."""
-    return data.source[0]["train"] if data.source else data.train
+    return data.given["train"]
 
 
-def division_of(given: Data, final: Data) -> str:
-    """`final` is `given` with all the splits that a run draws."""
-    positions, stated = undivided(given).table.positions, given.source[0] if given.source else given.splits
+def division_of(data: Data, final: Data) -> str:
+    """`final` is `data` with all the splits that a run draws."""
+    positions = undivided(data).table.positions
     letters = np.full(len(positions), "-")
-    for name in final.splits.keys() - (stated.keys() - {"train"}):
+    for name in final.splits.keys() - (data.given.keys() - {"train"}):
         letters[np.isin(positions, final.splits[name].table.positions)] = LETTERS[name]
     return "".join(letters.tolist())
 

@@ -1,7 +1,7 @@
-"""Working out the schema from a table's cells."""
+"""Working out the kind and the values of one concept, or of the target, from a table's cells."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -11,12 +11,9 @@ from coachable._utils import limits
 from coachable._utils.console import log
 from coachable._utils.spelling import TICKS, cased_key, folded, is_yes_or_no, no_and_yes, number, truth, value_key
 from coachable.data.labels import parse_ticks
-from coachable.data.lists import joined_values, lists_values, split_cell
+from coachable.data.lists import holds_lists, joined_values, split_cell
 from coachable.data.outliers import outliers
-from coachable.data.splits import names_splits
 from coachable.errors import InputError, listed
-from coachable.inputs.images import names_images
-from coachable.inputs.text import is_prose
 from coachable.schema import NOT_APPLICABLE, Concept, Kind, Scale
 from coachable.tables.nested import nested_contents
 from coachable.tables.options import MOST_LEVELS, MOST_VALUES, ConceptOptions
@@ -29,38 +26,42 @@ class NotAConcept(InputError):
     """The column cannot be asked about. The message says why."""
 
 
-def infer_concept(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
-    """The concept in a column, or in a group of `name::value` columns. `tables[0]` is the training split."""
-    if not tables[0].has(name):
-        return _from_ticks(tables, name, options)
-    if held := nested_contents(tables[0], name):
+def infer_concept(tables: Sequence[Table], name: str, options: ConceptOptions, train: Table | None = None) -> Concept:
+    """The concept in a column, or in a group of `name::value` columns.
+
+    Its kind and values come from all `tables`, and its statistics from `train`, which by default is the first of them.
+    """
+    train = tables[0] if train is None else train
+    if not train.has(name):
+        return _from_ticks(train, tables, name, options)
+    if held := nested_contents(train, name):
         raise NotAConcept(f"it holds {held}")
     having = [table for table in tables if table.has(name)]
     written = Column.concatenate([table.present(name) for table in having])
-    kind = options.kind or ("multilabel" if lists_values(name, written) else None)
+    kind = options.kind or ("multilabel" if holds_lists(name, written) else None)
     column = written if kind == "multilabel" else Column.concatenate([table.values(name) for table in having])
-    values = _distinct(column, tables[0].key(name))
+    values = _distinct(column, train.key(name))
     if len(options.values or values) < 2 and (kind != "multilabel" or not (options.values or values)):
         remedy = f'. If a blank means no, add --blank-is-no "{name}"' if column.is_blank().any() else ""
         if len(spellings := _distinct(column, cased_key)) > 1 and truth(spellings[0]) is None:
             raise NotAConcept(f'{listed(spellings)} count as one value. To keep them apart, add --keep-case "{name}"')
         raise NotAConcept(f"it is constant, only ever {values[0]!r}{remedy}" if values else "it is empty")
-    if tables[0].values(name).is_blank().all() and not options.values:
+    if train.values(name).is_blank().all() and not options.values:
         raise NotAConcept("it is empty in the training rows")
     rows = max(int((~column.is_blank()).sum()), 2 * len(options.values or ()))
     if NOT_APPLICABLE in values and kind != "multilabel":
-        return _with_not_applicable(tables[0], name, values, options)
-    if not kind and name in tables[0].categories and len(values) <= MOST_VALUES:
-        options = _as_stated(tables[0], name, values, options)
+        return _with_not_applicable(train, name, values, options)
+    if not kind and name in train.categories and len(values) <= MOST_VALUES:
+        options = _with_frame_categories(train, name, values, options)
         kind = options.kind
     if not kind:
         kind = _concept_kind(name, options.values or values, rows)
         if kind == "ordinal" and not options.values and outliers(column.amounts).any():
-            kind = "continuous"  # As a level, a mistyped number would be offered to the expert.
-    return _described(tables[0], name, kind, values, options)
+            kind = "continuous"  # Otherwise the expert would be offered a mistyped number as a level.
+    return _described(train, name, kind, values, options)
 
 
-def _as_stated(train: Table, name: str, values: Sequence[str], options: ConceptOptions) -> ConceptOptions:
+def _with_frame_categories(train: Table, name: str, values: Sequence[str], options: ConceptOptions) -> ConceptOptions:
     """With the kind and the order of a frame's categories."""
     key = train.key(name)
     spelt = {key(value): value for value in values}
@@ -84,11 +85,11 @@ def _with_not_applicable(train: Table, name: str, values: Sequence[str], options
     return _described(train, name, kind, ordered, options.model_copy(update={"values": ordered}))
 
 
-def infer_target(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
-    if held := nested_contents(tables[0], name):
+def infer_target(tables: Sequence[Table], name: str, options: ConceptOptions, train: Table) -> Concept:
+    if held := nested_contents(train, name):
         raise InputError(f"The target {name!r} holds {held}. It must be one class or one number.")
     column = Column.concatenate([table.values(name) for table in tables])
-    values, seen = (_distinct(cells, tables[0].key(name)) for cells in (column, tables[0].values(name)))
+    values, seen = (_distinct(cells, train.key(name)) for cells in (column, train.values(name)))
     if len(seen) < 2:
         raise InputError(
             f"The target {name!r} is {seen[0]!r} in every training row, so there is nothing to learn. "
@@ -96,12 +97,12 @@ def infer_target(tables: Sequence[Table], name: str, options: ConceptOptions) ->
         )
     if options.kind == "multilabel":
         raise InputError(f"The target {name!r} is one class or one number, so it cannot be multilabel.")
-    if not options.kind and name in tables[0].categories:
-        options = _as_stated(tables[0], name, values, options)
+    if not options.kind and name in train.categories:
+        options = _with_frame_categories(train, name, values, options)
     kind = options.kind or _target_kind(name, values, len(column.codes))
     if kind != "continuous":
         limits.CLASSES.check(len(values), f"The target {name!r}")
-    return _described(tables[0], name, kind, values, options)
+    return _described(train, name, kind, values, options)
 
 
 def _distinct(column: Column, key_of: Callable[[str], str] = value_key) -> list[str]:
@@ -168,7 +169,7 @@ def _ordered(name: str, kind: Kind, values: Sequence[str]) -> tuple[str, ...]:
         values = _distinct(Column.of(piece for value in values for piece in joined.get(value, [value])))
     if kind == "binary" and is_yes_or_no(values):
         no, yes = (next(value for value in values if truth(value) is side) for side in (False, True))
-        return no, "yes" if folded(yes) in TICKS else yes  # Written out as x, it would make blanks mean no.
+        return no, "yes" if folded(yes) in TICKS else yes  # In an export, a column of x would make blanks mean no.
     if kind == "binary" and (sides := no_and_yes(values)):
         return sides
     if len(_numbers(values)) == len(values):
@@ -188,7 +189,7 @@ def _described(train: Table, name: str, kind: Kind, values: Sequence[str], optio
 
 
 def _with_statistics(train: Table, concept: Concept, options: ConceptOptions) -> Concept:
-    """With its mean, deviation and scale: of the training rows, or without any ratings of its stated values."""
+    """With the mean, deviation and scale of the training rows, or of its stated values if no row is rated."""
     name, kind = concept.name, concept.kind
     limits.SLOTS.check(concept.slots, f"Column {name!r}")
     # With mean 0 and deviation 1, a numeric slot holds the plain number.
@@ -212,8 +213,8 @@ def _with_statistics(train: Table, concept: Concept, options: ConceptOptions) ->
     return concept.model_copy(update={"mean": mean, "std": spread or 1.0, "scale": scale})
 
 
-def _from_ticks(tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
-    columns = tables[0].tick_groups[folded(name)]
+def _from_ticks(train: Table, tables: Sequence[Table], name: str, options: ConceptOptions) -> Concept:
+    columns = train.tick_groups[folded(name)]
     limits.SLOTS.check(len(columns), f"The group {name!r}")
     complete = [table for table in tables if all(table.has(column) for column in columns.values())]
     ticks = np.concatenate([np.stack([parse_ticks(t, c) for c in columns.values()], 1) for t in complete])
@@ -226,30 +227,3 @@ def _from_ticks(tables: Sequence[Table], name: str, options: ConceptOptions) -> 
 def _concept(name: str, kind: Kind, values: tuple[str, ...], options: ConceptOptions) -> Concept:
     fields = options.model_dump() | {"name": name, "kind": kind, "values": values}
     return Concept.parse(fields, f"Column {name!r}")
-
-
-_TARGET_NAMES = ("target", "label", "class", "y", "diagnosis", "outcome")
-
-
-def likely_input(table: Table, taken: Iterable[str]) -> list[str]:
-    """The first column of images, else the longest text, else the columns of fractions."""
-    free = _free(table, taken)
-    worded = [name for name in (*free, *table.unnamed) if table.text(name).words or folded(name) in table.objects]
-    if images := [name for name in worded if names_images(table, name)]:
-        return images[:1]
-    samples = {name: [text for text in table.present(name).words[:200] if text] for name in free}
-    if prose := [name for name, texts in samples.items() if is_prose(texts) and len(texts) > min(len(table) / 2, 100)]:
-        return [max(prose, key=lambda name: sum(map(len, samples[name])))]
-    return [name for name in free[:-1] if (table.values(name).amounts % 1 > 0).any()]
-
-
-def likely_target(table: Table, taken: Iterable[str]) -> str | None:
-    """The column with a target's usual name, else the last."""
-    free = [name for name in _free(table, taken) if "::" not in name]
-    likeliest_first = [*(name for name in free if folded(name) in _TARGET_NAMES), *free[::-1]]
-    return next((name for name in likeliest_first if len(table.text(name).texts) > 1), None)
-
-
-def _free(table: Table, taken: Iterable[str]) -> list[str]:
-    used = {*table.select(taken), *table.unnamed, *table.bookkeeping}
-    return [name for name, column in table.columns.items() if name not in used and not names_splits(column)]

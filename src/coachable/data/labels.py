@@ -20,11 +20,14 @@ def concept_slots(table: Table, schema: Schema) -> NDArray[np.float32]:
     """[rows, slots], with NaN where a label is missing or the table lacks the concept."""
     slots = np.full((len(table), schema.slots), np.nan, dtype=np.float32)
     for concept, span in zip(schema.concepts, schema.spans, strict=True):
-        if table.has(concept.name):
-            slots[:, span] = _from_values(table, concept)
-        elif has_concept(table, concept):
-            slots[:, span] = _from_ticks(table, concept)
+        if has_concept(table, concept):
+            slots[:, span] = slots_of(table, concept)
     return slots
+
+
+def slots_of(table: Table, concept: Concept) -> NDArray[np.float32]:
+    """[rows, slots] of one concept, from its column or its `name::value` columns."""
+    return _from_values(table, concept) if table.has(concept.name) else _from_ticks(table, concept)
 
 
 def with_blanks_filled(schema: Schema, labels: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.float32]:

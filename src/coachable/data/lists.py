@@ -89,7 +89,7 @@ def _cut(pieces: list[str], free: Collection[str]) -> list[str]:
     return parts
 
 
-def lists_values(name: str, column: Column) -> bool:
+def holds_lists(name: str, column: Column) -> bool:
     """Whether cells hold several values each, which shows when one value occurs in different combinations."""
     if not any(re.search(r"[;|,\n\[({]", text) for text in column.texts):
         return False

@@ -16,11 +16,10 @@ from coachable._utils.console import log
 from coachable.data.cases import Cases
 from coachable.data.read import read_cases, with_images_of
 from coachable.data.reshape import as_trained
-from coachable.data.unreadable import readable_inputs
 from coachable.errors import InputError, listed, unknown
 from coachable.inputs.arrays import Arrays
 from coachable.inputs.base import Inputs
-from coachable.inputs.kinds import Images, kind_of
+from coachable.inputs.kinds import Images, kind_of, readable_rows
 from coachable.tables.load import TableSource, existing, file_and_sheet, load_table
 from coachable.tables.options import Layout
 from coachable.tables.table import Rows, Table
@@ -44,7 +43,7 @@ def one_input(source: Input, layout: Layout) -> Inputs:
 
 
 def chosen_row(ids: Sequence[str], case: str | None, source: object) -> Rows:
-    """That of the case with this id, or of the only one."""
+    """The row of the case with this id. Without an id, there must be only one case."""
     if case is None and len(ids) > 1:
         raise InputError(f"{source} holds {len(ids):,} cases. Choose one with --case: {listed(ids, 3)}.")
     if case is not None and case not in ids:
@@ -62,9 +61,13 @@ def many_inputs(
 def inputs_and_table(
     source: InputSource, layout: Layout, images: str | PathLike[str] | None, skip_unreadable: bool = False
 ) -> tuple[list[str], Inputs, Table | None]:
-    """The same, and all of the table that they came from, if any."""
+    """The ids, the inputs, and the whole table that they came from, if any."""
     if found := _without_table(source, layout, images):
-        return *(readable_inputs(*found) if skip_unreadable else found), None
+        ids, inputs = found
+        if skip_unreadable:
+            rows = readable_rows(inputs.problems(), len(ids))
+            ids, inputs = [ids[row] for row in rows], inputs.take(rows)
+        return ids, inputs, None
     table = load_table(source, layout.missing)  # type: ignore[arg-type]
     table = as_trained(table, layout)
     cases = read_cases(table, layout_for(table, layout, images), skip_unreadable)
@@ -106,7 +109,7 @@ def _require_rows(entries: Sequence[Any] | pd.Series, layout: Layout) -> None:
 
 
 def _listed_images(given: Images, layout: Layout, images: str | PathLike[str] | None) -> tuple[list[str], Inputs]:
-    """A path names its case. It starts at `images`; else at the working folder, or where the training images are."""
+    """A path is its case's id. It is relative to `images`, else to the working folder or the training images'."""
 
     def found(path: Path) -> Path:
         return Path(images) / path if images else path if path.exists() else Path(layout.images or ".", path)

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from coachable._utils.console import log
 from coachable._utils.spelling import folded, value_key
 from coachable.data.labels import concept_slots, has_concept
-from coachable.data.read import case_ids, id_column
+from coachable.data.read import case_ids, id_column, require_ids
 from coachable.data.reshape import as_trained
-from coachable.errors import InputError, listed, suggestion
+from coachable.errors import InputError, did_you_mean, listed
 from coachable.inputs.kinds import file_column
 from coachable.inputs.paths import as_posix, stem_key
 from coachable.schema import Schema
@@ -30,6 +30,7 @@ class Ratings:
     ids: list[str]
     slots: NDArray[np.float32]  # NaN where nothing was said
     by_file: bool
+    """Whether the ids are paths, which match by their endings."""
     raters: list[str] | None = None
 
     def join(self, ids: Sequence[str]) -> tuple[Rows, Rows]:
@@ -93,15 +94,11 @@ def read_ratings(table: Table, schema: Schema, layout: Layout, rater: str | None
     table = as_trained(table, layout, are_answers=True)
     raters = table.text(rater).cells() if rater and table.has(rater) else None
     table = table.without([rater] if rater else [])
-    is_named = layout.id or file_column(layout) or table.has("id")
-    if not is_named and table.has("row") and "row" not in map(folded, (*layout.unused, *layout.input, *schema.names)):
-        layout = layout.model_copy(update={"id": "row"})  # The cases' ids are their row numbers.
-    if not layout.id and table.has("case id") and "case id" not in map(folded, (*layout.unused, *layout.input)):
-        layout = layout.model_copy(update={"id": "case id"})  # Reviews are exported so where `id` is taken.
-    if not (_has_own_ids(table, schema, layout) or id_column(table, layout)):
+    column = _id_column(table, schema, layout)
+    if column is None:
         log.warning("Rows are matched to the cases by their numbers, since %s has no column 'id'.", table.name)
-    roles = filter(None, (schema.target.name, layout.id, layout.split, *layout.input))
-    ids = table.text("id").cells() if _has_own_ids(table, schema, layout) else case_ids(table, layout)
+    require_ids(table, None if column == "id" != layout.id else column)
+    roles = filter(None, (schema.target.name, column, layout.id, layout.split, *layout.input))
     rest = table.without([*layout.unused, *table.unnamed, *table.bookkeeping, *roles])
     concepts = {folded(name) for name in schema.names}
     unanswered = [concept.name for concept in schema.concepts if not has_concept(rest, concept)]
@@ -109,7 +106,7 @@ def read_ratings(table: Table, schema: Schema, layout: Layout, rater: str | None
     strange = [name for name in strange if folded(name) not in NOTE_COLUMNS]
     for name in strange:
         # A near miss of a concept that has no column is a typing error, not an extra column.
-        if (hint := suggestion(name.partition("::")[0], unanswered, 0.8)).startswith("Did"):
+        if hint := did_you_mean(name.partition("::")[0], unanswered):
             raise InputError(f"{table.name}: unknown concept {name!r}. {hint}")
     if len(unanswered) == len(concepts):
         raise InputError(
@@ -118,11 +115,18 @@ def read_ratings(table: Table, schema: Schema, layout: Layout, rater: str | None
         )
     if strange:
         log.warning("Ignored columns of %s that are no concepts: %s.", table.name, listed(strange))
-    return Ratings(ids, concept_slots(rest, schema), by_file=bool(file_column(layout)) and not layout.id, raters=raters)
+    by_file = bool(file_column(layout)) and not layout.id and column != "case id"
+    return Ratings(case_ids(table, column), concept_slots(rest, schema), by_file, raters)
 
 
-def _has_own_ids(table: Table, schema: Schema, layout: Layout) -> bool:
-    """Whether a column called `id` names the cases, as in the tables that coachable writes."""
-    usual = layout.id or file_column(layout)
-    was_in_training_table = "id" in map(folded, (*layout.unused, *layout.input, *schema.names))
-    return table.has("id") and (not table.has(usual) if usual else not was_in_training_table)
+def _id_column(table: Table, schema: Schema, layout: Layout) -> str | None:
+    """The training table's id column, or one that coachable writes: `id`, or else `row` or `case id`."""
+    usual, trained = layout.id or file_column(layout), set(map(folded, (*layout.unused, *layout.input, *schema.names)))
+    new = {name for name in ("id", "row", "case id") if table.has(name) and name not in trained}
+    if "row" in new and not usual and not table.has("id"):
+        return "row"
+    if "case id" in new and not layout.id:
+        return "case id"
+    if (table.has("id") and not table.has(usual)) if usual else "id" in new:
+        return "id"
+    return id_column(table, layout)

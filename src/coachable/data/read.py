@@ -8,20 +8,17 @@ from typing import Any
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable.data import splits
-from coachable.data.ambiguities import column_ambiguities, row_ambiguity
-from coachable.data.ambiguity import require_unambiguous
+from coachable.data.ambiguities import column_ambiguities, require_unambiguous, row_ambiguity
 from coachable.data.cases import Cases, Data
 from coachable.data.checks import warn_of_findings
 from coachable.data.columns import read_schema, with_declared_columns
 from coachable.data.join import join_key, joined
 from coachable.data.labels import concept_slots, has_concept, targets
 from coachable.data.reshape import as_trained, first_reading
-from coachable.data.rows import named_rows, respelt, with_kept_rows
-from coachable.data.rows import rows_with_target as rows_with_target
+from coachable.data.rows import named_rows, respelt, rows_with_target, with_kept_rows
 from coachable.data.textbook import Textbook
-from coachable.data.unreadable import readable, require_files
-from coachable.errors import InputError, listed, suggestion
-from coachable.inputs.kinds import file_column, image_column, input_parts, kind_of
+from coachable.errors import InputError, did_you_mean, listed
+from coachable.inputs.kinds import SKIP_REMEDY, file_column, image_column, input_parts, kind_of, readable_rows
 from coachable.inputs.paths import image_folder
 from coachable.schema import Kind, Schema
 from coachable.tables.edge_rows import edge_rows
@@ -29,6 +26,10 @@ from coachable.tables.load import TableSource, load_table
 from coachable.tables.numerals import Mark
 from coachable.tables.options import DataOptions, InputKind, Layout, Reading
 from coachable.tables.table import Table
+
+FURTHER_TABLES = ("val", "test", "calibration", "class_concepts", "join")
+HELD_OUT = 0.15
+"""The probability that a training row is drawn for the validation or test split, where one is not given."""
 
 
 def read_table(
@@ -127,9 +128,6 @@ def read_table(
     return data
 
 
-FURTHER_TABLES = ("val", "test", "calibration", "class_concepts", "join")
-
-
 def read_described(table: Table, fields: Mapping[str, Any], check_files: bool = True) -> Data:
     """`fields` are the keys of a config's `[data]` table. What is ambiguous is recorded, and does not stop this."""
     options = DataOptions.parse({key: own for key, own in fields.items() if key not in FURTHER_TABLES}, "Data options")
@@ -145,10 +143,6 @@ def read_described(table: Table, fields: Mapping[str, Any], check_files: bool = 
         log.info("Joined %s on %r.", other.name, key)
         table, others = joined(table, other, key), {name: joined(own, other, key) for name, own in others.items()}
     return _assembled(table, options, others, textbook, check_files)
-
-
-HELD_OUT = 0.15
-"""The chance that a training row is drawn for the validation or test split, where one is not given."""
 
 
 def _assembled(
@@ -178,43 +172,37 @@ def _assembled(
     return replace(data, ambiguities=(*ambiguities, *column_ambiguities(data, whole, options)))
 
 
-def complete(parts: dict[str, Cases], layout: Layout, options: DataOptions, textbook: Textbook | None = None) -> Data:
-    """Make the splits that are lacking, infer the schema, and check every label against it."""
-    if "train" not in parts:
+def complete(given: dict[str, Cases], layout: Layout, options: DataOptions, textbook: Textbook | None = None) -> Data:
+    """Draw the splits that are not given, infer the schema, and check every label against it."""
+    if "train" not in given:
         raise InputError(f"Column {layout.split!r} marks no row as train.")
-    coarse, source = parts["train"].is_coarse(), None
-    if lacking := {name: HELD_OUT for name in ("val", "test") if name not in parts}:
-        source = (parts, options)
-        parts = parts | parts["train"].carve(lacking, options.target, options.group, options.split_seed, coarse)
+    parts, coarse = given, given["train"].is_coarse()
+    if lacking := {name: HELD_OUT for name in ("val", "test") if name not in given}:
+        parts = given | given["train"].carve(lacking, options.target, options.group, options.split_seed, coarse)
         log.info("Took a %s split out of the training rows.", " and ".join(lacking))
-        _require_two_targets(source[0]["train"], parts["train"], options.target)
-    tables = [parts["train"].table, *(cases.table for name, cases in parts.items() if name != "train")]
-    schema, unused = read_schema(tables, layout, options, textbook)
-    layout = layout.model_copy(update={"unused": unused})
+        before, after = (own["train"].table.values(options.target).texts for own in (given, parts))
+        if len(after) == 1 < len(before):
+            raise InputError(
+                f"Only rows with {after[0]!r} in {options.target!r} were drawn for training. "
+                "Add rows with other values, try another --split-seed, or name the splits with --split."
+            )
+    schema, unused = read_schema(parts["train"].table, [c.table for c in given.values()], layout, options, textbook)
+    layout, source = layout.model_copy(update={"unused": unused}), (given, options) if lacking else None
     parts = {name: cases.without(unused) for name, cases in parts.items()}
-    for cases in parts.values():
-        for name in _without_column(cases.table, schema):
-            cases.table.find(name)  # It raises, with the nearest name.
-        check_labels(cases.table, schema)
     train, val, test, calibration = parts["train"], parts["val"], parts["test"], parts.get("calibration")
-    return Data(schema, layout, train, val, test, calibration, options.split_seed, coarse, source)
-
-
-def _require_two_targets(given: Cases, train: Cases, target: str) -> None:
-    before, after = (cases.table.values(target).texts for cases in (given, train))
-    if len(after) == 1 < len(before):
-        raise InputError(
-            f"Only rows with {after[0]!r} in {target!r} were drawn for training. "
-            "Add rows with other values, try another --split-seed, or name the splits with --split."
-        )
+    data = Data(schema, layout, train, val, test, calibration, options.split_seed, coarse, source)
+    for table in data.given_tables:
+        for name in _without_column(table, schema):
+            table.find(name)  # It raises, with the nearest name.
+        check_labels(table, schema)
+    return data
 
 
 def check_labels(table: Table, schema: Schema) -> None:
     """Raise an error that names the first cell which does not fit the schema. A concept needs no column."""
     lacking = _without_column(table, schema)
     if lacking and any(has_concept(table, concept) for concept in schema.concepts):
-        hint = suggestion(lacking[0], table.without(schema.names).columns, 0.8)
-        hint = hint if hint.startswith("Did") else ""
+        hint = did_you_mean(lacking[0], table.without(schema.names).columns)
         log.warning("%s has no column for %s, so that counts as not rated. %s", table.name, listed(lacking, 5), hint)
     concept_slots(table, schema)
     targets(table, schema.target)
@@ -225,30 +213,27 @@ def _without_column(table: Table, schema: Schema) -> list[str]:
 
 
 def id_column(table: Table, layout: Layout) -> str | None:
+    """The column that was given as the id, else that of the file names."""
     return layout.id or (None if folded(file_column(layout) or "") in table.objects else file_column(layout))
 
 
-def case_ids(table: Table, layout: Layout) -> list[str]:
-    """The id column, else the file name, else the row's number among the data rows."""
-    _require_ids(table, layout)
-    return _ids(table, layout)
-
-
-def _ids(table: Table, layout: Layout) -> list[str]:
-    column = id_column(table, layout)
+def case_ids(table: Table, column: str | None) -> list[str]:
+    """The column's cells, or without one each row's number among the data rows."""
     return table.text(column).cells() if column else [str(position + 1) for position in table.positions.tolist()]
 
 
-def _require_ids(table: Table, layout: Layout) -> None:
-    if column := id_column(table, layout):
+def require_ids(table: Table, column: str | None) -> None:
+    if column:
         table.require_filled(column, table.text(column), "it is blank, but every case needs one.")
 
 
 def read_cases(table: Table, layout: Layout, skip_unreadable: bool = False) -> Cases:
+    """Every row of a table, read as a model's training table was."""
     return _checked([unchecked_cases(as_trained(table, layout), layout)], layout, skip_unreadable)[0]
 
 
 def labelled_cases(table: Table, layout: Layout, target: str) -> Cases:
+    """As `read_cases`, but only the rows whose target counts."""
     return _checked([_labelled(as_trained(table, layout), layout, target)], layout, skip_unreadable=False)[0]
 
 
@@ -270,16 +255,18 @@ def _labelled(table: Table, layout: Layout, target: str) -> Cases:
 def unchecked_cases(table: Table, layout: Layout) -> Cases:
     """Whether the files and the ids are there is not checked."""
     inputs = kind_of(layout).from_table(table, layout)
-    return Cases(table, inputs, _ids(table, layout), layout.images).without(layout.unused)
+    return Cases(table, inputs, case_ids(table, id_column(table, layout)), layout.images).without(layout.unused)
 
 
 def _checked(parts: list[Cases], layout: Layout, skip_unreadable: bool, check_files: bool = True) -> list[Cases]:
+    """Leave out the unreadable cases, or refuse absent files. The refusal lists damaged files too."""
     if skip_unreadable:
-        parts = [readable(cases, layout.input[0]) for cases in parts]
-    elif check_files:
-        require_files(parts, layout.input[0])
+        parts = [cases.take(readable_rows(cases.problems(layout.input[0]), len(cases))) for cases in parts]
+    elif check_files and any(cases.inputs.absent() for cases in parts):
+        problems = [line for cases in parts for line in cases.problems(layout.input[0]).values()]
+        raise InputError("\n".join([*problems, SKIP_REMEDY]))
     for cases in parts:
-        _require_ids(cases.table, layout)
+        require_ids(cases.table, id_column(cases.table, layout))
     return parts
 
 

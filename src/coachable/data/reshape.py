@@ -12,17 +12,16 @@ import pandas as pd
 
 from coachable._utils.console import log
 from coachable._utils.spelling import cased_key, folded, meaning_key, number, truth, value_key, word_for_no
-from coachable.data.ambiguity import flag
 from coachable.data.forms import form_of, with_form_unrated
 from coachable.data.labels import is_ticks, parse_ticks
-from coachable.data.lists import is_bracketed, lists_values, split_cell
+from coachable.data.lists import holds_lists, is_bracketed, split_cell
 from coachable.data.rows import kept_values, row_key, tidied, with_kept_rows
 from coachable.data.splits import SPLIT_NAMES
 from coachable.errors import InputError, listed, unknown
 from coachable.schema import NOT_APPLICABLE
 from coachable.tables.nested import holds_vectors, with_records_expanded, with_vectors_expanded
 from coachable.tables.numerals import split_unit
-from coachable.tables.options import MOST_LEVELS, ConceptOptions, DataOptions, Layout, Pool, Reading
+from coachable.tables.options import MOST_LEVELS, ConceptOptions, DataOptions, Layout, Pool, Reading, flag
 from coachable.tables.table import NO_TICKS, Column, Table, as_text
 
 
@@ -219,7 +218,7 @@ def _pool(table: Table, name: str, options: DataOptions) -> Pool:
     amounts = {number(text) for text in together.texts if text}
     kind = (options.description(name) or ConceptOptions()).kind
     are_amounts = None not in amounts and len(amounts) > 2 and kind in (None, "ordinal", "continuous")
-    are_lists = kind == "multilabel" if kind else lists_values(name, together)
+    are_lists = kind == "multilabel" if kind else holds_lists(name, together)
     return Pool(columns=tuple(columns), are_amounts=are_amounts, are_lists=are_lists)
 
 

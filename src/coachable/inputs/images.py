@@ -13,7 +13,7 @@ from PIL import Image
 from coachable._utils.files import atomically
 from coachable._utils.spelling import folded
 from coachable._utils.threads import cores, in_threads
-from coachable.errors import InputError, suggestion
+from coachable.errors import InputError, did_you_mean
 from coachable.inputs import uploads
 from coachable.inputs.base import Digests, Inputs, Load, View, digests_of, require_kind
 from coachable.inputs.decoding import IMAGE_SUFFIXES, ImageSource, content, decode, read_picture
@@ -190,8 +190,7 @@ def _absence(path: Path, suggest: bool) -> str:
     if os.path.isdir(path):  # noqa: PTH112
         return "no file is named."
     nearby = os.listdir(path.parent) if suggest and os.path.isdir(path.parent) else []  # noqa: PTH112, PTH208
-    hint = suggestion(path.name, nearby, 0.8)
-    return f"there is no file {path}. {hint if hint.startswith('Did') else ''}".strip()
+    return f"there is no file {path}. {did_you_mean(path.name, nearby)}".strip()
 
 
 def names_images(table: Table, column: str) -> bool:

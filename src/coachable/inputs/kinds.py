@@ -1,11 +1,13 @@
 """The registry of input kinds, and telling which kind a table holds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from PIL import Image
 
+from coachable._utils.console import log
 from coachable._utils.spelling import folded, number
+from coachable._utils.text import counted
 from coachable.errors import InputError, listed
 from coachable.inputs.arrays import Arrays
 from coachable.inputs.base import Digests, Inputs
@@ -16,7 +18,7 @@ from coachable.inputs.paths import Finder, image_folder
 from coachable.inputs.text import Texts, is_prose
 from coachable.tables.nested import nested_contents
 from coachable.tables.options import DataOptions, InputKind, Layout, Part
-from coachable.tables.table import Table
+from coachable.tables.table import Column, Rows, Table
 
 __all__ = ["Arrays", "Digests", "Images", "Inputs", "Measurements", "Texts"]
 
@@ -49,12 +51,10 @@ def input_parts(table: Table, columns: Sequence[str], options: DataOptions) -> l
     for name in columns:
         if kind := stated.get(name) or (options.input_kind if options.input_kind != "mixed" else None):
             kinds[name] = kind
-        elif len(columns) == 1:
-            kinds[name] = _kind_alone(table, name, options.images)
-        elif folded(name) in described:
+        elif len(columns) > 1 and folded(name) in described:
             kinds[name] = "measurements"
         else:
-            kinds[name] = _kind_among_others(table, name, options.images)
+            kinds[name] = _inferred_kind(table, name, options.images, is_alone=len(columns) == 1)
     if len(columns) > 1 and "array" in kinds.values():
         raise InputError(f"An input of kind 'array' comes from one column, not from {listed(columns)}.")
     measured = tuple(name for name, kind in kinds.items() if kind == "measurements")
@@ -62,51 +62,28 @@ def input_parts(table: Table, columns: Sequence[str], options: DataOptions) -> l
     return [*parts, Part(kind="measurements", columns=measured)] if measured else parts
 
 
-def _evident_kind(table: Table, column: str) -> InputKind | None:
+def _inferred_kind(table: Table, column: str, images: str | None, is_alone: bool) -> InputKind:
+    """Among several inputs, numbers and a few repeated phrases are measurements. Alone, they may name files."""
     if (objects := table.objects.get(folded(column))) is not None:
         first = objects[int(table.positions[np.argmin(table.text(column).is_blank())])]
         return "image" if isinstance(first, Image.Image | bytes) else "array"
-    if not table.text(column).words:
-        return None
+    cells = table.present(column)
+    if not cells.words and not is_alone:
+        return "measurements"
     if held := nested_contents(table, column):
         raise InputError(f"The input column {column!r} holds {held}. To read them as prose, add --input-kind text.")
-    return "image" if names_images(table, column) else None
-
-
-def _kind_among_others(table: Table, column: str, images: str | None) -> InputKind:
-    """A few phrases that repeat are categories. A column of numbers is never taken for the names of files."""
-    if kind := _evident_kind(table, column):
-        return kind
-    cells = table.present(column)
-    if not cells.words or holds_dates(cells):
-        return "measurements"
+    if names_images(table, column) or (is_alone and images is not None):
+        return "image"
     texts = [text for text in cells.texts[:200] if text]
-    are_unique = len(texts) >= 10 and 2 * (np.bincount(cells.codes) == 1).sum() > len(cells.texts)
-    if are_unique and is_prose(texts):
-        return "text"
-    are_categories = len(texts) <= min(100, (~cells.is_blank()).sum() / 2)
-    if are_categories or any(number(text.replace(",", ".")) is not None for text in texts[:5]):
+    if is_alone and not texts:
+        raise InputError(f"The input column {column!r} of {table.name} is empty.")
+    if (not is_alone and _are_values(cells, texts)) or holds_dates(cells):
         return "measurements"
-    return _prose_or_files(table, column, texts, images) or "measurements"
-
-
-def _prose_or_files(table: Table, column: str, texts: list[str], images: str | None) -> InputKind | None:
     if is_prose(texts):
         return "text"
-    return "image" if 2 * Finder(image_folder(table, column, images)).count(texts[:20]) > len(texts[:20]) else None
-
-
-def _kind_alone(table: Table, column: str, images: str | None) -> InputKind:
-    if kind := _evident_kind(table, column) or ("image" if images is not None else None):
-        return kind
-    texts = [text for text in table.present(column).texts[:200] if text]
-    if not texts:
-        raise InputError(f"The input column {column!r} of {table.name} is empty.")
-    if holds_dates(table.present(column)):
-        return "measurements"
-    if kind := _prose_or_files(table, column, texts, None):
-        return kind
-    if holds_numbers(table.values(column)):
+    if 2 * Finder(image_folder(table, column, images)).count(texts[:20]) > len(texts[:20]):
+        return "image"
+    if not is_alone or holds_numbers(table.values(column)):
         return "measurements"
     raise InputError(
         f"It is not clear what the input column {column!r} holds. For file names, give their folder with "
@@ -114,7 +91,26 @@ def _kind_alone(table: Table, column: str, images: str | None) -> InputKind:
     )
 
 
+def _are_values(cells: Column, texts: Sequence[str]) -> bool:
+    """Whether these are categories or numbers. Sentences that mostly occur once are neither."""
+    rows = list(cells.counts.values())
+    if len(texts) >= 10 and 2 * rows.count(1) > len(cells.texts) and is_prose(texts):
+        return False
+    return len(texts) <= min(100, sum(rows) / 2) or any(number(t.replace(",", ".")) is not None for t in texts[:5])
+
+
 def require_readable(inputs: Iterable[Inputs]) -> None:
     """Read every file now, so that a bad file stops a run at its start. All bad files are named at once."""
     if found := [problem for part in inputs for problem in part.problems().values()]:
         raise InputError("\n".join([*dict.fromkeys(found), SKIP_REMEDY]))
+
+
+def readable_rows(problems: Mapping[int, str], cases: int) -> Rows:
+    """The rows without a problem. The others are listed in a warning."""
+    if len(problems) == cases:
+        raise InputError(f"No image can be read. The first: {problems[0]}")
+    if problems:
+        log.warning(
+            "Left out %s that cannot be read:\n%s", counted(len(problems), "case"), "\n".join(problems.values())
+        )
+    return np.delete(np.arange(cases), list(problems))

@@ -222,10 +222,13 @@ def columns_of(chunks: Iterable[Sequence[Sequence[str]]], width: int, may_have_c
     are_plain &= np.isfinite(numbers).any(1) & (~has_comma | (shows_comma & ~has_point))
     marks = np.where(has_comma, ",", np.where(has_point | (not may_have_commas), ".", "")).tolist()
     are_full = np.isfinite(numbers).all(1).tolist()
-    readers = (partial(_of_grid, cells, at, width) for at in range(width))
+    vocabulary, codes = _dictionary_encoded(cells.filter(np.tile(~are_plain, numbers.shape[1])))
+    others = (Column(vocabulary, own) for own in codes.reshape(numbers.shape[1], -1).T.copy())
     return [
-        Numbers(numbers[at], read, None, marks[at], are_full[at]) if are_plain[at] else read(slice(None))
-        for at, read in enumerate(readers)
+        Numbers(numbers[at], partial(_of_grid, cells, at, width), None, marks[at], are_full[at])
+        if is_plain
+        else next(others)
+        for at, is_plain in enumerate(are_plain)
     ]
 
 
@@ -239,9 +242,13 @@ def _parsed(cells: Any, is_wanted: NDArray[np.bool_]) -> Amounts:
         return _parsed(cells, is_wanted & np.asarray(compute.match_substring_regex(cells, f"^{NUMBER.pattern}$")))
 
 
+def _dictionary_encoded(cells: Any) -> tuple[list[str], Rows]:
+    encoded = cells.dictionary_encode()
+    return [*map(_stripped, encoded.dictionary.to_pylist())], encoded.indices.to_numpy()
+
+
 def _of_grid(cells: Any, position: int, width: int, rows: Any) -> Column:
-    encoded = cells.take(np.arange(position, len(cells), width)[rows]).dictionary_encode()
-    return Column([*map(_stripped, encoded.dictionary.to_pylist())], encoded.indices.to_numpy())
+    return Column(*_dictionary_encoded(cells.take(np.arange(position, len(cells), width)[rows])))
 
 
 def _of_typed(cells: Any, rows: Any) -> Column:

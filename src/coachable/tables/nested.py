@@ -6,6 +6,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,7 @@ def holds_vectors(table: Table, name: str) -> bool:
     return has_repeats or entries <= {"0", "1", "true", "false"} or any("." in key for key in entries)
 
 
+@lru_cache(4096)
 def _entries(text: str) -> list[str]:
     """Of `[0, 1, 1]`, `[0 1 1]`, `0; 1; 1` and the like. One comma or space alone may be part of a number."""
     bracketed = _BRACKETED.fullmatch(text)

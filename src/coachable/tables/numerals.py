@@ -7,7 +7,7 @@ import datetime
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, TypeAlias
 
 import pandas as pd
@@ -48,6 +48,7 @@ def days(text: str) -> float | None:
     return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp() / 86_400
 
 
+@lru_cache(4096)
 def split_unit(text: str) -> tuple[str, str]:
     """The number as it is written and its unit, as in `155,5 g` or `$4`. Any other text comes back with no unit."""
     if (found := _UNIT_AFTER.fullmatch(text)) and number(text) is None:

@@ -1,6 +1,8 @@
 """What a user can say about a table: which column is what, and how to read it."""
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
@@ -46,7 +48,7 @@ def _as_list(given: Any) -> Any:
 
 
 Texts: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-"""One may be given for a list of them."""
+"""A list of texts. A single text counts as a list of one."""
 
 
 class DataOptions(Record):
@@ -80,7 +82,7 @@ class DataOptions(Record):
     describe: dict[str, ConceptOptions] = {}
     panels: dict[str, PanelOptions] = {}
     input_kinds: dict[str, Literal["image", "text"]] = {}
-    """Of single columns among several inputs. Users give them in `describe`."""
+    """The kinds of input columns. Users give them in `describe`, from where the validator moves them here."""
 
     @model_validator(mode="before")
     @classmethod
@@ -96,8 +98,29 @@ class DataOptions(Record):
         return next((own for described, own in self.describe.items() if folded(described) == folded(name)), None)
 
 
+def flag(option: str, value: str) -> str:
+    """An option with its value, as it can be pasted into a shell."""
+    return f"{option} {shlex.quote(value)}"
+
+
+@dataclass(frozen=True)
+class Ambiguity:
+    """Something in a table that can be read in several ways, with the options that choose each."""
+
+    problem: str
+    readings: Mapping[str, Sequence[tuple[str, str]]]
+    """For each meaning, its options: their names in a config, and their values."""
+    columns: tuple[str, ...] = ()
+
+    def flags(self, meaning: str) -> str:
+        return " ".join(flag(f"--{key.replace('_', '-')}", value) for key, value in self.readings[meaning])
+
+    def __str__(self) -> str:
+        return "\n".join([self.problem, *(f"    {meaning}: {self.flags(meaning)}" for meaning in self.readings)])
+
+
 class Form(Record):
-    """Columns that are filled in together. Where all are blank or unticked, nobody did."""
+    """Columns that are filled in together. A row in which all are blank or unticked is not rated."""
 
     ticks: tuple[str, ...]
     others: tuple[str, ...]
@@ -124,17 +147,21 @@ class Reading(Record):
     """By column, the values of the rows whose labels count."""
     forms: tuple[Form, ...] = ()
     units: dict[str, str] = {}
+    """By column, the unit that is taken off its numbers."""
     bracketed: tuple[str, ...] = ()
     """The columns that hold one value in brackets."""
     named: tuple[str, ...] = ()
     """The columns whose codes stand for the class names that a file has beside them."""
     vectors: tuple[str, ...] = ()
     codes: dict[str, dict[str, str]] = {}
+    """By column, the value of each code."""
     blanks: dict[str, str] = {}
+    """By column, the value of a blank."""
     pooled: dict[str, Pool] = {}
     ticked: dict[str, dict[str, str]] = {}
     """For a target that is ticked over several columns, each class's column."""
     cased: tuple[str, ...] = ()
+    """The columns in which letter case tells values apart."""
 
     @property
     def sources(self) -> list[str]:

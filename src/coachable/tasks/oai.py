@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from coachable.data.cases import Cases, Data
-from coachable.data.read import rows_with_target
+from coachable.data.rows import rows_with_target
 from coachable.errors import InputError, listed
 from coachable.inputs.arrays import Arrays
 from coachable.tables.options import ConceptOptions

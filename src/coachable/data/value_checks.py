@@ -1,42 +1,88 @@
-"""Columns and values that are read as they are written, but may mean something else. Each doubt names its option."""
+"""Warnings about the values of one column: misspellings, stray words and outliers. Each names its remedy."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, combinations, islice, pairwise
+from itertools import chain, combinations, islice
 
 import numpy as np
-import pandas as pd
 from rapidfuzz.distance import OSA
 
-from coachable._utils.spelling import cased_key, folded, number, truth, unclear_letter, value_key
-from coachable.data.ambiguity import flag
-from coachable.data.bookkeeping import words_of
-from coachable.data.forms import CHECKBOX
+from coachable._utils.spelling import cased_key, folded, number, truth, unclear_letter
+from coachable.data.cases import Data, Mask
 from coachable.data.lists import joined_values
+from coachable.data.outliers import codes_in, outliers
 from coachable.errors import listed
+from coachable.inputs.kinds import kind_of
 from coachable.schema import NOT_APPLICABLE, Concept
-from coachable.tables.table import Column, Table
+from coachable.tables.options import flag
+from coachable.tables.table import Column, Table, numbered
 
+_MOST_REPORTED = 5
+_RATING_GAP, _MEASUREMENT_GAP = 2, 20
+"""An outlier is reported if it lies this many times further from the other values than those spread."""
 _MOST_COMPARED = 300
 """Comparing all pairs of spellings takes too long for more values than this."""
 _NEGATIONS = ("a", "an", "ab", "un", "in", "im", "ir", "non", "not", "no", "dis", "dys")
-_RATER_WORD = re.compile(r"rater|reader|annotator|coder|grader|judge|observer|reviewer|worker|expert|assessor")
 
 
-def doubts_of_values(concept: Concept, tables: Sequence[Table]) -> Iterator[str]:
+def value_warnings(data: Data, concept: Concept) -> Iterator[str]:
+    """For a concept or the target."""
+    name, kind = concept.name, concept.kind
+    if kind in ("categorical", "ordinal") and data.train.table.has(name) and not concept.is_sparse:
+        seen = set(map(concept.position, data.train.table.values(name).counts))
+        if unseen := [value for position, value in enumerate(concept.values) if position not in seen]:
+            remedy = " Add rows that have it, or try another --split-seed." if data.source else ""
+            yield f"No training row has {listed(unseen)} in {name!r}, so that cannot be learnt.{remedy}"
     yield from _odd_spellings(concept)
-    if concept.kind == "categorical" and (joined := joined_values(concept.values)):
-        lists = [value for value in joined if not re.fullmatch(r"[\d.]+ ?- ?[\d.]+", value)]  # That is a range.
-        remedy = f"If it lists several, add {flag('--kind', f'{concept.name}=multilabel')}."
-        yield from (f"{concept.name!r} has {value!r} as a value of its own. {remedy}" for value in lists[:1])
-    columns = [table.values(concept.name) for table in tables if table.has(concept.name)]
-    if concept.kind in ("binary", "categorical") and columns and (counts := Column.concatenate(columns).counts):
+    joined = joined_values(concept.values) if kind == "categorical" else {}
+    if lists := [value for value in joined if not re.fullmatch(r"[\d.]+ ?- ?[\d.]+", value)]:  # That is a range.
+        remedy = f"If it lists several, add {flag('--kind', f'{name}=multilabel')}."
+        yield f"{name!r} has {lists[0]!r} as a value of its own. {remedy}"
+    if not (tables := [table for table in data.given_tables if table.has(name)]):
+        return
+    column = Column.concatenate([table.values(name) for table in tables])
+    if kind in ("continuous", "ordinal"):
+        if (far := outliers(column.amounts, _RATING_GAP) | outliers(column.amounts, _MEASUREMENT_GAP, 0.05)).any():
+            yield _outlier(name, tables, far)
+    elif kind != "multilabel" and (counts := column.counts):
         yield from _merged_by_case(concept, counts)
         yield from islice(chain(_words_among_numbers(concept), _strays(concept, counts)), 1)
         if concept.values == ("0", "yes") and (letter := next((t for t in counts if folded(t) == "x"), None)):
-            remedy = f'If it means "not assessed", add {flag("--missing", f"{concept.name}={letter}")}.'
-            yield f"Took {letter!r} beside 0 in {concept.name!r} for yes. {remedy}"
+            remedy = f'If it means "not assessed", add {flag("--missing", f"{name}={letter}")}.'
+            yield f"Took {letter!r} beside 0 in {name!r} for yes. {remedy}"
+
+
+def measurement_warnings(data: Data) -> Iterator[str]:
+    """Outliers and codes for "unknown" among the inputs. They change no label, so they are no ambiguity."""
+    tables, coded, outlying = data.given_tables, defaultdict[float, list[str]](list), {}
+    for name in (name for own in data.layout.split_up if kind_of(own).are_values for name in own.input):
+        if data.layout.kinds.get(name) == "categorical" or not all(table.has(name) for table in tables):
+            continue
+        amounts = np.concatenate([table.values(name).amounts for table in tables])
+        if (far := outliers(amounts, _MEASUREMENT_GAP, 0.05)).any():
+            outlying[name] = far
+        else:
+            for code in codes_in(amounts):
+                coded[code].append(name)
+    for code, names in coded.items():
+        remedy = f'If it is a code for "unknown", add --missing {code:.0f}, or --missing COL={code:.0f} for one column.'
+        yield f"{code:.0f} counts as a value in {listed(names, 5)}. {remedy}"
+    yield from (_outlier(name, tables, far) for name, far in islice(outlying.items(), _MOST_REPORTED))
+    if len(outlying) > _MOST_REPORTED:
+        yield f"{listed(list(outlying)[_MOST_REPORTED:], 5)} have outliers too."
+
+
+def _outlier(name: str, tables: Sequence[Table], far: Mask) -> str:
+    amounts = np.concatenate([table.values(name).amounts for table in tables])
+    lines = np.concatenate([table.lines for table in tables])
+    files = np.repeat([table.name for table in tables], [len(table) for table in tables])
+    places = [f"{file}, row {numbered(sorted(lines[far & (files == file)]))}" for file in dict.fromkeys(files[far])]
+    return (
+        f"{name!r} has an outlier in {' and '.join(places)}: {amounts[far][lines[far].argmin()]:.12g}, "
+        f"where the other values run from {np.nanmin(amounts[~far]):.6g} to {np.nanmax(amounts[~far]):.6g}. "
+        "Correct it, or add --missing if it means no value."
+    )
 
 
 def _words_among_numbers(concept: Concept) -> Iterator[str]:
@@ -60,7 +106,7 @@ def _odd_spellings(concept: Concept) -> Iterator[str]:
 
 
 def _nearly_the_same(first: str, second: str) -> bool:
-    """They differ only in punctuation, or by one slip of the hand. `type 1` and `type 2` are meant to differ."""
+    """They differ only in punctuation, or by one typing error. `type 1` and `type 2` are meant to differ."""
     if abs(len(first) - len(second)) > 2 or re.findall(r"\d+|[<>+≤≥]", first) != re.findall(r"\d+|[<>+≤≥]", second):
         return False
     letters = [re.sub(r"[\W_]", "", text) for text in (first, second)]
@@ -103,45 +149,3 @@ def _strays(concept: Concept, counts: Mapping[str, int]) -> Iterator[str]:
             f"{concept.name!r} has {listed(rare, 5)} in only one or two rows. If that is a slip, correct it. "
             f"If it means no value, add {flag('--missing', f'{concept.name}={next(iter(rare))}')}."
         )
-
-
-def doubts_of_raters(concepts: Sequence[Concept], table: Table) -> Iterator[str]:
-    """Columns whose names differ in one word, and which either name raters or agree far more often than by chance."""
-    alike, parts = defaultdict[tuple[object, ...], list[str]](list), set(chain.from_iterable(table.parts.values()))
-    for concept in concepts:
-        if table.has(concept.name) and concept.name not in parts and not CHECKBOX.fullmatch(concept.name):
-            words = re.findall(r"\d+|[^\W\d]+", words_of(concept.name))
-            values = concept.kind in ("ordinal", "continuous") or frozenset(map(value_key, concept.values[:1]))
-            for at, word in enumerate(words):
-                is_numbering = word.isdigit() or len(word) == 1
-                alike[" ".join(words[:at] + words[at + 1 :]), is_numbering, values].append(concept.name)
-    hinted: set[str] = set()
-    for (stem, is_numbering, _), names in sorted(alike.items(), key=lambda group: -len(group[1])):
-        if not 1 < len(names) <= 20 or hinted & set(names):
-            continue
-        names_raters = _RATER_WORD.search(str(stem))
-        if (names_raters and is_numbering) or _agreement(table, names) > (0.3 if is_numbering or names_raters else 0.5):
-            hinted |= set(names)
-            pooled = _RATER_WORD.sub("", str(stem)).strip().removesuffix(" r") or "rating"
-            yield (
-                f"{listed(names, 3)} may be several raters of one concept, which an expert would be asked each time. "
-                f"If so, add {flag('--pool', pooled + '=' + ','.join(names))}."
-            )
-
-
-def _agreement(table: Table, names: Sequence[str]) -> float:
-    """The least Cohen's kappa of neighbouring columns, over the rows that both have. For numbers it is weighted."""
-    rows, found = np.arange(min(len(table), 2000)), []
-    for first, second in pairwise(table.values(name).take(rows) for name in names):
-        both = ~first.is_blank() & ~second.is_blank()
-        if both.sum() < 10:
-            continue
-        x, y = first.amounts[both], second.amounts[both]
-        if np.isfinite([x, y]).all():  # A weighted kappa runs higher, so it is squared.
-            kappa = 1 - np.mean((x - y) ** 2) / max(x.var() + y.var() + (x.mean() - y.mean()) ** 2, 1e-9)
-            found.append(kappa * abs(kappa) if len(set(x)) > 2 else kappa)
-            continue
-        one, other = (pd.Series([*map(value_key, column.cells())])[both] for column in (first, second))
-        chance = (one.value_counts(normalize=True) * other.value_counts(normalize=True)).sum()
-        found.append(((one == other).mean() - chance) / max(1 - chance, 1e-9))
-    return float(min(found, default=0))
