@@ -59,7 +59,7 @@ def through_the_queue(service, labels, rated, seed, learns):
     The reviewer answers until the page has heard enough, and then decides on the true label.
     """
     rng, rows = np.random.default_rng(seed), []
-    while number := service.queue.hand_out("expert"):
+    while number := service.next("expert"):
         review, truth = service.look(number, "expert"), labels[service.queue[number].id]
         first, answers = review.proposal, rated[rated.label == truth].sample(1, random_state=rng).iloc[0]
         while review.advice.status == "ask":

@@ -109,7 +109,7 @@ def test_the_whole_path(device, target, tmp_path):
     with closing(ReviewService(folder, tmp_path / "store", device)) as service:
         service.fill(table)
         assert service.ranker.rank_some()
-        review = service.answer(1, "ann", 0, "round", "yes", False, False)
+        review = service.answer(1, "ann", 0, "round", "yes")
         assert service.decide(1, "ann", 1, review.prediction.label).decision == review.prediction.label
 
 

@@ -54,7 +54,7 @@ def _small_and_offline(tmp_path_factory):
             return
         for number in (1, sum(service.queue.tally().values())):
             if not (seen := service.look(number, "expert")).revision:
-                service.answer(number, "expert", 0, seen.question.concept, [*seen.question.values, 9][0], False, False)
+                service.answer(number, "expert", 0, seen.question.concept, [*seen.question.values, 9][0])
                 service.decide(number, "expert", 1, seen.prediction.label)
 
     with pytest.MonkeyPatch.context() as patch:

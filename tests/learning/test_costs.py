@@ -101,7 +101,7 @@ def test_a_case_that_may_be_a_costly_miss_is_asked_about_and_comes_first(tmp_pat
         with closing(ReviewService(tmp_path / name, tmp_path / f"{name}-store")) as service:
             service.fill(tmp_path / "cases.csv")
             service.ranker.rank_some()
-            seen[name] = service.queue.hand_out("expert"), service.look(2, "expert").advice.status
+            seen[name] = service.next("expert"), service.look(2, "expert").advice.status
     assert seen == {"plain": (1, "enough"), "costly": (2, "ask")}
 
 

@@ -143,7 +143,7 @@ def test_predict_open_and_the_app_use_each_persons_reliability(tmp_path):
             case = model.open(row.iloc[0], reliability=name)
             start, expected = case.prediction.probabilities, case.answer("c5", "1").probabilities
             (predicted,) = model.predict(row, answers={"id": [1], "c5": [1], "who": [name]})
-            shown = service.answer(1, name, 0, "c5", "1", False, False).prediction
+            shown = service.answer(1, name, 0, "c5", "1").prediction
             assert predicted.probabilities == pytest.approx(expected, abs=1e-5) == shown.probabilities
             moved[name] = expected["3"] - start["3"]
     assert moved["sharp"] > 5 * abs(moved["LOST"])
@@ -166,7 +166,7 @@ def test_the_command_takes_a_table_or_a_store(cli, tmp_path, monkeypatch):
         for row, truth in new.iterrows():
             for name, flips in (("first", 0), ("second", 0), ("contrary", 1)):
                 for revision, concept in enumerate(CONCEPTS[:3]):
-                    service.answer(row + 1, name, revision, concept, str(truth[concept] ^ flips), False, False)
+                    service.answer(row + 1, name, revision, concept, str(truth[concept] ^ flips))
     assert "contrary" in cli("update", "model", "--store", "store", "--out", "b").out
     raters = coachable.load("b").raters
     assert raters["first"] > 0.9 > 0.2 > raters["contrary"]

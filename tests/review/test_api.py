@@ -67,7 +67,7 @@ def test_a_repeated_request_counts_once_and_a_stale_one_is_refused(client):
 def test_of_simultaneous_answers_at_one_revision_exactly_one_counts(open_desk, tmp_path):
     desks = [open_desk(toy_folder(tmp_path), tmp_path / "table.csv"), open_desk(tmp_path / "model")]
     with ThreadPoolExecutor(6) as pool:
-        tries = [pool.submit(desks[i % 2].answer, 1, "ann", 0, "weight", 8.0 + i, False, False) for i in range(6)]
+        tries = [pool.submit(desks[i % 2].answer, 1, "ann", 0, "weight", 8.0 + i) for i in range(6)]
     (accepted,) = (attempt.result() for attempt in tries if not attempt.exception())
     assert [service.look(1, "ann") for service in desks] == [accepted, accepted]
 

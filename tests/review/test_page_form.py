@@ -46,7 +46,7 @@ def rating(home, tmp_path):
 
 
 def stored(service):
-    return [{name: a.value for name, a in case.said["ann"].items()} for case in reviewed(service.store)]
+    return [{name: a.value for name, a in case.by_reviewer["ann"].items()} for case in reviewed(service.store)]
 
 
 def row(page, name):

@@ -17,7 +17,7 @@ def holders(service, number):
 def test_opening_a_case_claims_it_and_shows_who_has_what(visit, open_desk, tmp_path):
     service = open_desk(toy_folder(tmp_path, rows=3), tmp_path / "table.csv")
     first, second, third = (entry.number for entry in service.queue.page("open", 0, 3))
-    service.answer(second, "bob", 0, "round", "yes", False, False)
+    service.answer(second, "bob", 0, "round", "yes")
     page = visit(service)
     rows = page.locator("#queue-list a")
     expect(rows.locator(".holder")).to_have_text(["with you", "with bob"])
@@ -75,7 +75,7 @@ def test_another_name_gets_another_case_and_a_second_opinion_says_so(visit, open
     service.decide(first, "ann", 1, "lamp")
     click(page, "Look again")
     expect(page.locator("#notices")).to_contain_text("Second opinion")
-    assert service.queue.hand_out("cy") != first
+    assert service.next("cy") != first
     service.settle(first, "lead", 0, "leaf")
     page.reload()
     expect(page.locator("#final")).to_have_text("lead has made the final decision: leaf. Your own will not change it.")

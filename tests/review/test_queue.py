@@ -72,7 +72,7 @@ def test_reviewers_get_different_cases_and_a_passed_one_comes_last(serve, tmp_pa
 def test_work_can_start_before_the_queue_is_ranked(tmp_path):
     with closing(ReviewService(toy_folder(tmp_path, rows=40), tmp_path / "store")) as service:
         service.fill(tmp_path / "table.csv")
-        assert service.look(service.queue.hand_out("ann"), "ann").question
+        assert service.look(service.next("ann"), "ann").question
         assert service.queue.tally()["unranked"] == 39
         with service.ranker.in_background():
             assert service.queue.tally()["open"] > 1

@@ -1,7 +1,7 @@
-"""What reviewing and rating share: one model, one store, and the one way in which actions reach its journal."""
+"""What reviewing and rating share: a model, a store, claims, and the writing of actions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from PIL import Image
@@ -15,9 +15,8 @@ from coachable.review.store import claims, journal, vocabulary
 from coachable.review.store.database import Store
 from coachable.review.store.intake import Intake
 from coachable.review.store.journal import Action
-from coachable.review.store.keeping import keep_files
-from coachable.review.store.names import Said
-from coachable.review.store.queue import Entry, Queue
+from coachable.review.store.names import StoredValue
+from coachable.review.store.queue import Queue
 from coachable.review.store.recording import Recorder
 from coachable.review.store.refusals import NotFound
 from coachable.schema import Schema
@@ -26,8 +25,8 @@ from coachable.schema import Schema
 class Service(ABC):
     """Safe to use from several threads.
 
-    An action names the revision that it was made for: how many actions the review had by then. If that place is
-    taken by the same action, the request is a repeat and counts once. If by another, it is refused.
+    Each action comes with a revision: the number of actions that the client has seen in this review. If the same
+    action is already stored at that revision, the request is a repeat and counts once. If another is, it is refused.
     """
 
     info: views.ModelInfo
@@ -49,10 +48,10 @@ class Service(ABC):
         try:
             if serves:
                 self.store.reserve()
-            vocabulary.adopt(self.store, self.fingerprint, self.model.schema, self.model.layout, renamed or {})
+            vocabulary.set_model(self.store, self.fingerprint, self.model.schema, self.model.layout, renamed or {})
             self.queue = Queue(self.store)
             self.intake = Intake(self.queue, self.kind, known_cases.is_coarse(self.model.origins, self.model.layout))
-            self.recorder = Recorder(self.store, self.fingerprint, self.model.schema.target)
+            self.recorder = Recorder(self.store, self.kind, self.fingerprint, self.model.schema.target)
             self._prepare()
         except BaseException:
             self.store.close()
@@ -70,49 +69,42 @@ class Service(ABC):
     def _describe(self, schema: Schema) -> None:
         named = [name for name in schema.names if name not in self.model.schema.names]
         classes = vocabulary.named_classes(self.store, schema.target)
-        self.schema, self.info = (
-            schema,
-            views.model_info(self.folder.name, self.fingerprint, schema, self.model.layout, classes, named),
-        )
+        self.schema = schema
+        self.info = views.model_info(self.folder.name, self.fingerprint, schema, self.model.layout, classes, named)
 
     def require_same(self, number: int, digest: str | None) -> None:
-        """A page that outlives its server may name a case by a number of another store."""
+        """Refuse a case number from another store, which a page sends if its server was restarted with other cases."""
         if digest is not None and self.queue.stored(number).digest != digest:
             raise NotFound("The server now has other cases than when this one was opened, so nothing was saved.")
 
-    def person(self, name: str, is_acting: bool = True) -> str:
-        return journal.person(self.store, name, is_acting)
+    def reviewer(self, name: str, register: bool = True) -> str:
+        return journal.canonical_name(self.store, name, register)
 
     def claim(self, number: int, reviewer: str) -> tuple[str, ...]:
         """Returns the others who have the case."""
-        claims.look(self.store, reviewer := self.person(reviewer), self.queue.stored(number).number)
+        claims.look(self.store, reviewer := self.reviewer(reviewer), self.queue.stored(number).number)
         return self._others(number, reviewer)
 
     def release(self, number: int, reviewer: str) -> tuple[str, ...]:
-        claims.release(self.store, reviewer := self.person(reviewer, is_acting=False), number)
+        claims.release(self.store, reviewer := self.reviewer(reviewer, register=False), number)
         return self._others(number, reviewer)
 
     def _others(self, number: int, reviewer: str) -> tuple[str, ...]:
         return tuple(name for name in claims.holders(self.store)[number] if name != reviewer)
 
     def answer_of(
-        self, name: str, value: Said | bool, unsure: bool = False, override: bool = False, saw_guess: bool | None = None
+        self,
+        name: str,
+        value: StoredValue | bool,
+        unsure: bool = False,
+        override: bool = False,
+        saw_guess: bool | None = None,
     ) -> Action:
         concept = self.schema.concepts[self.schema.index(name)]
         if value is None and (unsure or override):
             raise InputError("Only an answer with a value can be unsure or an override.")
         if unsure and override:
             raise InputError("An answer cannot be both unsure and an override.")
-        return Action("answer", concept.name, journal.spelt_out(concept, value), unsure, override, saw_guess=saw_guess)
-
-    def _record(
-        self,
-        entry: Entry,
-        reviewer: str,
-        revision: int,
-        actions: list[Action],
-        holds: bool,
-        known: Sequence[Action] = (),
-    ) -> None:
-        keep_files(self.store.folder, self.kind, entry.input, entry.digest)
-        self.recorder.append(entry.number, reviewer, revision, actions, holds, known)
+        return Action(
+            "answer", concept.name, journal.canonical_value(concept, value), unsure, override, saw_guess=saw_guess
+        )

@@ -7,13 +7,12 @@ from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable._utils.text import counted
 from coachable.errors import listed
-from coachable.inputs import contents
 from coachable.inputs.kinds import kind_of
 from coachable.review.store.database import Store
-from coachable.review.store.names import Said
+from coachable.review.store.names import StoredValue
 from coachable.review.store.queue import Entry
-from coachable.review.store.reviews import InForce, history, reviewed, sure_values
-from coachable.review.store.vocabulary import described
+from coachable.review.store.reviews import InForce, history, reviewed
+from coachable.review.store.vocabulary import stored_model
 from coachable.schema import Concept, Schema
 from coachable.tables.options import REVIEW_COLUMNS, UPLOAD_COLUMN, Layout
 from coachable.tables.table import NO_TICKS
@@ -23,6 +22,7 @@ Cells = dict[str, object]
 
 
 def key(column: str) -> str:
+    """A column's name without differences of case and spacing."""
     return "::".join(map(folded, column.split("::")))
 
 
@@ -32,16 +32,16 @@ def answer_rows(store: Store) -> Iterator[Sequence[object]]:
     An unsure answer is only among the notes, so that nothing learns it as a sure one.
     A case is lost if no file has its content any more.
     """
-    schema, layout = described(store)
-    named = _id_column(schema, layout)
-    header = [*filter(None, [named]), *layout.input]
+    schema, layout = stored_model(store)
+    id_column = _id_column(schema, layout)
+    header = [*filter(None, [id_column]), *layout.input]
     for concept in (*schema.concepts, schema.target):
         header += columns_of(concept)
     header += [name for name in REVIEW_COLUMNS if name not in map(key, header)]
     yield header
     lost, disputed = [], []
     for case in reviewed(store):
-        entry, reviews = case.entry, {reviewer: said for reviewer, said in case.said.items() if said}
+        entry, reviews = case.entry, {reviewer: review for reviewer, review in case.by_reviewer.items() if review}
         if not reviews:
             continue
         if (input := input_cells(store, layout, entry)) is None:
@@ -51,47 +51,43 @@ def answer_rows(store: Store) -> Iterator[Sequence[object]]:
             name = f"{entry.input} (overwritten)" if is_taken else entry.input
             input = _as_cells(store, layout, name)
         if case.is_disputed(schema.target):
-            disputed.append(entry.upload or entry.id)
-        for reviewer, said in reviews.items():
-            notes = (reviewer, entry.upload, case.final.label, case.final.reviewer, *_doubts(said))
-            about: Cells = {**dict(zip(REVIEW_COLUMNS, notes, strict=True)), key(named or ""): entry.id}
-            cells = about | input | said_cells(schema, sure_values(said))
+            disputed.append(entry.name)
+        for reviewer, review in reviews.items():
+            notes = (reviewer, entry.upload, case.final.label, case.final.reviewer, *_doubts(review))
+            about: Cells = {**dict(zip(REVIEW_COLUMNS, notes, strict=True)), key(id_column or ""): entry.id}
+            cells = about | input | value_cells(schema, case.sure[reviewer])
             yield [cells.get(key(name)) for name in header]
     warn_of(lost, "No file has the reviewed content of %s any more: %s.")
     warn_of(disputed, "The reviewers' labels contradict each other in %s: %s. Settle them on the team's page.")
 
 
-def _doubts(said: InForce) -> tuple[str | None, str | None]:
+def _doubts(review: InForce) -> tuple[str | None, str | None]:
     """The unsure answers, and the concepts where the reviewer could not tell."""
-    unsure = " | ".join(f"{name} = {_cell(action.value)}" for name, action in said.items() if action.unsure)
-    return unsure or None, " | ".join(name for name, action in said.items() if action.value is None) or None
+    unsure = " | ".join(f"{name} = {_cell(action.value)}" for name, action in review.items() if action.unsure)
+    return unsure or None, " | ".join(name for name, action in review.items() if action.value is None) or None
 
 
 def log_rows(store: Store) -> Iterator[Sequence[object]]:
     """A header, then every action in each review, undone ones too, and after them the case's final decisions."""
     header = ["id", "reviewer", "time", "model", "action", "name", "value", "unsure", "override", UPLOAD_COLUMN]
     yield [*header, "saw guess", "saw labels", "accepted", "first guess"]
-    for (case_id, upload, *made), kind, action in history(store, described(store)[0].target.name):
+    for (case_id, upload, *made), kind, action in history(store, stored_model(store)[0].target.name):
         what = [kind, action.name or None, _cell(action.value), int(action.unsure), int(action.override)]
         seen = [flag if flag is None else int(flag) for flag in (action.saw_guess, action.saw_labels, action.accepted)]
         yield [case_id, *made, *what, upload, *seen, action.first_guess]
 
 
 def input_cells(store: Store, layout: Layout, entry: Entry) -> Cells | None:
-    """For a file, the name of one that has the case's content now, or None if there is none."""
-    if not kind_of(layout).are_files:
-        files = kind_of(layout).stored_files(entry.input, entry.digest)
-        is_whole = all(contents.find(store.folder, file, digest, None) for file, digest in files)
-        return _as_cells(store, layout, entry.input) if is_whole else None
-    file = contents.find(store.folder, entry.input, entry.digest, entry.version)
-    return _as_cells(store, layout, str(file)) if file else None
+    """The input columns, naming files that have the case's content now. None if one of them is gone."""
+    input = entry.intact_input(store.folder, kind_of(layout))
+    return None if input is None else _as_cells(store, layout, input)
 
 
-def said_cells(schema: Schema, said: Mapping[str, Said]) -> Cells:
-    """A concept is one cell, and also `name::value` ticks."""
+def value_cells(schema: Schema, values: Mapping[str, StoredValue]) -> Cells:
+    """Each value in both forms that a table may use: one cell, and a `name::value` column for each value."""
     cells: Cells = {}
     for concept in (*schema.concepts, schema.target):
-        if (value := said.get(concept.name)) is not None:
+        if (value := values.get(concept.name)) is not None:
             ticked = value if isinstance(value, list) else [value]
             cells[key(concept.name)] = _cell(value)
             cells |= {key(f"{concept.name}::{v}"): int(v in ticked) for v in concept.values}
@@ -116,10 +112,10 @@ def _id_column(schema: Schema, layout: Layout) -> str | None:
 
 
 def columns_of(concept: Concept) -> list[str]:
-    """One, or one for each tick where a list of them in one cell could be misread."""
+    """A concept's column, or one for each tick where a list of ticks in one cell could be misread."""
     is_unclear = concept.kind == "multilabel" and any(re.search("[;|,]", v) or v == NO_TICKS for v in concept.values)
     return concept.slot_names if is_unclear else [concept.name]
 
 
-def _cell(value: Said) -> object:
+def _cell(value: StoredValue) -> object:
     return ("; ".join(value) or NO_TICKS) if isinstance(value, list) else value

@@ -16,7 +16,7 @@ from coachable._utils.console import log
 from coachable.errors import InputError
 from coachable.learning.coaching import coached, taught, widen
 from coachable.model.model import NO_RECORDS, Model
-from coachable.review.lessons import CaseFeatures, lessons, lessons_of, new_classes
+from coachable.review.lessons import TrainingRows, lessons, lessons_of, new_classes
 from coachable.review.store import journal
 from coachable.review.store.database import Store
 from coachable.review.store.queue import Entry
@@ -26,7 +26,9 @@ _KEPT_MODELS = 4
 
 
 @dataclass(frozen=True)
-class Learnt:
+class Snapshot:
+    """The model after learning from the journal up to this sequence number."""
+
     model: Model
     sequence: int
     decided: frozenset[int] = frozenset()
@@ -43,25 +45,25 @@ class Learner:
     """Safe to use from several threads."""
 
     def __init__(self, model: Model, store: Store) -> None:
-        self.model, self.store, self.features = model, store, CaseFeatures(store, model)
+        self.model, self.store, self.features = model, store, TrainingRows(store, model)
         self.problem = None if model.records else NO_RECORDS
         """Why the model does not learn, if it does not."""
         self._widened = lru_cache(_KEPT_MODELS)(lambda classes: widen(model, list(classes), []))
         self._earlier = lru_cache(_KEPT_MODELS)(self._as_of)
-        self._current: Learnt | None = None
+        self._current: Snapshot | None = None
         self._cases: dict[int, Reviewed] = {}
         self._unlabelled: list[Entry] = []
         self._rereads, self._resamples = True, True
         self._lock, self._saving = threading.RLock(), threading.Lock()
 
     @property
-    def current(self) -> Learnt:
+    def current(self) -> Snapshot:
         if self._current is None:
             self.catch_up()
         assert self._current
         return self._current
 
-    def for_case(self, number: int, sequence: int | None) -> Learnt:
+    def for_case(self, number: int, sequence: int | None) -> Snapshot:
         """As of this sequence number, or else the current one, but without the case's own decisions."""
         current = self.current
         if sequence in (None, current.sequence) and number not in current.decided:
@@ -69,10 +71,11 @@ class Learner:
         return self._earlier(current.sequence if sequence is None else sequence, number)
 
     def journal_changed(self) -> None:
-        """Other than by a decision: a class was renamed, or a case was removed."""
+        """Read the whole journal again next time, because a class was renamed or a case was removed."""
         self._rereads = True
 
     def queue_changed(self) -> None:
+        """Sample the unlabelled cases again next time."""
         self._resamples = True
 
     def catch_up(self) -> bool:
@@ -89,7 +92,7 @@ class Learner:
             self._cases, self._unlabelled = cases, unlabelled
             if earlier and not (rereads or cases.keys() & changed or (is_resampled and cases)):
                 return False
-            self._current = Learnt(self._fit(cases, None), sequence, frozenset(cases))
+            self._current = Snapshot(self._fit(cases, None), sequence, frozenset(cases))
             return earlier is None or self._current.model is not earlier.model
 
     def save(self, beside: Path) -> Saved:
@@ -102,18 +105,20 @@ class Learner:
             return Saved(str(folder), str(model.gains or "No decision gave it anything to learn."))
 
     def _decided(self, cases: Iterable[Reviewed]) -> dict[int, Reviewed]:
-        """Those that have had a decision, with only the reviews that have one now."""
+        """The cases that ever had a decision, each with only the reviews that are decided now."""
         target = self.model.schema.target.name
         return {
-            case.entry.number: replace(case, actions=[own for own in case.actions if target in case.said[own[0]]])
+            case.entry.number: replace(
+                case, actions=[(who, action) for who, action in case.actions if target in case.by_reviewer[who]]
+            )
             for case in cases
             if case.sequence
         }
 
-    def _as_of(self, sequence: int, without: int) -> Learnt:
+    def _as_of(self, sequence: int, without: int) -> Snapshot:
         with self._lock:
             cases = self._cases if sequence == self.current.sequence else self._decided(reviewed(self.store, sequence))
-        return Learnt(self._fit(cases, without), sequence)
+        return Snapshot(self._fit(cases, without), sequence)
 
     def _fit(self, cases: dict[int, Reviewed], without: int | None) -> Model:
         if not cases or not self.model.records:

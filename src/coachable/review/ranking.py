@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from coachable._utils.console import log
 from coachable.asking.encoded_cases import EncodedCases
@@ -15,30 +14,32 @@ from coachable.asking.prediction import labels
 from coachable.errors import InputError
 from coachable.inputs.base import Inputs
 from coachable.inputs.kinds import kind_of
-from coachable.review.advice import Adviser
+from coachable.review.advice import priority
 from coachable.review.learner import Learner
 from coachable.review.store.database import StoreFailure
-from coachable.review.store.features import Rank
+from coachable.review.store.features import Rank, Vector
 from coachable.review.store.intake import Intake
 from coachable.review.store.queue import Entry
 from coachable.review.store.refusals import NotFound
 
-_FIRST_BATCH, _BATCH, _BATCH_AGAIN = 16, 128, 512
+_FIRST_BATCH, _BATCH = 16, 128
 _RETRY_SECONDS, _POLL_SECONDS = 30.0, 1.0
-_LEARNING_SECONDS = 0.1
+_SHORTEST_REST_SECONDS = 0.1
 _REST = 4
 """Learning rests this many times as long as it has worked, since it slows the answers while it runs."""
 _DRIFT_CASES = 1000
 
 
 class Ranker:
-    """The store holds each case's features, so the feature cache is not used. It would hash the backbone per batch."""
+    """The store holds each case's features. The feature cache is not used, as it hashes the backbone for each batch."""
 
-    def __init__(self, learner: Learner, adviser: Adviser, intake: Intake) -> None:
-        self.learner, self.model, self.adviser, self.intake = learner, learner.model, adviser, intake
+    def __init__(self, learner: Learner, intake: Intake) -> None:
+        self.learner, self.model, self.intake = learner, learner.model, intake
         self.queue, self.store, self.stored = intake.queue, intake.store, learner.features.stored
-        self._after, self._stale = 0, 0
-        """The case number from which to rank again, and how many cases have their rank from an earlier model."""
+        self._stale = 0
+        """How many open cases were ranked by an earlier model."""
+        self._after = 0
+        """The last case number that was ranked again."""
         self.drift: str | None = None
         """A warning, if the ranked cases differ from the training data as a whole."""
         self._batches = 0
@@ -49,13 +50,12 @@ class Ranker:
         with self._setting_aside(entry):
             return self.intake.verified(entry)
 
-    def features(self, entry: Entry) -> NDArray[np.float32]:
+    def features(self, entry: Entry) -> Vector:
         """Of a queued case, which is ranked now if need be."""
         if entry.priority is not None and not entry.problem and (stored := self.stored.get(entry.number)) is not None:
             return stored
         with self._setting_aside(entry):
-            features: NDArray[np.float32] = self._rank([entry])[0]
-            return features
+            return self._rank([entry])[entry.number]
 
     def inputs(self, entries: Sequence[Entry]) -> Inputs:
         layout = self.model.layout
@@ -67,7 +67,7 @@ class Ranker:
         if entries:
             self._rank_or_set_aside(entries)
         self._batches += 1
-        if not entries or self._batches.bit_count() == 1:  # Ever more seldom, and at the end.
+        if not entries or self._batches.bit_count() == 1:  # After 1, 2, 4, 8, … batches, and at the end.
             self.learner.queue_changed()
             self._check_drift()
         return bool(entries)
@@ -78,9 +78,9 @@ class Ranker:
             self._stale = self.queue.tally()["open"]
         if self._stale <= 0:
             return False
-        vectors = self.stored.undecided(self._after, _BATCH_AGAIN) or self.stored.undecided(0, _BATCH_AGAIN)
+        vectors = self.stored.undecided(self._after, _BATCH) or self.stored.undecided(0, _BATCH)
         if vectors:
-            self.stored.save({}, zip(vectors, self._ranks(np.array([*vectors.values()])), strict=True))
+            self.stored.save({}, self._ranks(vectors))
         self._after, self._stale = max(vectors, default=0), self._stale - len(vectors) if vectors else 0
         if self._stale <= 0 and self.drift:
             self._check_drift()
@@ -88,14 +88,10 @@ class Ranker:
 
     def _check_drift(self) -> None:
         """On the latest cases, since a change of source would show there."""
-        vectors = self.stored.latest(_DRIFT_CASES)
-        ids, features = list(map(str, vectors)), np.array([*vectors.values()], dtype=np.float32)
-        earlier, self.drift = (
-            self.drift,
-            self.learner.current.model.drift(EncodedCases.unlabelled(ids, self.model.schema, features)),
-        )
-        if self.drift and not earlier:
-            log.warning("Warning: %s", self.drift)
+        drift = self.learner.current.model.drift(self._as_cases(self.stored.latest(_DRIFT_CASES)))
+        if drift and not self.drift:
+            log.warning("Warning: %s", drift)
+        self.drift = drift
 
     @contextmanager
     def in_background(self) -> Iterator[None]:
@@ -116,7 +112,7 @@ class Ranker:
         def learn() -> None:
             start = time.thread_time()
             self.learn_some()
-            stop.wait(max(_REST * (time.thread_time() - start), _LEARNING_SECONDS))
+            stop.wait(max(_REST * (time.thread_time() - start), _SHORTEST_REST_SECONDS))
 
         def repeat(work: Callable[[], None]) -> None:
             while not stop.is_set():
@@ -149,6 +145,7 @@ class Ranker:
             raise
 
     def _rank_or_set_aside(self, entries: Sequence[Entry]) -> None:
+        """A batch that fails is halved until the unreadable cases are found."""
         if len(entries) == 1:
             with suppress(InputError):
                 self.features(self.queue[entries[0].number])
@@ -159,26 +156,26 @@ class Ranker:
             self._rank_or_set_aside(entries[: len(entries) // 2])
             self._rank_or_set_aside(entries[len(entries) // 2 :])
 
-    def _encode(self, entries: Sequence[Entry]) -> NDArray[np.float32]:
+    def _rank(self, entries: Sequence[Entry]) -> dict[int, Vector]:
+        """Store the cases' ranks and features, and return the features."""
         vectors = {e.number: vector for e in entries if (vector := self.stored.get(e.number)) is not None}
         if new := [entry for entry in map(self.intake.verified, entries) if entry.number not in vectors]:
             encoded = self.model.encoder.features(self.inputs(new), cache=False)
             for entry, vector in zip(new, encoded, strict=True):
                 self.intake.verified(self.queue[entry.number])  # The file may have been overwritten meanwhile.
                 vectors[entry.number] = vector
-        return np.array([vectors[entry.number] for entry in entries], dtype="<f4")
-
-    def _rank(self, entries: Sequence[Entry]) -> NDArray[np.float32]:
-        numbers, features = [entry.number for entry in entries], self._encode(entries)
-        self.stored.save(dict(zip(numbers, features, strict=True)), zip(numbers, self._ranks(features), strict=True))
-        return features
+        self.stored.save(vectors, self._ranks(vectors))
+        return vectors
 
     @torch.no_grad()
-    def _ranks(self, features: NDArray[np.float32]) -> list[Rank]:
-        model, ranks = self.learner.current.model, list[Rank]()
-        encoded = EncodedCases.unlabelled([""] * len(features), model.schema, features)
-        for state, _, _ in encoded.batches(model.belief()):
-            ranks += [
-                (p, *label) for p, label in zip(self.adviser.certainty(state).tolist(), labels(state), strict=True)
-            ]
-        return ranks
+    def _ranks(self, vectors: dict[int, Vector]) -> dict[int, Rank]:
+        ranks = [
+            (rank, *label)
+            for state, _, _ in self._as_cases(vectors).batches(self.learner.current.model.belief())
+            for rank, label in zip(priority(state).tolist(), labels(state), strict=True)
+        ]
+        return dict(zip(vectors, ranks, strict=True))
+
+    def _as_cases(self, vectors: dict[int, Vector]) -> EncodedCases:
+        features = np.array([*vectors.values()], dtype=np.float32)
+        return EncodedCases.unlabelled(list(map(str, vectors)), self.learner.current.model.schema, features)

@@ -1,4 +1,4 @@
-"""What a team's lead sees: each reviewer's progress and reliability, their agreement, and the disputed cases."""
+"""What a team's lead sees: whether coaching pays, the reviewers' progress, reliability and agreement, and disputes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,22 +10,21 @@ import numpy as np
 
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.learning.raters import rater_reliabilities
-from coachable.review.coaching import Stretch, stretches
 from coachable.review.lessons import slots_of
-from coachable.review.listing import Progress
 from coachable.review.service import ReviewService
 from coachable.review.store import claims, journal
 from coachable.review.store.features import Vector
-from coachable.review.store.names import Names, Said
-from coachable.review.store.queue import Overall
-from coachable.review.store.reviews import Reviewed, agree, reviewed, sure_values
+from coachable.review.store.names import Names, StoredValue
+from coachable.review.store.queue import Overall, Progress
+from coachable.review.store.reviews import Reviewed, agree, is_mere_acceptance, reviewed, sure_values
 from coachable.schema import Concept
 
 _MOST_DISPUTES = 100
 _MOST_RATED_CASES = 2000
 _FEWEST_ANSWERS = 10
+_MOST_STRETCHES, _SHORTEST_STRETCH = 8, 10
 
-_Pair = tuple[Said, Said]
+_Pair = tuple[StoredValue, StoredValue]
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,8 @@ class Dispute:
     name: str
     text: str | None
     measurements: dict[str, str] | None
-    said: dict[str, dict[str, Said]]
-    final: Said
+    said: dict[str, dict[str, StoredValue]]
+    final: StoredValue
     settled_by: str | None
     revision: int
     digest: str | None
@@ -79,6 +78,20 @@ class NewClass:
     name: str
     cases: int
     earlier_names: list[str]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The decided cases from the `first` to the `last`, counted in the order of their decisions."""
+
+    first: int
+    last: int
+    right: float
+    """The share whose label is the model's guess before any answer."""
+    questions: float
+    """Per case. A panel is one."""
+    merely_accepted: float
+    """The share where the guess was accepted without any answer, and so counts as right unchecked."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +121,9 @@ def overview(service: ReviewService) -> Team:
 
     def shown(case: Reviewed) -> Dispute:
         entry, view = case.entry, service.kind.stored_view(case.entry.input, service.model.layout)
-        said = {who: {name: action.value for name, action in own.items()} for who, own in case.said.items() if own}
+        said = {who: {n: a.value for n, a in review.items()} for who, review in case.by_reviewer.items() if review}
         final = case.final.label, case.final.reviewer, case.final.revision
-        return Dispute(entry.number, entry.upload or entry.id, view.text, view.values, said, *final, entry.digest)
+        return Dispute(entry.number, entry.name, view.text, view.values, said, *final, entry.digest)
 
     return Team(
         progress=Progress(**service.queue.tally()),
@@ -123,9 +136,23 @@ def overview(service: ReviewService) -> Team:
         settled=list(map(shown, settled[:_MOST_DISPUTES])),
         overall=service.queue.overall(),
         cannot_learn=service.learner.problem,
-        coaching=stretches(cases, schema.target),
+        coaching=_stretches(cases, schema.target),
         new_classes=_new_classes(service, cases),
     )
+
+
+def _stretches(cases: Sequence[Reviewed], target: Concept) -> list[Stretch]:
+    """Each case that has a label counts once, by the review that decided it first."""
+    rows = []
+    for case in sorted(cases, key=lambda case: case.sequence):
+        decided = (case.by_reviewer[who] for who, action in case.actions if action.kind == "decision")
+        review = next((review for review in decided if target.name in review), None)
+        label, guess = case.label(target), review[target.name].first_guess if review else None
+        if review and label is not None and guess is not None:
+            questions = sum(action.kind == "answer" and not action.joined for action in review.values())
+            rows.append((agree(target, [label, guess]), questions, is_mere_acceptance(review)))
+    parts = np.array_split(np.arange(len(rows)), int(np.clip(len(rows) // _SHORTEST_STRETCH, 1, _MOST_STRETCHES)))
+    return [Stretch(int(p[0]) + 1, int(p[-1]) + 1, *np.array(rows)[p].mean(0).tolist()) for p in parts if len(p)]
 
 
 def _new_classes(service: ReviewService, cases: Sequence[Reviewed]) -> list[NewClass]:
@@ -163,10 +190,10 @@ def _agreement(concepts: Sequence[Concept], pairs: Iterable[dict[str, list[_Pair
 def _members(service: ReviewService, cases: Sequence[Reviewed]) -> list[Member]:
     store, target = service.store, service.model.schema.target.name
     decided, unfinished, answers = Counter[str](), Counter[str](), Counter[str]()
-    for name, said in (review for case in cases for review in case.said.items()):
-        decided[name] += target in said
-        unfinished[name] += bool(said) and target not in said
-        answers[name] += sum(concept != target and action.value is not None for concept, action in said.items())
+    for name, review in (pair for case in cases for pair in case.by_reviewer.items()):
+        decided[name] += target in review
+        unfinished[name] += bool(review) and target not in review
+        answers[name] += sum(concept != target and action.value is not None for concept, action in review.items())
     active, holding, reliability = journal.last_active(store), claims.held(store), _reliabilities(service, cases)
     return [
         Member(n, decided[n], unfinished[n], answers[n], reliability.get(n), holding.get(n), active.get(n))
@@ -179,12 +206,12 @@ def _reliabilities(service: ReviewService, cases: Sequence[Reviewed]) -> dict[st
     schema, features, case_of, names, answers = service.model.schema, list[Vector](), [], [], []
     for case in cases[-_MOST_RATED_CASES:]:
         if (vector := service.ranker.stored.get(case.entry.number)) is not None:
-            for name, said in (case.said | case.blind).items():
+            for name, review in (case.by_reviewer | case.blind).items():
                 case_of.append(len(features))
                 names.append(name)
-                answers.append(sure_values(said))
+                answers.append(sure_values(review))
             features.append(vector)
-    counts = Counter(name for name, own in zip(names, answers, strict=True) for _ in own.keys() & schema.names)
+    counts = Counter(name for name, values in zip(names, answers, strict=True) for _ in values.keys() & schema.names)
     if max(counts.values(), default=0) < _FEWEST_ANSWERS:
         return {}
     encoded = EncodedCases.unlabelled(list(map(str, range(len(features)))), schema, np.array(features))

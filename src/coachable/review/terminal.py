@@ -13,7 +13,7 @@ from coachable.review import views
 from coachable.review.keys import keys_of
 from coachable.review.service import ReviewService
 from coachable.review.store.journal import Action
-from coachable.review.store.names import NONE_OF_THESE, Said
+from coachable.review.store.names import NONE_OF_THESE, StoredValue
 from coachable.schema import Concept
 from coachable.tables.table import NO_TICKS
 
@@ -41,7 +41,7 @@ def _read(prompt: str) -> str | None:
     return line
 
 
-def _confirm_if_off_scale(concept: Concept, value: Said) -> None:
+def _confirm_if_off_scale(concept: Concept, value: StoredValue) -> None:
     if concept.is_off_scale(value):
         _say(f"{_in_words(value)} is off the scale: in the training data, {concept.name} is {concept.scale}.")
         if folded(_read("Type yes to use it all the same. > ") or "") not in ("yes", "y"):
@@ -70,7 +70,7 @@ class Conversation:
             _say(f"You decided on {_in_words(self.review.decision)}. Type /undo to change that.")
         while (line := self._prompt()) not in (None, "/quit"):
             try:
-                changed = self._obey(str(line))
+                changed = self._handle(str(line))
             except InputError as error:
                 print(printable(str(error)), file=sys.stderr)
                 continue
@@ -113,7 +113,7 @@ class Conversation:
         review, answers, self.pending = self.review, [*self.pending.values()], {}
         return self.service.answer_together(review.number, review.reviewer, review.revision, answers)
 
-    def _obey(self, line: str) -> views.Review | None:
+    def _handle(self, line: str) -> views.Review | None:
         review, target = self.review, self.schema.target
         turn, (command, _, argument) = (review.number, review.reviewer, review.revision), line.partition(" ")
         if self.pending and command == "/undo":
@@ -131,14 +131,14 @@ class Conversation:
         if command in ("/concepts", "/help"):
             _say(HELP if command == "/help" else self._concepts())
             return None
-        concept, said = self._addressed(line)
+        concept, said = self._concept_and_text(line)
         unsure = said.endswith("?") and said != "?" and not _is_value(concept, said)
         value = _value(concept, said.removesuffix("?").strip() if unsure else said)
         _confirm_if_off_scale(concept, value)
         self.pending[concept.name] = self.service.answer_of(concept.name, value, unsure, saw_guess=self.guesses)
         return None if concept.name in self._together and self._asked() else self._send()
 
-    def _addressed(self, line: str) -> tuple[Concept, str]:
+    def _concept_and_text(self, line: str) -> tuple[Concept, str]:
         """The concept that a line is about, and what it says."""
         asked = self._asked()
         if asked and _is_value(asked, line.removesuffix("?")):
@@ -199,7 +199,7 @@ def _choices(concept: Concept) -> str:
     return "   ".join([*shown, *([f"or {NO_TICKS}"] if concept.kind == "multilabel" else [])])
 
 
-def _value(concept: Concept, text: str) -> Said:
+def _value(concept: Concept, text: str) -> StoredValue:
     if text in ("", "?"):
         return None
     numbered = _numbered(concept)
@@ -217,5 +217,5 @@ def _with_decimal_point(concept: Concept, text: str) -> str:
     return text.replace(",", ".") if re.fullmatch(r"[+−-]?\d*,\d+", text) else text
 
 
-def _in_words(value: Said) -> str:
+def _in_words(value: StoredValue) -> str:
     return "can't tell" if value is None else in_words(tuple(value) if isinstance(value, list) else value)

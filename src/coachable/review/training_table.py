@@ -19,12 +19,12 @@ from coachable.inputs.contents import as_hex
 from coachable.inputs.kinds import kind_of
 from coachable.model.provenance import Origin, unpacked, with_own_joins
 from coachable.review import known_cases
-from coachable.review.export import Cells, columns_of, input_cells, key, said_cells, warn_of
+from coachable.review.export import Cells, columns_of, input_cells, key, value_cells, warn_of
 from coachable.review.store.database import Store
-from coachable.review.store.journal import Action, spelt_out
-from coachable.review.store.names import NONE_OF_THESE, Said
+from coachable.review.store.journal import Action, canonical_value
+from coachable.review.store.names import NONE_OF_THESE, StoredValue
 from coachable.review.store.reviews import TOLERANCE, Reviewed, agree, agreed, reviewed
-from coachable.review.store.vocabulary import described
+from coachable.review.store.vocabulary import stored_model
 from coachable.schema import Schema
 from coachable.tables.load import load_table
 from coachable.tables.options import RATER_COLUMN, REVIEWER_COLUMN, UPLOAD_COLUMN, Layout
@@ -63,10 +63,8 @@ def training_rows(store: Store, path: Path, origins: Mapping[str, Origin]) -> li
             row |= {key(tick): int(folded(str(row[key(name)])) == folded(value)) for value, tick in ticks.items()}
     keys = list(map(key, header))
     unrated = dict.fromkeys(map(key, table.layout.reading.blanks), UNRATED)  # A blank there would be read as no.
-    return [
-        header,
-        *([unrated.get(c) if row.get(c) in (None, "") and c in unrated else row.get(c) for c in keys] for row in rows),
-    ]
+    cells = ([unrated.get(c, row.get(c)) if row.get(c) in (None, "") else row[c] for c in keys] for row in rows)
+    return [header, *cells]
 
 
 def _distinct(store: Store, is_coarse: bool) -> Iterator[Reviewed]:
@@ -87,7 +85,7 @@ class _TrainingTable:
 
     def __init__(self, store: Store, path: Path, origins: Mapping[str, Origin]) -> None:
         self.store, self.notes = store, defaultdict[str, list[str]](list)
-        self.schema, self.layout = schema, layout = described(store)
+        self.schema, self.layout = schema, layout = stored_model(store)
         saved = with_own_joins(load_table(path, layout.missing), origins)
         table = as_trained(saved, layout)
         self.ticked = {name: ticks for name, ticks in layout.reading.ticked.items() if not saved.has(name)}
@@ -106,24 +104,25 @@ class _TrainingTable:
             self.by_content[digest].append(position)
         self.is_coarse = known_cases.is_coarse(origins, layout)
         self.held_out = known_cases.splits(origins, layout, known_cases.HELD_OUT, by_id=self.is_coarse)
-        self.closed_groups = self._closed_groups(origins)
+        self.held_out_groups = self._held_out_groups(origins)
 
-    def _closed_groups(self, origins: Mapping[str, Origin]) -> set[int]:
+    def _held_out_groups(self, origins: Mapping[str, Origin]) -> set[int]:
         """The hashes of the groups that a new training row must not belong to."""
         held_out = (unpacked(origins[name].groups) for name in known_cases.HELD_OUT if name in origins)
         closed = {group for groups in held_out for group in groups.tolist()}
         # A group of this table is held out where its split column says so. Without one, `train` keeps groups whole.
         closed -= {self._group(row) for row in self.rows}
-        return closed | {group for row in self.rows if not self._trains(row) and (group := self._group(row))}
+        return closed | {group for row in self.rows if not self._is_training_row(row) and (group := self._group(row))}
 
     def _group(self, cells: Mapping[str, object]) -> int | None:
         group = self.layout.group and cells.get(key(self.layout.group))
         return int(splits.hashes([folded(str(group))])[0]) if group else None
 
-    def _trains(self, row: Cells) -> bool:
+    def _is_training_row(self, row: Cells) -> bool:
         return splits.SPLIT_NAMES.get(folded(str(row.get(key(self.layout.split or ""), "train")))) == "train"
 
     def take(self, case: Reviewed) -> None:
+        """Add a row for the case, or update the rows that it has."""
         target = self.schema.target
         label, positions = case.label(target), self._positions(case)
         if label == NONE_OF_THESE or (self.ticked and label not in (None, *target.values)):
@@ -135,18 +134,18 @@ class _TrainingTable:
             self._add(case, label)
         for position in positions:
             if self.rows[position].get(REVIEWER_COLUMN):
-                self._follow(position, case, label)
+                self._update_exported_row(position, case, label)
             elif self.rows[position]:
-                self._fill(position, case)
+                self._fill_blanks(position, case)
                 if label is not None:
-                    self._compare(position, case, label)
+                    self._check_label(position, case, label)
 
     def _note(self, note: str, case: Reviewed) -> None:
-        if (name := case.entry.upload or case.entry.id) not in self.notes[note][-1:]:
+        if (name := case.entry.name) not in self.notes[note][-1:]:
             self.notes[note].append(name)
 
     def _positions(self, case: Reviewed) -> list[int]:
-        """Where inputs are often equal by chance, a row must also have the id, or else come from an export."""
+        """The case's rows. Where inputs are often equal by chance, a row must also have its id or be from an export."""
         alike = self.by_content[case.entry.digest]
         if not self.is_coarse:
             return alike
@@ -157,11 +156,11 @@ class _TrainingTable:
         self.by_content[case.entry.digest] = [position for position in alike if position not in found]
         return found
 
-    def _add(self, case: Reviewed, label: Said) -> None:
+    def _add(self, case: Reviewed, label: StoredValue) -> None:
         entry, layout = case.entry, self.layout
         row: Cells = {key(name): cell for name, cell in json.loads(entry.cells).items()}
         is_held_out = known_cases.key(entry.digest, entry.id, self.is_coarse) in self.held_out
-        if is_held_out or self._group(row) in self.closed_groups:
+        if is_held_out or self._group(row) in self.held_out_groups:
             self._note("held out", case)
             return
         if (input := input_cells(self.store, layout, entry)) is None:
@@ -173,72 +172,73 @@ class _TrainingTable:
             row[key(layout.id)] = _distinct_id(case) if entry.id in self.taken_ids else entry.id
         if layout.split:
             row[key(layout.split)] = "train"
-        self.rows.append(row | {UPLOAD_COLUMN: entry.upload} | input | self._decided(case, label))
+        self.rows.append(row | {UPLOAD_COLUMN: entry.upload} | input | self._decided_cells(case, label))
 
-    def _follow(self, position: int, case: Reviewed, label: Said) -> None:
+    def _update_exported_row(self, position: int, case: Reviewed, label: StoredValue) -> None:
         row, target = self.rows[position], self.schema.target
         if label is not None:
-            corrected = {c: cell for c, cell in row.items() if not self._is_said(c)} | self._decided(case, label)
+            corrected = {c: cell for c, cell in row.items() if not self._is_reviewed_column(c)} | self._decided_cells(
+                case, label
+            )
             if any(str(corrected.get(column, "")) != cell for column, cell in row.items()):
                 self._note("corrected", case)
             self.rows[position] = corrected
         elif case.is_disputed(target):
             row.clear()
-        elif case.said.keys() & str(row[REVIEWER_COLUMN]).split("; "):
+        elif case.by_reviewer.keys() & str(row[REVIEWER_COLUMN]).split("; "):
             row.clear()
             self._note("withdrawn", case)
 
-    def _fill(self, position: int, case: Reviewed) -> None:
-        """The table's own rating always stays."""
+    def _fill_blanks(self, position: int, case: Reviewed) -> None:
+        """Fill the row's blank concepts. A rating in the table is never replaced."""
         for concept, span in zip(self.schema.concepts, self.schema.spans, strict=True):
-            values, own = case.values(concept.name).values(), self.labels[position, span]
-            name = f"{case.entry.upload or case.entry.id}: {concept.name}"
-            if np.isfinite(own).any():
+            values, in_table = case.values(concept.name).values(), self.labels[position, span]
+            name = f"{case.entry.name}: {concept.name}"
+            if np.isfinite(in_table).any():
                 tolerance = TOLERANCE if concept.kind == "continuous" else 1e-4
-                if any(
-                    (np.abs(concept.encode(value) - own) > tolerance).any() for value in values if value is not None
-                ):
+                encoded = (concept.encode(value) for value in values if value is not None)
+                if any((np.abs(slots - in_table) > tolerance).any() for slots in encoded):
                     self.notes["conflicting"].append(name)
             elif not agree(concept, values):
                 self._note("unagreed", case)
             elif values:
-                self.rows[position] |= said_cells(self.schema, {concept.name: agreed(concept, values)})
+                self.rows[position] |= value_cells(self.schema, {concept.name: agreed(concept, values)})
                 earlier = str(self.rows[position].get(RATER_COLUMN) or "").split("; ")
                 raters = dict.fromkeys(filter(None, [*earlier, *case.values(concept.name)]))
                 self.rows[position][RATER_COLUMN] = "; ".join(raters)
                 self._note("filled", case)
 
-    def _compare(self, position: int, case: Reviewed, label: Said) -> None:
+    def _check_label(self, position: int, case: Reviewed, label: StoredValue) -> None:
         row, target = self.rows[position], self.schema.target
-        if agree(target, [label, self._own_label(row)]):
+        if agree(target, [label, self._table_label(row)]):
             self._note("known", case)
         elif case.final.label is None:
             self._note("contradicted", case)
         else:
-            row |= said_cells(self.schema, {target.name: label})
+            row |= value_cells(self.schema, {target.name: label})
             self._note("corrected", case)
 
-    def _own_label(self, row: Cells) -> Said:
+    def _table_label(self, row: Cells) -> StoredValue:
         """A blank, or a class that the model does not have, stays as it is written."""
         written = str(row[key(self.schema.target.name)])
         try:
-            return spelt_out(self.schema.target, written)
+            return canonical_value(self.schema.target, written)
         except InputError:
             return written
 
-    def _is_said(self, column: str) -> bool:
+    def _is_reviewed_column(self, column: str) -> bool:
         return bool({column, column.partition("::")[0]} & set(map(key, (*self.schema.names, self.schema.target.name))))
 
-    def _decided(self, case: Reviewed, label: Said) -> Cells:
-        """What those who have decided the case agree on."""
-        deciders = case.values(self.schema.target.name) or case.said
-        said = {self.schema.target.name: label}
+    def _decided_cells(self, case: Reviewed, label: StoredValue) -> Cells:
+        """The cells of the label, and of the answers on which the case's deciders agree."""
+        deciders = case.values(self.schema.target.name) or case.by_reviewer
+        values = {self.schema.target.name: label}
         for concept in self.schema.concepts:
-            values = [value for reviewer, value in case.values(concept.name).items() if reviewer in deciders]
-            said[concept.name] = agreed(concept, values)
-            if not agree(concept, values):
+            given = [value for reviewer, value in case.values(concept.name).items() if reviewer in deciders]
+            values[concept.name] = agreed(concept, given)
+            if not agree(concept, given):
                 self._note("unagreed", case)
-        return {REVIEWER_COLUMN: "; ".join(deciders), **said_cells(self.schema, said)}
+        return {REVIEWER_COLUMN: "; ".join(deciders), **value_cells(self.schema, values)}
 
 
 def _distinct_id(case: Reviewed) -> str:
@@ -246,7 +246,7 @@ def _distinct_id(case: Reviewed) -> str:
 
 
 def _plain_column(table: Table, name: str, schema: Schema, layout: Layout) -> list[str]:
-    """Decimal commas, and ticks among blanks, would be read differently beside the new rows."""
+    """A column with its numbers and ticks normalised. Decimal commas would be misread beside the new rows."""
     single = [concept.name for concept in (*schema.concepts, schema.target) if concept.kind != "multilabel"]
-    parsed = [*single, *(name for own in layout.split_up if kind_of(own).are_values for name in own.input)]
+    parsed = [*single, *(name for part in layout.split_up if kind_of(part).are_values for name in part.input)]
     return (table.values(name) if "::" in name or folded(name) in map(folded, parsed) else table.text(name)).cells()

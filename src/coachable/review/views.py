@@ -6,15 +6,11 @@ from dataclasses import dataclass
 from coachable.asking.prediction import Prediction
 from coachable.asking.questions import is_priced
 from coachable.inputs import uploads
-from coachable.inputs.kinds import kind_of
 from coachable.model.case import Question
 from coachable.review.advice import Advice
 from coachable.review.keys import keys_of
-from coachable.review.open_review import OpenReview
-from coachable.review.store import journal
-from coachable.review.store.names import NONE_OF_THESE, Said
-from coachable.review.store.queue import Entry
-from coachable.review.store.reviews import Final
+from coachable.review.store.names import NONE_OF_THESE, StoredValue
+from coachable.review.store.queue import Overall, Progress
 from coachable.schema import Concept, Kind, Scale, Schema
 from coachable.tables.options import InputKind, Layout, Part
 
@@ -70,7 +66,7 @@ class Answer:
     """An answer in force. `moved` is how far it moved the present label's probability, or a numeric target."""
 
     concept: str
-    value: Said
+    value: StoredValue
     unsure: bool
     override: bool
     moved: float
@@ -100,7 +96,7 @@ class Review:
     question: Question | None
     advice: Advice
     answers: list[Answer]
-    decision: Said
+    decision: StoredValue
     can_undo: bool
     is_upload: bool
     holders: tuple[str, ...]
@@ -112,8 +108,37 @@ class Review:
     """The label to accept: the prediction's, with a number rounded to its scale."""
     can_remove: bool
     is_second_opinion: bool
-    final: Said
+    final: StoredValue
     settled_by: str | None
+
+
+@dataclass(frozen=True)
+class QueuedCase:
+    """`label` and `probability` are the model's, before any answer. `decisions` are by reviewer."""
+
+    number: int
+    id: str
+    name: str
+    excerpt: str | None
+    label: str | float | None
+    probability: float | None
+    problem: str | None
+    decisions: dict[str, StoredValue]
+    disputed: bool
+    final: StoredValue
+    holders: list[str]
+    is_upload: bool
+    digest: str | None
+
+
+@dataclass(frozen=True)
+class QueuePage:
+    progress: Progress
+    cases: list[QueuedCase]
+    offset: int
+    drift: str | None
+    """A warning, if the queue differs from the training data as a whole."""
+    overall: Overall
 
 
 def model_info(
@@ -123,61 +148,8 @@ def model_info(
         return ConceptInfo(c.name, c.kind, c.values, c.wording, c.mean, c.std, c.scale, keys_of(c.values))
 
     concepts = [info(concept) for concept in schema.concepts]
-    parts = tuple(Part(kind=own.input_kind, columns=own.input) for own in layout.split_up)
+    parts = tuple(Part(kind=part.input_kind, columns=part.input) for part in layout.split_up)
     none = NONE_OF_THESE if schema.target.kind in ("binary", "categorical") else None
     version = hashlib.sha256(repr((name, fingerprint, concepts, new_classes)).encode()).hexdigest()[:16]
     about = (layout.input_kind, layout.input, info(schema.target), concepts, Limits(), parts)
     return ModelInfo(name, fingerprint, *about, new_classes, none, named, is_priced(schema), version)
-
-
-def _answers(case: OpenReview) -> list[Answer]:
-    """A number off its scale makes all other answers look unlikely, so then only that number is flagged."""
-    schema, steps, said = case.now.state.schema, case.steps, {action.name: action.value for action in case.answers}
-    off = [
-        concept.name for concept in schema.concepts if concept.scale and concept.is_off_scale(said.get(concept.name))
-    ]
-    return [
-        Answer(s.concept, said[s.concept], s.unsure, s.override, s.moved, s.concept in off if off else s.doubtful)
-        for s in steps
-    ]
-
-
-def review(
-    entry: Entry,
-    layout: Layout,
-    model: ModelInfo,
-    reviewer: str,
-    case: OpenReview,
-    advice: Advice,
-    holders: tuple[str, ...],
-    final: Final,
-) -> Review:
-    actions, decision = case.actions, journal.decision(case.actions)
-    view = kind_of(layout).stored_view(entry.input, layout)
-    return Review(
-        number=entry.number,
-        id=entry.id,
-        name=entry.upload or entry.id,
-        text=view.text,
-        measurements=view.values,
-        reviewer=reviewer,
-        revision=len(actions),
-        prediction=case.prediction,
-        before=Estimate(case.previous.label, case.previous.probabilities, case.previous.none_of_these)
-        if case.previous
-        else None,
-        question=case.next_question(),
-        advice=advice,
-        answers=_answers(case),
-        decision=decision,
-        can_undo=bool(journal.standing(actions)),
-        is_upload=entry.upload is not None,
-        holders=holders,
-        digest=entry.digest,
-        model_version=model.version,
-        proposal=case.proposal,
-        can_remove=entry.upload is not None and entry.uploader in (None, reviewer),
-        is_second_opinion=entry.state == "halfway" and decision is None,
-        final=final.label,
-        settled_by=final.reviewer,
-    )

@@ -37,18 +37,18 @@ class ShownSuggestions:
 
 
 def shown(found: Suggestions) -> ShownSuggestions:
-    def pairs(own: Suggestion) -> list[tuple[ShownEnd, ShownEnd]]:
-        return [(ShownEnd(p.low.preview, p.low.maps), ShownEnd(p.high.preview, p.high.maps)) for p in own.pairs]
+    def one(suggestion: Suggestion) -> ShownSuggestion:
+        pairs = [(ShownEnd(p.low.preview, p.low.maps), ShownEnd(p.high.preview, p.high.maps)) for p in suggestion.pairs]
+        return ShownSuggestion(suggestion.title, suggestion.remarks, pairs)
 
-    return ShownSuggestions(found.summary, [ShownSuggestion(own.title, own.remarks, pairs(own)) for own in found])
+    return ShownSuggestions(found.summary, list(map(one, found)))
 
 
 def new_concept(name: str, kind: Choice, values: Sequence[str], schema: Schema, layout: Layout) -> Concept:
     """Its name must be free for a column of the training table."""
     taken = (*schema.names, schema.target.name, *(panel.name for panel in schema.panels), *layout.input, *layout.unused)
-    if folded(name) in map(
-        folded, (*taken, *NOTE_COLUMNS, "id", *filter(None, (layout.id, layout.group, layout.split)))
-    ):
+    reserved = (*NOTE_COLUMNS, "id", *filter(None, (layout.id, layout.group, layout.split)))
+    if folded(name) in map(folded, (*taken, *reserved)):
         raise InputError(f"The name {name!r} is in use, by a concept or a column of the table. Choose another.")
     if "::" in name:
         raise InputError("The name of a concept cannot have '::' in it.")

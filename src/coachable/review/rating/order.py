@@ -12,7 +12,7 @@ from coachable.asking.seeds import reseeded
 from coachable.tables.table import Rows
 
 _FIRST, _TURNS = 5, 40
-"""A class starts with a few typical cases. Then a doubtful and a typical one alternate, and the rest follows."""
+"""A class starts with a few typical cases. Then a hard and a typical one alternate, and the rest follows."""
 _CANDIDATES = 5000
 _RANGES = 5
 """A numeric target is cut into this many ranges, which stand for classes."""
@@ -25,24 +25,24 @@ def random_order(cases: EncodedCases) -> Rows:
 def teaching_order(cases: EncodedCases) -> Rows:
     """All rows. The classes take turns, in a random order.
 
-    Typical cases teach what a class looks like. Doubtful ones show which answers mend the model's mistakes.
+    Typical cases teach what a class looks like. Hard ones show which answers mend the model's mistakes.
     """
     shuffled = random_order(cases)
     classes, features = cases.target[shuffled], scale(cases.features[shuffled].astype(np.float64))
-    doubts = _doubts(features, classes)
+    errors = _leave_one_out_errors(features, classes)
     if classes.dtype.kind == "f":
         classes = classes.argsort(kind="stable").argsort() * _RANGES // len(classes)
     turns = np.empty(len(cases), dtype=np.intp)
-    for own in np.unique(classes):
-        rows = np.flatnonzero(classes == own)
+    for label in np.unique(classes):
+        rows = np.flatnonzero(classes == label)
         typical = _herded(features[rows[:_CANDIDATES]])
-        doubtful = np.argsort(-doubts[rows], kind="stable").tolist()
-        first = list(dict.fromkeys(chain(typical[:_FIRST], *zip(doubtful, typical[_FIRST:], strict=False))))
+        hard = np.argsort(-errors[rows], kind="stable").tolist()
+        first = list(dict.fromkeys(chain(typical[:_FIRST], *zip(hard, typical[_FIRST:], strict=False))))
         turns[rows[[*first, *np.delete(np.arange(len(rows)), first)]]] = np.arange(len(rows))
     return shuffled[np.lexsort((reseeded(cases.seeds[shuffled], "turn"), turns))]
 
 
-def _doubts(features: NDArray[np.float64], target: np.ndarray) -> NDArray[np.float64]:
+def _leave_one_out_errors(features: NDArray[np.float64], target: np.ndarray) -> NDArray[np.float64]:
     """A ridge regression's error at each case when it is left out. Cases past the first few thousand get none."""
     sample = target[:_CANDIDATES, None]
     wanted = sample if target.dtype.kind == "f" else (sample == np.unique(sample)).astype(float)

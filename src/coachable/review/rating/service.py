@@ -23,7 +23,7 @@ from coachable.review import known_cases
 from coachable.review.base import Service
 from coachable.review.rating.order import random_order, teaching_order
 from coachable.review.store import claims, journal, reviews, vocabulary
-from coachable.review.store.names import Said
+from coachable.review.store.names import StoredValue
 from coachable.review.store.queue import Entry
 from coachable.review.store.refusals import NotFound
 from coachable.schema import Concept
@@ -43,10 +43,10 @@ class Sheet:
     measurements: dict[str, str] | None
     concepts: list[str]
     """Those that nobody else has rated."""
-    values: dict[str, Said]
+    values: dict[str, StoredValue]
     """What this reviewer has said of them."""
     guesses: dict[str, ConceptValue]
-    """The model's own, from the input alone, at the concepts that it knows."""
+    """The model's, from the input alone, at the concepts that it knows."""
     digest: str | None
     model_version: str
     previous: int | None
@@ -66,7 +66,7 @@ class RatingProgress:
 
 
 class RatingService(Service):
-    """It leaves the queue of the store's reviews as it is."""
+    """Rating does not change the store's review queue."""
 
     def __init__(
         self,
@@ -97,20 +97,21 @@ class RatingService(Service):
         for row in order.tolist():  # Of equal cases, only the first is rated.
             self._row_of.setdefault(self._key(self._digests[row], self.cases.ids[row]), row)
         self._order, self._is_labelled = list(self._row_of.values()), is_rated(model.schema, self._encoded.answers)
-        self._said, self._lock = dict[int, dict[str, reviews.InForce]](), threading.RLock()
+        self._lock = threading.RLock()
+        self._ratings: dict[int, dict[str, reviews.InForce]] = {}
         """By row, then by reviewer."""
         for case in reviews.reviewed(self.store):
             if (found := self._find(case.entry)) is not None:
-                self._said.setdefault(found, {}).update(case.said)
+                self._ratings.setdefault(found, {}).update(case.by_reviewer)
         self._suggesting, self._suggestions = threading.Lock(), cache(partial(suggest, model))
         self._take_named_concepts()
 
     def _take_named_concepts(self) -> None:
-        """The cases that teach most about the latest one come first. Then those that were begun are completed."""
+        """Ask the named concepts too. The cases that show the latest one best come first, then the partly rated."""
         with self._lock:
             self._describe(vocabulary.with_concepts(self.model.schema, vocabulary.named_concepts(self.store)))
             places = {digest: place for place, digest in enumerate(vocabulary.rate_first(self.store))}
-            self._order.sort(key=lambda row: (places.get(self._digests[row], len(places)), row not in self._said))
+            self._order.sort(key=lambda row: (places.get(self._digests[row], len(places)), row not in self._ratings))
 
     def suggestions(self) -> Suggestions:
         """The first call takes seconds."""
@@ -121,14 +122,14 @@ class RatingService(Service):
         """`suggestion` is the position of the one that the concept explains, if any."""
         if self.split != "train":
             raise InputError("Test cases teach nothing. Name a concept with `serve --rate`.")
-        for known in vocabulary.described(self.store)[0].concepts:
+        for known in vocabulary.stored_model(self.store)[0].concepts:
             if folded(known.name) == folded(concept.name) and known != concept:
                 raise InputError(f"The store has ratings of {concept.name!r} with other values. Choose another name.")
         if suggestion is not None and suggestion >= len(self.suggestions()):
             raise NotFound("There is no such suggestion. Look at them again.")
         digests = dict(zip(self.cases.ids, self._digests, strict=True))
         first = [] if suggestion is None else [digests[case] for case in self.suggestions()[suggestion].to_rate]
-        vocabulary.name_concept(self.store, concept, self.person(reviewer), first)
+        vocabulary.name_concept(self.store, concept, self.reviewer(reviewer), first)
         self._take_named_concepts()
 
     def withdraw_concept(self, name: str) -> None:
@@ -140,13 +141,13 @@ class RatingService(Service):
 
     def next(self, reviewer: str) -> Sheet | None:
         """The reviewer's unfinished case, else the first that lacks a rating and that nobody else has."""
-        reviewer, target = self.person(reviewer), self.schema.target.name
+        reviewer, target = self.reviewer(reviewer), self.schema.target.name
         with self._lock:
             holders = {self._find(self.queue.stored(n)): names for n, names in claims.holders(self.store).items()}
-            own = [row for row, names in holders.items() if row is not None and reviewer in names]
-            for row in (*own, *self._order):
+            claimed = [row for row, names in holders.items() if row is not None and reviewer in names]
+            for row in (*claimed, *self._order):
                 is_free = holders.get(row, [reviewer]) == [reviewer]
-                has_decided = target in self._said.get(row, {}).get(reviewer, ())
+                has_decided = target in self._ratings.get(row, {}).get(reviewer, ())
                 if is_free and not has_decided and self._unrated(row) and self._is_intact(row):
                     number = self.intake.enter(self.cases.ids[row], self._inputs[row], self._digests[row])
                     claims.look(self.store, reviewer, number, claims.WORK_SECONDS)
@@ -155,7 +156,7 @@ class RatingService(Service):
 
     def previous(self, reviewer: str, number: int | None = None) -> int | None:
         """The case that the reviewer rated before this one, or else their latest."""
-        rated = journal.answered_by(self.store, self.person(reviewer, is_acting=False))
+        rated = journal.answered_by(self.store, self.reviewer(reviewer, register=False))
         if number in rated and not self._unrated(self._row(number)):
             rated = rated[: rated.index(number)]
         earlier = (n for n in reversed(rated) if n != number and self._find(self.queue.stored(n)) is not None)
@@ -163,11 +164,11 @@ class RatingService(Service):
 
     @torch.inference_mode()
     def look(self, number: int, reviewer: str) -> Sheet:
-        row, reviewer = self._row(number), self.person(reviewer, is_acting=False)
+        row, reviewer = self._row(number), self.reviewer(reviewer, register=False)
         with self._lock:
-            own, unrated = self._said.get(row, {}).get(reviewer, {}), self._unrated(row)
+            rated_so_far, unrated = self._ratings.get(row, {}).get(reviewer, {}), self._unrated(row)
             revision = len(journal.read(self.store, number, reviewer))
-        names = [name for name in self.schema.names if name in own or name in unrated]
+        names = [name for name in self.schema.names if name in rated_so_far or name in unrated]
         (prediction,) = predictions(self._encoded.take(np.array([row])).opened(self.model.belief())[0])
         known = set(names) - set(self.model.fitted.unknown_concepts)
         view = self.kind.stored_view(self._inputs[row], self.model.layout)
@@ -177,7 +178,7 @@ class RatingService(Service):
             text=view.text,
             measurements=view.values,
             concepts=names,
-            values={name: own[name].value for name in names if name in own},
+            values={name: rated_so_far[name].value for name in names if name in rated_so_far},
             guesses={name: guess for name, guess in prediction.concepts.items() if name in known},
             digest=self._digests[row],
             model_version=self.info.version,
@@ -189,18 +190,18 @@ class RatingService(Service):
         number: int,
         reviewer: str,
         revision: int,
-        values: Mapping[str, Said | bool],
+        values: Mapping[str, StoredValue | bool],
         saw_guess: bool | None = None,
     ) -> Sheet:
         """All of the values are stored, or none. A repeated request counts once."""
-        row, reviewer = self._row(number), self.person(reviewer)
+        row, reviewer = self._row(number), self.reviewer(reviewer)
         answers = [self.answer_of(name, value, saw_guess=saw_guess) for name, value in values.items()]
         entry = replace(self.queue.stored(number), input=self._inputs[row])
         with self._lock:
-            own = self._said.get(row, {}).get(reviewer, {})
-            if changes := [a for a in answers if a.name not in own or own[a.name].value != a.value]:
-                self._record(entry, reviewer, revision, changes, holds=False)
-                self._said.setdefault(row, {}).update(reviews.of_case(self.store, entry).said)
+            rated_so_far = self._ratings.get(row, {}).get(reviewer, {})
+            if changes := [a for a in answers if a.name not in rated_so_far or rated_so_far[a.name].value != a.value]:
+                self.recorder.append(entry, reviewer, revision, changes, holds=False, known=())
+                self._ratings.setdefault(row, {}).update(reviews.of_case(self.store, entry).by_reviewer)
         return self.look(number, reviewer)
 
     def picture(self, number: int) -> Image.Image | None:
@@ -213,18 +214,14 @@ class RatingService(Service):
     def progress(self) -> RatingProgress:
         with self._lock:
             lacking = [row for row in self._order if self._unrated(row)]
-            partly = sum(any(self._said.get(row, {}).values()) for row in lacking)
-            named = {
-                name: sum(
-                    any(name in reviews.sure_values(own) for own in said.values()) for said in self._said.values()
-                )
-                for name in self.info.named_concepts
-            }
+            partly = sum(any(self._ratings.get(row, {}).values()) for row in lacking)
+            rated = [set().union(*map(reviews.sure_values, case.values())) for case in self._ratings.values()]
+            named = {name: sum(name in names for names in rated) for name in self.info.named_concepts}
             return RatingProgress(self.split, len(self._order) - len(lacking), len(self._order), partly, named)
 
     def _unrated(self, row: int) -> list[str]:
         rated = {*compress(self.model.schema.names, self._is_labelled[row].tolist())}
-        return [name for name in self.schema.names if name not in rated.union(*self._said.get(row, {}).values())]
+        return [name for name in self.schema.names if name not in rated.union(*self._ratings.get(row, {}).values())]
 
     def _is_intact(self, row: int) -> bool:
         files = self.kind.stored_files(self._inputs[row], self._digests[row])

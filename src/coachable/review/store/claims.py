@@ -1,4 +1,7 @@
-"""Who has which case. A reviewer holds one at a time, and it is not handed to anybody else."""
+"""Who is working on which case. A reviewer claims one at a time, and it is not handed to anybody else.
+
+Claims expire within minutes, so their transactions do not wait for the disk.
+"""
 
 import sqlite3
 import time
@@ -28,16 +31,16 @@ def end(database: sqlite3.Connection, reviewer: str, number: int) -> None:
 
 
 def look(store: Store, reviewer: str, number: int, seconds: float = LOOK_SECONDS) -> None:
-    """Looking at one's own decision claims nothing."""
-    with store.transaction() as database:
+    """Claim a case, unless this reviewer has decided it."""
+    with store.transaction(durable=False) as database:
         if journal.decision(journal.read(store, number, reviewer)) is None:
             claim(database, reviewer, number, seconds)
 
 
 def release(store: Store, reviewer: str, number: int) -> None:
-    """Work that has begun stays the reviewer's, since they may only be reloading the page."""
-    with store.transaction() as database:
-        if not journal.standing(journal.read(store, number, reviewer)):
+    """End the claim, unless the reviewer has answered: they may only be reloading the page."""
+    with store.transaction(durable=False) as database:
+        if not journal.not_undone(journal.read(store, number, reviewer)):
             end(database, reviewer, number)
 
 
@@ -55,28 +58,26 @@ def held(store: Store) -> dict[str, str]:
     return dict(store.rows(query, time.time()))
 
 
-def hand_out(store: Store, reviewer: str, passing: int | None) -> int | None:
-    with store.transaction() as database:
-        if passing is not None:
-            database.execute("INSERT OR REPLACE INTO passes VALUES (?, ?, ?)", (reviewer, passing, time.time()))
-        number = _first_free(database, reviewer)
-        if number is not None:
-            claim(database, reviewer, number, LOOK_SECONDS)
-        return number
+def claim_next(store: Store, reviewer: str, passing: int | None) -> int | None:
+    """Claim the reviewer's unfinished case, else a second opinion, else the least certain case that nobody else has.
 
-
-def _first_free(database: sqlite3.Connection, reviewer: str) -> int | None:
+    A case that they are `passing` over comes back only when no other is left.
+    """
     others = "SELECT number FROM claims WHERE reviewer != :reviewer AND until > :now"
     free = f"NOT {journal.DECIDED} AND number NOT IN ({others})"
     not_passed = "number NOT IN (SELECT number FROM passes WHERE reviewer = :reviewer)"
     own = "state IN ('halfway', 'open', 'unranked') AND reviewer = :reviewer"
     in_order = f"{free} AND {not_passed} ORDER BY priority, number"
-    for source in (
+    sources = (
         f"claims CROSS JOIN cases USING (number) WHERE {own} AND {not_passed} AND {free}",
         *(f"cases WHERE state = '{state}' AND {in_order}" for state in ("halfway", "open", "unranked")),
         f"passes CROSS JOIN cases USING (number) WHERE {own} AND {free} ORDER BY time",
-    ):
-        parameters = {"reviewer": reviewer, "now": time.time()}
-        if found := database.execute(f"SELECT number FROM {source} LIMIT 1", parameters).fetchone():
-            return int(found[0])
+    )
+    with store.transaction(durable=False) as database:
+        if passing is not None:
+            database.execute("INSERT OR REPLACE INTO passes VALUES (?, ?, ?)", (reviewer, passing, time.time()))
+        for source in sources:
+            for (number,) in store.rows(f"SELECT number FROM {source} LIMIT 1", reviewer=reviewer, now=time.time()):
+                claim(database, reviewer, number, LOOK_SECONDS)
+                return int(number)
     return None

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,9 +13,10 @@ from filelock import FileLock, Timeout
 from coachable.errors import InputError
 from coachable.migrations.store import convert
 from coachable.review.store import tables
-from coachable.review.store.keeping import keep
+from coachable.review.store.files import keep_copy
 
 DATABASE = "review.sqlite"
+_ANY_TABLE = "SELECT 1 FROM sqlite_master"
 
 
 class StoreFailure(OSError):
@@ -31,7 +32,7 @@ def store_folder(model: Path, chosen: Path | None) -> Path:
 
 
 class Store:
-    """One connection, which threads take in turn. A transaction is on disk when its block ends."""
+    """One connection, which threads use in turn."""
 
     def __init__(self, folder: Path, create: bool = True) -> None:
         """Without `create`, the store is only read. One of an older format is then migrated in a temporary copy."""
@@ -59,8 +60,11 @@ class Store:
         self._resources.callback(self._connection.close)
 
     def _prepare(self, writes: bool) -> None:
-        if self._is_empty():
-            self._create()
+        if not self.rows(_ANY_TABLE):
+            self._connection.execute("PRAGMA journal_mode = WAL")
+            with self.transaction() as database:
+                if not self.rows(_ANY_TABLE):  # Another process may have come first.
+                    tables.create(database)
         [(application,)], [(version,)] = self.rows("PRAGMA application_id"), self.rows("PRAGMA user_version")
         if application != tables.APPLICATION_ID:
             raise InputError(f"{self.path} is not a database of reviews. Choose another folder with --store.")
@@ -69,7 +73,7 @@ class Store:
                 f"{self.path} has format version {version}, and this coachable reads up to {tables.FORMAT_VERSION}. "
                 "Upgrade coachable to open it."
             )
-        self._connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
+        self._connection.execute("PRAGMA fullfsync = ON")
         if writes:  # An export may still read what is intact.
             self._require_intact()
         if version < tables.FORMAT_VERSION:
@@ -84,7 +88,7 @@ class Store:
             if self.rows("PRAGMA user_version") != [(tables.FORMAT_VERSION,)]:  # Another process may have come first.
                 files = convert(database, self.folder, tables.create)
                 for file, digest in files if in_place else ():
-                    keep(self.folder, file, digest)
+                    keep_copy(self.folder, file, digest)
 
     def _require_intact(self) -> None:
         try:
@@ -104,47 +108,37 @@ class Store:
         except sqlite3.DatabaseError as error:
             raise StoreFailure(f"{outcome}, because the store failed: {error} ({DATABASE}).") from error
 
-    def _is_empty(self) -> bool:
-        return not self.rows("SELECT 1 FROM sqlite_master")
-
-    def _create(self) -> None:
-        self._connection.execute("PRAGMA journal_mode = WAL")
-        with self.transaction() as database:
-            if self._is_empty():  # Another process may have come first.
-                tables.create(database)
-
     def close(self) -> None:
         with self._lock:
             self._resources.close()
 
     def reserve(self) -> None:
-        """Until the store is closed, no other process may serve it, or change its model or its queue."""
-        self._resources.enter_context(self.reserved())
+        """Hold `exclusive` until the store is closed."""
+        self._resources.enter_context(self.exclusive())
 
-    @contextmanager
-    def reserved(self) -> Iterator[None]:
-        """The same for one block."""
+    def exclusive(self) -> AbstractContextManager[object]:
+        """Within the block, no other process may serve the store, or change its model or its queue."""
         try:
-            held = self._serving.acquire()
+            return self._serving.acquire()
         except Timeout:
             raise InputError(
                 f"Another `coachable serve` is using {self.folder}, and its reviewers depend on its model and "
                 "its cases. Use that server, stop it, or choose another folder with --store."
             ) from None
-        with held:
-            yield
 
     def rows(self, query: str, *parameters: object, **named: object) -> list[Any]:
         with self._failing_as("The reviews could not be read"), self._lock:
             return self._connection.execute(query, named or parameters).fetchall()
 
     def stream(self, query: str) -> Iterator[Any]:
-        """The rows of a long query as of one moment, through a connection that keeps nobody waiting."""
+        """The rows of a long query. It reads a snapshot on its own connection, so it blocks no other thread."""
         with self._failing_as("The reviews could not be read"), closing(sqlite3.connect(self._file)) as connection:
             yield from connection.execute(query)
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self, durable: bool = True) -> Iterator[sqlite3.Connection]:
+        """A `durable` one is on disk when its block ends. Any other is quicker, and a power cut may undo it."""
         with self._failing_as("Nothing was saved"), self._lock, self._connection as connection:
+            connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             connection.execute("BEGIN IMMEDIATE")
             yield connection

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -18,7 +18,7 @@ Rank: TypeAlias = tuple[float, str | float, float | None]
 
 
 class Features:
-    """Those of one encoder, also if an earlier model with the same encoder made them."""
+    """The stored features of one encoder. Models with the same encoder share them."""
 
     def __init__(self, store: Store, encoder: Encoder) -> None:
         identity = f"{cache.FORMAT_VERSION} {encoder.total_width} {encoder.identity()}"
@@ -39,13 +39,13 @@ class Features:
         query = f"SELECT number, vector FROM features JOIN cases USING (number) WHERE stamp = ? AND {condition}"
         return {number: np.frombuffer(vector, dtype="<f4") for number, vector in self.store.rows(query, self.stamp)}
 
-    def save(self, vectors: Mapping[int, Vector], ranks: Iterable[tuple[int, Rank]] = ()) -> None:
-        with self.store.transaction() as database:
+    def save(self, vectors: Mapping[int, Vector], ranks: Mapping[int, Rank]) -> None:
+        with self.store.transaction(durable=False) as database:  # Both can be computed again.
             database.executemany(
                 "INSERT OR REPLACE INTO features VALUES (?, ?, ?)",
                 [(number, self.stamp, vector.astype("<f4").tobytes()) for number, vector in vectors.items()],
             )
             database.executemany(
                 "UPDATE cases SET priority = ?, label = ?, probability = ?, problem = NULL WHERE number = ?",
-                [(priority, json.dumps(label), probability, n) for n, (priority, label, probability) in ranks],
+                [(priority, json.dumps(label), probability, n) for n, (priority, label, probability) in ranks.items()],
             )

@@ -18,7 +18,7 @@ from coachable.review.store.queue import Entry, Queue, draw_doubles
 from coachable.review.store.refusals import Conflict, NotFound
 
 
-class Arrival(NamedTuple):
+class NewCase(NamedTuple):
     id: str
     input: str
     cells: str = "{}"
@@ -39,30 +39,30 @@ class Uploaded:
 
 class Intake:
     def __init__(self, queue: Queue, kind: type[Inputs], coarse: bool) -> None:
-        """`coarse` inputs are often equal by chance, so only those that also have the same id are one case."""
+        """`coarse` inputs are often equal by chance. Two of them are then one case only if their ids are equal too."""
         self.queue, self.store, self.kind, self.coarse = queue, queue.store, kind, coarse
         self._refreshing = threading.Lock()
 
     def fill(self, ids: Sequence[str], inputs: Inputs, columns: Mapping[str, Sequence[str]]) -> None:
         """Make these cases the queue. All others but uploads leave it, and keep their answers."""
-        with self.store.reserved():
-            arrivals = self._arrivals(ids, inputs, columns)
+        with self.store.exclusive():
+            cases = self._new_cases(ids, inputs, columns)
             with self.store.transaction() as database:
                 leaving = [n for (n,) in database.execute("SELECT number FROM cases WHERE queued AND upload IS NULL")]
-                self._place(database, arrivals, leaving)
+                self._place(database, cases, leaving)
 
     def add(self, case_id: str, inputs: Inputs, columns: Mapping[str, Sequence[str]]) -> int:
         """Queue one case, and leave those that are queued as they are."""
-        (arrival,) = self._arrivals([case_id], inputs, columns)
+        (case,) = self._new_cases([case_id], inputs, columns)
         with self.store.transaction() as database:
             same = "SELECT number FROM cases WHERE queued AND digest = ? AND (NOT ? OR id = ?)"
-            for (number,) in self.store.rows(same, arrival.digest, self.coarse, case_id):
+            for (number,) in self.store.rows(same, case.digest, self.coarse, case_id):
                 return int(number)
             if self.store.rows("SELECT 1 FROM cases WHERE queued AND id = ?", case_id):
-                arrival = arrival._replace(id=f"{case_id} ({arrival.digest})")
-                for (number,) in self.store.rows(same, arrival.digest, self.coarse, arrival.id):
+                case = case._replace(id=f"{case_id} ({case.digest})")
+                for (number,) in self.store.rows(same, case.digest, self.coarse, case.id):
                     return int(number)
-            return self._place(database, [arrival], ())[0]
+            return self._place(database, [case], ())[0]
 
     def enter(self, case_id: str, input: str, digest: str) -> int:
         """The number of a case that is to be rated. If it is new, it is stored without joining the queue."""
@@ -93,7 +93,7 @@ class Intake:
             return Uploaded(number, name, duplicate=False)
 
     def remove_upload(self, number: int, reviewer: str) -> None:
-        """Its file is deleted, and only the log keeps its answers. A case that was once served just leaves."""
+        """Delete its file. Only the log keeps its answers. If it first came from a table or folder, only unqueue it."""
         with self.store.transaction() as database:
             if self.store.rows("SELECT 1 FROM cases WHERE number = ? AND discarded", number):
                 return
@@ -102,7 +102,7 @@ class Intake:
             if entry.uploader not in (None, reviewer):
                 raise Conflict(f"Only {entry.uploader}, who added this case, can remove it.")
             names = self.store.rows("SELECT DISTINCT reviewer FROM actions WHERE number = ?", number)
-            others = [n for (n,) in names if n != reviewer and journal.standing(journal.read(self.store, number, n))]
+            others = [n for (n,) in names if n != reviewer and journal.not_undone(journal.read(self.store, number, n))]
             if not entry.id.startswith(uploads.ID_PREFIX):
                 database.execute("UPDATE cases SET queued = 0, upload = NULL WHERE number = ?", (number,))
             elif others:
@@ -149,15 +149,15 @@ class Intake:
             return
         with self._refreshing:
             served = "SELECT number, id, input, cells, digest, version FROM cases WHERE queued AND upload IS NULL"
-            before = {number: Arrival(*row) for number, *row in self.store.stream(f"{served} ORDER BY number")}
+            before = {number: NewCase(*row) for number, *row in self.store.stream(f"{served} ORDER BY number")}
             now = self._with_digests(list(before.values()))
             now = [new if new.digest else old for old, new in zip(before.values(), now, strict=True)]
             if now != list(before.values()):
                 with self.store.transaction() as database:
                     self._place(database, now, before)
 
-    def _arrivals(self, ids: Sequence[str], inputs: Inputs, columns: Mapping[str, Sequence[str]]) -> list[Arrival]:
-        arrivals, inputs_by_id = list[Arrival](), dict[str, str]()
+    def _new_cases(self, ids: Sequence[str], inputs: Inputs, columns: Mapping[str, Sequence[str]]) -> list[NewCase]:
+        cases, inputs_by_id = list[NewCase](), dict[str, str]()
         for row, (case_id, input) in enumerate(zip(ids, inputs.stored(self.store.folder), strict=True)):
             for text in (case_id, input):
                 if text != text.encode(errors="replace").decode():
@@ -165,28 +165,28 @@ class Intake:
             if inputs_by_id.setdefault(case_id, input) != input:
                 raise InputError(f"Two different inputs have the id {case_id!r}. Each case needs an id of its own.")
             cells = {name: column[row] for name, column in columns.items() if column[row]}
-            arrivals.append(Arrival(case_id, input, json.dumps(cells) if cells else "{}"))
+            cases.append(NewCase(case_id, input, json.dumps(cells) if cells else "{}"))
         if self.kind.are_files:
-            return self._with_digests(arrivals)
-        return [a._replace(digest=d) for a, d in zip(arrivals, contents.as_hex(inputs.digests()), strict=True)]
+            return self._with_digests(cases)
+        return [a._replace(digest=d) for a, d in zip(cases, contents.as_hex(inputs.digests()), strict=True)]
 
-    def _with_digests(self, files: Sequence[Arrival]) -> list[Arrival]:
-        """Only a file that is new or has been written since is read."""
+    def _with_digests(self, files: Sequence[NewCase]) -> list[NewCase]:
+        """Only new and modified files are hashed."""
         hashed = "SELECT input, version, digest FROM cases WHERE version IS NOT NULL"
         known, found = {(input, version): digest for input, version, digest in self.store.stream(hashed)}, []
         with progress("Reading the files", len(files), shown=len(files) - len(known) > 1000) as update:
-            for done, arrival in enumerate(files):
-                version = contents.file_version(file := self.store.folder / arrival.input)
-                digest = known.get((arrival.input, version)) or contents.file_digest(file)
-                found.append(arrival._replace(digest=digest, version=digest and version))
+            for done, case in enumerate(files):
+                version = contents.file_version(file := self.store.folder / case.input)
+                digest = known.get((case.input, version)) or contents.file_digest(file)
+                found.append(case._replace(digest=digest, version=digest and version))
                 if not done % 256:
                     update(done, "")
         return found
 
-    def _place(self, database: sqlite3.Connection, arrivals: Sequence[Arrival], leaving: Collection[int]) -> list[int]:
+    def _place(self, database: sqlite3.Connection, cases: Sequence[NewCase], leaving: Collection[int]) -> list[int]:
         """Queue each content under the number that it has or a new one, and take out the rest of `leaving`."""
         [(first_new,)] = database.execute("SELECT coalesce(max(number), 0) + 1 FROM cases")
-        placed = self._numbered(arrivals, first_new)
+        placed = self._numbered(cases, first_new)
         database.executemany("UPDATE cases SET queued = 0 WHERE number = ?", [[n] for n in leaving if n not in placed])
         database.executemany(
             """INSERT INTO cases (number, id, input, cells, digest, version) VALUES (?, ?, ?, ?, ?, ?)
@@ -196,7 +196,7 @@ class Intake:
                 queued = 1, discarded = 0, upload = NULL, problem = NULL
             WHERE (id, input, version, cells, queued, upload)
                 IS NOT (excluded.id, excluded.input, excluded.version, excluded.cells, 1, NULL)""",
-            [(number, *arrival) for number, arrival in sorted(placed.items())],
+            [(number, *case) for number, case in sorted(placed.items())],
         )
         # Tables of answers find their cases by id, so an id that has passed to other content is made distinct.
         database.execute(
@@ -206,7 +206,8 @@ class Intake:
         draw_doubles(database, first_new)
         return list(placed)
 
-    def _numbered(self, arrivals: Sequence[Arrival], first_new: int) -> dict[int, Arrival]:
+    def _numbered(self, cases: Sequence[NewCase], first_new: int) -> dict[int, NewCase]:
+        """Each case's number: that of a stored case with its content, or else a new one. Duplicates are left out."""
         exact, by_content, unread = dict[object, int](), dict[object, int](), dict[str, int]()
         known = f"""SELECT number, id, digest, {journal.ANSWERED} AS answered, CASE WHEN digest IS NULL THEN input END
             FROM cases ORDER BY answered DESC, queued DESC, number"""
@@ -218,18 +219,18 @@ class Intake:
             if unread_file and not is_answered:
                 unread.setdefault(unread_file, number)
 
-        placed = {exact[a.digest, a.id]: a for a in arrivals if (a.digest, a.id) in exact}
-        ids, copies = {arrival.id for arrival in placed.values()}, []
-        for arrival in arrivals:
-            if arrival.id in ids:
+        placed = {exact[a.digest, a.id]: a for a in cases if (a.digest, a.id) in exact}
+        ids, copies = {case.id for case in placed.values()}, []
+        for case in cases:
+            if case.id in ids:
                 continue
-            ids.add(arrival.id)
-            content = (arrival.digest, arrival.id) if self.coarse else arrival.digest or arrival.input
-            number = by_content.get(content) or unread.pop(arrival.input, first_new)
+            ids.add(case.id)
+            content = (case.digest, case.id) if self.coarse else case.digest or case.input
+            number = by_content.get(content) or unread.pop(case.input, first_new)
             if number in placed:
-                copies.append(arrival.id)
+                copies.append(case.id)
             else:
-                placed[number], by_content[content] = arrival, number
+                placed[number], by_content[content] = case, number
                 first_new += number == first_new
         if copies:
             log.warning(

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from coachable._utils.spelling import folded
 from coachable.errors import InputError
 from coachable.review.store.database import Store
-from coachable.review.store.names import Names, Said
+from coachable.review.store.names import Names, StoredValue
 from coachable.schema import Concept
 
 ANSWERED = "EXISTS (SELECT 1 FROM actions WHERE actions.number = cases.number)"
@@ -27,7 +27,7 @@ class Action:
     kind: Literal["answer", "decision", "undo"]
     name: str = ""
     """The concept of an answer, or the target of a decision."""
-    value: Said = None
+    value: StoredValue = None
     unsure: bool = False
     override: bool = False
     joined: bool = False
@@ -38,7 +38,7 @@ class Action:
     """Whether another person's label for the case had been shown."""
     accepted: bool | None = field(default=None, compare=False)
     """Whether a decision took the label that the model proposed."""
-    first_guess: Said = field(default=None, compare=False)
+    first_guess: StoredValue = field(default=None, compare=False)
     """Of a decision: the model's label before any answer."""
     learnt: int = field(default=0, compare=False)
     """The model that the reviewer saw had learnt from the journal up to this sequence number."""
@@ -59,8 +59,8 @@ COLUMNS = ", ".join(column.name for column in fields(Action))
 _AS_JSON = ("value", "first_guess")
 
 
-def spelt_out(concept: Concept, value: Said | bool) -> Said:
-    """The value in the schema's own spelling. Only what one cell of a table can hold is taken."""
+def canonical_value(concept: Concept, value: StoredValue | bool) -> StoredValue:
+    """The value as the schema spells it. Anything that one cell of a table could not hold is refused."""
     if value is None:
         return None
     if concept.kind == "multilabel":
@@ -76,7 +76,7 @@ def spelt_out(concept: Concept, value: Said | bool) -> Said:
     return concept.values[concept.position(value)]
 
 
-def fits(concept: Concept, value: Said) -> bool:
+def is_valid(concept: Concept, value: StoredValue) -> bool:
     """Whether a stored value is one that this concept can take."""
     if isinstance(value, list):
         return concept.kind == "multilabel" and set(value) <= set(concept.values)
@@ -85,7 +85,7 @@ def fits(concept: Concept, value: Said) -> bool:
     return value is None or concept.kind == "continuous"
 
 
-def standing(actions: Iterable[Action]) -> list[Action]:
+def not_undone(actions: Iterable[Action]) -> list[Action]:
     """The answers and the decision that have not been undone."""
     kept: list[Action] = []
     for action in actions:
@@ -96,13 +96,13 @@ def standing(actions: Iterable[Action]) -> list[Action]:
     return kept
 
 
-def decision(actions: Sequence[Action]) -> Said:
+def decision(actions: Sequence[Action]) -> StoredValue:
     """The label that the reviewer has settled on, if any. Only its undo can follow a decision."""
     return actions[-1].value if actions and actions[-1].kind == "decision" else None
 
 
 def read(store: Store, number: int, reviewer: str, known: Sequence[Action] = ()) -> list[Action]:
-    """Actions are only added, so the `known` first ones are not read again. The last is, as it may be renamed."""
+    """One review's actions. Of the `known` first ones, only the last is read again: its class may be renamed."""
     query = f"SELECT {COLUMNS} FROM actions WHERE number = ? AND reviewer = ? AND revision >= ? ORDER BY revision"
     names = Names(store)
     return [*known[:-1], *(Action.from_row(row, names) for row in store.rows(query, number, reviewer, len(known)))]
@@ -128,7 +128,7 @@ def decided_since(store: Store, sequence: int) -> list[int]:
 
 
 def store_id(store: Store) -> str:
-    """From the first action, so that a store keeps its id when it is moved or converted."""
+    """A hash of the first action, so that a store keeps its id when it is moved or converted."""
     first = store.rows("SELECT time, number FROM actions ORDER BY sequence LIMIT 1")
     return hashlib.sha256(repr(first).encode()).hexdigest()[:16]
 
@@ -143,10 +143,11 @@ def answered_by(store: Store, reviewer: str) -> list[int]:
     return [n for (n,) in store.rows(f"SELECT number FROM ({firsts}) GROUP BY number ORDER BY max(first)", reviewer)]
 
 
-def person(store: Store, name: str, is_acting: bool = True) -> str:
-    """The one spelling of a reviewer's name: that of their first claim or action."""
-    query = "SELECT name FROM reviewers WHERE key = ?"
-    if is_acting and not store.rows(query, folded(name)):
+def canonical_name(store: Store, name: str, register: bool) -> str:
+    """A reviewer's name as it was first spelt. With `register`, a new name is stored."""
+    query, key = "SELECT name FROM reviewers WHERE key = ?", folded(name)
+    if not (known := store.rows(query, key)) and register:
         with store.transaction() as database:
-            database.execute("INSERT OR IGNORE INTO reviewers VALUES (?, ?)", (folded(name), name))
-    return next((known for (known,) in store.rows(query, folded(name))), name)
+            database.execute("INSERT OR IGNORE INTO reviewers VALUES (?, ?)", (key, name))
+            known = store.rows(query, key)
+    return str(known[0][0]) if known else name

@@ -1,4 +1,4 @@
-"""Names that have changed since they were stored. The journal keeps the old ones, and reading translates."""
+"""Renamed concepts, values and classes. The journal keeps the old names, and they are translated on reading."""
 
 import sys
 from collections import defaultdict
@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from coachable.review.store.database import Store
 
-Said: TypeAlias = str | float | list[str] | None
+StoredValue: TypeAlias = str | float | list[str] | None
 """A value, a number, the ticks of a multilabel concept, or None for "can't tell"."""
 
 NONE_OF_THESE = "(none of these)"
@@ -30,7 +30,7 @@ class Names:
     def concept(self, name: str) -> str:
         return self.concepts.get(name, name)
 
-    def value(self, concept: str, value: Said) -> Said:
+    def value(self, concept: str, value: StoredValue) -> StoredValue:
         present = self.values.get(self.concept(concept), {})
         if isinstance(value, list):
             return list(dict.fromkeys(present.get(tick, tick) for tick in value))

@@ -2,14 +2,19 @@
 
 import sqlite3
 from dataclasses import dataclass, fields
+from pathlib import Path
 
-from coachable.review.store import claims, journal
+from coachable.inputs import contents
+from coachable.inputs.base import Inputs
+from coachable.review.store import journal
 from coachable.review.store.database import Store
 from coachable.review.store.refusals import NotFound
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A row of the table `cases`."""
+
     number: int
     id: str
     input: str
@@ -30,10 +35,32 @@ class Entry:
     probability: float | None
     problem: str | None
 
+    @property
+    def name(self) -> str:
+        return self.upload or self.id
+
+    def intact_input(self, folder: Path, kind: type[Inputs]) -> str | None:
+        """`input`, pointing to files that still have the case's content. None if one of them is gone."""
+        if kind.are_files:
+            file = contents.find(folder, self.input, self.digest, self.version)
+            return str(file) if file else None
+        files = kind.stored_files(self.input, self.digest)
+        return self.input if all(contents.find(folder, file, digest, None) for file, digest in files) else None
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How many cases are in each state."""
+
+    open: int
+    unranked: int
+    done: int
+    unreadable: int
+
 
 @dataclass(frozen=True)
 class Overall:
-    """The whole team's progress. Of the readable `cases`, those are `done` that need nothing more from anybody."""
+    """The whole team's progress. `cases` counts the readable ones, and `done` those that need no further work."""
 
     cases: int
     done: int
@@ -94,13 +121,6 @@ class Queue:
         with self.store.transaction() as database:
             database.execute("UPDATE cases SET problem = NULL, priority = NULL WHERE state = 'unreadable'")
 
-    def hand_out(self, reviewer: str, passing: int | None = None) -> int | None:
-        """The reviewer's unfinished case, else a second opinion, else the least certain case that nobody else has.
-
-        A case that they pass comes back only when no other is left.
-        """
-        return claims.hand_out(self.store, journal.person(self.store, reviewer), passing)
-
     def double_share(self) -> float:
         return float(self.store.rows("SELECT double_share FROM team")[0][0])
 
@@ -117,7 +137,10 @@ class Queue:
 
 
 def draw_doubles(database: sqlite3.Connection, since: int = 0) -> None:
-    """From this case number on. Multiples of the golden ratio give nearly the exact share of any run of numbers."""
+    """Choose the cases for two reviewers, from case number `since` on.
+
+    Multiples of the golden ratio give nearly the exact share of any run of numbers.
+    """
     drawn = "(number * 2654435769 % 4294967296) < 4294967296 * (SELECT double_share FROM team)"
     undecided = f"number >= ? AND NOT decisions AND needed != 1 + ({drawn})"
     database.execute(f"UPDATE cases SET needed = 1 + ({drawn}) WHERE {undecided}", (since,))

@@ -4,10 +4,13 @@ import json
 import sqlite3
 from collections.abc import Sequence
 
+from coachable.inputs.base import Inputs
 from coachable.review.store import claims, journal
 from coachable.review.store.database import Store
+from coachable.review.store.files import keep_copy
 from coachable.review.store.journal import Action
-from coachable.review.store.names import Said
+from coachable.review.store.names import StoredValue
+from coachable.review.store.queue import Entry
 from coachable.review.store.refusals import Conflict, NotFound
 from coachable.review.store.reviews import reviewed
 from coachable.schema import Concept
@@ -28,16 +31,19 @@ def is_repeat(stored: Sequence[Action], revision: int, actions: Sequence[Action]
 
 
 class Recorder:
-    def __init__(self, store: Store, fingerprint: str, target: Concept) -> None:
-        self.store, self.fingerprint, self.target = store, fingerprint, target
+    def __init__(self, store: Store, kind: type[Inputs], fingerprint: str, target: Concept) -> None:
+        self.store, self.kind, self.fingerprint, self.target = store, kind, fingerprint, target
 
     def append(
-        self, number: int, reviewer: str, revision: int, actions: list[Action], holds: bool, known: Sequence[Action]
+        self, entry: Entry, reviewer: str, revision: int, actions: list[Action], holds: bool, known: Sequence[Action]
     ) -> None:
-        """All of the actions are stored, or none. With `holds`, an undecided case stays with the reviewer.
+        """All of the actions are stored, or none. With `holds`, the reviewer keeps the claim on an undecided case.
 
         `known` are earlier actions that the caller has read.
         """
+        number = entry.number
+        for file, digest in self.kind.stored_files(entry.input, entry.digest):
+            keep_copy(self.store.folder, file, digest)
         with self.store.transaction() as database:
             if is_repeat(stored := journal.read(self.store, number, reviewer, known), revision, actions):
                 return
@@ -54,7 +60,7 @@ class Recorder:
             elif holds:
                 claims.claim(database, reviewer, number, claims.WORK_SECONDS)
 
-    def settle(self, number: int, reviewer: str, revision: int, label: Said) -> None:
+    def settle(self, number: int, reviewer: str, revision: int, label: StoredValue) -> None:
         """Make the final decision on a case, or withdraw it with None. `revision` counts the earlier ones."""
         value = json.dumps(label, ensure_ascii=False)
         with self.store.transaction() as database:

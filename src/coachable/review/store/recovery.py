@@ -15,15 +15,15 @@ from coachable._utils.text import counted
 from coachable.errors import InputError
 from coachable.review.store.database import Store
 from coachable.review.store.features import Vector
+from coachable.review.store.files import keep_copy
 from coachable.review.store.journal import ANSWERED
-from coachable.review.store.keeping import keep
 from coachable.review.store.queue import ENTRY, Entry
 
 _ROUNDING = 1e-4
 
 
 def rejoin_lost_cases(store: Store, features: Callable[[Entry], Vector]) -> None:
-    """Each takes the place of an unanswered case with the same file name and the same features."""
+    """Give each such case the file of an unanswered case that has the same file name and the same features."""
     lost = defaultdict[str, dict[int, bytes]](dict)
     query = f"SELECT number, input, vector FROM cases JOIN features USING (number) WHERE digest IS NULL AND {ANSWERED}"
     for number, input, vector in store.rows(query):
@@ -46,7 +46,7 @@ def rejoin_lost_cases(store: Store, features: Callable[[Entry], Vector]) -> None
 
 
 def _rejoin(store: Store, lost: int, entry: Entry) -> None:
-    keep(store.folder, entry.input, entry.digest)
+    keep_copy(store.folder, entry.input, entry.digest)
     columns = "id, input, cells, digest, version, queued, priority, label, probability, problem"
     with store.transaction() as database:
         copy = f"UPDATE cases SET ({columns}) = (SELECT {columns} FROM cases WHERE number = ?) WHERE number = ?"

@@ -1,4 +1,4 @@
-"""All that has been said of each case, and what of it is agreed."""
+"""All reviews of each case, and where they agree."""
 
 import json
 from collections import defaultdict
@@ -13,7 +13,7 @@ from typing import Any
 from coachable.review.store import journal
 from coachable.review.store.database import Store
 from coachable.review.store.journal import Action
-from coachable.review.store.names import LATEST, Names, Said
+from coachable.review.store.names import LATEST, Names, StoredValue
 from coachable.review.store.queue import ENTRY, Entry
 from coachable.schema import Concept
 
@@ -26,7 +26,7 @@ InForce = dict[str, Action]
 
 @dataclass(frozen=True)
 class Final:
-    label: Said = None
+    label: StoredValue = None
     reviewer: str | None = None
     revision: int = 0
     """How often a final decision on the case was made or withdrawn."""
@@ -35,6 +35,8 @@ class Final:
 
 @dataclass(frozen=True)
 class Reviewed:
+    """A case with all its reviews."""
+
     entry: Entry
     actions: list[tuple[str, Action]]
     """Each with its reviewer, in the order in which they were made."""
@@ -43,28 +45,32 @@ class Reviewed:
     """Of the first decision, or 0."""
 
     @cached_property
-    def said(self) -> dict[str, InForce]:
-        """By reviewer."""
-        own = defaultdict[str, list[Action]](list)
+    def by_reviewer(self) -> dict[str, InForce]:
+        actions = defaultdict[str, list[Action]](list)
         for reviewer, action in self.actions:
-            own[reviewer].append(action)
-        return {reviewer: _in_force(own[reviewer]) for reviewer in sorted(own)}
+            actions[reviewer].append(action)
+        return {reviewer: _in_force(actions[reviewer]) for reviewer in sorted(actions)}
 
     @cached_property
     def blind(self) -> dict[str, InForce]:
         """The decided reviews, each as it stood when its reviewer could first see another's label."""
-        own, found = defaultdict[str, list[Action]](list), dict[str, InForce]()
+        actions, found = defaultdict[str, list[Action]](list), dict[str, InForce]()
         for reviewer, action in self.actions:
-            own[reviewer].append(action)
-            if len(deciders := [name for name in own if journal.decision(own[name]) is not None]) > 1:
-                found = {name: _in_force(own[name]) for name in deciders} | found
-        return {name: said for name, said in found.items() if not any(a.saw_labels for a in said.values())}
+            actions[reviewer].append(action)
+            if len(deciders := [name for name in actions if journal.decision(actions[name]) is not None]) > 1:
+                found = {name: _in_force(actions[name]) for name in deciders} | found
+        return {name: review for name, review in found.items() if not any(a.saw_labels for a in review.values())}
 
-    def values(self, name: str) -> dict[str, Said]:
-        """By reviewer, of those who have given a value and are sure of it."""
-        return {who: value for who, said in self.said.items() if (value := sure_values(said).get(name)) is not None}
+    @cached_property
+    def sure(self) -> dict[str, dict[str, StoredValue]]:
+        """By reviewer, their `sure_values`."""
+        return {reviewer: sure_values(review) for reviewer, review in self.by_reviewer.items()}
 
-    def label(self, target: Concept) -> Said:
+    def values(self, name: str) -> dict[str, StoredValue]:
+        """By reviewer, the sure values of one concept or the target."""
+        return {reviewer: values[name] for reviewer, values in self.sure.items() if name in values}
+
+    def label(self, target: Concept) -> StoredValue:
         """The final decision, else what the reviewers agree on, else None."""
         return agreed(target, self.values(target.name).values()) if self.final.label is None else self.final.label
 
@@ -73,16 +79,17 @@ class Reviewed:
 
 
 def _in_force(actions: Iterable[Action]) -> InForce:
-    return {action.name: action for action in journal.standing(actions)}
+    return {action.name: action for action in journal.not_undone(actions)}
 
 
-def sure_values(said: InForce) -> dict[str, Said]:
-    return {name: action.value for name, action in said.items() if action.value is not None and not action.unsure}
+def sure_values(review: InForce) -> dict[str, StoredValue]:
+    """By concept or target, without "can't tell" and unsure answers."""
+    return {name: action.value for name, action in review.items() if action.value is not None and not action.unsure}
 
 
-def is_mere_acceptance(said: InForce) -> bool:
+def is_mere_acceptance(review: InForce) -> bool:
     """Whether the reviewer took the model's label without giving any answer."""
-    return all(action.accepted if action.kind == "decision" else action.value is None for action in said.values())
+    return all(action.accepted if action.kind == "decision" else action.value is None for action in review.values())
 
 
 def reviewed(store: Store, until: int = LATEST, number: int | None = None) -> Iterator[Reviewed]:
@@ -96,14 +103,12 @@ def reviewed(store: Store, until: int = LATEST, number: int | None = None) -> It
     for entry, group in groupby(store.stream(query) if number is None else store.rows(query), lambda row: row[:width]):
         rows = [row[width:] for row in group]
         actions, final = [(row[0], Action.from_row(row[2:], names)) for row in rows], Final()
-        decided = [
-            (action.name, row[1]) for (_, action), row in zip(actions, rows, strict=True) if row[2] == "decision"
-        ]
-        if decided and entry[0] in finals:
+        target, first_decision = next(((row[3], row[1]) for row in rows if row[2] == "decision"), ("", 0))
+        if first_decision and entry[0] in finals:
             value, reviewer, *counts = finals[entry[0]]
-            label = names.value(decided[0][0], json.loads(value))
+            label = names.value(target, json.loads(value))
             final = Final(label, None if label is None else reviewer, *counts)
-        yield Reviewed(Entry(*entry), actions, final, decided[0][1] if decided else 0)
+        yield Reviewed(Entry(*entry), actions, final, first_decision)
 
 
 def of_case(store: Store, entry: Entry) -> Reviewed:
@@ -125,13 +130,13 @@ def history(store: Store, target: str) -> Iterator[tuple[Sequence[Any], str, Act
             yield row[1:6], row[6], Action.from_row(row[6:], names)
 
 
-def agree(concept: Concept, values: Collection[Said]) -> bool:
+def agree(concept: Concept, values: Collection[StoredValue]) -> bool:
     if numbers := [value for value in values if isinstance(value, float)]:
         return max(numbers) - min(numbers) <= TOLERANCE * concept.std
     return len({json.dumps(sorted(v) if isinstance(v, list) else v) for v in values}) <= 1
 
 
-def agreed(concept: Concept, values: Collection[Said]) -> Said:
+def agreed(concept: Concept, values: Collection[StoredValue]) -> StoredValue:
     """The one value, or the mean of numbers that agree. None if there is no value, or no agreement."""
     if not values or not agree(concept, values):
         return None

@@ -1,4 +1,4 @@
-"""The concepts and classes that a store's answers speak of, across the models that were served on it."""
+"""The concepts and classes in a store's answers, across all models that were served on it."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,8 +19,8 @@ _Rename = tuple[str | None, str, str]
 """The concept, if one of its values is meant; the old name; and the new one."""
 
 
-def described(store: Store) -> tuple[Schema, Layout]:
-    """Of the model that was served last. Its schema is followed by the other concepts that have answers."""
+def stored_model(store: Store) -> tuple[Schema, Layout]:
+    """The schema and layout of the model that was served last, with any further concepts that have answers."""
     found = store.rows("SELECT schema, layout FROM model")
     if not found:
         raise InputError(f"{store.folder} holds no reviews.")
@@ -74,19 +74,19 @@ def named_classes(store: Store, target: Concept) -> list[str]:
     return [name for name in dict.fromkeys(named) if name not in (*target.values, NONE_OF_THESE)]
 
 
-def adopt(store: Store, fingerprint: str, schema: Schema, layout: Layout, renamed: Mapping[str, str]) -> None:
-    """Go on with this model. If another was served before, the answers are kept and the queue is ranked again.
+def set_model(store: Store, fingerprint: str, schema: Schema, layout: Layout, renamed: Mapping[str, str]) -> None:
+    """Make this the store's model. If another was served before, the answers are kept and the queue is ranked again.
 
     `renamed` gives the model's name for a stored concept, or for a stored `concept::value`.
     """
     if (known := store.rows("SELECT fingerprint FROM model")) == [(fingerprint,)] and not renamed:
         return
-    with store.reserved():
+    with store.exclusive():
         with store.transaction() as database:
             for concept, old, new in _renames(store, schema, renamed):
                 journal.insert(database, "renames", {"concept": concept, "old": old, "new": new})
             if known:
-                require_understood(store, schema, layout)
+                require_compatible(store, schema, layout)
             database.execute("DELETE FROM model")
             row = (fingerprint, schema.model_dump_json(), layout.model_dump_json())
             database.execute("INSERT INTO model VALUES (?, ?, ?)", row)
@@ -97,7 +97,7 @@ def adopt(store: Store, fingerprint: str, schema: Schema, layout: Layout, rename
             )
             database.execute("UPDATE cases SET priority = NULL")
         known_here = {*schema.names, *(concept.name for concept in named_concepts(store))}
-        if unused := [name for name in described(store)[0].names if name not in known_here]:
+        if unused := [name for name in stored_model(store)[0].names if name not in known_here]:
             log.warning(
                 "This model lacks %s. The answers about that are kept and exported. If it has another name now, "
                 "serve the model once with --renamed OLD=NEW.",
@@ -106,50 +106,50 @@ def adopt(store: Store, fingerprint: str, schema: Schema, layout: Layout, rename
 
 
 def _renames(store: Store, schema: Schema, renamed: Mapping[str, str]) -> Iterator[_Rename]:
-    """Those that are asked for, and those that lead back to names which this model still has.
+    """The renames that the user asked for, and the reversal of earlier ones whose old name this model still uses.
 
-    Each is stored before the next is worked out.
+    The caller stores each one before the next is computed.
     """
     concepts = {concept.name: concept for concept in (*schema.concepts, schema.target)}
     stored = [name for (name,) in store.rows("SELECT name FROM concepts UNION SELECT name FROM actions") if name]
     for old, new in Names(store).concepts.items():
         if old in concepts:
             yield None, old if new in concepts else new, old
-    for spelt, new in sorted(renamed.items(), key=lambda pair: "::" in pair[0]):
-        old, _, value = spelt.partition("::")
+    for given, new in sorted(renamed.items(), key=lambda pair: "::" in pair[0]):
+        old, _, value = given.partition("::")
         if old not in stored:
             raise unknown("stored concept", old, stored)
         if (name := Names(store).concept(old) if value else new) not in concepts:
             raise unknown("concept", name, concepts)
         if (value in concepts[name].values) if value else (old in concepts):
-            raise InputError(f"This model still has {spelt!r}, so that cannot be renamed.")
-        own = concepts[name]
-        yield (name, value, own.values[own.position(new)]) if value else (None, old, new)
-    for name, own in concepts.items():
+            raise InputError(f"This model still has {given!r}, so that cannot be renamed.")
+        concept = concepts[name]
+        yield (name, value, concept.values[concept.position(new)]) if value else (None, old, new)
+    for name, concept in concepts.items():
         for old, new in Names(store).values[name].items():
-            if old in own.values:
-                yield name, old if new in own.values else new, old
+            if old in concept.values:
+                yield name, old if new in concept.values else new, old
 
 
-def require_understood(store: Store, schema: Schema, layout: Layout) -> None:
-    if lacking := _what_is_lacking(store, schema, layout):
+def require_compatible(store: Store, schema: Schema, layout: Layout) -> None:
+    if lacking := _first_mismatch(store, schema, layout):
         raise InputError(
             f"The reviews in {store.folder} have {lacking}, and this model does not. If it was only renamed, "
             "serve the model once with --renamed OLD=NEW. Otherwise choose another folder with --store."
         )
 
 
-def _what_is_lacking(store: Store, schema: Schema, layout: Layout) -> str | None:
-    """Something in the answers in force that the model would misread. It may lack a whole concept."""
-    if ((old := described(store)[1]).input_kind, old.input) != (layout.input_kind, layout.input):
+def _first_mismatch(store: Store, schema: Schema, layout: Layout) -> str | None:
+    """The first input, target or value in the answers that the model would misread. A missing concept is allowed."""
+    if ((old := stored_model(store)[1]).input_kind, old.input) != (layout.input_kind, layout.input):
         return f"the {old.input_kind} input {', '.join(old.input)}"
     concepts = {concept.name: concept for concept in schema.concepts}
     classes = (*named_classes(store, schema.target), NONE_OF_THESE)
     for case in reviewed(store):
-        for action in (action for said in case.said.values() for action in said.values()):
+        for action in (action for said in case.by_reviewer.values() for action in said.values()):
             if action.kind == "decision" and action.name != schema.target.name:
                 return f"the target {action.name!r}"
             concept = schema.target if action.kind == "decision" else concepts.get(action.name)
-            if concept and not journal.fits(concept, action.value) and action.value not in classes:
+            if concept and not journal.is_valid(concept, action.value) and action.value not in classes:
                 return f"the value {action.value!r} of {action.name!r}"
     return None

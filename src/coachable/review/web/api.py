@@ -8,7 +8,7 @@ from fastapi import APIRouter, FastAPI, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from coachable.explain import cards
-from coachable.review import listing, team, views
+from coachable.review import team, views
 from coachable.review.learner import Saved
 from coachable.review.service import ReviewService
 from coachable.review.store.intake import Uploaded
@@ -27,21 +27,24 @@ def _review_routes(service: ReviewService) -> APIRouter:
     routes = APIRouter()
 
     async def act(
-        number: int, new: requests.AtRevision, step: Callable[..., views.Review], *said: object
+        number: int, new: requests.AtRevision, step: Callable[..., views.Review], *arguments: object
     ) -> views.Review:
         service.require_same(number, new.digest)
-        return await soon(step, number, new.reviewer, new.revision, *said)
+        return await run_step(step, number, new.reviewer, new.revision, *arguments)
 
-    async def soon(step: Callable[..., views.Review], number: int, reviewer: str, *said: object) -> views.Review:
+    async def run_step(
+        step: Callable[..., views.Review], number: int, reviewer: str, *arguments: object
+    ) -> views.Review:
         # A step of milliseconds is faster on the event loop. One that may run the backbone goes to a thread.
         if service.is_quick(number, reviewer):
-            return step(number, reviewer, *said)
-        return await run_in_threadpool(step, number, reviewer, *said)
+            return step(number, reviewer, *arguments)
+        return await run_in_threadpool(step, number, reviewer, *arguments)
 
     @routes.post("/cases/{number}/answers")
     async def answer(number: Number, new: requests.NewAnswer) -> views.Review:
         """Answer or correct any concept. The answer is on disk before the reply is sent."""
-        return await act(number, new, service.answer, new.concept, new.value, new.unsure, new.override, new.saw_guess)
+        answer = service.answer_of(new.concept, new.value, new.unsure, new.override, new.saw_guess)
+        return await act(number, new, service.answer_together, [answer])
 
     @routes.post("/cases/{number}/panel")
     async def answer_together(number: Number, new: requests.NewRating) -> views.Review:
@@ -52,7 +55,7 @@ def _review_routes(service: ReviewService) -> APIRouter:
     @routes.get("/cases/{number}")
     async def look(number: Number, reviewer: Reviewer) -> views.Review:
         """The case as this reviewer left it, with the prediction and the next question."""
-        return await soon(service.look, number, reviewer)
+        return await run_step(service.look, number, reviewer)
 
     @routes.post("/cases/{number}/undo")
     async def undo(number: Number, turn: requests.Turn) -> views.Review:
@@ -90,9 +93,9 @@ def _queue_routes(service: ReviewService) -> APIRouter:
         limit: Annotated[int, Query(ge=0, le=500)] = 30,
         reviewer: Annotated[Reviewer | None, Query(description="What they have decided counts as done.")] = None,
         clamp: Annotated[bool, Query(description="Beyond the end, give the last page.")] = False,
-    ) -> listing.QueuePage:
+    ) -> views.QueuePage:
         """The progress, and the cases in one state, the least certain first."""
-        return listing.page(service, state, offset, limit, reviewer, clamp)
+        return service.page(state, offset, limit, reviewer, clamp)
 
     @routes.post("/cases", openapi_extra={"requestBody": any_bytes})
     async def upload(
@@ -117,9 +120,7 @@ def _queue_routes(service: ReviewService) -> APIRouter:
     @routes.post("/next")
     async def next_case(request: requests.NextRequest) -> CaseNumber:
         """The reviewer's unfinished case, else the least certain one that nobody else has, else null."""
-        if request.passing is not None:
-            service.queue[request.passing]
-        return CaseNumber(number=service.queue.hand_out(request.reviewer, request.passing))
+        return CaseNumber(number=service.next(request.reviewer, request.passing))
 
     return routes
 

@@ -1,22 +1,15 @@
-"""A copy of each file that has been answered, so that its answers outlast a move or an overwrite."""
+"""The store keeps a copy of each answered file, so that the answers survive a move or an overwrite of the original."""
 
 import shutil
 from pathlib import Path
 
 from coachable._utils.files import atomically
 from coachable.inputs import contents
-from coachable.inputs.base import Inputs
 from coachable.review.store.refusals import Conflict
 
 
-def keep_files(store: Path, kind: type[Inputs], input: str, digest: str | None) -> None:
-    """Those of one case."""
-    for file, own in kind.stored_files(input, digest):
-        keep(store, file, own)
-
-
-def keep(store: Path, file: str, digest: str | None) -> None:
-    """An upload is in the store already."""
+def keep_copy(store: Path, file: str, digest: str | None) -> None:
+    """Copy the file unless the store has it. An upload has a relative path, and lies in the store already."""
     if Path(file).is_absolute() and not contents.own_copy(store, file, digest):
         with atomically(contents.copy_of(store, file, digest)) as scratch:
             shutil.copyfile(file, scratch)
