@@ -13,9 +13,10 @@ from sklearn.calibration import calibration_curve
 
 import coachable
 from coachable import report
-from coachable.evaluation import diagnostics
 from coachable.evaluation.examples import examples, said_in_words
-from coachable.evaluation.summary import summarise
+from coachable.evaluation.page_figures import PageFigures
+from coachable.evaluation.summary import change_interval, summarise
+from coachable.evaluation.wrong_answers import WrongAnswers
 from tests.builders import MIXED, TARGETS, toy_frame, toy_model
 from tests.report.pages import page_of
 
@@ -66,7 +67,7 @@ def test_the_summary_states_the_metric_and_the_interval_of_a_bootstrap(target, t
 
 def test_rating_every_case_again_does_not_narrow_the_interval():
     once, thrice = (evaluated(answers=pd.concat([ANSWERS] * times), reliability=1.0) for times in (1, 3))
-    assert diagnostics.change_interval(thrice) == pytest.approx(diagnostics.change_interval(once))
+    assert change_interval(thrice) == pytest.approx(change_interval(once))
 
 
 @pytest.mark.parametrize(
@@ -164,29 +165,28 @@ def test_the_stopping_table_matches_dialogues_held_one_by_one(tmp_path, blank_pl
 
 @pytest.mark.parametrize("options", [{}, {"evidence": False}, {"questions": 3}])
 @pytest.mark.parametrize("expert", [{"adversarial": True}, {"wrong": 0.2}, {"wrong": 0.2, "reliability": 0.5}])
-def test_each_rate_of_wrong_answers_is_what_evaluate_gives_for_it(options, expert, monkeypatch):
+def test_each_rate_of_wrong_answers_is_what_evaluate_gives_for_it(options, expert):
     def evaluation(**who):
         return evaluated(policies=["learned"], draws=1, **options, **who)
 
-    monkeypatch.setattr(diagnostics, "FIRST_QUESTIONS", 2)
-    found = diagnostics.WrongAnswers.of(evaluation(**expert))
+    found = WrongAnswers.of(evaluation(**expert))
     for rate in (0.0, 0.2):
         told, trusting = (evaluation(wrong=rate, reliability=r).curves["learned"] for r in (1 - rate, 1.0))
-        assert (found.curves[rate], found.ends[rate]) == (told[:3], told[-1])
+        assert found.ends[rate] == told[-1]
         assert found.trusting_ends.get(rate) == (None if "evidence" in options else trusting[-1])
 
 
 def test_the_impurity_is_that_of_evaluate_unless_it_would_take_long(monkeypatch):
     plain, asked = evaluated(cases=CASES[:80]), evaluated(cases=CASES[:80], leakage=True)
-    assert diagnostics.impurity(plain) == asked.impurity > 0
-    monkeypatch.setattr(diagnostics, "_IMPURITY_WORK", 100)
-    assert "--leakage" in diagnostics.impurity(plain) and diagnostics.impurity(asked) == asked.impurity
+    assert PageFigures(plain).impurity == asked.impurity > 0
+    monkeypatch.setattr("coachable.evaluation.page_figures._IMPURITY_WORK", 100)
+    assert "--leakage" in PageFigures(plain).impurity and PageFigures(asked).impurity == asked.impurity
 
 
 @pytest.mark.parametrize("options", [{}, {"wrong": 0.4}, {"evidence": False}, {"policies": ["random"]}])
 def test_an_example_is_the_dialogue_that_was_evaluated(options):
     evaluation = evaluated(**options)
-    trace, found = diagnostics.leading_trace(evaluation), examples(evaluation)
+    trace, found = evaluation.leading_trace, examples(evaluation)
     assert sum(example.alike for example in found) == len(FRAME)
     for example in found:
         row = int(example.id) - 1

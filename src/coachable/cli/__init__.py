@@ -1,4 +1,4 @@
-"""The `coachable` command: a file per verb, which parses, calls the library and prints.
+"""The `coachable` command: a file per verb, whose function of that name parses, calls the library and prints.
 
 Verbs import the library inside their functions, so that `--help` does not wait for torch.
 """
@@ -7,26 +7,10 @@ import io
 import logging
 import os
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
-
-from coachable.cli import (
-    ask,
-    compare,
-    demo,
-    evaluate,
-    explain,
-    export,
-    export_onnx,
-    inspect,
-    predict,
-    serve,
-    share,
-    suggest,
-    train,
-    update,
-)
 
 app = typer.Typer(
     help="Train models that explain a prediction in your concepts, ask an expert, and improve with each answer.",
@@ -36,23 +20,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for verb in (
-    demo.demo,
-    inspect.inspect,
-    train.train,
-    evaluate.evaluate,
-    predict.predict,
-    explain.explain,
-    suggest.suggest,
-    ask.ask,
-    serve.serve,
-    export.export_answers,
-    update.update,
-    compare.compare,
-    share.share,
-    export_onnx.export_onnx,
-):
-    app.command()(verb)
+_VERBS = "demo inspect train evaluate predict explain suggest ask serve export_answers update compare share export_onnx"
+for verb in _VERBS.split():
+    app.command()(getattr(import_module(f"coachable.cli.{verb}"), verb))
 
 
 def _show_version(asked: bool) -> None:

@@ -1,22 +1,21 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from coachable.cli import shared
-from coachable.cli.serve import StoreFolder
 
 
 def ask(
     folder: shared.ModelFolder,
-    file: Annotated[Path, Argument(metavar="FILE", help="An image, a .txt file with one text, or a table.")],
-    case: Annotated[str | None, Option(metavar="ID", help="Which case of a table or folder.")] = None,
+    file: shared.CaseFile,
+    case: shared.CaseId = None,
     images: shared.Images = None,
     reliability: shared.Reliability = None,
     hide_guesses: Annotated[
         bool, Option("--hide-guesses/--show-guesses", help="The model's guesses at concepts sway the answers.")
     ] = True,
-    store: StoreFolder = None,
+    store: shared.StoreFolder = None,
     no_store: Annotated[bool, Option("--no-store", help="Keep nothing.")] = False,
     reviewer: Annotated[str | None, Option(metavar="NAME", help="By default, your login name.")] = None,
     device: shared.Device = None,

@@ -43,9 +43,8 @@ def demo(
     coached = coachable.update(model, cases=out / OTHER_SCANNER, images=out / "images")
     show(f"\nCoaching: a simulated second scanner shows the ink faint. From its labels alone:\n\n{coached.gains}")
 
-    table_, images, model_, other = (
-        shlex.quote(str(path)) for path in (table, out / "images", folder, out / OTHER_SCANNER)
-    )
+    paths = (table, out / "images", folder, out / OTHER_SCANNER)
+    table_, images, model_, other = (shlex.quote(str(path)) for path in paths)
     show(
         f"\nOpen the report in a browser:\n  {report}\n"
         f"Answer the model's questions yourself:\n  coachable serve {model_} {table_}\n"

@@ -30,14 +30,12 @@ def evaluate(
     """Show what each answer gains, what that costs, and how well each concept is predicted."""
     import coachable
     from coachable._utils.console import log
-    from coachable._utils.files import require_writable
     from coachable.evaluation.page_figures import PageFigures
 
     if report:
         from coachable.report.page import check_destination, write_page
 
         check_destination(report)
-        require_writable(report)
     model = shared.load_model(folder, device)
     evaluation = coachable.evaluate(
         model,

@@ -1,15 +1,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from coachable.cli import shared
 
 
 def explain(
     folder: shared.ModelFolder,
-    file: Annotated[Path, Argument(metavar="FILE", help="An image, a .txt file with one text, or a table.")],
-    case: Annotated[str | None, Option(metavar="ID", help="Which case of a table or folder.")] = None,
+    file: shared.CaseFile,
+    case: shared.CaseId = None,
     images: shared.Images = None,
     answer: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="An expert's answer. Repeatable.")] = None,
     reliability: shared.Reliability = None,
@@ -20,7 +20,6 @@ def explain(
 ) -> None:
     """Say why a case has its prediction, what would change it, and where the model looked."""
     import coachable
-    from coachable._utils.files import require_writable
     from coachable.data.labels import split_cell
     from coachable.data.new_cases import chosen_row, many_inputs
     from coachable.inputs.previews import preview, shown_id
@@ -29,7 +28,6 @@ def explain(
         from coachable.report.page import check_destination, write_explanation
 
         check_destination(out)
-        require_writable(out)
     model = shared.load_model(folder, device)
     ids, inputs = many_inputs(file, model.layout, images)
     rows = chosen_row(ids, case, file)

@@ -48,6 +48,5 @@ def predict(
     elif len(found) == 1 and not probabilities:
         shared.show(f"{found[0].id}: {found[0]}")
     else:
-        shared.show(
-            as_csv(prediction_rows(model.schema, found, probabilities)).replace("\r\n", "\n").removesuffix("\n")
-        )
+        table = as_csv(prediction_rows(model.schema, found, probabilities))
+        shared.show(table.replace("\r\n", "\n").removesuffix("\n"))

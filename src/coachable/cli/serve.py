@@ -6,10 +6,6 @@ from typer import Argument, BadParameter, Option
 from coachable._utils.spelling import number
 from coachable.cli import shared
 
-StoreFolder = Annotated[
-    Path | None, Option(metavar="FOLDER", help="Where the answers are kept. By default, DIR-review.")
-]
-
 
 def serve(
     folder: shared.ModelFolder,
@@ -17,7 +13,7 @@ def serve(
         Path | None, Argument(metavar="[TABLE|FOLDER]", help="The cases. By default, those of the last time.")
     ] = None,
     images: shared.Images = None,
-    store: StoreFolder = None,
+    store: shared.StoreFolder = None,
     reliability: shared.Reliability = None,
     double: Annotated[
         str | None,

@@ -1,14 +1,9 @@
-from pathlib import Path
-from typing import Annotated
-
-from typer import Option
-
 from coachable.cli import shared
 
 
 def share(
     folder: shared.ModelFolder,
-    out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
+    out: shared.OutFolder,
     keep_examples: shared.KeepExamples = False,
     overwrite: shared.Overwrite = False,
 ) -> None:

@@ -1,6 +1,7 @@
 """Options and output that several verbs have in common."""
 
 import gc
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,10 @@ if TYPE_CHECKING:
     from coachable.model.model import Model
 
 ModelFolder = Annotated[Path, Argument(metavar="DIR", help="A model folder.")]
+OutFolder = Annotated[Path, Option(metavar="DIR", help="The model folder to write.")]
+StoreFolder = Annotated[Path | None, Option(metavar="FOLDER", help="Where answers are kept. By default, DIR-review.")]
+CaseFile = Annotated[Path, Argument(metavar="FILE", help="An image, a .txt file with one text, or a table.")]
+CaseId = Annotated[str | None, Option(metavar="ID", help="Which case of a table or folder.")]
 Images = Annotated[str | None, Option(metavar="DIR", help="The folder of the image files.")]
 Answers = Annotated[Path | None, Option(metavar="TABLE", help="What experts said, joined on the case id.")]
 Reliability = Annotated[
@@ -35,7 +40,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace a model that is 
 
 @contextmanager
 def starting_up() -> Iterator[None]:
-    """Imports make a million objects that stay. Searching them for garbage would take a quarter of a short command."""
+    """Keep the garbage collector away from the objects that imports make. It would take a quarter of a short run."""
     gc.disable()
     try:
         yield
@@ -58,8 +63,6 @@ def show(result: object) -> None:
 
 
 def show_json(result: Any) -> None:
-    import json
-
     print(json.dumps(result, allow_nan=False))
 
 

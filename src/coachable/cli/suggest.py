@@ -13,14 +13,12 @@ def suggest(
     device: shared.Device = None,
 ) -> None:
     """Show what the model sees beyond the concepts, as pairs of training cases."""
-    from coachable._utils.files import require_writable
     from coachable.suggesting.suggest import suggest
 
     if out:
         from coachable.report.page import check_destination, write_suggestions
 
         check_destination(out)
-        require_writable(out)
     model = shared.load_model(folder, device)
     found = suggest(model)
     if as_json:

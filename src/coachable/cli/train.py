@@ -1,25 +1,15 @@
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from coachable.cli import data_options as data
-from coachable.cli.shared import (
-    Device,
-    KeepExamples,
-    MinSensitivity,
-    MistakeCost,
-    Overwrite,
-    Positive,
-    show,
-    starting_up,
-)
+from coachable.cli import shared
 
 
 @data.takes_data_options
 def train(
     flags: dict[str, Any],
-    out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
+    out: shared.OutFolder,
     source: Annotated[str | None, Argument(metavar="TABLE|TASK", help="A table, or a task of the papers.")] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="intcem (default), cem, cbm, latent-cbm, …")] = None,
     effort: Annotated[
@@ -31,9 +21,9 @@ def train(
     finetune: Annotated[bool | None, Option(help="Train a pretrained backbone too.", show_default=False)] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="By default, set by the amount of data.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="The same seed gives the same model.")] = None,
-    positive: Positive = None,
-    min_sensitivity: MinSensitivity = None,
-    mistake_cost: MistakeCost = None,
+    positive: shared.Positive = None,
+    min_sensitivity: shared.MinSensitivity = None,
+    mistake_cost: shared.MistakeCost = None,
     max_error: Annotated[float | None, Option(metavar="RATE", help="Set a stopping rule for this error.")] = None,
     max_missed: Annotated[
         float | None, Option(metavar="RATE", help="The same for positives decided as negative.")
@@ -42,9 +32,9 @@ def train(
     confidence: Annotated[float | None, Option(metavar="P", help="Of the rule's guarantee; 0.9 by default.")] = None,
     config: data.Config = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
-    keep_examples: KeepExamples = False,
-    overwrite: Overwrite = False,
-    device: Device = None,
+    keep_examples: shared.KeepExamples = False,
+    overwrite: shared.Overwrite = False,
+    device: shared.Device = None,
 ) -> None:
     """Train a model on a table, or on one of the papers' tasks."""
     from coachable._utils.console import log
@@ -71,7 +61,7 @@ def train(
     require_writable(out / "model.json")  # Reading a large table takes a while.
     cases = read_configured(data.merged(source, flags, configured["data"]))
 
-    with starting_up():
+    with shared.starting_up():
         from coachable.model import storage
         from coachable.training import train as training
 
@@ -93,4 +83,4 @@ def train(
     trained.save(out, overwrite=overwrite, keep_examples=keep_examples)
     if not trained.is_replica:
         checkpoint.unlink(missing_ok=True)
-        show(f"Saved {trained.settings.model} to {out}. Next: coachable evaluate {out}")
+        shared.show(f"Saved {trained.settings.model} to {out}. Next: coachable evaluate {out}")

@@ -11,7 +11,7 @@ _CHANGEABLE = ("positive", "min_sensitivity", "error_costs", "mistake_cost")
 
 def update(
     folder: shared.ModelFolder,
-    out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
+    out: shared.OutFolder,
     cases: Annotated[
         Path | None, Option(metavar="TABLE|FOLDER", help="New cases, with labels, ratings, both or neither.")
     ] = None,

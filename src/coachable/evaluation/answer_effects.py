@@ -1,4 +1,4 @@
-"""The model as a whole: which concept values speak for which class, measured by giving each as the only answer."""
+"""How far each concept value moves each class's probability, when it is given as the only answer."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ def answer_effects(experiment: Experiment) -> AnswerEffects:
     def mean(outputs: torch.Tensor) -> torch.Tensor:
         return (outputs * target.std if target.is_numeric else outputs.softmax(1)).mean(0).cpu()
 
-    # One row of answers holds a value of every concept, so the effects are worked out once per position.
+    # One set of answers holds a value of every concept, so all first values take one call, all second values another.
     effects, tried = torch.zeros(min(len(tried), _MOST_TRIED), schema.outputs), tried[:_MOST_TRIED]
     ranks = [sum(other == index for other, *_ in tried[:row]) for row, (index, *_) in enumerate(tried)]
     for rank in range(max(ranks) + 1):
@@ -49,9 +49,8 @@ def answer_effects(experiment: Experiment) -> AnswerEffects:
     values = effects[:, classes].abs().amax(1).argsort(descending=True)[:MOST_VALUES].sort().values
     names = [target.name] if target.is_numeric else [target.values[index] for index in classes.tolist()]
     shown = effects[values][:, classes]
-    return AnswerEffects(
-        [tried[row][1] for row in values.tolist()], names, shown.tolist(), shown.shape == effects.shape
-    )
+    titles = [tried[row][1] for row in values.tolist()]
+    return AnswerEffects(titles, names, shown.tolist(), is_whole=shown.shape == effects.shape)
 
 
 def _values(concept: Concept) -> list[tuple[str, Value]]:

@@ -10,15 +10,15 @@ import torch
 from numpy.typing import NDArray
 
 from coachable._utils.console import log
-from coachable.asking.rollout import Oracle, Policy
+from coachable.asking.rollout import Policy
 from coachable.asking.simulated_experts import adversary
 from coachable.data.cases import Cases
-from coachable.data.labels import is_rated, per_slot, with_blanks_filled
+from coachable.data.labels import is_rated, per_slot
 from coachable.errors import InputError, listed
 from coachable.evaluation.experiment import Experiment, Trial
 from coachable.evaluation.held_out import held_out_cases
 from coachable.evaluation.measuring import measured
-from coachable.evaluation.replaying import estimated_belief, replayed
+from coachable.evaluation.replaying import replay_trial
 from coachable.evaluation.results import Evaluation
 from coachable.model.model import Model, Reliability
 from coachable.model.provenance import Origin
@@ -99,25 +99,23 @@ def evaluate(
         if model.records and len(model.records.reports):
             warnings.append("The folds learn from the table alone, without what `update` has taught the model.")
 
-    trials, told = [], 1 - wrong if reliability is None and wrong else reliability
-    for own, scored in pairs:
-        chosen = {name: own.policy(policy) if isinstance(policy, str) else policy for name, policy in names.items()}
+    trials, assumed = [], 1 - wrong if reliability is None and wrong else reliability
+    for fold, scored in pairs:
+        chosen = {name: fold.policy(policy) if isinstance(policy, str) else policy for name, policy in names.items()}
         with torch.no_grad():
             if answers is not None:
-                trials.append(_replaying(own, scored, chosen, answers, reliability, evidence, warnings))
+                trials.append(replay_trial(fold, scored, chosen, answers, reliability, evidence, warnings))
                 continue
-            labelled = own.encode(scored)
-            answered = replace(labelled, error_scale=own.error_scales(reliability, [""] * len(labelled)))
-            trials.append(Trial(own, scored, labelled, answered, own.belief(told, evidence), chosen))
+            labelled = fold.encode(scored)
+            answered = replace(labelled, error_scale=fold.error_scales(reliability, [""] * len(labelled)))
+            trials.append(Trial(fold, scored, labelled, answered, fold.belief(assumed, evidence), chosen))
     if answers is None:
-        trials, about_ratings = _with_stand_ins(model.schema, trials)
+        trials, about_ratings = _with_textbook_answers(model.schema, trials)
         warnings += about_ratings
         if questions is None and not any(len(trial.answered.rated()) for trial in trials):
             questions = 0
     if adversarial:
-        trials = [
-            _with_answers(own, own.labelled.answers, adversary(model.schema, own.labelled.answers)) for own in trials
-        ]
+        trials = [_with_answers(t, t.labelled.answers, adversary(model.schema, t.labelled.answers)) for t in trials]
 
     expert: Literal["simulated", "adversary", "table"]
     expert = "table" if answers is not None else "adversary" if adversarial else "simulated"
@@ -141,37 +139,13 @@ def _policies(
     return wanted
 
 
-def _replaying(
-    model: Model,
-    cases: Cases,
-    policies: Mapping[str, Policy | Oracle],
-    answers: TableSource,
-    reliability: Reliability | None,
-    evidence: bool,
-    warnings: list[str],
-) -> Trial:
-    ratings = model.ratings(answers)
-    case_rows, rows = ratings.join(cases.ids)
-    if not len(rows):
-        firsts = f"Their first id is {ratings.ids[0]!r}, and the first case is {cases.ids[0]!r}."
-        raise InputError(" ".join(["No row of the answers is about a case that is scored.", firsts, *warnings]))
-    labelled, answered, left_out = replayed(model, cases, ratings)
-    labelled = replace(labelled, answers=with_blanks_filled(model.schema, labelled.answers, answered.answers))
-    is_known = reliability is not None or model.fitted.expert
-    belief = model.belief(reliability, evidence) if is_known else estimated_belief(model, ratings, cases, evidence)
-    raters = [ratings.raters[row] if ratings.raters else "" for row in rows]
-    answered = replace(answered, error_scale=model.error_scales(reliability, raters))
-    return Trial(model, cases.take(case_rows), labelled, answered, belief, policies, left_out)
+def _with_answers(trial: Trial, labels: NDArray[np.float32], answers: NDArray[np.float32]) -> Trial:
+    labelled, answered = replace(trial.labelled, answers=labels), replace(trial.answered, answers=answers)
+    return replace(trial, labelled=labelled, answered=answered)
 
 
-def _with_answers(trial: Trial, labels: NDArray[np.float32], said: NDArray[np.float32]) -> Trial:
-    return replace(
-        trial, labelled=replace(trial.labelled, answers=labels), answered=replace(trial.answered, answers=said)
-    )
-
-
-def _with_stand_ins(schema: Schema, trials: list[Trial]) -> tuple[list[Trial], list[str]]:
-    """A textbook answers for each concept that none of the cases has a rating of. Warnings say what that means."""
+def _with_textbook_answers(schema: Schema, trials: list[Trial]) -> tuple[list[Trial], list[str]]:
+    """Fill the concepts that no case has a rating of from the textbook, if any. Also return warnings about ratings."""
     if not schema.concepts:
         return trials, []
     rated = np.concatenate([is_rated(schema, trial.labelled.answers) for trial in trials])
@@ -181,15 +155,12 @@ def _with_stand_ins(schema: Schema, trials: list[Trial]) -> tuple[list[Trial], l
             f"These cases have no ratings of {listed(names, 3)}, so the textbook answers for each case's true class. "
             f"That flatters the figures wherever real cases depart from it. {_HOW_TO_RATE}"
         )
-        each = [own.labelled for own in trials]
-        filled = [
-            np.where(per_slot(schema, is_unrated), own.with_textbook(schema).answers, own.answers) for own in each
-        ]
+        slots, each = per_slot(schema, is_unrated), [trial.labelled for trial in trials]
+        filled = [np.where(slots, cases.with_textbook(schema).answers, cases.answers) for cases in each]
         return [*map(_with_answers, trials, filled, filled)], [warning]
     if unrated == len(rated):
         return trials, [f"Here no case is rated, so only the labels without answers are scored. {_HOW_TO_RATE}"]
     if unrated > len(rated) / 2:
-        return trials, [
-            f"{unrated:,} of these {len(rated):,} cases have no rating, so they get no answers. {_HOW_TO_RATE}"
-        ]
+        warning = f"{unrated:,} of these {len(rated):,} cases have no rating, so they get no answers."
+        return trials, [f"{warning} {_HOW_TO_RATE}"]
     return trials, []

@@ -1,6 +1,6 @@
 """A few cases, question by question, exactly as the evaluation asked them."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from coachable.asking.dialogue import Dialogue
 from coachable.asking.prediction import Prediction, Shown, in_words, predictions
 from coachable.asking.questions import question_of
-from coachable.evaluation.diagnostics import leading_trace
 from coachable.evaluation.results import Evaluation
 from coachable.explain.explanation import Explanation
 from coachable.inputs.base import Inputs
@@ -51,14 +50,12 @@ class Example:
     """Of the prediction before any answer."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: own for name, own in vars(self).items() if name != "inputs"} | {
-            "turns": list(map(asdict, self.turns)),
-            "explanation": self.explanation.to_dict(),
-        }
+        names = ("id", "outcome", "alike", "row", "truth", "turns")
+        return {name: getattr(self, name) for name in names} | {"explanation": self.explanation.to_dict()}
 
     @property
     def classes(self) -> list[str]:
-        """The true class, then those that are ever likeliest to be taken for it."""
+        """The true class, then the others by their highest probability at any turn."""
         paths = [turn.prediction.probabilities for turn in self.turns]
         peaks = {name: max(path[name] for path in paths) for name in paths[0]}
         ranked = sorted(peaks, key=lambda name: (name != self.truth, -peaks[name]))
@@ -90,14 +87,14 @@ def examples(evaluation: Evaluation) -> list[Example]:
     seeds = np.concatenate([trial.labelled.seeds for trial in evaluation.experiment.trials])
     return [
         _example(evaluation, int(np.flatnonzero(among)[seeds[among].argmin()]), outcome, int(among.sum()))
-        for outcome, among in outcomes(leading_trace(evaluation), evaluation.schema.target).items()
+        for outcome, among in outcomes(evaluation.leading_trace, evaluation.schema.target).items()
         if among.any()
     ]
 
 
 @torch.no_grad()
 def _example(evaluation: Evaluation, row: int, outcome: str, alike: int) -> Example:
-    experiment, schema, trace = evaluation.experiment, evaluation.schema, leading_trace(evaluation)
+    experiment, schema, trace = evaluation.experiment, evaluation.schema, evaluation.leading_trace
     fold = experiment.trial_of[row]
     trial, place = experiment.trials[fold], np.array([(experiment.trial_of[:row] == fold).sum()])
     encoded, labels, case = trial.drawn(experiment.wrong).take(place), experiment.labels[row], trial.cases.take(place)

@@ -1,4 +1,4 @@
-"""The conditions of one evaluation, kept so that its report can look further into the same cases."""
+"""The conditions of one evaluation, kept so that its report can compute more figures on the same cases."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.policies.simple import random
 from coachable.asking.rollout import Oracle, Policy
-from coachable.belief import Belief, Guesses
+from coachable.belief import Belief
 from coachable.data.cases import Cases
 from coachable.evaluation.leakage import oracle_impurity
 from coachable.model.model import Model
@@ -67,7 +67,7 @@ class Experiment:
 
     @property
     def policy(self) -> str:
-        """The one that warnings and the report follow: the default if it is here, else the first that is no oracle."""
+        """The leading policy, which warnings and the report use: the default, else the first that is no oracle."""
         default = self.model.default_policy(self.evidence)
         return min(self.policies, key=lambda name: (isinstance(self.policies[name], Oracle), name != default))
 
@@ -91,7 +91,7 @@ class Experiment:
         return np.concatenate([trial.labelled.answers for trial in self.trials])
 
     @cached_property
-    def told(self) -> dict[str, float]:
+    def reliabilities(self) -> dict[str, float]:
         """The reliability of each concept's answers that the belief assumes."""
         errors = torch.stack([trial.belief.error for trial in self.trials]).mean(0).tolist()
         return {name: round(1 - error, 6) for name, error in zip(self.model.schema.names, errors, strict=True)}
@@ -100,12 +100,11 @@ class Experiment:
         return self.draws if self.wrong or self.policies[policy] is random else 1
 
     def trace(self, policy: str, draw: int = 0) -> Trace:
-        return Trace.joined(
-            [
-                trace(own.model.network, own.belief, own.policies[policy], own.drawn(self.wrong, draw), self.questions)
-                for own in self.trials
-            ]
-        )
+        parts = [
+            trace(t.model.network, t.belief, t.policies[policy], t.drawn(self.wrong, draw), self.questions)
+            for t in self.trials
+        ]
+        return Trace.joined(parts)
 
     def estimate(self, traced: Trace) -> Estimate:
         return Estimate.of(self.model.schema.target, traced.decision_values, traced.truth, self.groups)
@@ -113,26 +112,13 @@ class Experiment:
     def simulating(self, wrong: float, assumed: float) -> "Experiment":
         """The same with an expert who errs at the rate `wrong`, and a model that assumes the rate `assumed`."""
         trials = tuple(
-            replace(own, answered=own.labelled, belief=own.model.belief(1 - assumed, self.evidence))
-            for own in self.trials
+            replace(t, answered=t.labelled, belief=t.model.belief(1 - assumed, self.evidence)) for t in self.trials
         )
         return replace(self, trials=trials, expert="simulated", wrong=wrong)
 
     def at_random(self) -> "Experiment":
-        """With only the cheapest policy, under the name of the leading one."""
-        return replace(self, trials=tuple(replace(own, policies={self.policy: random}) for own in self.trials))
-
-    @property
-    def stated_error(self) -> float | None:
-        """The simulated expert's error rate, provided that the model was told the truth about it."""
-        truthful = all(abs(1 - share - self.wrong) < 1e-5 for share in self.told.values())
-        return self.wrong if truthful and self.expert == "simulated" else None
-
-    @cached_property
-    def guesses(self) -> Guesses:
-        """At the concepts, before any answer."""
-        each = [trial.labelled.guesses(trial.belief) for trial in self.trials]
-        return Guesses(*map(torch.cat, zip(*each, strict=True)))
+        """With only the random policy, which is the quickest, under the name of the leading one."""
+        return replace(self, trials=tuple(replace(t, policies={self.policy: random}) for t in self.trials))
 
     @property
     def takes_answers(self) -> bool:

@@ -1,4 +1,4 @@
-"""Which cases to score, so that none that a model has seen is silently taken for new."""
+"""Choosing the cases to score. One that the model was fitted on is left out, or else warned of."""
 
 from contextlib import suppress
 from os import PathLike

@@ -17,20 +17,20 @@ _HIDDEN, _EPOCHS, _BATCH = 32, 50, 2048
 _HELPER_NUMBERS = 2**21
 
 
-def oracle_impurity(vectors: Tensor, labels: NDArray[np.float32], seed: int = 0) -> float | None:
+def oracle_impurity(vectors: Tensor, labels: NDArray[np.float32]) -> float | None:
     """How much more, or less, each slot's vector tells of the other slots than its true label does.
 
     From vectors [N, S, m] and 0/1 labels [N, S]: (2/S)·‖P − O‖, where P and O hold the held-out AUC of
     predicting slot j from slot i's vector and from slot i's label. Pairs without an AUC are left out.
     """
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator().manual_seed(0)
     truth = Answers.of(labels)
     order = torch.randperm(len(labels), generator=generator)
     train, held_out = order.tensor_split([int(0.8 * len(order))])
-    stand_ins = torch.where(truth.known > 0, truth.values, 0.5).unsqueeze(2)
+    label_vectors = torch.where(truth.known > 0, truth.values, 0.5).unsqueeze(2)
     matrices = [
         auc(_helpers(sources, truth, train, held_out, generator).numpy(), labels[held_out.numpy(), None])
-        for sources in (vectors.cpu(), stand_ins)
+        for sources in (vectors.cpu(), label_vectors)
     ]
     gaps = (matrices[0] - matrices[1])[np.isfinite(matrices[0])]
     return 2 * math.sqrt(np.square(gaps).mean()) if gaps.size else None
@@ -86,12 +86,12 @@ class Reliance:
 
 
 @torch.no_grad()
-def reliance(network: ConceptNetwork, encoding: Encoding, seed: int = 0) -> Reliance:
-    def belief(bottleneck: Encoding) -> torch.Tensor:
+def reliance(network: ConceptNetwork, encoding: Encoding) -> Reliance:
+    def predict(bottleneck: Encoding) -> torch.Tensor:
         outputs: torch.Tensor = network.head(bottleneck.vectors(), bottleneck.latent)
         return outputs if network.schema.target.is_numeric else outputs.softmax(1) / 2
 
-    other = encoding[torch.randperm(len(encoding), generator=torch.Generator().manual_seed(seed))]
+    other = encoding[torch.randperm(len(encoding), generator=torch.Generator().manual_seed(0))]
     swaps = (replace(encoding, position=other.position), replace(other, position=encoding.position))
-    concepts, side = (float((belief(swap) - belief(encoding)).abs().sum(1).mean()) for swap in swaps)
+    concepts, side = (float((predict(swap) - predict(encoding)).abs().sum(1).mean()) for swap in swaps)
     return Reliance(concepts, side, side / (concepts + side) if concepts + side else 0.0)

@@ -10,6 +10,7 @@ import torch
 from coachable._utils.text import counted
 from coachable.asking.questions import question_of
 from coachable.asking.stopping import Expert
+from coachable.belief import Guesses
 from coachable.belief.answers import Answers
 from coachable.belief.decision import NONE_OF_THESE
 from coachable.belief.head import reference_inputs
@@ -19,14 +20,14 @@ from coachable.evaluation.results import ClassCount, Evaluation, FoldScore
 from coachable.schema import Schema
 from coachable.scoring.baselines import Baselines, answer_warnings, baseline_warnings, linear_outputs
 from coachable.scoring.classes import class_scores, detection
-from coachable.scoring.concepts import concept_scores
+from coachable.scoring.concepts import ConceptScore, concept_scores
 from coachable.scoring.intervals import Estimate
 from coachable.scoring.metrics import metric_of, task_metric
 from coachable.scoring.stopping import StoppingOutcome, stopping_outcome
 from coachable.scoring.trace import Trace, decision_function, trace
 
 _FEWEST_OF_A_CLASS = 10
-_MOST_AWAY = 0.05
+_MOST_FROM_NEW_SOURCES = 0.05
 """With a larger share of cases from sources that were learnt later, a guarantee is not claimed."""
 
 
@@ -45,6 +46,7 @@ def measured(experiment: Experiment, warnings: list[str], leakage: bool) -> Eval
     drift = next(filter(None, (trial.model.drift(trial.labelled) for trial in trials)), None)
     positive = 1 if fitted.positive is None and schema.outputs == 2 else fitted.positive
     has_none = target.kind == "categorical" and schema.outputs > 2 and trials[0].belief.uses_evidence
+    first_network = trials[0].model.network
     return Evaluation(
         schema=schema,
         metric=metric_of(target),
@@ -55,7 +57,7 @@ def measured(experiment: Experiment, warnings: list[str], leakage: bool) -> Eval
         curves={name: estimate.values.tolist() for name, estimate in estimates.items()},
         intervals={name: estimate.intervals().tolist() for name, estimate in estimates.items()},
         deviations={name: _deviations(each) for name, each in drawn.items() if len(each) > 1},
-        asked={name: _asked(own, schema) for name, own in traces.items()},
+        asked={name: _asked(each, schema) for name, each in traces.items()},
         baselines=baselines,
         true_concepts=true_concepts,
         rated_cases=rated_cases,
@@ -66,12 +68,10 @@ def measured(experiment: Experiment, warnings: list[str], leakage: bool) -> Eval
             *baseline_warnings(estimates[lead], baselines),
             *answer_warnings(_with_true_answers(experiment, estimates[lead])),
         ],
-        concepts=concept_scores(fitted, experiment.guesses, experiment.labels)
-        if model.network.predicts_concepts
-        else [],
-        reliance=reliance(trials[0].model.network, trials[0].labelled.sample(2000).encoding(trials[0].model.network)),
+        concepts=_concept_scores(experiment) if model.network.predicts_concepts else [],
+        reliance=reliance(first_network, trials[0].labelled.sample(2000).encoding(first_network)),
         expert=_expert_in_words(experiment),
-        reliability=experiment.told,
+        reliability=experiment.reliabilities,
         left_out=sum(trial.left_out for trial in trials),
         impurity=experiment.impurity if leakage else None,
         stopping_rule=fitted.choices.stopping,
@@ -89,9 +89,15 @@ def measured(experiment: Experiment, warnings: list[str], leakage: bool) -> Eval
     )
 
 
+def _concept_scores(experiment: Experiment) -> list[ConceptScore]:
+    each = [trial.labelled.guesses(trial.belief) for trial in experiment.trials]
+    return concept_scores(experiment.model.fitted, Guesses(*map(torch.cat, zip(*each, strict=True))), experiment.labels)
+
+
 def _baselines(experiment: Experiment, traced: Trace) -> Baselines:
     target, trials = experiment.model.schema.target, experiment.trials
-    linear = [own for trial in trials if (own := linear_outputs(trial.model.fitted, trial.labelled)) is not None]
+    each = (linear_outputs(trial.model.fitted, trial.labelled) for trial in trials)
+    linear = [outputs for outputs in each if outputs is not None]
     constant = np.array([trial.model.fitted.choices.baseline for trial in trials])[experiment.trial_of]
     constant *= metric_of(target) != "auc"  # Folds whose majorities differ would seem to rank the cases.
     return Baselines.of(target, traced, experiment.groups, constant, torch.cat(linear) if linear else None)
@@ -100,9 +106,9 @@ def _baselines(experiment: Experiment, traced: Trace) -> Baselines:
 def _fold_scores(experiment: Experiment, traced: Trace, positive: int | None) -> Iterator[FoldScore]:
     target, by = experiment.model.schema.target, experiment.folds
     for index, trial in enumerate(experiment.trials):
-        own, groups = traced.take(experiment.trial_of == index), experiment.groups[experiment.trial_of == index]
-        estimate = Estimate.of(target, own.decision_values, own.truth, groups)
-        found = None if positive is None else detection(target, positive, own, groups)
+        part, groups = traced.take(experiment.trial_of == index), experiment.groups[experiment.trial_of == index]
+        estimate = Estimate.of(target, part.decision_values, part.truth, groups)
+        found = None if positive is None else detection(target, positive, part, groups)
         name = trial.cases.table.text(by).cells()[0] if isinstance(by, str) else str(index + 1)
         yield FoldScore(name, len(groups), estimate.values.tolist(), estimate.intervals().tolist(), found)
 
@@ -113,9 +119,8 @@ def _stopping(experiment: Experiment) -> StoppingOutcome:
     for trial in experiment.trials:
         model, rule = trial.model, trial.model.fitted.choices.stopping
         assert rule
-        traced = trace(
-            model.network, trial.belief, model.policy(rule.policy), trial.drawn(experiment.wrong), rule.budget
-        )
+        cases = trial.drawn(experiment.wrong)
+        traced = trace(model.network, trial.belief, model.policy(rule.policy), cases, rule.budget)
         outcomes.append(stopping_outcome(traced, rule.threshold, rule.budget, model.fitted.positive))
     return StoppingOutcome.pooled(outcomes)
 
@@ -124,13 +129,14 @@ def _caveat(experiment: Experiment, has_drifted: bool) -> str | None:
     if (rule := experiment.model.fitted.choices.stopping) is None:
         return None
     states = (state for trial in experiment.trials for state, _, _ in trial.labelled.batches(trial.belief))
-    away = float(torch.cat([~state.posterior.is_home for state in states]).float().mean())
+    from_new = float(torch.cat([~state.posterior.is_home for state in states]).float().mean())
     expert: Expert = 1 - experiment.wrong if experiment.expert == "simulated" else experiment.expert
-    return rule.caveat([*experiment.told.values()], experiment.evidence, expert, has_drifted, away > _MOST_AWAY)
+    reliabilities = [*experiment.reliabilities.values()]
+    return rule.caveat(reliabilities, experiment.evidence, expert, has_drifted, from_new > _MOST_FROM_NEW_SOURCES)
 
 
 def _with_true_answers(experiment: Experiment, evaluated: Estimate) -> Estimate:
-    """The evaluated curve if its answers were true, else a further one in the cheapest order."""
+    """The evaluated curve if it had true answers. Otherwise a new one, in a random order since that is quickest."""
     if experiment.expert == "simulated" and not experiment.wrong:
         return evaluated
     truthful = experiment.simulating(0.0, 0.0).at_random()
@@ -155,7 +161,7 @@ def _rarest_class(experiment: Experiment) -> ClassCount | None:
     """A case that was rated several times counts once."""
     if (target := experiment.model.schema.target).is_numeric:
         return None
-    each = (set(zip(own.cases.ids, own.labelled.target.tolist(), strict=True)) for own in experiment.trials)
+    each = (set(zip(trial.cases.ids, trial.labelled.target.tolist(), strict=True)) for trial in experiment.trials)
     counts = np.bincount([label for distinct in each for _, label in distinct], minlength=len(target.values))
     return ClassCount(target.values[counts.argmin()], int(counts.min()))
 
@@ -191,6 +197,6 @@ def _expert_in_words(experiment: Experiment) -> str:
     who = f"are wrong {experiment.wrong:.0%} of the time" if experiment.wrong else who
     if not experiment.trials[0].belief.uses_evidence:
         return f"Answers {who}. Each overwrites the model's own guess."
-    shares = experiment.told.values()
+    shares = experiment.reliabilities.values()
     on_average = " on average" * (max(shares) - min(shares) > 0.005)
     return f"Answers {who}. The model assumes that {fmean(shares):.0%} of them are right{on_average}."

@@ -1,11 +1,13 @@
 """An evaluation's figures, as data, as text and for a notebook."""
 
+import json
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
+import pydantic_core
 
 from coachable._utils.notebook import as_html
 from coachable._utils.text import aligned, counted
@@ -54,7 +56,7 @@ class Evaluation:
         metric: "accuracy", "auc" for two classes, or "rmse" in the target's own units.
         cases: How many were evaluated. With a table of answers, each rating counts as one.
         default_policy: The policy that training chose on validation cases.
-        curves: For each policy, the metric after 0, 1, … questions; the mean over draws where chance takes part.
+        curves: For each policy, the metric after 0, 1, … questions; the mean over any random draws.
         intervals: For each policy and step, the 95% interval over cases or groups, as `[low, high]`.
         areas: For each policy, the mean height of its curve.
         spend: Points of the metric against spend when asking stops by price: each has a `mistake_cost`, and the
@@ -74,7 +76,7 @@ class Evaluation:
     curves: dict[str, list[float]]
     intervals: dict[str, list[list[float]]]
     deviations: dict[str, list[float]]
-    """The standard deviation over draws of chance."""
+    """The standard deviation over random draws."""
     asked: dict[str, list[dict[str, float]]]
     """For each policy and step, the share of cases in which each concept or panel is asked."""
     baselines: Baselines = field(compare=False)
@@ -93,25 +95,25 @@ class Evaluation:
     """The model, cases and answers behind these figures, for `coachable.report`. Not part of the public interface."""
     estimates: dict[str, Estimate] = field(compare=False)
     """The curves with their sampling errors, for paired comparisons."""
-    left_out: int = 0
+    left_out: int
     """Cases without a row in the table of answers."""
-    impurity: float | None = None
-    stopping_rule: StoppingRule | None = None
-    stopping: StoppingOutcome | None = None
-    caveat: str | None = None
+    impurity: float | None
+    stopping_rule: StoppingRule | None
+    stopping: StoppingOutcome | None
+    caveat: str | None
     """Why the stopping rule's guarantee does not apply to this evaluation."""
-    traces: dict[str, Trace] = field(default_factory=dict)
+    traces: dict[str, Trace]
     """Case by case, from the first draw."""
-    classes: list[ClassScore] = field(default_factory=list)
+    classes: list[ClassScore]
     """Under the leading policy, in its first draw, as is `detection`."""
-    detection: Detection | None = None
+    detection: Detection | None
     """Of the positive class; or of the second of two, where none is named."""
-    unfamiliar: float | None = None
+    unfamiliar: float | None
     """The share of the cases that are flagged. None for a model without a detector."""
-    drifted: bool = False
-    none_of_these: list[int] = field(default_factory=list)
+    drifted: bool
+    none_of_these: list[int]
     """At each step, the cases that are called none of the classes. Empty where the model has no such outcome."""
-    folds: list[FoldScore] = field(default_factory=list)
+    folds: list[FoldScore]
 
     @property
     def questions(self) -> int:
@@ -124,6 +126,20 @@ class Evaluation:
     @property
     def leading_estimate(self) -> Estimate:
         return self.estimates[self.experiment.policy]
+
+    @property
+    def leading_trace(self) -> Trace:
+        """For a model that takes no answers, only the step before any question."""
+        trace = self.traces[self.experiment.policy]
+        if self.experiment.takes_answers:
+            return trace
+        steps = ("decision_values", "labels", "confidence", "certainty")
+        return replace(trace, order=trace.order[:, :0], **{name: getattr(trace, name)[:, :1] for name in steps})
+
+    @property
+    def concepts_by_skill(self) -> list[ConceptScore]:
+        """The weakest first."""
+        return sorted(self.concepts, key=lambda score: math.inf if score.skill is None else score.skill)
 
     @property
     def baseline(self) -> float:
@@ -148,9 +164,8 @@ class Evaluation:
     def spend(self) -> list[SpendPoint]:
         if not (self.questions and self.experiment.takes_answers):
             return []
-        return spend_points(
-            self.experiment, self.schema.target.position(self.detection.positive) if self.detection else None
-        )
+        positive = self.schema.target.position(self.detection.positive) if self.detection else None
+        return spend_points(self.experiment, positive)
 
     @property
     def areas(self) -> dict[str, float]:
@@ -167,23 +182,23 @@ class Evaluation:
         Returns:
             Plain data, ready for JSON. An undefined figure is None.
         """
-        names = ["metric", "cases", "left_out", "expert", "reliability", "default_policy", "curves", "deviations"]
-        names += ["areas", "baseline", "true_concepts", "concept_means", "impurity", "asked"]
-        names += ["intervals", "groups", "rated_cases", "warnings", "unfamiliar", "drifted", "none_of_these"]
-        figures = {name: getattr(self, name) for name in names}
-        figures |= {"concepts": [asdict(score) for score in self.concepts], "reliance": asdict(self.reliance)}
-        figures["baselines"] = {"constant": self.baseline, "linear": self.linear, "true_concepts": self.true_concepts}
-        figures["baselines"] |= {name: own.values.item() for name, own in self.unanswered_rivals.items()}
-        figures["baselines"]["with_answers"] = {name: own.values.item() for name, own in self.answered_rivals.items()}
-        figures["rarest_class"] = asdict(self.rarest_class) if self.rarest_class else None
-        figures["guarantee"] = {"applies": not self.caveat, "caveat": self.caveat} if self.stopping_rule else None
-        figures |= {name: [asdict(entry) for entry in getattr(self, name)] for name in ("classes", "spend", "folds")}
-        figures["detection"] = asdict(self.detection) if self.detection else None
-        figures["stopping"] = None
-        if self.stopping and self.stopping_rule:
-            shares = {"share_decided": self.stopping.share_decided, "error": self.stopping.error}
-            figures["stopping"] = asdict(self.stopping) | shares | {"rule": self.stopping_rule.model_dump()}
-        return without_nan(figures)  # type: ignore[no-any-return]
+        names = (
+            "metric cases groups rated_cases rarest_class left_out expert reliability default_policy curves intervals "
+            "deviations areas asked baseline true_concepts concepts concept_means reliance impurity classes detection "
+            "none_of_these spend folds unfamiliar drifted warnings"
+        )
+        baselines = {"constant": self.baseline, "linear": self.linear, "true_concepts": self.true_concepts}
+        rule, outcome = self.stopping_rule, self.stopping
+        return as_plain_data(
+            {name: getattr(self, name) for name in names.split()}
+            | {
+                "baselines": baselines
+                | _values(self.unanswered_rivals)
+                | {"with_answers": _values(self.answered_rivals)},
+                "guarantee": rule and {"applies": not self.caveat, "caveat": self.caveat},
+                "stopping": rule and outcome and outcome.to_dict() | {"rule": rule.model_dump()},
+            }
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """The curves as a tidy frame.
@@ -219,9 +234,11 @@ class Evaluation:
         return as_html(block for section in tables.sections(self) for block in section)
 
 
-def without_nan(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: without_nan(entry) for key, entry in value.items()}
-    if isinstance(value, list):
-        return [without_nan(entry) for entry in value]
-    return None if isinstance(value, float) and math.isnan(value) else value
+def _values(estimates: dict[str, Estimate]) -> dict[str, float]:
+    return {name: estimate.values.item() for name, estimate in estimates.items()}
+
+
+def as_plain_data(figures: dict[str, Any]) -> dict[str, Any]:
+    """With dataclasses as dictionaries, arrays as lists, and None for NaN."""
+    text = pydantic_core.to_json(figures, inf_nan_mode="null", fallback=lambda array: array.tolist())
+    return dict(json.loads(text))

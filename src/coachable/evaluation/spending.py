@@ -33,10 +33,10 @@ class SpendPoint:
 
 def spend_points(experiment: Experiment, positive: int | None) -> list[SpendPoint]:
     """By rising cost of a mistake. A point that repeats the one before is left out, unless it is the model's own."""
-    schema, own = experiment.model.schema, experiment.model.settings.mistake_cost
-    costs = sorted({*mistake_costs(experiment.trials[0].belief), *([own] if own else [])})
+    schema, own_cost = experiment.model.schema, experiment.model.settings.mistake_cost
+    costs = sorted({*mistake_costs(experiment.trials[0].belief), *([own_cost] if own_cost else [])})
     names = [question.name for question in questions_of(schema)]
-    most = max(_MOST_WORK // len(names) ** 2, _FEWEST_CASES) if own or is_priced(schema) else _UNPRICED_CASES
+    most = max(_MOST_WORK // len(names) ** 2, _FEWEST_CASES) if own_cost or is_priced(schema) else _UNPRICED_CASES
     seeds = np.concatenate([trial.labelled.seeds for trial in experiment.trials])
     is_sampled, parts = seeds.argsort(kind="stable").argsort() < most, []
     for index, trial in enumerate(experiment.trials):
@@ -46,7 +46,7 @@ def spend_points(experiment: Experiment, positive: int | None) -> list[SpendPoin
     truth = np.concatenate([trial.labelled.target for trial in experiment.trials])[is_sampled]
     estimate = Estimate.of(schema.target, ended.decision_values, truth, experiment.groups[is_sampled])
 
-    def found(column: int, is_positive: bool) -> float | None:
+    def share_right(column: int, is_positive: bool) -> float | None:
         if positive is None or not (rows := (truth == positive) == is_positive).any():
             return None
         return float(((ended.labels[rows, column] == positive) == is_positive).mean())
@@ -60,19 +60,19 @@ def spend_points(experiment: Experiment, positive: int | None) -> list[SpendPoin
             interval=estimate.intervals()[column].tolist(),
             questions=float(ended.questions[:, column].mean()),
             first={names[i]: int(counts[i]) / len(truth) for i in np.argsort(-counts, kind="stable") if counts[i]},
-            sensitivity=found(column, True),
-            specificity=found(column, False),
+            sensitivity=share_right(column, True),
+            specificity=share_right(column, False),
             cases=len(truth),
         )
 
     is_new = np.r_[True, (np.diff(ended.spend) != 0).any(0)]
-    return [point(column) for column, cost in enumerate(costs) if is_new[column] or cost == own]
+    return [point(column) for column, cost in enumerate(costs) if is_new[column] or cost == own_cost]
 
 
-def advised_point(points: list[SpendPoint], own: float | None, lower_is_better: bool) -> SpendPoint | None:
+def advised_point(points: list[SpendPoint], own_cost: float | None, lower_is_better: bool) -> SpendPoint | None:
     """That of the model's own cost of a mistake. Else the cheapest that brings nearly all of the gain, if any."""
-    if own or not points:
-        return next((point for point in points if point.mistake_cost == own), None)
+    if own_cost or not points:
+        return next((point for point in points if point.mistake_cost == own_cost), None)
     gains = [(point.value - points[0].value) * (-1 if lower_is_better else 1) for point in points]
     enough = [point for point, gain in zip(points, gains, strict=True) if 0 < _ENOUGH * max(gains) <= gain]
     return min(enough, key=lambda point: point.spend, default=None)

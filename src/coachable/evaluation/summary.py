@@ -10,11 +10,15 @@ import numpy as np
 from coachable._utils.text import counted
 from coachable.asking.questions import is_priced, questions_of
 from coachable.asking.rollout import Oracle
-from coachable.evaluation.diagnostics import WEAK, WrongAnswers, change_interval, skills
 from coachable.evaluation.results import Evaluation
 from coachable.evaluation.spending import advised_point
+from coachable.evaluation.wrong_answers import WrongAnswers
 from coachable.scoring.numbers import format_change, format_price, share
 
+FEWEST_CASES = 30
+"""With fewer, no verdict is given."""
+WEAK = 0.25
+"""A concept with a lower skill is called weak."""
 _MOST = 0.9
 """The share of the whole gain that counts as most of it."""
 
@@ -37,17 +41,22 @@ def metric_in_words(evaluation: Evaluation) -> str:
     return {"accuracy": "accuracy", "auc": "the AUC", "rmse": "the error (RMSE)"}[evaluation.metric]
 
 
+def change_interval(evaluation: Evaluation) -> tuple[float, float] | None:
+    """The 95% interval of the metric after the last question minus that before the first, if there are enough cases."""
+    if evaluation.experiment.distinct_cases < FEWEST_CASES:
+        return None
+    return evaluation.leading_estimate.at(-1).change_from(evaluation.leading_estimate.at(0))
+
+
 def summarise(evaluation: Evaluation, wrong_answers: WrongAnswers | None = None) -> Summary:
     verdict = _verdict(evaluation)
-    plan = (
-        tuple(_plan(evaluation)) if verdict.tone == "good" or evaluation.experiment.model.settings.mistake_cost else ()
-    )
-    return replace(verdict, weaknesses=tuple(_weaknesses(evaluation, wrong_answers)), plan=plan)
+    plan = _plan(evaluation) if verdict.tone == "good" or evaluation.experiment.model.settings.mistake_cost else ()
+    return replace(verdict, weaknesses=tuple(_weaknesses(evaluation, wrong_answers)), plan=tuple(plan))
 
 
 def _plan(evaluation: Evaluation) -> Iterator[str]:
-    own, schema = evaluation.experiment.model.settings.mistake_cost, evaluation.schema
-    if (point := advised_point(evaluation.spend, own, evaluation.metric == "rmse")) is None:
+    own_cost, schema = evaluation.experiment.model.settings.mistake_cost, evaluation.schema
+    if (point := advised_point(evaluation.spend, own_cost, evaluation.metric == "rmse")) is None:
         return
     if point.first:
         name, asked = next(iter(point.first.items()))
@@ -55,22 +64,20 @@ def _plan(evaluation: Evaluation) -> Iterator[str]:
         unasked = f", and {none:.0%} need no question" * (none >= 0.005)
         yield f"Ask {name} first: the model starts with it in {asked:.0%} of the cases{unasked}."
     mistake = "a squared error of 1" if schema.target.is_numeric else "a mistake"
-    cost, whole = (
-        format_price(point.mistake_cost),
-        format_price(sum(question.cost for question in questions_of(schema))),
-    )
+    cost = format_price(point.mistake_cost)
+    whole = format_price(sum(question.cost for question in questions_of(schema)))
     reached = f"{metric_in_words(evaluation)} is {evaluation.figure(point.value)}"
     if is_priced(schema):
         reached += f" at a mean spend of {format_price(point.spend)}, where all questions cost {whole}"
     else:
         cost, reached = f"{cost} questions", f"{reached} with {point.spend:.1f} questions a case, out of {whole}"
     reached += f", on a sample of {counted(point.cases, 'case')}" * (point.cases < evaluation.cases)
-    picked = "" if own else " Spending more gains little on these cases; check that on others."
+    picked = "" if own_cost else " Spending more gains little on these cases; check that on others."
     yield f"Stop when no question is worth its price. If {mistake} costs {cost}, {reached}.{picked}"
 
 
 def _weaknesses(evaluation: Evaluation, wrong_answers: WrongAnswers | None) -> Iterator[str]:
-    known = {name: skill for name, skill in skills(evaluation).items() if skill is not None}
+    known = {score.name: score.skill for score in evaluation.concepts_by_skill if score.skill is not None}
     if weak := [name for name, skill in known.items() if skill < WEAK]:
         names = ", ".join(weak[:6]) + f" and {len(weak) - 6} more" * (len(weak) > 6)
         yield f"The model guesses {names} little better than by always giving the commonest value or the mean."
@@ -126,20 +133,16 @@ def _verdict(evaluation: Evaluation) -> Summary:
             f"The policy {policy} picks questions by knowing the true label, so no real dialogue can follow it."
         )
     if least > 0:
-        enough = enough_questions(gains.tolist())
-        return Summary("good", "Asking pays", finding, details + _how_soon(evaluation, gains.tolist()), enough)
+        enough = int((gains >= _MOST * gains[-1]).argmax())
+        return Summary("good", "Asking pays", finding, details + _how_soon(evaluation, gains.tolist(), enough), enough)
     if most < 0:
         return Summary("bad", "These answers make the model worse", finding, details)
     return Summary("unclear", "Asking shows no clear gain", finding, details)
 
 
-def enough_questions(gains: list[float]) -> int:
-    """The fewest that bring most of the last step's gain."""
-    return next(step for step, gain in enumerate(gains) if gain >= _MOST * gains[-1])
-
-
-def _how_soon(evaluation: Evaluation, gains: list[float]) -> list[str]:
-    policy, enough = evaluation.experiment.policy, enough_questions(gains)
+def _how_soon(evaluation: Evaluation, gains: list[float], enough: int) -> list[str]:
+    """What the first `enough` questions reach."""
+    policy = evaluation.experiment.policy
     if enough == len(gains) - 1:
         return []
     first = "first question brings" if enough == 1 else f"first {enough} questions bring"

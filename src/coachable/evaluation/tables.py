@@ -20,9 +20,8 @@ _MOST_CLASSES, _POLICIES_SIDE_BY_SIDE = 15, 3
 
 
 def sections(evaluation: "Evaluation") -> list[Blocks]:
-    title = (
-        f"{METRIC_NAMES[evaluation.metric]} of {evaluation.schema.target.name} on {counted(evaluation.cases, 'case')}"
-    )
+    title = f"{METRIC_NAMES[evaluation.metric]} of {evaluation.schema.target.name}"
+    title += f" on {counted(evaluation.cases, 'case')}"
     title += f", by cross-validation over {counted(len(evaluation.folds), 'fold')}" * bool(evaluation.folds)
     rarest = evaluation.rarest_class
     return [
@@ -55,9 +54,8 @@ def curves(evaluation: "Evaluation") -> Blocks:
     columns, steps = [], shown_steps(evaluation.questions)
     for name, curve in evaluation.curves.items():
         cells = [_with_interval(evaluation.metric, curve[step], evaluation.intervals[name][step]) for step in steps]
-        columns.append(
-            [name + "*" * (name == evaluation.default_policy), *cells, evaluation.figure(evaluation.areas[name])]
-        )
+        title = f"{name}*" if name == evaluation.default_policy else name
+        columns.append([title, *cells, evaluation.figure(evaluation.areas[name])])
     if not evaluation.questions:
         return [f"Without asking: {columns[0][1]}."]
     first, wide = ["Questions", *map(str, steps), "Area"], _POLICIES_SIDE_BY_SIDE
@@ -72,7 +70,7 @@ def baselines(evaluation: "Evaluation") -> Blocks:
     alone, answered, curve = evaluation.unanswered_rivals, evaluation.answered_rivals, evaluation.leading_estimate
     constant = f"Always the {'mean' if evaluation.metric == 'rmse' else 'majority class'}"
     rows = [["Baselines", "Without asking", "With all answers"], [constant, evaluation.figure(evaluation.baseline), ""]]
-    rows += [[RIVALS[name], _estimated(own), _estimated(answered.get(name))] for name, own in alone.items()]
+    rows += [[RIVALS[name], _estimated(alone[name]), _estimated(answered.get(name))] for name in alone]
     if evaluation.rated_cases:
         name = f"True concepts alone, on {counted(evaluation.rated_cases, 'rated case')}"
         rows.append([name, "", evaluation.figure(evaluation.true_concepts)])
@@ -83,11 +81,8 @@ def baselines(evaluation: "Evaluation") -> Blocks:
 def spend(evaluation: "Evaluation") -> Blocks:
     if not (points := evaluation.spend):
         return []
-    schema, own, has_positive = (
-        evaluation.schema,
-        evaluation.experiment.model.settings.mistake_cost,
-        points[0].sensitivity,
-    )
+    schema, own_cost = evaluation.schema, evaluation.experiment.model.settings.mistake_cost
+    has_positive = points[0].sensitivity is not None
     title = "Asking only while a question is worth its price"
     title += f", on a sample of {counted(points[0].cases, 'case')}" * (points[0].cases < evaluation.cases)
     whole = format_price(sum(question.cost for question in questions_of(schema)))
@@ -96,15 +91,16 @@ def spend(evaluation: "Evaluation") -> Blocks:
     header += ["Mean spend" if is_priced(schema) else "Questions a case", METRIC_NAMES[evaluation.metric]]
     rows = [
         [
-            format_price(point.mistake_cost) + "*" * (point.mistake_cost == own),
+            format_price(point.mistake_cost) + "*" * (point.mistake_cost == own_cost),
             format_price(point.spend),
             _with_interval(evaluation.metric, point.value, point.interval),
-            *([] if has_positive is None else [share(point.sensitivity), share(point.specificity)]),
+            *([share(point.sensitivity), share(point.specificity)] if has_positive else []),
         ]
         for point in points
     ]
-    header += [] if has_positive is None else ["Sensitivity", "Specificity"]
-    return [title, [header, *rows], "* the model's own" if own else "Set one with `coachable update --mistake-cost`."]
+    header += ["Sensitivity", "Specificity"] if has_positive else []
+    legend = "* the model's own" if own_cost else "Set one with `coachable update --mistake-cost`."
+    return [title, [header, *rows], legend]
 
 
 def folds(evaluation: "Evaluation") -> Blocks:
@@ -112,12 +108,8 @@ def folds(evaluation: "Evaluation") -> Blocks:
         return []
     by, questions, found = evaluation.experiment.folds, evaluation.questions, evaluation.detection
     steps = {0: "Without asking"} | ({questions: f"After {counted(questions, 'question')}"} if questions else {})
-    header = [
-        by if isinstance(by, str) else "Fold",
-        "Cases",
-        *steps.values(),
-        *["Sensitivity", "Specificity"] * bool(found),
-    ]
+    header = [by if isinstance(by, str) else "Fold", "Cases", *steps.values()]
+    header += ["Sensitivity", "Specificity"] if found else []
     rows = [
         [
             fold.name,
@@ -173,7 +165,7 @@ def concepts(evaluation: "Evaluation") -> Blocks:
 
 
 def flags(evaluation: "Evaluation") -> list[str]:
-    """How many cases the model does not vouch for."""
+    """How many cases are unfamiliar, or are called none of the classes."""
     lines = [f"Unlike the training data: {share(evaluation.unfamiliar)} of the cases."] if evaluation.unfamiliar else []
     if counts := evaluation.none_of_these:
         after = f", and {counts[-1]:,} after {counted(evaluation.questions, 'question')}" * bool(evaluation.questions)
@@ -186,7 +178,7 @@ def notes(evaluation: "Evaluation") -> Blocks:
     if evaluation.concepts and evaluation.reliance.share:
         lines.append(f"The network's reliance on embeddings and latent units: {evaluation.reliance.share:.0%}.")
     if evaluation.concepts and experiment.evidence and experiment.model.fitted.bypasses_concepts:
-        lines.append("Simple models on the features also have a say in the label. --no-evidence leaves them out.")
+        lines.append("Simple models on the features also contribute to the label. --no-evidence leaves them out.")
     if evaluation.impurity is not None:
         lines.append(f"Oracle Impurity Score: {evaluation.impurity:.1%}.")
     if (outcome := evaluation.stopping) and evaluation.stopping_rule:

@@ -43,10 +43,11 @@ class Card:
     peak: str
 
     @classmethod
-    def of(cls, found: Map, concept: str, guess: str) -> "Card":
-        columns = zip(found.parts, found.strength(concept).round(2).tolist(), strict=False)
-        strongest = sorted(columns, key=lambda part: -part[1])[:_MOST_COLUMNS] if found.kind == "measurements" else []
-        return cls(concept, guess, found.drawn(concept), [own for own in strongest if own[1] > 0], found.peak(concept))
+    def of(cls, heat_map: Map, concept: str, guess: str) -> "Card":
+        columns = zip(heat_map.parts, heat_map.strength(concept).round(2).tolist(), strict=False)
+        strongest = sorted((column for column in columns if column[1] > 0), key=lambda column: -column[1])
+        parts = strongest[:_MOST_COLUMNS] if heat_map.kind == "measurements" else []
+        return cls(concept, guess, heat_map.drawn(concept), parts, heat_map.peak(concept))
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Presentation:
         parts = aligned([[row.name, row.value, row.text] for row in self.rows], (0, 1))
         sections = ["\n".join([self.summary, self.headline, *self.warnings]), f"{self.lead}\n{parts}", self.change]
         sections += [f"{deck.title}:\n{aligned(_peaks(deck), (0, 1))}" for deck in self.decks if deck.cards]
-        sections.append("\n".join([self.likeness, *(f"{own.id} ({own.label})" for own in self.similar)]))
+        sections.append("\n".join([self.likeness, *(f"{case.id} ({case.label})" for case in self.similar)]))
         return "\n\n".join(filter(None, sections))
 
     def as_html(self) -> str:
@@ -94,53 +95,54 @@ class Presentation:
         return as_html([*blocks, self.likeness, Pictures(similar) if all(similar.values()) else listed])
 
 
-def shown(found: "Explanation", hide_guesses: bool = False) -> Presentation:
-    """With `hide_guesses`, it tells nothing of the concepts that have no answer, other than their joint share."""
-    held = found.prediction.concepts
-    names = [name for name in found.contributions if not hide_guesses or (name in held and held[name].answered)]
-    rows = _rows(found, names)
+def shown(explanation: "Explanation", hide_guesses: bool = False) -> Presentation:
+    """With `hide_guesses`, the concepts that have no answer appear only as one combined share."""
+    answered = {name for name, value in explanation.prediction.concepts.items() if value.answered}
+    names = [name for name in explanation.contributions if not hide_guesses or name in answered]
+    rows = _rows(explanation, names)
     return Presentation(
-        summary=wording.summary(found, hide_guesses),
-        headline=found.prediction.headline,
-        warnings=found.warnings,
-        lead=wording.lead(found),
+        summary=wording.summary(explanation, hide_guesses),
+        headline=explanation.prediction.headline,
+        warnings=explanation.warnings,
+        lead=wording.lead(explanation),
         rows=rows,
         widest=max(abs(row.share) for row in rows) or 1.0,
-        change=wording.change(found) if len(names) == len(found.contributions) else "",
-        decks=[_deck(found, own, names) for own in found.maps if names],
-        likeness=wording.likeness(found),
-        similar=found.similar,
+        change=wording.change(explanation) if len(names) == len(explanation.contributions) else "",
+        decks=[_deck(explanation, heat_map, names) for heat_map in explanation.maps if names],
+        likeness=wording.likeness(explanation),
+        similar=explanation.similar,
     )
 
 
-def _rows(found: "Explanation", names: list[str]) -> list[Row]:
-    rest, shares = found.unexplained - found.baseline, found.contributions
+def _rows(explanation: "Explanation", names: list[str]) -> list[Row]:
+    rest, shares = explanation.unexplained - explanation.baseline, explanation.contributions
     digits = max(2 - math.floor(math.log10(max(map(abs, [rest, *shares.values()])) or 1)), 0)
 
     def row(name: str, share: float, value: str | None = None) -> Row:
-        text = f"{100 * share:+z.1f}" if found.rival else f"{share:+z,.{digits}f}"
+        text = f"{100 * share:+z.1f}" if explanation.rival else f"{share:+z,.{digits}f}"
         return Row(name, value or "", share, text, is_concept=value is not None)
 
-    rows = [row(name, shares[name], str(found.prediction.concepts.get(name, ""))) for name in names]
+    rows = [row(name, shares[name], str(explanation.prediction.concepts.get(name, ""))) for name in names]
     if hidden := [share for name, share in shares.items() if name not in names]:
         rows.append(row("The model's guesses, which are hidden", sum(hidden)))
-    average = row("An average case", found.baseline)
-    average = average if found.rival else replace(average, share=0.0)  # A mean would dwarf the other bars.
-    return [*rows, row("Not explained by the concepts", rest), *[average] * bool(shares or found.baseline)]
+    average = row("An average case", explanation.baseline)
+    average = average if explanation.rival else replace(average, share=0.0)  # A mean would dwarf the other bars.
+    return [*rows, row("Not explained by the concepts", rest), *[average] * bool(shares or explanation.baseline)]
 
 
-def _deck(found: "Explanation", own: Map, names: list[str]) -> Deck:
+def _deck(explanation: "Explanation", heat_map: Map, names: list[str]) -> Deck:
     """Maps of the concepts whose shares are at least a tenth of the largest."""
-    names = [name for name in names if name in own.heat][:_MOST_CARDS]
-    names = [name for name in names if abs(found.contributions[name]) >= abs(found.contributions[names[0]]) / 10]
-    cards = [Card.of(own, name, wording.caption(found, name)) for name in names]
+    names = [name for name in names if name in heat_map.heat][:_MOST_CARDS]
+    shares = explanation.contributions
+    names = [name for name in names if abs(shares[name]) >= abs(shares[names[0]]) / 10]
+    cards = [Card.of(heat_map, name, wording.caption(explanation, name)) for name in names]
     passages = [
-        (text, [name for name in names if own.heat[name].argmax() == place and own.heat[name][place] > 0])
-        for place, text in enumerate(own.parts if own.kind == "text" else ())
+        (text, [name for name in names if heat_map.heat[name].argmax() == place and heat_map.heat[name][place] > 0])
+        for place, text in enumerate(heat_map.parts if heat_map.kind == "text" else ())
     ]
-    title, legend = _HEADINGS[own.kind]
-    which = f" (column {own.input})" * (sum(other.kind == own.kind for other in found.maps) > 1)
-    return Deck(own.input, own.kind, title + which, f"{legend} {own.note}", cards, passages)
+    title, legend = _HEADINGS[heat_map.kind]
+    which = f" (column {heat_map.input})" * (sum(other.kind == heat_map.kind for other in explanation.maps) > 1)
+    return Deck(heat_map.input, heat_map.kind, title + which, f"{legend} {heat_map.note}", cards, passages)
 
 
 def _peaks(deck: Deck) -> list[list[str]]:

@@ -1,4 +1,4 @@
-"""The fewest plausible answers that give another label, by a beam search over the dialogue's own sums."""
+"""The fewest plausible answers that give another label, found by a beam search."""
 
 from dataclasses import dataclass
 
@@ -39,8 +39,8 @@ def counterfactual(dialogue: Dialogue, counts: Tensor, override: bool = False) -
     state, outcomes = dialogue.state, dialogue.state.belief.outcomes
     by_class = frequencies(outcomes, counts)[1]
     options = _options(dialogue, by_class)
-    concept_of = torch.tensor([index for index, own in enumerate(options) for _ in own], device=counts.device)
-    rank_of = torch.tensor([rank for own in options for rank in range(len(own))], device=counts.device)
+    concept_of = torch.tensor([index for index, values in enumerate(options) for _ in values], device=counts.device)
+    rank_of = torch.tensor([rank for values in options for rank in range(len(values))], device=counts.device)
     changes, possible = _changes(dialogue, options, concept_of, rank_of, override)
 
     commonest = outcomes.padded(by_class).amax(2)[:, outcomes.factor_of]
@@ -74,7 +74,7 @@ def counterfactual(dialogue: Dialogue, counts: Tensor, override: bool = False) -
 
 
 def _verified(dialogue: Dialogue, answers: dict[int, Shown], override: bool) -> Counterfactual | None:
-    """Gives the answers as a user would. None if the label then stays."""
+    """Check a result of the search by giving its answers in a real dialogue. None if the label does not change."""
     named, after = {dialogue.state.schema.names[concept]: value for concept, value in answers.items()}, dialogue
     for name, value in named.items():
         after = after.told(name, value, False, override)
@@ -89,15 +89,17 @@ def _options(dialogue: Dialogue, by_class: Tensor) -> list[list[Shown]]:
     state, options = dialogue.state, []
     rivals = by_class[state.outputs[0].argsort(descending=True)[: _RIVALS + 1]].cpu().numpy()
     for concept, span in zip(state.schema.concepts, state.belief.outcomes.spans, strict=True):
-        own: list[Shown] = [*concept.values] or [_amount(concept, z) for z in representatives(concept)]
+        values: list[Shown] = [*concept.values] or [_amount(concept, z) for z in representatives(concept)]
         if concept.kind == "multilabel":
-            own = [tuple(v for v, p in zip(concept.values, row[span][1::2], strict=True) if p > 0.5) for row in rivals]
-        options.append(list(dict.fromkeys(own)))
+            values = [
+                tuple(v for v, p in zip(concept.values, row[span][1::2], strict=True) if p > 0.5) for row in rivals
+            ]
+        options.append(list(dict.fromkeys(values)))
     return options
 
 
 def _amount(concept: Concept, standardised: float) -> float:
-    """As a person would give it: on the concept's scale, and with few digits."""
+    """A standardised value as a person would give it: on the concept's scale, and with few digits."""
     amount = concept.mean + standardised * concept.std
     if scale := concept.scale:
         amount = scale.lowest + round((amount - scale.lowest) / scale.step) * scale.step if scale.step else amount
@@ -111,8 +113,8 @@ def _changes(
     """What each option does to the sums, [A, ·], in place of any earlier answer; and the outcomes it names, [A, O]."""
     state, schema, outcomes = dialogue.state, dialogue.state.schema, dialogue.state.belief.outcomes
     slots = np.full((max(map(len, options)), schema.slots), np.nan)
-    for concept, span, own in zip(schema.concepts, schema.spans, options, strict=True):
-        slots[: len(own), span] = [concept.encode(value) for value in own]
+    for concept, span, values in zip(schema.concepts, schema.spans, options, strict=True):
+        slots[: len(values), span] = [concept.encode(value) for value in values]
     answers, posterior = Answers.of(slots).to(concept_of.device), state.posterior
     features, ones = posterior.features.expand(len(slots), -1), posterior.features.new_ones(len(slots))
     if override:
@@ -125,5 +127,5 @@ def _changes(
     for reply in dialogue.replies:
         for name, effect in reply.impact.effects.items():
             changes[name][concept_of == reply.concept] -= effect[0, 0]
-    is_own = outcomes.concept_of[outcomes.factor_of] == concept_of.unsqueeze(1)
-    return changes, outcomes.certain(answers)[rank_of] * is_own
+    is_of_concept = outcomes.concept_of[outcomes.factor_of] == concept_of.unsqueeze(1)
+    return changes, outcomes.certain(answers)[rank_of] * is_of_concept

@@ -60,11 +60,9 @@ class Gallery:
         directions = _standardiser(encoded.features)(encoded.features)
         rows: dict[str, Mapping[str, Sequence[int]]] = {}
         for concept, slots, span in zip(schema.concepts, schema.spans, outcomes.spans, strict=True):
-            own = range(span.start, span.stop)[1::2] if concept.kind == "multilabel" else range(span.start, span.stop)
-            pairs = zip(concept.values, own, strict=False)
-            found = {
-                value: _typical(np.flatnonzero(rated[:, o]), probabilities[:, o], directions) for value, o in pairs
-            }
+            columns = range(span.start, span.stop)
+            pairs = zip(concept.values, columns[1::2] if concept.kind == "multilabel" else columns, strict=False)
+            found = {v: _typical(np.flatnonzero(rated[:, c]), probabilities[:, c], directions) for v, c in pairs}
             rows[concept.name] = found or _along_the_scale(concept, encoded.answers[:, slots.start])
         return cls(encoded.features, example, rows)
 
@@ -73,9 +71,9 @@ class Gallery:
         return cls(np.array(stored.features, dtype=np.float32), stored.examples.__getitem__, stored.typical)
 
     def kept(self) -> StoredExamples:
-        rows = sorted({row for by_value in self.rows.values() for own in by_value.values() for row in own})
+        rows = sorted({row for by_value in self.rows.values() for cases in by_value.values() for row in cases})
         typical = {
-            name: {value: tuple(map(rows.index, own)) for value, own in by_value.items()}
+            name: {value: tuple(map(rows.index, cases)) for value, cases in by_value.items()}
             for name, by_value in self.rows.items()
         }
         features = tuple(tuple(float(f"{entry:.4g}") for entry in self.features[row]) for row in rows)
@@ -84,7 +82,7 @@ class Gallery:
     @cached_property
     def typical(self) -> dict[str, dict[str, list[Example]]]:
         return {
-            name: {value: [*map(self.example, own)] for value, own in by_value.items()}
+            name: {value: [*map(self.example, cases)] for value, cases in by_value.items()}
             for name, by_value in self.rows.items()
         }
 
@@ -103,7 +101,7 @@ class Gallery:
 
 
 def _standardiser(features: NDArray[np.float32]) -> _Standardiser:
-    """It gives unit vectors. Columns that hardly vary are not scaled up in full."""
+    """A function that standardises rows and scales them to length 1. Nearly constant columns are scaled up less."""
     mean, std = features.mean(0), features.std(0)
     scale = np.maximum(std, 0.1 * np.median(std[std > 0]) if std.any() else 1)
 
@@ -115,7 +113,7 @@ def _standardiser(features: NDArray[np.float32]) -> _Standardiser:
 
 
 def _typical(rated: Rows, probabilities: NDArray[np.float32], directions: NDArray[np.float32]) -> list[int]:
-    """Of the half of the rated cases in which the model sees the value most clearly, the most central."""
+    """Take the half of the rated cases with the highest probability of the value, and of those the most central."""
     clear = rated[np.argsort(-probabilities[rated], kind="stable")[: max(len(rated) // 2, PER_VALUE)]]
     central = np.argsort(-directions[clear] @ directions[clear].sum(0), kind="stable")
     return list(map(int, clear[central[:PER_VALUE]]))

@@ -50,7 +50,7 @@ class Map:
     @classmethod
     def of(cls, places: Places, heat: dict[str, NDArray[np.float32]], remark: str = "") -> "Map":
         """From a number for each of the places, by concept."""
-        heat = {name: own.reshape(places.shape) for name, own in heat.items()}
+        heat = {name: array.reshape(places.shape) for name, array in heat.items()}
         note = _NOTES[places.kind].format(places.shape[0]) + remark
         return cls(places.input, places.kind, heat, places.parts, places.box, note, places.picture)
 
@@ -78,7 +78,7 @@ class Map:
 
     def to_dict(self) -> dict[str, Any]:
         """Without the picture."""
-        heat = {name: own.tolist() for name, own in self.heat.items()}
+        heat = {name: array.tolist() for name, array in self.heat.items()}
         return {name: value for name, value in vars(self).items() if name != "picture"} | {"heat": heat}
 
 

@@ -16,7 +16,7 @@ from coachable.belief.answers import Answers
 from coachable.belief.outcomes import Outcomes
 
 _ROWS = 3000
-"""Sets of answers that are tried: a path through the concepts has one more than there are concepts."""
+"""The sets of answers that are tried in all. Each permutation of G concepts takes G + 1 of them."""
 
 
 def frequencies(outcomes: Outcomes, counts: Tensor) -> tuple[Tensor, Tensor]:
@@ -34,7 +34,7 @@ def effects_of(dialogue: Dialogue, values: Tensor) -> Sums:
     state, spans = dialogue.state, dialogue.state.schema.spans
     distinct, positions = zip(*(values[:, span].unique(dim=0, return_inverse=True) for span in spans), strict=True)
     rows = torch.arange(max(map(len, distinct)), device=values.device)
-    slots, features = torch.cat([own[rows % len(own)] for own in distinct], 1), state.posterior.features
+    slots, features = torch.cat([part[rows % len(part)] for part in distinct], 1), state.posterior.features
     posterior = dialogue.procedure.certain.open(features.expand(len(rows), -1), features.new_ones(len(rows)))
     found = posterior.effects(Answers(slots, torch.ones_like(slots)))
     places = torch.stack(positions, 1), torch.arange(len(spans), device=values.device)
@@ -55,20 +55,20 @@ def shares(dialogue: Dialogue, counts: Tensor, score: Callable[[Tensor], Tensor]
     levels = _stratified(rng, paths, 1).to(device)[:, 0]
     drawn = torch.searchsorted(weights.cumsum(0), levels).clamp(max=len(weights) - 1)
     typical = _sampled(outcomes, patterns[drawn], rng)
-    held = _sampled(outcomes, state.guesses.outcomes.expand(paths, -1), rng)
-    held = torch.where(outcomes.is_continuous[outcomes.factor_of_slot], state.predicted, held)
-    effects = effects_of(dialogue, torch.cat([typical, held]))
+    present = _sampled(outcomes, state.guesses.outcomes.expand(paths, -1), rng)
+    present = torch.where(outcomes.is_continuous[outcomes.factor_of_slot], state.predicted, present)
+    effects = effects_of(dialogue, torch.cat([typical, present]))
 
-    # Each path goes from typical values to this case's, one concept at a time. Every second one runs backwards.
+    # Each path replaces typical values by this case's, in a random order. Half of the orders reverse the other half.
     order = rng.permuted(np.tile(np.arange(concepts), (paths // 2, 1)), axis=1)
     step_of = torch.tensor(np.concatenate([order, concepts - 1 - order]), device=device)  # [paths, G]
-    is_held = (step_of.unsqueeze(1) < torch.arange(concepts + 1, device=device).unsqueeze(1)).float()
+    is_present = (step_of.unsqueeze(1) < torch.arange(concepts + 1, device=device).unsqueeze(1)).float()
     sums = {}
     for name, start in dialogue.path[0].state.sums.items():
         before, after = effects[name][:paths], effects[name][paths:].clone()
         for reply in (reply for reply in dialogue.replies if reply.value is not None):
             after[:, reply.concept] = reply.impact.effects[name][0, 0] if name in reply.impact.effects else 0
-        sums[name] = (start + before.sum(1, keepdim=True) + is_held @ (after - before)).flatten(0, 1)
+        sums[name] = (start + before.sum(1, keepdim=True) + is_present @ (after - before)).flatten(0, 1)
     gains = score(state.posterior.target(sums)).view(paths, -1).diff(dim=1)
     return gains.gather(1, step_of.to(gains.device)).mean(0)
 

@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
 
 from coachable._utils.text import printable
 from coachable.evaluation.results import Evaluation
@@ -23,10 +25,10 @@ INK, GREY, PALE = "#1d2733", "#5f6b7a", "#e4e8ee"
 BEFORE, SOME, LEAD = "#d9822b", "#45c4a8", "#1a63c7"
 """With no questions, with some, and with all."""
 COLOURS = ("#d9822b", "#14907c", "#a44fb8", "#cf4455", "#54a9dd", "#8a6d3b", "#86a523", "#e07fb0", "#34447c")
-SHADES = LinearSegmentedColormap.from_list("shades", ["#f5f8fc", "#8fb6ea", "#14498f"])
+_SHADES = LinearSegmentedColormap.from_list("shades", ["#f5f8fc", "#8fb6ea", "#14498f"])
 _WIDTH, _NARROW_WIDTH = 9.2, 4.0
 _IS_NARROW = ContextVar("is_narrow", default=False)
-SIGNED = LinearSegmentedColormap.from_list("signed", ["#a85a10", "#f0bd85", "#f7f8fa", "#8fb6ea", "#14498f"])
+_SIGNED = LinearSegmentedColormap.from_list("signed", ["#a85a10", "#f0bd85", "#f7f8fa", "#8fb6ea", "#14498f"])
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -137,3 +139,17 @@ def show_metric(panel: Axes, evaluation: Evaluation) -> None:
         as_shares(panel.yaxis)
         low, high = panel.get_ylim()
         panel.set_ylim(low, min(high, 1 + 0.04 * (1 - low)))
+
+
+def heat_map(panel: Axes, shades: NDArray[Any], texts: list[list[str]], size: float, is_signed: bool = False) -> None:
+    down, across = (np.arange(length + 1) - 0.5 for length in shades.shape)
+    panel.grid(False)
+    colours, lowest = (_SIGNED, -1) if is_signed else (_SHADES, 0)
+    panel.pcolormesh(across, down, shades, cmap=colours, vmin=lowest, vmax=1, edgecolors="white", linewidth=1)
+    for (row, column), shade in np.ndenumerate(shades):
+        if text := texts[row][column]:
+            colour = "white" if abs(shade) > 0.65 else INK
+            panel.text(column, row, text, ha="center", va="center", size=size, color=colour, in_layout=False)
+    panel.set_ylim(down[-1], down[0])
+    panel.spines[:].set_visible(False)
+    panel.tick_params(length=0)

@@ -1,4 +1,4 @@
-"""What a model is set beside, and warnings in plain words when it does not hold up."""
+"""The baselines that a model is compared with, and warnings when it loses to them."""
 
 from dataclasses import dataclass
 

@@ -35,7 +35,7 @@ def affordable(val: EncodedCases, fitted: Fitted) -> EncodedCases:
 def with_baseline_policy(
     fitted: Fitted, name: str, train: EncodedCases, val: EncodedCases, settings: Settings
 ) -> Fitted:
-    """With what this one of the papers' policies still lacks. It is slow to fit, so that waits to be asked for."""
+    """Fit "coop" or "cloned-skyline" if that is not done yet. Both are slow, so they are fitted on first use."""
     if policies.obstacle(name, fitted.network) or not policies.is_unfitted(name, fitted):
         return fitted
     if name == "coop":
@@ -80,23 +80,16 @@ def search_coop(fitted: Fitted, val: EncodedCases) -> CoopWeights:
 
 
 def best_policy(fitted: Fitted, val: EncodedCases) -> str:
-    """`information`, unless another clearly makes fewer mistakes on validation cases. Only it heeds costs."""
-    network, schema, val = (
-        fitted.network,
-        fitted.network.schema,
-        val.rated().sample(_COMPARED_CASES),
-    )
+    """`information`, unless another clearly makes fewer mistakes on validation cases. No other allows for prices."""
+    network, schema, val = fitted.network, fitted.network.schema, val.rated().sample(_COMPARED_CASES)
     if not len(val) or schema.panels or len({concept.cost for concept in schema.concepts}) > 1:
         return "information"
 
     def mistakes(name: str) -> torch.Tensor:
         asked = trace(network, fitted.belief(), policies.by_name(name, network, fitted), val, _FIRST_QUESTIONS)
         truth = asked.truth[:, None]
-        return (
-            torch.tensor((asked.decision_values - truth) ** 2 if schema.target.is_numeric else asked.labels != truth)
-            .float()
-            .mean(1)
-        )
+        losses = (asked.decision_values - truth) ** 2 if schema.target.is_numeric else asked.labels != truth
+        return torch.tensor(losses).float().mean(1)
 
     names = [name for name in ("learned", "cvi", "coop", "cloned-skyline") if not policies.obstacle(name, network)]
     found = {name: mistakes(name) for name in ("information", *names) if not policies.is_unfitted(name, fitted)}

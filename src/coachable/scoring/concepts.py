@@ -1,6 +1,7 @@
 """How well each concept is predicted."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from coachable.asking.fitted import Fitted
 from coachable.belief import Guesses
 from coachable.belief.answers import Answers
-from coachable.schema import Kind, Schema
+from coachable.schema import Concept, Kind, Schema
 from coachable.scoring.metrics import auc, balanced_accuracy
 
 
@@ -28,32 +29,54 @@ class ConceptScore:
     """With `auc`, the mean over the concept's slots."""
     rmse: float | None = None
     """In standard deviations of the training labels."""
+    skill: float | None = None
+    """The share of the error that is saved, against always giving the most frequent value or the mean."""
+    mistake: str | None = None
+    """The most frequent one, in words."""
+    mistake_cases: int = 0
 
 
 def concept_scores(fitted: Fitted, guesses: Guesses, labels: NDArray[np.float32]) -> list[ConceptScore]:
     schema, outcomes, device = fitted.network.schema, fitted.outcomes, fitted.network.device
-    predicted, chances = guesses.slots.numpy(), guesses.outcomes.numpy()
+    predicted, probabilities = guesses.slots.numpy(), guesses.outcomes.numpy()
     true = outcomes.certain(Answers.of(labels).to(device)).cpu().numpy()
     frequent = fitted.counts.sum(0, keepdim=True).cpu().numpy()
     aucs, balanced = auc(predicted, labels), balanced_accuracy(predicted, labels)
 
     scores = []
     for concept, span, among in zip(schema.concepts, schema.spans, outcomes.spans, strict=True):
-        measures: dict[str, float | None] = {}
-        if concept.is_numeric:
-            squared = _mean(np.square(predicted[:, span] - labels[:, span]))
-            measures["rmse"] = None if squared is None else squared**0.5
-        else:
-            measures |= {"auc": _mean(aucs[span]), "balanced_accuracy": _mean(balanced[span])}
+        measures: dict[str, Any] = {}
         if concept.kind != "continuous":
-            width = 2 if concept.kind == "multilabel" else len(concept.values)
-            actual = true[:, among].reshape(len(true), -1, width)
-            for name, ranked in (("accuracy", chances), ("majority", frequent)):
-                hits = ranked[:, among].reshape(len(ranked), -1, width).argmax(2) == actual.argmax(2)
-                measures[name] = _mean(np.where(actual.any(2), hits, np.nan))
+            measures = _of_values(concept, true[:, among], probabilities[:, among], frequent[:, among])
+        if not concept.is_numeric:
+            measures |= {"auc": _mean(aucs[span]), "balanced_accuracy": _mean(balanced[span])}
+        elif (squared := _mean(np.square(predicted[:, span] - labels[:, span]))) is not None:
+            spread = max(float(np.nanmean(np.square(labels[:, span]))), 1e-12)
+            measures |= {"rmse": squared**0.5, "skill": 1 - (squared / spread) ** 0.5}
         labelled = int(np.isfinite(labels[:, span]).any(1).sum())
         scores.append(ConceptScore(concept.name, concept.kind, labelled, **measures))
     return scores
+
+
+def _of_values(concept: Concept, true: NDArray[Any], guessed: NDArray[Any], frequent: NDArray[Any]) -> dict[str, Any]:
+    """From the one-hot true outcomes, their guessed probabilities, each [N, O], and their training counts, [1, O]."""
+    width = 2 if concept.kind == "multilabel" else len(concept.values)
+    true, guessed, frequent = (array.reshape(len(array), -1, width) for array in (true, guessed, frequent))
+    if not (rated := true.sum(dtype=np.float64)):
+        return {}
+    confusions = np.einsum("nft,nfg->ftg", true, np.eye(width)[guessed.argmax(2)])  # [tick, true value, guessed value]
+    accuracy = float(np.einsum("ftt->", confusions) / rated)
+    majority = float((true * np.eye(width)[frequent.argmax(2)]).sum() / rated)
+    measures: dict[str, Any] = {"accuracy": accuracy, "majority": majority}
+    measures["skill"] = (accuracy - majority) / (1 - majority) if majority < 1 else None
+    if (mistakes := confusions * (1 - np.eye(width))).any():
+        tick, right, wrong = map(int, np.unravel_index(mistakes.argmax(), mistakes.shape))
+        if concept.kind == "multilabel":
+            measures["mistake"] = f"“{concept.values[tick]}” {'missed' if right else 'added'}"
+        else:
+            measures["mistake"] = f"“{concept.values[right]}” taken for “{concept.values[wrong]}”"
+        measures["mistake_cases"] = int(mistakes.max())
+    return measures
 
 
 def mean_over_slots(schema: Schema, scores: list[ConceptScore], measure: str) -> float | None:

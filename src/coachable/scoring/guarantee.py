@@ -24,7 +24,7 @@ THRESHOLDS: list[float] = [*(1 / (1 + np.exp(-np.arange(9, -2.01, -0.1)))).tolis
 
 
 def require_cases(guarantee: Guarantee, cases: int, positives: int) -> None:
-    """Refuse so few that not even a run without any error would prove the guarantee."""
+    """Refuse a sample that could not prove the guarantee even if it had no error."""
     for bound, count, noun, aim in (
         (guarantee.max_error, cases, "cases", "an error"),
         (guarantee.max_missed, positives, "cases of the positive class", "a share of missed ones"),
@@ -99,13 +99,13 @@ def check_calibration(data: Data, guarantee: Guarantee, positive: str | None = N
 
 
 def one_per_group(cases: EncodedCases) -> EncodedCases:
-    """The bound counts independent cases."""
+    """A random case of each group, because the bound needs independent cases."""
     shuffled = np.argsort(cases.seeds, kind="stable")
     return cases.take(np.sort(shuffled[np.unique(cases.group_numbers.numpy()[shuffled], return_index=True)[1]]))
 
 
 def expected_belief(fitted: Fitted, guarantee: Guarantee | None) -> Belief:
-    """For the experts that a model with this guarantee expects."""
+    """The belief for the reliability that the guarantee states, or else for the one that the model expects."""
     if guarantee and guarantee.reliability:
         return fitted.belief(1 - guarantee.reliability)
     return fitted.with_choices(stopping=None).expected()

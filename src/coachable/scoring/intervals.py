@@ -1,7 +1,7 @@
 """95% intervals over cases, for a metric and for a paired difference. Groups of cases count as the independent units.
 
 Variances come from each case's influence on the metric, summed by group. For the AUC that is the method of DeLong
-et al. (1988), clustered as by Obuchowski (1997). A sample that happens to hold no hard case has no variance, so the
+et al. (1988), clustered as by Obuchowski (1997). A sample without any error would have no variance, so the
 variance of one more, unseen group is always added.
 """
 
@@ -27,8 +27,8 @@ _FEWEST_UNITS = 100
 def independent_groups(cases: Cases, column: str | None) -> NDArray[np.intp]:
     """A number per row, shared by the rows of one group, of one case, or of one input."""
     groups = cases.group_hashes(column)
-    own = splits.hashes(cases.ids) if cases.is_coarse() else cases.digests
-    keys = splits.joined(np.where(groups == 0, own, groups), [own, splits.hashes(cases.ids)])
+    contents = splits.hashes(cases.ids) if cases.is_coarse() else cases.digests
+    keys = splits.joined(np.where(groups == 0, contents, groups), [contents, splits.hashes(cases.ids)])
     return np.unique(keys, return_inverse=True)[1]
 
 
@@ -74,7 +74,7 @@ class Estimate:
 
     @classmethod
     def mean(cls, draws: Sequence["Estimate"]) -> "Estimate":
-        """Over several draws of chance on the same cases."""
+        """Of several random draws on the same cases."""
         values = np.mean([draw.values for draw in draws], 0)
         return replace(draws[0], values=values, influence=np.mean([draw.influence for draw in draws], 0))
 
@@ -105,14 +105,6 @@ class Estimate:
         return high < 0 if self.metric == "rmse" else low > 0
 
 
-def mean_share(shares: NDArray[np.floating], groups: NDArray[np.intp]) -> tuple[float, tuple[float, float]]:
-    """The mean of a share per row, and its interval. The groups are counted from 0."""
-    influence = np.bincount(groups, (shares - shares.mean()) / len(shares)).astype(np.float64)
-    mean = Estimate("accuracy", np.array([float(shares.mean())]), influence[:, None], _effective_number(groups))
-    low, high = mean.intervals()[0].tolist()
-    return mean.values.item(), (low, high)
-
-
 def _influence(
     target: Concept, decision_values: NDArray[Any], truth: NDArray[Any], values: NDArray[np.float64]
 ) -> NDArray[np.float64]:
@@ -133,7 +125,7 @@ def _influence(
 
 
 def _effective_number(groups: NDArray[np.intp]) -> float:
-    """Kish's: the number of groups if they are of one size, and fewer if some hold most of the rows."""
+    """Kish's effective sample size: the number of groups if they are of one size, and else fewer."""
     sizes = np.bincount(groups)
     return float(sizes.sum() ** 2 / np.square(sizes).sum())
 

@@ -16,8 +16,8 @@ from coachable.belief import Belief
 from coachable.scoring.trace import decision_function
 
 _CHUNK, _FEW = 256, 12
-"""A few cases look ahead faster one by one, since a single case takes all of its draws at once."""
-_DEAREST_MISTAKE = 200
+"""Up to `_FEW` cases are quicker one at a time, because a single case evaluates all its samples in one batch."""
+_HIGHEST_MISTAKE_COST = 200
 """As a multiple of the highest price."""
 
 
@@ -34,11 +34,11 @@ class Stopped:
 
 
 def mistake_costs(belief: Belief) -> list[float]:
-    """Round numbers, from one at which nothing is worth asking to one at which nearly all that helps is."""
+    """Round costs of a mistake, from one so low that no question pays to one at which nearly every useful one does."""
     schema = belief.network.schema
     prices = [question.cost for question in questions_of(schema)]
     worst = schema.target.std**2 if schema.target.is_numeric else float(belief.costs.table.max()) if belief.costs else 1
-    lowest, highest = min(prices) / worst, _DEAREST_MISTAKE * max(prices) / worst
+    lowest, highest = min(prices) / worst, _HIGHEST_MISTAKE_COST * max(prices) / worst
     powers = range(math.floor(math.log10(lowest)), math.ceil(math.log10(highest)) + 1)
     grid = [float(f"{digit}e{power}") for power in powers for digit in (1, 2, 3, 5)]
     return [cost for cost in grid if lowest / 2 < cost <= highest]
@@ -48,7 +48,7 @@ def mistake_costs(belief: Belief) -> list[float]:
 def stop_by_price(
     belief: Belief, copula: Copula | None, cases: EncodedCases, costs: list[float], most: int | None = None
 ) -> Stopped:
-    """Each case as its own dialogue would go, up to `most` questions. Costs that lead to one state share its work."""
+    """Run each case's dialogue at each cost, for up to `most` questions. Equal states are computed only once."""
     device, shape = belief.network.device, (len(cases), len(costs))
     questions, cost_array = Questions.of(belief.network.schema, device), np.array(costs)
     prices = questions.prices.cpu().numpy().astype(np.float64)
@@ -78,12 +78,12 @@ def stop_by_price(
             break
         case, cost, (needed, state_of) = case[may_pay], cost[may_pay], np.unique(state_of[may_pay], return_inverse=True)
         parts = chunks(states[needed], _CHUNK if len(needed) > _FEW else 1)
-        each = [net_values(opened(own), questions.prices.new_tensor(costs), copula) for own in parts]
-        worth = torch.cat(each).cpu().numpy()[state_of, cost]
-        pays = worth.max(1) > 0
+        each = [net_values(opened(part), questions.prices.new_tensor(costs), copula) for part in parts]
+        net_value = torch.cat(each).cpu().numpy()[state_of, cost]
+        pays = net_value.max(1) > 0
         if not pays.any():
             break
-        case, cost, best = case[pays], cost[pays], worth.argmax(1)[pays]
+        case, cost, best = case[pays], cost[pays], net_value.argmax(1)[pays]
         asked[case, cost, best] = True
         first[case, cost] = first[case, cost] if step else best
     return Stopped(asked @ prices, asked.sum(2), first, values, labels)

@@ -1,8 +1,9 @@
 """What a stopping rule does to a set of cases."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -26,11 +27,11 @@ class StoppingOutcome:
     def pooled(cls, parts: Sequence["StoppingOutcome"]) -> "StoppingOutcome":
         """With the mean of their thresholds."""
         counts = {
-            name: sum(getattr(own, name) for own in parts)
+            name: sum(getattr(part, name) for part in parts)
             for name in ("decided", "wrong", "cases", "positives", "missed")
         }
         means = {
-            name: fmean([getattr(own, name) for own in parts], [own.cases for own in parts])
+            name: fmean([getattr(part, name) for part in parts], [part.cases for part in parts])
             for name in ("threshold", "mean_questions")
         }
         return parts[0] if len(parts) == 1 else cls(**counts, **means)  # type: ignore[arg-type]
@@ -43,6 +44,9 @@ class StoppingOutcome:
     def error(self) -> float | None:
         return self.wrong / self.decided if self.decided else None
 
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"share_decided": self.share_decided, "error": self.error}
+
 
 def stopping_outcome(trace: Trace, threshold: float, budget: int, positive: int | None = None) -> StoppingOutcome:
     """Each case stops at the first step that reaches the threshold, or is referred when the budget ends."""
@@ -51,12 +55,6 @@ def stopping_outcome(trace: Trace, threshold: float, budget: int, positive: int 
     steps = np.where(decided, sure.argmax(1), sure.shape[1] - 1)
     wrong = decided & (trace.labels[np.arange(len(steps)), steps] != trace.truth)
     is_positive = trace.truth == positive
-    of_positives = int(is_positive.sum()), int((wrong & is_positive).sum())
-    return StoppingOutcome(
-        threshold,
-        int(decided.sum()),
-        int(wrong.sum()),
-        len(steps),
-        float(steps.sum() / max(len(steps), 1)),
-        *of_positives,
-    )
+    positives, missed = int(is_positive.sum()), int((wrong & is_positive).sum())
+    questions = float(steps.sum() / max(len(steps), 1))
+    return StoppingOutcome(threshold, int(decided.sum()), int(wrong.sum()), len(steps), questions, positives, missed)

@@ -4,13 +4,12 @@ from typing import Annotated
 from typer import Option
 
 from coachable.cli import shared
-from coachable.cli.serve import StoreFolder
 
 
 def export_answers(
     folder: shared.ModelFolder,
     out: Annotated[Path, Option(metavar="FILE", help="The .csv file to write.")],
-    store: StoreFolder = None,
+    store: shared.StoreFolder = None,
     onto: Annotated[
         Path | None,
         Option(metavar="TABLE", help="Write this training table with its blanks filled, then the decided cases."),
