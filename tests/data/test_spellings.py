@@ -157,3 +157,24 @@ def test_decimal_commas_read_in_bulk_are_read_as_one_by_one(cells):
         return read.cells(), read.amounts.astype(str).tolist()
 
     assert values(*columns_of([[[cell] for cell in cells]], 1, may_have_commas=True)) == values(Column.of_texts(cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "problem"),
+    [
+        ([f"({row}.5)" if row % 3 else f"{row}.5" for row in ROWS], r"'\(1.5\)' is not a number"),
+        ([f"{row}.5-" if row % 3 else f"{row}.5" for row in ROWS], "'1.5-' is not a number"),
+        (pd.date_range("2024-01-01", periods=60).strftime("%d %b %Y"), "'01 Jan 2024' is not a date such as"),
+        (pd.date_range("2024-01-01", periods=60).strftime("%B %d, %Y"), "'January 01, 2024' is not a date such as"),
+    ],
+)
+def test_an_input_in_an_unknown_notation_becomes_neither_categories_nor_text(cells, problem):
+    with pytest.raises(InputError, match=problem):
+        read(BASE.assign(h=cells), val=BASE, test=BASE).train.inputs.fit({}, None)
+
+
+def test_a_date_may_have_slashes_after_its_year():
+    dates = pd.date_range("2024-01-01", periods=60)
+    tables = (BASE.assign(h=dates.strftime(form)) for form in ("%Y/%m/%d", "%Y-%m-%d"))
+    slashed, plain = (read(table, val=BASE, test=BASE).train.inputs.fit({}, None) for table in tables)
+    assert slashed == plain

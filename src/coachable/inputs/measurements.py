@@ -91,11 +91,13 @@ class Measure(Keyed):
 
 
 def holds_numbers(column: Column) -> bool:
-    """By its rows, or by its many different numbers. A stray word among them is then an error."""
+    """Whether most rows hold numbers, or many different numbers occur. Any other cell is then an error."""
     if not column.words:
         return True
     numbers = column.amounts[np.isfinite(column.amounts)]
     share, distinct = len(numbers) / max(sum(column.counts.values()), 1), len(np.unique(numbers))
+    if distinct > MOST_LEVELS and all(number(text.strip("()-")) is not None for text in column.counts):
+        return True  # Accounts write negative numbers as (4.5) or 4.5-, which must not become categories.
     return share >= 0.8 or (2 * distinct >= len(column.counts) and (share > 0.5 or not 0 < distinct <= MOST_LEVELS))
 
 

@@ -27,7 +27,9 @@ _GROUPED_BY_COMMAS = re.compile(rf"{_LEADING}(,\d{{3}})+(\.\d+)?")
 _GROUPED_BY_SPACES = re.compile(rf"{_LEADING}([ \xa0\u2009\u202f'’]\d{{3}})+([.,]\d+)?")
 
 
-_DATE = re.compile(r"(\d{4}[-/]\d\d[-/]\d\d|\d\d?[./-]\d\d?[./-]\d{4})([ T]\d\d?:\d\d.{0,25})?")
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY = rf"\d{{4}}[-/]\d\d[-/]\d\d|(\d\d?[./-]\d\d?[./-]|\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?, )\d{{4}}"
+_DATE = re.compile(rf"({_DAY})([ T]\d\d?:\d\d.{{0,25}})?")
 _FIGURES = r"(?:\d+(?:[.,'’ \xa0\u2009\u202f]\d+)*|\.\d+)"
 _UNIT_AFTER = re.compile(rf"([+−-]?{_FIGURES})\s*((?:[^\W\d_]|[%‰°$€£¥₹/])(?:[^\W\d_]|[%°/^*·.]|(?<=\D)\d){{0,11}})")
 _UNIT_BEFORE = re.compile(rf"([+−-]?)([A-Z]{{0,2}}[$€£¥₹%]|(?:USD|EUR|GBP|CHF)(?=\s))\s*([+−-]?{_FIGURES})")
@@ -38,11 +40,11 @@ def is_date(text: str) -> bool:
 
 
 def days(text: str) -> float | None:
-    """The days since 1970 of a date as ISO 8601 writes it, or the days of a duration as pandas does."""
+    """The days since 1970 of a date that starts with its year, or the days of a duration as pandas writes it."""
     try:
         if re.match(r"-?\d+ days? \+?\d\d:", text):
             return float(pd.Timedelta(text) / pd.Timedelta(days=1))
-        moment = datetime.datetime.fromisoformat(text if re.match(r"\d{4}-\d\d-", text) else "")
+        moment = datetime.datetime.fromisoformat(text.replace("/", "-") if re.match(r"\d{4}[-/]\d\d[-/]", text) else "")
     except ValueError:
         return None
     return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp() / 86_400
@@ -104,7 +106,7 @@ class Notation:
         return re.sub(r"[\s'’]", "", text).replace(",", ".") if _GROUPED_BY_SPACES.fullmatch(text) else text
 
     def _mark(self, text: str, column: str, chosen: Mark | None) -> Mark:
-        """The decimal mark for a cell such as 1,234 or 1.234."""
+        """The decimal mark for a cell such as 1,234: the column's, else the user's, else the file's."""
         has_point = text[-4] == "."
         if has_point and not self.may_change_plain_numbers(chosen):
             return "."
