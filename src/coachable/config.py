@@ -133,7 +133,7 @@ def write_config(path: Path, data: Data, config: Mapping[str, Mapping[str, Any]]
 
 
 def _choices(ambiguities: Sequence[Ambiguity], fields: dict[str, Any]) -> str:
-    """The open points, and a line to uncomment for each reading. Lists that get one move here from `fields`."""
+    """TOML with a line to uncomment for each reading. A list that gets such a line is removed from `fields`."""
     lines = ["Training stops until each of these points is settled. Uncomment the lines of one reading below."]
     by_key: dict[str, list[tuple[str, str]]] = {}
     for point, ambiguity in enumerate(ambiguities, 1):

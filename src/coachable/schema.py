@@ -43,12 +43,12 @@ class Record(BaseModel):
             raise invalid(error, where or cls.__name__, cls.model_fields) from None
 
     def identity(self, without: Set[str] = frozenset()) -> str:
-        """For hashes that are stored. It stays the same when a later release adds a field."""
+        """The text to hash for this record. Defaults are left out, so adding a field does not change it."""
         return json.dumps(self.model_dump(mode="json", exclude_defaults=True, exclude={*without}), sort_keys=True)
 
 
 class Keyed(Record):
-    """A record whose whole JSON keys stored features. A field that was added later is left out at its default."""
+    """A record whose JSON is part of the feature cache's key. A field in `added` is left out while at its default."""
 
     added: ClassVar[tuple[str, ...]] = ()
 
@@ -85,7 +85,7 @@ class Scale(Record):
         digit = Fraction(10) ** (math.floor(math.log10(highest - lowest or 1)) - 2)
         whole = [amount for amount in numbers if amount % 1 == 0]
         if 3 <= len(set(whole)) <= len(texts) / 2 and len(whole) >= len(numbers) / 10:
-            digit = max(digit, Fraction(1))  # These are means of whole ratings, which a single one can exceed.
+            digit = max(digit, Fraction(1))  # These are means of whole ratings, so the ends are whole too.
         return cls(lowest=float(math.floor(lowest / digit) * digit), highest=float(math.ceil(highest / digit) * digit))
 
     def holds(self, amount: float) -> bool:
@@ -213,7 +213,7 @@ class Concept(Record):
             if (amount := number(str(value))) is None:
                 raise InputError(f"{self.name!r} is continuous, but {value!r} is not a number.")
             return [(amount - self.mean) / self.std]
-        # What remains is said by all of the values that are still possible.
+        # A slot is known if all the values that are still possible agree in it.
         candidates = [self.encode_position(position) for position in self._possible(value)]
         return [slot[0] if len(set(slot)) == 1 else math.nan for slot in zip(*candidates, strict=True)]
 
@@ -284,7 +284,7 @@ class Schema(Record):
         return self
 
     def identity(self, without: Set[str] = frozenset()) -> str:
-        """Scales and sparseness play no part in training."""
+        """Without scales and sparseness, which do not affect training."""
         concepts = tuple(concept.model_copy(update={"scale": None, "is_sparse": False}) for concept in self.concepts)
         bare = Schema(concepts=concepts, target=self.target.model_copy(update={"scale": None}), panels=self.panels)
         return Record.identity(bare, without)

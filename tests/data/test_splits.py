@@ -69,8 +69,8 @@ def test_a_class_that_the_draw_takes_from_training_is_named():
 
 
 def test_shared_inputs_are_found_by_content(tmp_path):
-    respelt = toy_frame().head(40).astype({"x0": str}).assign(x0=lambda f: f.x0 + "0")
-    (finding,) = findings(toy_data(val=toy_frame(50, seed=1), test=respelt))
+    normalised = toy_frame().head(40).astype({"x0": str}).assign(x0=lambda f: f.x0 + "0")
+    (finding,) = findings(toy_data(val=toy_frame(50, seed=1), test=normalised))
     assert "train and test splits share inputs" in finding and "40 of the 40 test cases" in finding
 
     frame = pd.read_csv(write_pictures(tmp_path)).assign(split=["train"] * 40 + ["val"] * 10 + ["test"] * 10)

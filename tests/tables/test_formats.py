@@ -13,7 +13,8 @@ import coachable
 from coachable import InputError
 from coachable._utils import limits
 from coachable._utils.text import aligned, as_csv, as_xlsx
-from coachable.data.labels import concept_slots, split_cell
+from coachable.data.labels import concept_slots
+from coachable.data.lists import split_cell
 from coachable.schema import Concept, Schema
 from coachable.tables.csv import decoded
 from coachable.tables.load import load_table

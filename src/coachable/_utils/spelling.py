@@ -16,7 +16,7 @@ _PARTNERS = {"x": set(), "t": {"f", "true", "false"}, "f": {"t", "true", "false"
 _PAIRS: tuple[tuple[str, str], ...]
 _PAIRS = (("-1", "1"), ("-", "+"), ("unchecked", "checked"), ("unticked", "ticked"), ("unselected", "selected"))
 _PAIRS += (("absent", "present"), ("negative", "positive"))
-"""No and yes, but only in a column that holds nothing else."""
+"""Pairs that mean no and yes, but only in a column that holds nothing else."""
 # What word processors and East Asian keyboards make of ASCII, and marks that cannot be seen.
 _PLAIN = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | str.maketrans(
     "−–—‘’“”", "---''\"\"", "\u200b\u200e\u200f\ufe0f\ufeff\xad"
@@ -51,7 +51,7 @@ def value_key(text: str) -> str:
 
 
 def cased_key(text: str) -> str:
-    """The same, but `Rr` is not `rr`."""
+    """As `value_key`, but `Rr` is not `rr`."""
     return " ".join(_plain(text).split()) if number(text) is None else value_key(text)
 
 

@@ -55,7 +55,7 @@ _OPTIONS = {
 }
 _COLUMN_LISTS = {"input", "concepts", "ignore", "blank_is_no", "not_applicable", "keep_case", "as_written"}
 _ADDED_TO_CONFIG = {"missing", "recode", "as_written", "unfilled"}
-"""Settling one more point on the command line must not unsettle those that the config has."""
+"""These options add to a config's lists, so that settling one ambiguity keeps the others settled."""
 
 
 def takes_data_options(verb: Callable[..., None]) -> Callable[..., None]:

@@ -20,7 +20,7 @@ def explain(
 ) -> None:
     """Say why a case has its prediction, what would change it, and where the model looked."""
     import coachable
-    from coachable.data.labels import split_cell
+    from coachable.data.lists import split_cell
     from coachable.data.new_cases import chosen_row, many_inputs
     from coachable.inputs.previews import preview, shown_id
 

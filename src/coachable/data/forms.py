@@ -25,7 +25,7 @@ def is_form_status(table: Table, name: str) -> bool:
 
 
 def form_of(table: Table, patterns: Iterable[str], roles: Collection[str]) -> Form:
-    """Of these columns. A form's status stands for all columns since the last status, input or target."""
+    """The form that has these columns. A status column means all since the previous status, input or target."""
     names = table.select(patterns)
     if len(names) == 1 and is_form_status(table, names[0]):
         earlier = list(table.columns)[1:]
@@ -48,7 +48,7 @@ def _is_unticked(text: str) -> bool:
 
 
 def unfilled_rows(table: Table, form: Form) -> NDArray[np.bool_]:
-    """None in a table that lacks part of the form, where a 0 may be all that was said."""
+    """The rows with only blanks and unticked boxes. A table that lacks part of the form has none."""
     if not all(map(table.has, (*form.ticks, *form.others))):
         return np.zeros(len(table), dtype=bool)
     empty = [table.text(name).where(_is_unticked) for name in form.ticks]

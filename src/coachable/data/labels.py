@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coachable._utils.spelling import folded, no_and_yes, number, truth, unclear_letter, value_key
-from coachable.data.lists import split_cell as split_cell
+from coachable.data.lists import split_cell
 from coachable.errors import InputError
 from coachable.schema import Concept, Schema
 from coachable.tables.table import Table
@@ -31,7 +31,7 @@ def slots_of(table: Table, concept: Concept) -> NDArray[np.float32]:
 
 
 def with_blanks_filled(schema: Schema, labels: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.float32]:
-    """A concept that a case has no label for takes the slots of `others`."""
+    """The labels, with the slots of `others` for each concept that a case has no label for."""
     return np.where(per_slot(schema, is_rated(schema, labels)), labels, others)
 
 
@@ -72,7 +72,7 @@ def parse_ticks(table: Table, name: str) -> NDArray[np.float32]:
 
 
 def _ticks(table: Table, name: str) -> dict[str, bool | None]:
-    """What each text of the column means. A -1 is a no only where nothing else could be: no 0 and no blank."""
+    """Yes, no or None for each text of the column. -1 means no only in a column of -1 and 1."""
     texts = table.values(name).texts
     words = {"checked": True, "unchecked": False} | ({"-1": False} if no_and_yes(texts) or texts == ["-1"] else {})
     return {text: words.get(value_key(text), truth(text)) for text in texts if text}
@@ -86,7 +86,7 @@ def _from_values(table: Table, concept: Concept) -> NDArray[np.float32]:
     column = table.present(name) if x_is_a_value else table.values(name)
     require_on_scale(table, concept)
     letter = unclear_letter(column.texts) if table.is_tidy and concept.kind == "binary" else None
-    if letter and value_key(letter) not in known:  # An X beside 1 is no second spelling of yes.
+    if letter and value_key(letter) not in known:  # An X beside 1 may mean "not assessed".
         problem = f"{letter!r} is not a value here. Write {' or '.join(concept.values)}, or leave the cell blank."
         raise table.error_at(name, column, column.texts.index(letter), problem)
     return table.parsed(name, column, concept.encode, concept.slots)

@@ -20,7 +20,7 @@ _LONGEST_VALUE = 15
 
 
 def split_cell(text: str, known: Collection[str] = ()) -> list[str]:
-    """The values in a cell that holds several. Those whose keys are `known` may hold a separator themselves."""
+    """The values that a cell lists. A value whose key is `known` stays whole even if it holds a separator."""
     if folded(text) == NO_TICKS and NO_TICKS not in known:
         return []
     text = text[1:] if text.startswith('c("') and not any(key.startswith("c(") for key in known) else text  # R's list
@@ -37,7 +37,7 @@ def is_bracketed(text: str) -> bool:
 
 
 def _grouped(pieces: list[str], known: Collection[str]) -> list[str]:
-    """From pieces with a separator between each two: the longest runs that are known values, and the other pieces."""
+    """Join the longest runs of pieces that are known values. Every second entry of `pieces` is a separator."""
     parts, start = [], 0
     while start < len(pieces):
         ends = range(min(len(pieces), start + _LONGEST_VALUE), start + 1, -2) if known else ()
@@ -48,14 +48,15 @@ def _grouped(pieces: list[str], known: Collection[str]) -> list[str]:
 
 
 def _unjoined(part: str, known: Collection[str]) -> list[str]:
+    """Split at spaces or signs, but only if that gives nothing but known values."""
     splits = (_grouped(joiner.split(part), known) for joiner in _JOINERS if known)
     return next((values for values in splits if values and all(value_key(value) in known for value in values)), [part])
 
 
 def joined_values(values: Sequence[str], is_list: bool = False) -> dict[str, list[str]]:
-    """Values such as `spot&scar`, `spot scar` and `spot-scar` with their pieces, where the pieces move freely.
+    """The pieces of each value that joins independent ones, such as `spot&scar`, `spot scar` and `spot-scar`.
 
-    A piece is free if it stands alone, or has different neighbours on both sides. `light` in `light brown` is not.
+    A piece is free if it occurs alone, or with different neighbours on both sides. `light` in `light brown` is not.
     `is_list` says that the user has declared the column to hold lists, and none of the usual separators is in it.
     """
     for joiner in _JOINERS:

@@ -11,9 +11,9 @@ _HIGH_CODES = frozenset({7, 8, 9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 8
 
 
 def outliers(amounts: Amounts, gap: float = 1.0, share: float = 0.0) -> NDArray[np.bool_]:
-    """Which amounts lie beyond a gap that is `gap` times as wide as the others spread. A long tail has no such gap.
+    """Which amounts are cut off from the rest by a gap `gap` times as wide as the rest's range. A long tail is not.
 
-    At either end, this share of them can. By default one to three can, since more are a rare kind of case and no slip.
+    At most this `share` at either end can be outliers. By default it is one to three: more are unlikely to be errors.
     """
     known = np.sort(amounts[np.isfinite(amounts)])
     most = int(share * len(known)) or min(1 + len(known) // 100, 3)
@@ -45,7 +45,7 @@ def codes_in(amounts: Amounts) -> list[float]:
 
 
 def _is_apart_below(codes: list[float], values: list[float]) -> bool:
-    """-2 and -1 are the lower half of a scale. -1 alone, or -9, is not."""
+    """Whether these lowest values are codes. -2 and -1 in a scale up to 3 are not."""
     rest = values[len(codes) :]
     if not rest or values[: len(codes)] != codes or (codes[0] in (-2, -3) and rest[-1] <= 3):
         return False
@@ -60,7 +60,7 @@ def _is_apart_above(codes: list[float], values: list[float]) -> bool:
 
 
 def codes_among(column: Column) -> list[float]:
-    """The same, and such numbers among words."""
+    """As `codes_in`, but also finds such numbers in a column of words."""
     numbers = np.unique(column.amounts[np.isfinite(column.amounts)]).tolist()
     if len(column.counts) - len(numbers) > 1 and set(numbers) <= _LOW_CODES | _HIGH_CODES:
         return list(numbers)

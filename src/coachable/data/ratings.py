@@ -42,7 +42,7 @@ class Ratings:
         return joined[:, 0], joined[:, 1]
 
     def for_every_case(self, ids: Sequence[str]) -> tuple[Rows, "Ratings"]:
-        """Case positions with their answers: a row per rating, and an empty one for a case without any."""
+        """The ratings in the cases' order, with each one's case. A case without any gets an empty rating."""
         cases, ratings = self.join(ids)
         unrated = np.setdiff1d(np.arange(len(ids)), cases)
         if len(unrated):

@@ -15,7 +15,7 @@ from coachable.data.columns import read_schema, with_declared_columns
 from coachable.data.join import join_key, joined
 from coachable.data.labels import concept_slots, has_concept, targets
 from coachable.data.reshape import as_trained, first_reading
-from coachable.data.rows import named_rows, respelt, rows_with_target, with_kept_rows
+from coachable.data.rows import named_rows, normalised, rows_with_target, with_kept_rows
 from coachable.data.textbook import Textbook
 from coachable.errors import InputError, did_you_mean, listed
 from coachable.inputs.kinds import SKIP_REMEDY, file_column, image_column, input_parts, kind_of, readable_rows
@@ -149,7 +149,7 @@ def _assembled(
     table: Table, options: DataOptions, others: Mapping[str, Table], textbook: Textbook | None, check_files: bool
 ) -> Data:
     """`others` holds the splits that came in tables of their own."""
-    table = respelt(table)
+    table = normalised(table)
     skipped, unsure = (named_rows(table, options.skip_rows), []) if options.skip_rows else edge_rows(table)
     ambiguities = [row_ambiguity(table, skipped, unsure)] if unsure else []
     table, reading, target = first_reading(table, options, [*skipped, *unsure])

@@ -33,7 +33,7 @@ def as_trained(table: Table, layout: Layout, are_answers: bool = False) -> Table
 
 
 def reshaped(table: Table, reading: Reading, kept: Sequence[str]) -> Table:
-    """The `kept` columns stay whole, whatever they hold. A second call changes nothing."""
+    """Apply the reading. Records and arrays in the `kept` columns are not expanded. A second call changes nothing."""
     table = _with_class_names(with_records_expanded(tidied(table, reading), kept), reading.named)
     table = replace(with_vectors_expanded(table, reading.vectors, kept), cased=frozenset(map(folded, reading.cased)))
     for form in reading.forms:
@@ -52,7 +52,7 @@ def reshaped(table: Table, reading: Reading, kept: Sequence[str]) -> Table:
 
 
 def _kept_whole(table: Table, options: DataOptions) -> list[str]:
-    """Arrays that are the input, texts that only look like records, and what is ignored anyway."""
+    """The columns not to expand: an input of arrays, inputs stated to be images or texts, and ignored columns."""
     are_texts, is_alone = options.input_kind == "text", len(options.input) == 1
     return [
         *options.ignore,
@@ -251,7 +251,7 @@ def _majority(said: Sequence[str], are_lists: bool) -> str:
 
 
 def _target(table: Table, target: str) -> tuple[str, dict[str, str]]:
-    """Its name, and for a target that is ticked over several columns, each class's column."""
+    """The target's name and, if it is ticked over several columns, each class's column."""
     if table.has(target):
         return target, {}
     if len(own := table.parts.get(folded(target), ())) == 1:

@@ -24,14 +24,14 @@ def tidied(table: Table, reading: Reading) -> Table:
     """With one spelling of each text, and without the rows that are no cases. A second call changes nothing."""
     if table.is_tidy or not reading.tidies:
         return table
-    table = respelt(table)
+    table = normalised(table)
     candidates = np.flatnonzero(np.isin(table.lines, [int(key.partition(" ")[0]) for key in reading.skipped]))
     known = [row for row in candidates.tolist() if row_key(table, row) in reading.skipped]
     rows = sorted({*known, *(edge_rows(table)[0] if reading.finds_rows else ())})
     return replace(_without_rows(table, rows) if rows else table, is_tidy=True)
 
 
-def respelt(table: Table) -> Table:
+def normalised(table: Table) -> Table:
     """With Excel's escapes undone, and accents composed."""
 
     def tidy(text: str) -> str:
@@ -45,13 +45,13 @@ def respelt(table: Table) -> Table:
 
 
 def row_key(table: Table, row: int) -> str:
-    """Equal for the same row of the same table, and for a header row that a later export repeats."""
+    """The row's number and a hash of its cells. A header row that a later export repeats has the same key."""
     cells = [column.cell(row) for column in list(table.columns.values())[:_HASHED_COLUMNS]]
     return f"{table.lines[row]} {hashlib.blake2b(repr(cells).encode(), digest_size=8).hexdigest()}"
 
 
 def _without_rows(table: Table, rows: Sequence[int]) -> Table:
-    """As if the file had never held them."""
+    """The table as if its file lacked these rows. Questions in a first row that goes become the concepts' wording."""
     if not len(kept := np.setdiff1d(np.arange(len(table)), rows)):
         raise InputError(f"{table.name} has no rows that are cases.")
     lines = numbered(table.lines[rows], len(rows))
@@ -94,7 +94,7 @@ def kept_values(table: Table, entries: Iterable[str]) -> dict[str, tuple[str, ..
 
 
 def with_kept_rows(table: Table, kept: Mapping[str, Sequence[str]]) -> Table:
-    """A table that lacks such a column keeps all of its rows."""
+    """Only the rows that `--keep-rows` asks for. A table that lacks the column keeps all."""
     for name in filter(table.has, kept):
         keys = set(map(value_key, kept[name]))
         is_kept = table.text(name).where(lambda text, keys=keys: value_key(text) in keys)  # type: ignore[misc]

@@ -24,7 +24,7 @@ SPLIT_NAMES = {spelling: split for split, spellings in _SPELLINGS.items() for sp
 
 
 def names_splits(column: Column) -> bool:
-    """Whether most rows name a split. A misspelt one is then an error, and no reason to make new splits."""
+    """Whether most rows name a split. A misspelt name among them is reported later."""
     if not 0 < len(column.words) <= 50:
         return False
     names = column.mapped(lambda text: SPLIT_NAMES.get(folded(text), ""))
@@ -50,7 +50,7 @@ def hashes(texts: Iterable[str]) -> Digests:
 
 
 def joined(keys: Digests, links: Sequence[NDArray[Any]]) -> Digests:
-    """Rows that agree in their key or in any link, also by way of other rows, all get the least of their keys."""
+    """The least key of each row's connected component. Rows are connected if their key or any link is equal."""
     first_alike = []
     for link in (keys, *links):
         _, first_rows, codes = np.unique(link, return_index=True, return_inverse=True)

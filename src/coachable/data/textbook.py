@@ -12,7 +12,7 @@ from coachable._utils.spelling import folded, number, value_key
 from coachable._utils.text import counted
 from coachable.data.labels import has_concept, require_on_scale, tick_matrix, with_blanks_filled
 from coachable.data.lists import split_cell
-from coachable.data.rows import respelt
+from coachable.data.rows import normalised
 from coachable.errors import InputError, listed
 from coachable.schema import Concept, Schema
 from coachable.tables.table import Column, Table
@@ -29,7 +29,7 @@ class Textbook:
     @classmethod
     def of(cls, table: Table, target: str) -> Self:
         """The classes are in the column with the target's name, or else in the first."""
-        table = respelt(table)
+        table = normalised(table)
         named = table.without(table.unnamed)
         key = target if table.has(target) else next(iter(named.columns or table.columns))
         if len(named.without([key]).columns) == 0:
@@ -83,7 +83,7 @@ class Textbook:
         return Table.of(self.concepts.name, [name], [Column.of_texts([part for part, _ in values])], lines)
 
     def described(self, concept: Concept, target: Concept) -> Concept:
-        """The concept with what this textbook says of it."""
+        """The concept, with `by_class` set to what this textbook says of it."""
         if not has_concept(self.concepts, concept):
             return concept
         said = dict(zip(self.classes.cells(), self._entries(concept), strict=True))

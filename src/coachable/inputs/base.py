@@ -56,7 +56,7 @@ class Preprocessing(Keyed):
     def loader(self, inputs: "Inputs") -> Load: ...
 
     def warning(self, inputs: "Inputs") -> str | None:
-        """Of what these inputs lose on their way to the backbone."""
+        """A warning, if the backbone does not get all of some input."""
         return None
 
 
@@ -68,7 +68,7 @@ class Inputs(ABC):
     wanted: ClassVar[str]
     """What one input is in Python, for messages. `{columns}` stands for the input columns."""
     suffixes: ClassVar[tuple[str, ...]] = ()
-    """Of files that hold one input each."""
+    """The extensions of files that hold one input each."""
     are_files: ClassVar[bool] = False
     """Whether a table's cells name files. These names are then the cases' default ids."""
     are_values: ClassVar[bool] = False
@@ -93,7 +93,7 @@ class Inputs(ABC):
     @classmethod
     @abstractmethod
     def from_table(cls, table: Table, layout: Layout) -> Self:
-        """Whether files exist is not checked here."""
+        """The inputs in the layout's columns. Whether files exist is not checked here."""
 
     @classmethod
     @abstractmethod
@@ -116,7 +116,7 @@ class Inputs(ABC):
 
     @classmethod
     def from_files(cls, paths: Sequence[Path]) -> Self:
-        """For a kind with `suffixes`."""
+        """One input per file. Only a kind with `suffixes` needs this."""
         raise NotImplementedError
 
     # Checking and hashing
@@ -165,6 +165,7 @@ class Inputs(ABC):
     def view(self, row: int) -> View: ...
 
     def stored(self, store: Path) -> Sequence[str]:
+        """Each case's text in a review store, which `restored` reads."""
         raise NotImplementedError
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Telling inputs by their content, and finding a file that still has it."""
+"""Hashes of files, and finding the file that still has a hash."""
 
 from pathlib import Path
 
@@ -7,12 +7,12 @@ from coachable.inputs.base import Digests
 
 
 def as_hex(digests: Digests) -> list[str]:
-    """The hashes by which models know their cases, as the store writes them."""
+    """The hashes in the form that a review store keeps."""
     return digests.astype("<u8").tobytes().hex(" ", 8).split()
 
 
 def file_digest(path: Path) -> str | None:
-    """The same for one file, or None if it cannot be read."""
+    """One file's hash in that form, or None if it cannot be read."""
     try:
         return sha256(path)[:16]
     except OSError:
@@ -33,7 +33,7 @@ def copy_of(store: Path, input: str, digest: str | None) -> Path:
 
 
 def own_copy(store: Path, input: str, digest: str | None) -> Path | None:
-    """The store's copy of a file that has been answered."""
+    """The copy that the store made when the case was answered, if there is one."""
     copy = copy_of(store, input, digest)
     return copy if copy.is_file() else None
 

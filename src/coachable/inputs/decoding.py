@@ -31,7 +31,7 @@ IMAGE_SUFFIXES = (
 )
 
 _FILTERS = threading.Lock()
-"""All threads share the filters of warnings. Two that change them at once leave a change behind."""
+"""Held around `warnings.catch_warnings`, which is not thread-safe."""
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
@@ -40,7 +40,7 @@ class Picture:
     pixels: Pixels
     """For a grey DICOM file, from black at 0 to white at 65535, over its window or else all that its bits can hold."""
     values: NDArray[Any] | None = None
-    """Those of a deep image that does not say what is black and white, in its own units."""
+    """The raw values of an image of more than 8 bits, if its file does not say which are black and white."""
     aspect: float = 1.0
     """A pixel's height over its width."""
 
@@ -82,7 +82,7 @@ def read_picture(source: ImageSource, smallest: bool = False) -> Picture:
 
 @cache
 def known_formats() -> list[str]:
-    """Pillow would hand PostScript to another program to run."""
+    """All of Pillow's formats but EPS, which it would run through Ghostscript."""
     Image.init()
     return [name for name in Image.ID if name != "EPS"]
 
@@ -109,7 +109,7 @@ def _opened(data: bytes, smallest: bool) -> Image.Image:
 
 
 def _has_other_pictures(image: Image.Image) -> bool:
-    """A TIFF's smaller pages are only previews of the first, as are the further pictures of a phone's JPEG."""
+    """Whether it has several pages or frames. Smaller ones, and those in a phone's JPEG, are only previews."""
     if image.format not in ("TIFF", "GIF", "PNG", "WEBP", "AVIF") or not getattr(image, "is_animated", False):
         return False
     area = image.width * image.height

@@ -62,7 +62,7 @@ def read_scan(data: bytes) -> Scan:
 
 
 def _drop_empty_tags(scan: Any) -> None:
-    """The standard allows them, but pydicom takes a tag that is there for one with a value."""
+    """The standard allows empty tags, but pydicom assumes that a tag which is present has a value."""
     for tag in [tag for tag in scan.keys() if tag.group == _IMAGE_GROUP]:  # noqa: SIM118  (Iterating parses every tag.)
         with suppress(ValueError):
             if scan[tag].is_empty:
@@ -90,7 +90,7 @@ def _lift_frame_tags(scan: Any) -> None:
 def _grey(stored: NDArray[Any], scan: Any, steps: Any) -> Scan:
     """Without a window, black to white is all that the stored bits can hold."""
     inverted = scan.PhotometricInterpretation == "MONOCHROME1" or scan.get("PresentationLUTShape") == "INVERSE"
-    own = None
+    raw = None
     values = steps.apply_modality_lut(stored.astype(np.int64), scan)  # A table's index is computed in this type.
     if scan.get("VOILUTSequence"):
         descriptor = scan.VOILUTSequence[0].LUTDescriptor
@@ -105,7 +105,7 @@ def _grey(stored: NDArray[Any], scan: Any, steps: Any) -> Scan:
         possible = steps.apply_modality_lut(np.array([lowest, lowest + 2**scan.BitsStored - 1]), scan)
         shown, black, white = values, possible.min(), possible.max()
         if scan.BitsStored > 8:
-            own = float(black) + float(white) - values if inverted else values
-            own = own.astype(np.int64 if (own % 1 == 0).all() else np.float32)
+            raw = float(black) + float(white) - values if inverted else values
+            raw = raw.astype(np.int64 if (raw % 1 == 0).all() else np.float32)
     brightness = np.clip((shown.astype(np.float64) - black) / (float(white) - float(black)), 0, 1)
-    return Scan(np.rint(65535 * (1 - brightness if inverted else brightness)).astype(np.uint16), own, _aspect(scan))
+    return Scan(np.rint(65535 * (1 - brightness if inverted else brightness)).astype(np.uint16), raw, _aspect(scan))

@@ -32,7 +32,7 @@ class Framing(Preprocessing):
     mean: tuple[float, float, float] = (0.5, 0.5, 0.5)
     std: tuple[float, float, float] = (0.5, 0.5, 0.5)
     depth: Depth | None = _SIXTEEN_BITS
-    """Nothing is clipped to it. None if training had no deep image, so that each goes by the bits that it uses."""
+    """Values outside it are not clipped. If training had no deep image, it is None and each image has its own."""
     follows_dicom: bool = False
     """Whether a DICOM file's own units and pixel shape count. Otherwise it is 16 bits, as `Picture.pixels` has it."""
 
@@ -105,7 +105,7 @@ class Framing(Preprocessing):
 
 
 def depth_of(images: Sequence[NDArray[Any]], bits_step: int = 1) -> Depth:
-    """The bits that whole numbers use, unless they fill little of that range. Otherwise the range that is seen."""
+    """0 to 2**bits - 1 for whole numbers that fill much of that range. Otherwise their least and greatest."""
     low, high = float(min(image.min() for image in images)), float(max(image.max() for image in images))
     bits = -(-max(int(high).bit_length(), 1) // bits_step) * bits_step
     if all(image.dtype.kind != "f" for image in images) and low >= 0 and (high - low > high / 4 or high == low):

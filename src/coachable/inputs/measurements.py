@@ -32,7 +32,7 @@ class Measure(Keyed):
 
     name: str
     categories: tuple[str, ...] = ()
-    """Each has an input of its own. Without any, the column is one standardised number."""
+    """They are one-hot encoded. Without any, the column is one standardised number."""
     yes_or_no: bool = False
     mean: float = 0.0
     std: float = 1.0
@@ -50,8 +50,8 @@ class Measure(Keyed):
         words, gaps = [text for text in column.words if text and number(text) is None], bool(column.is_blank().any())
         yes_or_no = bool(words) and is_yes_or_no(column.counts)
         are_dates = holds_dates(column)
-        is_stated = name in table.categories and not (table.categories[name] and not words) and not yes_or_no
-        is_numeric = not is_stated and (yes_or_no or are_dates or holds_numbers(column))
+        is_frame_category = name in table.categories and not (table.categories[name] and not words) and not yes_or_no
+        is_numeric = not is_frame_category and (yes_or_no or are_dates or holds_numbers(column))
         if not (kind in ("continuous", "ordinal") if kind else is_numeric):
             key = table.key(name)
             order = {key(level): rank for rank, level in enumerate(table.categories.get(name, ()))}
@@ -172,7 +172,7 @@ class Measurements(Inputs):
                 measure = Measure.fit(self.table, name, self.kinds.get(name))
                 categories = list(measure.categories)
                 for table in held_out:
-                    measure.encode(table)  # A cell that would stop training stops this too.
+                    measure.encode(table)  # It raises for a cell that would stop training.
             else:
                 for table in held_out:
                     _amounts(table, name, yes_or_no=False, are_dates=False)
@@ -222,19 +222,19 @@ class Measurements(Inputs):
 
 
 def _readable(cell: str) -> str:
-    """A computed number has more decimals than anyone reads."""
+    """The cell, with a number of more than eight decimals rounded for display."""
     amount = number(cell) if len(cell.partition(".")[2]) > 8 else None
     return cell if amount is None else f"{amount:.0f}" if abs(amount) >= 1e6 else f"{amount:.6g}"
 
 
 def _canonical_texts(columns: Sequence[Column]) -> Iterator[str]:
-    """Each row's cells, joined."""
+    """For each row, the canonical forms of its cells, joined."""
     cells = [column.mapped(_canonical).cells() for column in columns]
     return map("\x1f".join, zip(*cells, strict=True))
 
 
 def _canonical_numbers(columns: Sequence[Column]) -> Iterator[str]:
-    """The same for plain numbers, in bulk."""
+    """As `_canonical_texts`, for columns of plain numbers, in bulk."""
     matrix, width = np.array([column.amounts for column in columns]).T, len(columns)
     step = 1 + 250_000 // width
     for start in range(0, len(matrix), step):
@@ -245,7 +245,7 @@ def _canonical_numbers(columns: Sequence[Column]) -> Iterator[str]:
 
 
 def _twelve_digits(amounts: NDArray[np.float64]) -> Any:
-    """Arrow writes a number as Python does, and faster, unless it is long, tiny or huge."""
+    """Each number in the format `.12g`. Arrow is faster, and gives the same text unless it is long, tiny or huge."""
     size = np.abs(amounts)
     is_short = (size < 1e6) & (size >= 1e-4) & (amounts.clip(-1e6, 1e6).round(6) == amounts)
     others = [f"{amount:.12g}" if amount == amount else "" for amount in amounts[~is_short].tolist()]
@@ -254,6 +254,6 @@ def _twelve_digits(amounts: NDArray[np.float64]) -> Any:
 
 
 def _canonical(cell: str) -> str:
-    """Twelve digits survive a trip through any spreadsheet."""
+    """The form that is hashed. Numbers keep 12 digits, which saving in a spreadsheet program does not change."""
     amount = truth(cell) if number(cell) is None else number(cell)
     return folded(cell) if amount is None else f"{amount + 0.0:.12g}"

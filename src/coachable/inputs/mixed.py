@@ -51,7 +51,7 @@ class MixedPreprocessing(Preprocessing):
             blocks = []
             for part, member, load_part in zip(self.parts, members, loads, strict=True):
                 is_given = member.is_given[rows]
-                block = np.full((len(rows), *part.shape), -1, dtype=np.float32)  # It is the padding of a text.
+                block = np.full((len(rows), *part.shape), -1, dtype=np.float32)  # -1 is the padding token of texts.
                 if is_given.any():
                     batch = load_part(member.positions[rows][is_given], augmentation)
                     filled: Any = (is_given, *map(slice, batch.shape[1:]))
@@ -72,7 +72,7 @@ class Member:
 
     @cached_property
     def positions(self) -> Rows:
-        """Of each case in `inputs`, or -1."""
+        """Each case's position in `inputs`, or -1 if it lacks this input."""
         return np.where(self.is_given, np.cumsum(self.is_given) - 1, -1)
 
     def take(self, rows: Rows) -> Self:
@@ -151,7 +151,7 @@ class Mixed(Inputs):
         return digests_of(repr(row).encode() for row in zip(*each, strict=True))
 
     def links(self) -> list[NDArray[Any]]:
-        """Cases that share a picture belong together. Many may share a text, such as "no findings"."""
+        """Cases that share a picture stay in one split. A shared text, such as "no findings", links none."""
         each = (member.spread(member.inputs.digests().tolist()) for member in self.members if member.inputs.are_files)
         return [np.array([str(digest or -row) for row, digest in enumerate(digests)]) for digests in each]
 
@@ -246,7 +246,7 @@ def _is_nothing(cell: Any, layout: Layout) -> bool:
 
 
 def _texts_and_values(views: Mapping[str, View | None]) -> View:
-    """Of all inputs together. One that the case lacks shows as a blank value."""
+    """The texts and values of all inputs in one view. An input that the case lacks shows as a blank value."""
     texts, values = {name: view.text for name, view in views.items() if view and view.text}, dict[str, str]()
     for name, view in views.items():
         values |= (view.values or {}) if view else {name: ""}

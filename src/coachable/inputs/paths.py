@@ -16,7 +16,7 @@ from coachable.tables.load import existing
 from coachable.tables.options import Layout
 from coachable.tables.table import Table
 
-_ELSEWHERE = re.compile(r"/|[A-Za-z][A-Za-z0-9]*:/")
+_ABSOLUTE = re.compile(r"/|[A-Za-z][A-Za-z0-9]*:/")
 _UPLOADED = re.compile(r"/data/upload/\d+/[0-9a-f]{8}-(.+)")
 _IN_BOTH = (
     "Warning: The images of %s are taken from %s, but other files of the same names lie beside that table. "
@@ -67,12 +67,12 @@ class Finder:
             return path
         if cell != written and os.path.isfile(path := self.folder / written):  # noqa: PTH113
             return path
-        return None if _ELSEWHERE.match(written) else self._walk(written.split("/"))
+        return None if _ABSOLUTE.match(written) else self._walk(written.split("/"))
 
     def _by_ending(self, written: str) -> Path | None:
         """A path from another machine is found by its longest ending, and so is one that starts with the folder."""
         parts = written.split("/")
-        if not _ELSEWHERE.match(written):
+        if not _ABSOLUTE.match(written):
             parts = [part for part in parts if part != "."] or [""]
             return self._walk(parts[1:]) if folded(parts[0]) == folded(self.folder.name) else None
         return next(filter(None, (self._walk(parts[start:]) for start in range(1, len(parts)))), None)
@@ -81,7 +81,7 @@ class Finder:
         parts = [part for part in written.split("/") if part not in ("", ".")]
         if not self.searches or not parts:
             return None
-        parts = parts[-1:] if _ELSEWHERE.match(written) else parts
+        parts = parts[-1:] if _ABSOLUTE.match(written) else parts
         starts = {
             folder for holder in self._holders.get(stem_key(parts[-1]), ()) for folder in (holder, *holder.parents)
         }
@@ -152,6 +152,6 @@ def image_folder(table: Table, column: str, given: str | None, earlier: Layout |
 
 
 def _differ(names: Sequence[str], first: Path, second: Path) -> bool:
-    """Whether a name stands for two files."""
+    """Whether any name is a file in both folders, with different contents."""
     pairs = zip(Finder(first).find_all(names), Finder(second).find_all(names), strict=True)
     return any(one.is_file() and other.is_file() and not filecmp.cmp(one, other) for one, other in pairs)

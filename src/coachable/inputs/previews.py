@@ -31,7 +31,7 @@ class Preview:
 
 
 def shown_id(id: str) -> str:
-    """Pages are passed on to others, so a full path is cut to the file's name."""
+    """The id, with an absolute path cut to the file's name so that a shared page does not reveal it."""
     path = PureWindowsPath(id)  # It takes either slash.
     return path.name if path.root else id
 

@@ -27,7 +27,7 @@ MOST_TOKENS = 16_384
 class TextPreprocessing(Preprocessing):
     kind: Literal["text"] = "text"
     tokens: int
-    """In one window, which the backbone reads at once."""
+    """The length of a window, which the backbone reads at once."""
     windows: int = Field(1, ge=1)
     """A text is cut off after so many. Models of format version 1 read one."""
     tokenizer: str = Field(repr=False)
@@ -47,15 +47,16 @@ class TextPreprocessing(Preprocessing):
         return tokenizer
 
     def windows_of(self, text: str) -> list[Any]:
-        """The tokenizer's encoding of each, with its own special tokens. They are of about one length."""
+        """The tokenizer's encoding of each window, with its special tokens. The windows are about equally long."""
         whole = self._tokenizer.encode(text, add_special_tokens=False)
-        count = math.ceil(len(whole) / self._room)
-        whole.truncate(math.ceil(len(whole) / count) if 1 < count <= self.windows else self._room)
+        count = math.ceil(len(whole) / self._text_tokens)
+        whole.truncate(math.ceil(len(whole) / count) if 1 < count <= self.windows else self._text_tokens)
         whole = self._tokenizer.post_process(whole)
         return [whole, *whole.overflowing][: self.windows]
 
     @property
-    def _room(self) -> int:
+    def _text_tokens(self) -> int:
+        """The tokens of a window that are left beside the special ones."""
         return max(self.tokens - int(self._tokenizer.num_special_tokens_to_add(False)), 1)
 
     def loader(self, inputs: Inputs) -> Load:
@@ -74,7 +75,7 @@ class TextPreprocessing(Preprocessing):
         return load
 
     def warning(self, inputs: Inputs) -> str | None:
-        texts, most = require_kind(inputs, Texts).texts, self.windows * self._room
+        texts, most = require_kind(inputs, Texts).texts, self.windows * self._text_tokens
         long = (text for text in texts if len(text.encode(errors="replace")) > most)  # No token is shorter than a byte.
         if not (cut := sum(len(self._tokenizer.encode(text, add_special_tokens=False)) > most for text in long)):
             return None
@@ -115,7 +116,7 @@ class Texts(Inputs):
 
     @classmethod
     def is_input_file(cls, path: Path, layout: Layout) -> bool:
-        """Spreadsheets save tables as .txt too. Their first line names the input column."""
+        """A .txt file is a table if its first line names the input column."""
         if not super().is_input_file(path, layout):
             return False
         first_line = re.split("[\r\n]", read_text(path), maxsplit=1)[0]

@@ -50,9 +50,8 @@ def _header(body: bytes) -> tuple[str, float]:
         return "", math.inf
     except Exception:  # Decoders meet a damaged file with errors of many unrelated types.
         raise InputError(f"This file is not an image in one of the formats {', '.join(FORMATS)}.") from None
-    return str(image.format).lower().replace("mpo", "jpeg").replace(
-        "jpeg2000", "jp2"
-    ), image.width * image.height  # Phones write MPO.
+    suffix = {"MPO": "jpeg", "JPEG2000": "jp2"}.get(str(image.format), str(image.format).lower())  # Phones write MPO.
+    return suffix, image.width * image.height
 
 
 def plain_text(body: bytes) -> str:

@@ -7,7 +7,7 @@ from coachable._utils.spelling import folded, value_key
 from coachable._utils.text import printable
 from coachable.asking.prediction import in_words
 from coachable.belief.decision import NONE_OF_THESE as LIKELY_NONE
-from coachable.data.labels import split_cell
+from coachable.data.lists import split_cell
 from coachable.errors import InputError
 from coachable.review import views
 from coachable.review.keys import keys_of

@@ -75,7 +75,7 @@ def _with_rows(sheets: list[Any], cells: int) -> list[Any]:
 
 
 def _require_results(xml: bytes, name: str, may_be_placeholders: bool) -> None:
-    """XlsxWriter gives every formula the result 0, and asks whatever opens the file to calculate them."""
+    """Refuse a formula without a saved result. XlsxWriter saves 0 for each, and marks the file for calculation."""
     cells = [formula[1]] if (formula := _NOT_CALCULATED.search(xml)) else []
     results = _RESULTS.findall(xml) if may_be_placeholders else []
     if {result for _, result in results} == {b"0"}:
@@ -118,7 +118,7 @@ def _rows(sheet: Any, xml: bytes) -> Iterator[Row]:
 
 
 def _shown(cell: Any) -> str:
-    """An id may be a number whose format gives it leading zeros."""
+    """The cell's text, with the leading zeros that its format gives a number such as an id."""
     text = as_text(cell.value)
     if cell.data_type == "n" and text.isdigit() and not cell.number_format.strip("0"):
         return text.zfill(len(cell.number_format))

@@ -75,7 +75,7 @@ def unwrapped(table: Table) -> Table:
 
 
 def _results(text: str) -> list[dict[str, Any]] | None:
-    """None for a plain cell, or for a record among the task's own data."""
+    """The annotation results in a cell. None for a plain cell, or for a record among the task's own data."""
     found = [value] if isinstance(value := parsed(text), dict) else value
     if not isinstance(found, list) or not all(isinstance(result, dict) for result in found):
         return None

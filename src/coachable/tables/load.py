@@ -76,7 +76,7 @@ def load_table(source: TableSource | Table, missing: Sequence[str] = ()) -> Tabl
 
 
 def _read_file(path: Path, sheet: str | None) -> Table:
-    """A file's first bytes say more of its format than its name does."""
+    """The format is told by the file's first bytes, since its extension may be wrong."""
     start = read_bytes(existing(path), 4)
     if start == b"\xd0\xcf\x11\xe0" or path.suffix.lower() == ".ods":
         raise InputError(f"{path} is an xls, ods or password-protected workbook. Save it as plain xlsx, or as CSV.")

@@ -64,7 +64,7 @@ def from_memory(source: Any, name: str = "the table") -> Table:
 
 
 def class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:
-    """By column, from the features of a Hugging Face data set. A list of classes has them one level down."""
+    """The names of each column's classes, from the features of a Hugging Face data set."""
     found = {}
     for name, feature in features.items():
         feature = feature[0] if isinstance(feature, list) else feature
@@ -81,7 +81,7 @@ def as_array(cell: Any) -> Any:
 
 
 def _are_objects(cells: Any) -> bool:
-    """Pictures, files, or arrays of numbers. Arrays of differing lengths list a multilabel concept's values."""
+    """Whether the cells are pictures, files or arrays of one shape. Arrays that differ are lists of values."""
     if isinstance(cells, _Field) or _is_large(first := _first(cells)) or _is_binary(first):
         return True
     is_vector = getattr(first, "ndim", 0) == 1 and len(first) > 0 and as_array(first).dtype.kind in "biuf"
@@ -101,12 +101,12 @@ def _first(cells: Any) -> Any:
 
 
 def _is_file(cell: Any) -> bool:
-    """As Hugging Face embeds one."""
+    """Whether the cell is a file, as Hugging Face embeds one."""
     return isinstance(cell, Mapping) and "bytes" in cell and cell.keys() <= {"bytes", "path"}
 
 
 def _is_binary(cell: Any) -> bool:
-    """Older programs write plain text as bytes too."""
+    """Whether the cell is bytes that are no text. Older programs write text as bytes too."""
     return isinstance(cell, bytes) and bool(re.search("[\0-\b\ufffd]", cell.decode(errors="replace")))
 
 

@@ -89,7 +89,7 @@ def holds_vectors(table: Table, name: str) -> bool:
 
 @lru_cache(4096)
 def _entries(text: str) -> list[str]:
-    """Of `[0, 1, 1]`, `[0 1 1]`, `0; 1; 1` and the like. One comma or space alone may be part of a number."""
+    """The entries of `[0, 1, 1]`, `[0 1 1]` or `0; 1; 1`. A text that may be one number, such as `1,5`, has none."""
     bracketed = _BRACKETED.fullmatch(text)
     inner = bracketed[1] if bracketed else text
     is_list = bracketed or re.search("[;|]", inner)
