@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from decimal import Context, Decimal
 from functools import lru_cache
 
@@ -75,20 +75,22 @@ def no_and_yes(values: Sequence[str]) -> tuple[str, str] | None:
     return None
 
 
-def unclear_letter(values: Iterable[str]) -> str | None:
+def unclear_letter(values: Collection[str]) -> str | None:
     """A letter that would count as yes or no beside another code for that, as the X among 0, 1 and X would."""
+    if any(value and truth(value) is None for value in values):
+        return None
     spelt = {value_key(value): value for value in values if value}
-    if spelt.keys() <= _YES | _NO:
-        for letter, partners in _PARTNERS.items():
-            same_side = spelt.keys() & (_YES if letter in _YES else _NO)
-            if letter in spelt and len(same_side) > 1 and not partners & spelt.keys():
-                return spelt[letter]
+    for letter, partners in _PARTNERS.items():
+        same_side = spelt.keys() & (_YES if letter in _YES else _NO)
+        if letter in spelt and len(same_side) > 1 and not partners & spelt.keys():
+            return spelt[letter]
     return None
 
 
 def is_yes_or_no(values: Collection[str]) -> bool:
     """Whether all values mean yes or no beyond doubt, and both occur."""
-    return {truth(value) for value in values} == {True, False} and not unclear_letter(values)
+    are_truths = all(truth(value) is not None for value in values)
+    return are_truths and len(set(map(truth, values))) == 2 and not unclear_letter(values)
 
 
 def word_for_no(values: Sequence[str]) -> str | None:

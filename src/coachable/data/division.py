@@ -4,21 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from coachable.data.cases import Cases, Data
+from coachable.data.cases import Data
 from coachable.data.read import complete
 
 LETTERS = {"train": "t", "val": "v", "test": "e", "calibration": "c"}
-"""A division has one of these for each row of `undivided`, or "-" for a row that was left out."""
-
-
-def undivided(data: Data) -> Cases:
-    """The rows that were given for training, before any split was drawn from them."""
-    return data.given["train"]
+"""A division has one of these for each row that was given for training, or "-" for a row that was left out."""
 
 
 def division_of(data: Data, final: Data) -> str:
     """`final` is `data` with all the splits that a run draws."""
-    positions = undivided(data).table.positions
+    positions = data.given["train"].table.positions
     letters = np.full(len(positions), "-")
     for name in final.splits.keys() - (data.given.keys() - {"train"}):
         letters[np.isin(positions, final.splits[name].table.positions)] = LETTERS[name]
@@ -27,7 +22,7 @@ def division_of(data: Data, final: Data) -> str:
 
 def divided(data: Data, division: str) -> Data:
     """The same rows in the splits that `division` gives them. The schema follows from the new training rows."""
-    cases, letters = undivided(data), np.array(list(division))
+    cases, letters = data.given["train"], np.array(list(division))
     if data.source:
         given, options = data.source
         drawn = {name: letters == LETTERS[name] for name in ("val", "test") if name not in given}

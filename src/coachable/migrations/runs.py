@@ -7,7 +7,7 @@ import numpy as np
 
 from coachable._utils.spelling import folded
 from coachable.data.cases import Cases, Data
-from coachable.data.division import LETTERS, divided, undivided
+from coachable.data.division import LETTERS, divided
 from coachable.data.splits import strata
 from coachable.schema import Schema
 from coachable.tables.table import Column
@@ -40,7 +40,7 @@ def fingerprint(cases: Cases, version: int) -> str:
 
 def in_version_1_splits(data: Data, calibration: bool) -> Data | None:
     """The data as version 1 divided it, with `calibration` for a guarantee. None if it has too few rows for that."""
-    cases = undivided(data)
+    cases = data.given["train"]
     letters = np.full(len(cases), LETTERS["train"])
     if data.source:
         shares = {name: 0.15 for name in ("val", "test") if name not in data.source[0]}
