@@ -137,6 +137,7 @@ def megabytes(process):
 def load(options, scratch):
     with serving(options.model, *options.cases, "--store", scratch) as (port, process):
         wait_until_ranked(port)
+        Client(port)("examples")  # As a page does. They are prepared once, while the server starts.
         report("A pause of 0.5 s before an answer", under_load(port, options.seconds / 2, 0.5))
         taken, memory = [], []
         for _ in range(5):

@@ -90,7 +90,7 @@ def test_the_app_and_the_terminal_say_why_and_claim_no_guarantee(tmp_path, cli, 
         assert service.queue.page("open", 40, 1)[0].number == 1 and service.look(1, "expert").advice.guaranteed
         before = service.look(2, "expert").advice
         for revision, name in enumerate(("c0", "c1")):
-            after = service.answer(2, "expert", revision, name, str(int(strange[name])), False, True).advice
+            after = service.answer(2, "expert", revision, name, str(int(strange[name])), override=True).advice
     assert (before.status, after.status, after.guaranteed) == ("ask", "enough", False)
     assert all("unlike the training data" in advice.text for advice in (before, after))
     monkeypatch.setattr("builtins.input", lambda _: "/quit")

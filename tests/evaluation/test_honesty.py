@@ -29,18 +29,13 @@ FRAME = toy_frame(200, seed=2)
 CONCEPTS = ["round", "colour", "marks::dots", "marks::stripes", "grade", "weight"]
 
 
-@pytest.fixture(autouse=True)
-def _blank_plots(monkeypatch):
-    monkeypatch.setattr("coachable.report.page.as_svg", lambda figure: b"<svg/>")
-
-
 def evaluated(frame=FRAME, target="label", model=None, **options):
     return coachable.evaluate(model or toy_model(target)[0], frame, policies=["learned"], draws=1, **options)
 
 
-def texts(evaluation, folder, section="summary"):
+def texts(evaluation, folder, section="summary", plots="built"):
     """The terminal's, the notebook's and the report's."""
-    return repr(evaluation), Page(evaluation._repr_html_()).text(), page_of(evaluation, folder).text(section)
+    return repr(evaluation), Page(evaluation._repr_html_()).text(), page_of(evaluation, folder, plots).text(section)
 
 
 def test_intervals_and_the_rarest_class_are_shown_everywhere(tmp_path):
@@ -192,7 +187,7 @@ def test_every_output_says_when_the_guarantee_does_not_apply(options, reason, tm
     evaluation = evaluated(CLEAR, model=guaranteed(), questions=1, **options)
     stated = evaluation.to_dict()["guarantee"]
     assert stated["applies"] == (reason is None)
-    for text in (stated["caveat"] or "", *texts(evaluation, tmp_path, "stopping")):
+    for text in (stated["caveat"] or "", *texts(evaluation, tmp_path, "stopping", "skipped")):
         assert re.search(f"guarantee does not apply.*{reason}", text) if reason else "does not apply" not in text
 
 

@@ -120,7 +120,7 @@ def test_a_label_that_is_given_to_be_safe_says_so_with_its_threshold():
 def test_a_change_that_confirms_a_guess_and_similar_cases_of_another_class_are_called_so():
     found = bits_model("both").open({f"x_{name}": 4 for name in [*BITS, "hidden"]}).explain(similar=3)
     found = replace(found, counterfactual=Counterfactual({"a": "no", "b": "yes"}, "well", 0.9), overrides=None)
-    assert "confirmed that b is “yes” (so far only a guess), and said that a is “no” (not yes)." in str(found)
+    assert "confirmed that b is “yes” (so far only a guess), and said that a is “no” (not “yes”)." in str(found)
     assert "not ill" not in str(found)
     others = [replace(example, label="well") for example in found.similar[1:]]
     assert "2 of the 3 are not ill" in str(replace(found, similar=[found.similar[0], *others]))

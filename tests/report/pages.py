@@ -3,12 +3,14 @@
 import base64
 import io
 from html.parser import HTMLParser
+from unittest import mock
 from xml.etree import ElementTree
 
 from PIL import Image
 
-from coachable.report import write_report
+from coachable.report import page, write_report
 
+BLANK = "data:image/svg+xml;base64,"
 SECTIONS = [
     "summary",
     "spend",
@@ -62,6 +64,14 @@ class Page(HTMLParser):
         return [Image.open(io.BytesIO(content)) for content in self._embedded(plots=False)]
 
 
-def page_of(evaluation, folder, examples=True):
-    write_report(evaluation, folder / "report.html", examples=examples)
+def _built(draw, *arguments):
+    draw(*arguments)
+    return BLANK, BLANK
+
+
+def page_of(evaluation, folder, plots="built"):
+    """Plots take most of a report's time. They are "rendered", only "built" for a wide screen, or "skipped"."""
+    drawn = {"rendered": page._drawn, "built": _built, "skipped": lambda *_: (BLANK, BLANK)}[plots]
+    with mock.patch.object(page, "_drawn", drawn):
+        write_report(evaluation, folder / "report.html", examples=True)
     return Page((folder / "report.html").read_text(encoding="utf-8"))

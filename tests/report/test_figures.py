@@ -40,7 +40,7 @@ def labels(predictions):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_the_summary_states_the_metric_and_the_interval_of_a_bootstrap(target, tmp_path, blank_plots):
+def test_the_summary_states_the_metric_and_the_interval_of_a_bootstrap(target, tmp_path):
     metric, shown = {
         "label": (metrics.accuracy_score, "{:.1%}"),
         "sick": (metrics.roc_auc_score, "{:.1%}"),
@@ -52,7 +52,7 @@ def test_the_summary_states_the_metric_and_the_interval_of_a_bootstrap(target, t
         for found in predicted(target)
     )
     evaluation = evaluated(target)
-    text = page_of(evaluation, tmp_path).text("summary")
+    text = page_of(evaluation, tmp_path, "skipped").text("summary")
     assert "Asking pays" in text
     assert f"from {shown.format(metric(truth, before))} to {shown.format(metric(truth, after))}" in text
 
@@ -81,7 +81,7 @@ def test_rating_every_case_again_does_not_narrow_the_interval():
         ({"target": "sick", "cases": CASES[CASES.sick == "yes"]}, "These cases cannot tell"),
     ],
 )
-def test_the_verdict_follows_the_evidence(options, headline, tmp_path, blank_plots):
+def test_the_verdict_follows_the_evidence(options, headline, tmp_path):
     assert headline in page_of(evaluated(**options), tmp_path).text("summary")
 
 
@@ -91,6 +91,20 @@ def test_the_summary_says_how_few_questions_bring_most_of_the_gain():
     assert summary.worth_asking == 2 and summary.details[-1] == (
         "The first 2 questions bring 93% of the gain and reach 87.5%, against 60.0% in a random order."
     )
+
+
+@pytest.mark.parametrize(
+    ("first", "advice"),
+    [
+        ({"colour": 0.3, "grade": 0.1}, "Ask colour first"),
+        ({"colour": 0.3, "grade": 0.2, "round": 0.2}, "The first question depends on the case"),
+    ],
+)
+def test_a_first_question_is_advised_only_if_most_cases_that_need_any_get_it(first, advice, monkeypatch):
+    evaluation = evaluated()
+    point = replace(evaluation.spend[-1], first=first)
+    monkeypatch.setattr("coachable.evaluation.summary.advised_point", lambda *_: point)
+    assert summarise(evaluation).plan[0].startswith(advice)
 
 
 def test_an_oracle_leads_only_alone_and_with_a_warning():
@@ -122,7 +136,7 @@ def test_a_numbers_dots_are_in_its_own_units():
     np.testing.assert_allclose(np.sort(dots, 0), np.sort(expected, 0), atol=1e-3)
 
 
-def test_calibration_matches_scikit_learn(tmp_path, blank_plots):
+def test_calibration_matches_scikit_learn(tmp_path):
     evaluation, found = evaluated(), predicted()[0]
     stated = np.array([prediction.probability for prediction in found])
     right, mean_stated = calibration_curve(labels(found) == FRAME.label, stated, n_bins=10)
@@ -131,11 +145,13 @@ def test_calibration_matches_scikit_learn(tmp_path, blank_plots):
     line = report.plot_calibration(evaluation).axes[0].lines[0]
     np.testing.assert_allclose(line.get_data(), [mean_stated[cases >= 10], right[cases >= 10]], atol=1e-5)
     error = np.average(np.abs(right - mean_stated), weights=cases)
-    assert f"off by {100 * error:.1f} points on average before" in page_of(evaluation, tmp_path).text("calibration")
+    assert f"off by {100 * error:.1f} points on average before" in page_of(evaluation, tmp_path, "skipped").text(
+        "calibration"
+    )
 
 
-def test_concept_quality_matches_scikit_learn(tmp_path, blank_plots):
-    text, found = page_of(evaluated(), tmp_path).text("concepts"), predicted()[0]
+def test_concept_quality_matches_scikit_learn(tmp_path):
+    text, found = page_of(evaluated(), tmp_path, "skipped").text("concepts"), predicted()[0]
     colours = [prediction.concepts["colour"].value for prediction in found]
     assert re.search(rf"colour [\d.]+% {metrics.accuracy_score(FRAME.colour, colours):.1%} right\D+[\d.]+% 400", text)
     swaps = Counter(f"“{t}” taken for “{p}”" for t, p in zip(FRAME.colour, colours, strict=True) if t != p)
@@ -149,7 +165,7 @@ def test_concept_quality_matches_scikit_learn(tmp_path, blank_plots):
         assert any(f"{words} ({count})" in text for words, count in mistakes.items() if count == max(mistakes.values()))
 
 
-def test_the_stopping_table_matches_dialogues_held_one_by_one(tmp_path, blank_plots):
+def test_the_stopping_table_matches_dialogues_held_one_by_one(tmp_path):
     model, rows = toy_model()[0], CASES[:60].to_dict("records")
     policy, right, asked = "learned", [], 0
     for row in rows:
@@ -159,7 +175,7 @@ def test_the_stopping_table_matches_dialogues_held_one_by_one(tmp_path, blank_pl
             case.answer(question.concept, row[question.concept])
             asked += 1
         right += [case.prediction.label == row["label"]] if case.prediction.probability >= 0.9 else []
-    text = page_of(evaluated(cases=CASES[:60], policies=[policy]), tmp_path).text("stopping")
+    text = page_of(evaluated(cases=CASES[:60], policies=[policy]), tmp_path, "skipped").text("stopping")
     assert f"90% probability {len(right) / 60:.1%} {1 - np.mean(right):.1%} {asked / 60:.2f}" in text
 
 
@@ -198,10 +214,10 @@ def test_an_example_is_the_dialogue_that_was_evaluated(options):
     assert any(turn.label for example in found for turn in example.turns) == ("wrong" in options)
 
 
-def test_an_example_of_recorded_answers_shows_its_own_case(tmp_path, blank_plots):
+def test_an_example_of_recorded_answers_shows_its_own_case(tmp_path):
     answers = pd.concat([ANSWERS[300:], ANSWERS[350:]]).assign(colour="red", grade=None)
     evaluation = evaluated(answers=answers, reliability=0.9)
-    shown = page_of(evaluation, tmp_path).text("cases")
+    shown = page_of(evaluation, tmp_path, "skipped").text("cases")
     for example in examples(evaluation):
         case, said = FRAME.iloc[int(example.id) - 1], {turn.concept: turn.answer for turn in example.turns}
         assert (said["round"], said["colour"], said["grade"]) == (case["round"], "red", "can't tell")

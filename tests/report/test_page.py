@@ -31,12 +31,17 @@ def quickly(data, **settings):
     return coachable.train(data, coachable.Settings(**QUICK | settings))
 
 
+@pytest.fixture
+def blank_plots(monkeypatch):
+    monkeypatch.setattr("coachable.report.page.as_svg", lambda figure: b"<svg/>")
+
+
 @pytest.fixture(scope="module")
 def hostile(tmp_path_factory):
     frame = toy_frame().replace(VALUES).rename(columns=NAMES)
     data = coachable.read_table(frame, input="x*", target=NAMES["label"], ignore=["sick", "amount"])
     evaluation = coachable.evaluate(quickly(data), data.test, policies={r"$\own$ <s>": "learned"})
-    return evaluation, page_of(evaluation, tmp_path_factory.mktemp("hostile"))
+    return evaluation, page_of(evaluation, tmp_path_factory.mktemp("hostile"), "rendered")
 
 
 def test_names_stay_text_on_the_page(hostile):
@@ -81,7 +86,7 @@ COMBINATIONS = [(model, TARGETS[index % 3]) for index, model in enumerate(MODELS
 
 
 @pytest.mark.parametrize(("model", "target"), [*COMBINATIONS, *(("blackbox", target) for target in TARGETS)])
-def test_every_model_gets_every_section_or_the_reason(model, target, tmp_path, blank_plots):
+def test_every_model_gets_every_section_or_the_reason(model, target, tmp_path):
     frame = toy_frame(160).astype(object)
     frame.loc[::7, ["colour", "marks::dots", "weight"]] = None
     data = toy_data(target, frame)
@@ -106,7 +111,7 @@ def test_a_plot_without_meaning_says_why():
             plot(evaluation)
 
 
-def test_only_the_models_own_rule_is_called_a_guarantee(tmp_path, blank_plots):
+def test_only_the_models_own_rule_is_called_a_guarantee(tmp_path):
     data = toy_data(frame=toy_frame(900, noise=0.3))
     settings = coachable.Settings(**QUICK | {"epochs": 15, "learning_rate": 5e-3})
     model = coachable.train(data, settings, guarantee=coachable.Guarantee(max_error=0.2))
@@ -151,13 +156,13 @@ def test_a_vector_is_shown_by_its_first_values():
     assert (shown.values[0], shown.note) == (("[0]", "25"), "And 15 more.")
 
 
-def test_a_text_is_quoted_as_text_and_cut_short(tmp_path, blank_plots, monkeypatch):
+def test_a_text_is_quoted_as_text_and_cut_short(tmp_path, monkeypatch):
     monkeypatch.setattr("coachable.explain.explainer.places_of", lambda *_: [])  # This model reads no text.
     model, data = toy_model()
     evaluation = coachable.evaluate(model, data.test, draws=1)
     cases = replace(data.test, inputs=Texts([f"<q>{name}</q> " + "so " * 300 for name in data.test.ids]))
     experiment = replace(evaluation.experiment, trials=(replace(evaluation.experiment.trials[0], cases=cases),))
-    text = page_of(replace(evaluation, experiment=experiment), tmp_path).text("cases")
+    text = page_of(replace(evaluation, experiment=experiment), tmp_path, "skipped").text("cases")
     quoted = re.findall(r"<q>(\d+)</q> [so ]{500,600}… Case (\d+)", text)
     assert quoted and all(inside == case for inside, case in quoted)
 
@@ -165,7 +170,7 @@ def test_a_text_is_quoted_as_text_and_cut_short(tmp_path, blank_plots, monkeypat
 def test_a_hundred_classes_fit_on_the_page(tmp_path):
     frame = toy_frame(800)
     data = toy_data(frame=frame.assign(label=[f"kind {rank // 8}" for rank in frame.amount.argsort().argsort()]))
-    page = page_of(coachable.evaluate(quickly(data), data.test, policies=["learned"]), tmp_path)
+    page = page_of(coachable.evaluate(quickly(data), data.test, policies=["learned"]), tmp_path, "rendered")
     assert "commonest confusions among the 100 classes" in page.text("confusions")
     assert page.text("cases").count("(true)") == page.text("cases").count("others") > 0
     assert len(page.html) < 550_000
@@ -195,7 +200,7 @@ def test_the_command_writes_a_report_with_the_cases_own_pictures(cli, tmp_path, 
     assert "ucp The concept that the model is least sure of" in page.text("policies")
     assert f"Questions ucp 0 {json.loads(result.out)['curves']['ucp'][0]:.1%}" in page.text("policies")
     assert "wrong 25% of the time" in page.text("summary") and "25% wrong" in page.text("wrong-answers")
-    page = page_of(coachable.evaluate(coachable.load(model), table, policies=["ucp"]), tmp_path, examples=True)
+    page = page_of(coachable.evaluate(coachable.load(model), table, policies=["ucp"]), tmp_path, "skipped")
     assert str(tmp_path) not in page.html and page.pictures
     for name, picture in zip(re.findall(r"Case (\d+\.png)", page.text("cases")), page.pictures, strict=True):
         np.testing.assert_array_equal(picture, Image.open(tmp_path / "images" / name))

@@ -97,7 +97,7 @@ def test_undo_reload_and_a_lost_reply(visit, open_desk, tmp_path):
         assert page.locator("#case").inner_text() == expected
         click(page, "Undo", "#question") if expected != seen[0] else expect(page.locator("#undo")).to_be_disabled()
 
-    service.answer(service.next("ann"), "ann", 6, "hue", "red", False, False)
+    service.answer(service.next("ann"), "ann", 6, "hue", "red")
     press(page, "c")
     expect(page.locator("#alert")).to_contain_text("another window")
     expect(page.locator("#answers")).to_contain_text("red")

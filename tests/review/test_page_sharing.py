@@ -47,7 +47,7 @@ def test_opening_a_case_claims_it_and_shows_who_has_what(visit, open_desk, tmp_p
 
 def test_someone_who_only_looks_claims_and_stores_nothing(open_page, open_desk, tmp_path):
     service = open_desk(picture_folder(tmp_path))
-    numbers = [service.upload(new_picture(seed), "", claims=False).number for seed in (1, 2)]
+    numbers = [service.upload(new_picture(seed), "", claim=False).number for seed in (1, 2)]
     numbers.sort(key=lambda number: service.queue[number].priority)
     sign_in(page := open_page(service), "lead", only_looks=True)
     page.reload()

@@ -62,7 +62,10 @@ def _plan(evaluation: Evaluation) -> Iterator[str]:
         name, asked = next(iter(point.first.items()))
         none = 1 - sum(point.first.values())
         unasked = f", and {none:.0%} need no question" * (none >= 0.005)
-        yield f"Ask {name} first: the model starts with it in {asked:.0%} of the cases{unasked}."
+        if asked > (1 - none) / 2:
+            yield f"Ask {name} first: the model starts with it in {asked:.0%} of the cases{unasked}."
+        else:
+            yield f"The first question depends on the case. It is {name} in {asked:.0%} of them{unasked}."
     mistake = "a squared error of 1" if schema.target.is_numeric else "a mistake"
     cost = format_price(point.mistake_cost)
     whole = format_price(sum(question.cost for question in questions_of(schema)))

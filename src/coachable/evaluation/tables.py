@@ -92,7 +92,7 @@ def spend(evaluation: "Evaluation") -> Blocks:
     rows = [
         [
             format_price(point.mistake_cost) + "*" * (point.mistake_cost == own_cost),
-            format_price(point.spend),
+            format_price(point.spend) if is_priced(schema) else f"{point.spend:.2f}",
             _with_interval(evaluation.metric, point.value, point.interval),
             *([share(point.sensitivity), share(point.specificity)] if has_positive else []),
         ]
@@ -167,7 +167,7 @@ def concepts(evaluation: "Evaluation") -> Blocks:
 def flags(evaluation: "Evaluation") -> list[str]:
     """How many cases are unfamiliar, or are called none of the classes."""
     lines = [f"Unlike the training data: {share(evaluation.unfamiliar)} of the cases."] if evaluation.unfamiliar else []
-    if counts := evaluation.none_of_these:
+    if any(counts := evaluation.none_of_these):
         after = f", and {counts[-1]:,} after {counted(evaluation.questions, 'question')}" * bool(evaluation.questions)
         lines.append(f"Called none of these: {counted(counts[0], 'case')} without asking{after}.")
     return lines

@@ -21,7 +21,7 @@ def joined(words: Sequence[str]) -> str:
 
 
 def summary(found: "Explanation", hide_guesses: bool = False) -> str:
-    """The label, the largest of three causes (concepts, the rest, the prior), and what speaks most against it."""
+    """The label, its main cause (the concepts, the unexplained rest or the prior), and any concept against it."""
     label, sign, prior = in_words(found.prediction.label), 1, found.baseline
     if found.rival is None:
         sign, prior = 1 if found.total > found.baseline else -1, 0
@@ -58,9 +58,13 @@ def _clauses(found: "Explanation", names: list[str], hide_guesses: bool) -> str:
 
 def _clause(concept: Concept, value: Shown, is_sure: bool = True) -> str:
     """Such as "granule colour is pink"."""
+    name = concept.name.replace("_", " ").removeprefix("has ")
+    return f"{name} is {'probably ' * (not is_sure)}{_value_in_words(concept, value)}"
+
+
+def _value_in_words(concept: Concept, value: Shown) -> str:
     words = (joined(value) or "none") if isinstance(value, tuple) else in_words(value)
-    words = f"“{words}”" if concept.kind == "binary" and truth(words) is not None else words
-    return f"{concept.name.replace('_', ' ').removeprefix('has ')} is {'probably ' * (not is_sure)}{words}"
+    return f"“{words}”" if concept.kind == "binary" and truth(words) is not None else words
 
 
 def lead(found: "Explanation") -> str:
@@ -80,12 +84,12 @@ def change(found: "Explanation") -> str:
         return f"No plausible answers were found that give another label, among sets of up to {MOST_ANSWERS}."
     confirmed, said = [], []
     for name, value in other.answers.items():
-        clause = _clause(found.schema.concepts[found.schema.index(name)], value)
-        held = found.prediction.concepts.get(name)
+        concept, held = found.schema.concepts[found.schema.index(name)], found.prediction.concepts.get(name)
+        clause = _clause(concept, value)
         if held and held.value == value:
             confirmed.append(clause if held.answered else f"{clause} (so far only a guess)")
         else:
-            said.append(f"{clause} (not {in_words(held.value)})" if held else clause)
+            said.append(f"{clause} (not {_value_in_words(concept, held.value)})" if held else clause)
     steps = [f"{verb} that {joined(own)}" for verb, own in (("confirmed", confirmed), ("said", said)) if own]
     outcome = f"{other.label} ({percent(other.probability)}{', to be safe' * other.to_be_safe})"
     if found.overrides:
@@ -110,4 +114,4 @@ def likeness(found: "Explanation") -> str:
     if found.rival is None or (others := sum(example.label != label for example in found.similar)) == 0:
         return source
     doubt = " That is a reason to check the label." * (2 * others > count)
-    return f"{source} Alike as they look, {others} of the {count} {'is' if others == 1 else 'are'} not {label}.{doubt}"
+    return f"{source} {others} of the {count} {'is' if others == 1 else 'are'} not {label}.{doubt}"

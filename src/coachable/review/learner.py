@@ -25,7 +25,7 @@ from coachable.review.store.reviews import Reviewed, reviewed
 _KEPT_MODELS = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     """The model after learning from the journal up to this sequence number."""
 

@@ -5,7 +5,7 @@ import threading
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -50,13 +50,14 @@ class ReviewService(Service):
         self.model.warn_of_unknown_concepts()
         self._reviews: OrderedDict[str, OrderedDict[int, OpenReview]] = OrderedDict()
         self._lock, self._uploading = threading.Lock(), threading.Lock()
-        self._reliability: Reliability | None = None
+        self.trust(None)
 
     def trust(self, reliability: Reliability | None) -> None:
         """How often reviewers are right, as `Model.open` takes it."""
         self.model.procedure(reliability)  # It refuses an invalid reliability.
         with self._lock:
             self._reliability = reliability
+            self._procedure = lru_cache(1)(lambda snapshot: snapshot.model.procedure(reliability))
             self._reviews.clear()
 
     def fill(self, source: InputSource | None, images: str | None = None) -> None:
@@ -249,8 +250,7 @@ class ReviewService(Service):
             features, seeds = self.ranker.features(entry), self.model.dialogue_seeds(self.ranker.inputs([entry]))
             learnt = self.learner.for_case(entry.number, actions[-1].learnt if actions else None)
             scales = self.model.error_scales(self._reliability, [reviewer])
-            procedure = learnt.model.procedure(self._reliability)
-            start = procedure.begin(features, 1.0 if scales is None else float(scales[0]), seeds)
+            start = self._procedure(learnt).begin(features, 1.0 if scales is None else float(scales[0]), seeds)
             review = OpenReview([start], [], learnt)
         with torch.inference_mode():
             return review.after(actions)

@@ -42,8 +42,9 @@ class Recorder:
         `known` are earlier actions that the caller has read.
         """
         number = entry.number
-        for file, digest in self.kind.stored_files(entry.input, entry.digest):
-            keep_copy(self.store.folder, file, digest)
+        if not known:  # Otherwise an earlier action has made the copies.
+            for file, digest in self.kind.stored_files(entry.input, entry.digest):
+                keep_copy(self.store.folder, file, digest)
         with self.store.transaction() as database:
             if is_repeat(stored := journal.read(self.store, number, reviewer, known), revision, actions):
                 return

@@ -15,7 +15,7 @@ from coachable.review.store.intake import Uploaded
 from coachable.review.web import requests
 from coachable.review.web.app import PNG, assemble, picture_response
 from coachable.review.web.guard import Access
-from coachable.review.web.requests import LARGEST, CaseNumber, Number, Reviewer, Size
+from coachable.review.web.requests import LARGEST, AtRevision, CaseNumber, Number, Reviewer, Size
 
 
 def create_app(service: ReviewService, access: Access) -> FastAPI:
@@ -26,19 +26,15 @@ def create_app(service: ReviewService, access: Access) -> FastAPI:
 def _review_routes(service: ReviewService) -> APIRouter:
     routes = APIRouter()
 
-    async def act(
-        number: int, new: requests.AtRevision, step: Callable[..., views.Review], *arguments: object
-    ) -> views.Review:
-        service.require_same(number, new.digest)
-        return await run_step(step, number, new.reviewer, new.revision, *arguments)
-
-    async def run_step(
-        step: Callable[..., views.Review], number: int, reviewer: str, *arguments: object
-    ) -> views.Review:
-        # A step of milliseconds is faster on the event loop. One that may run the backbone goes to a thread.
+    async def run(step: Callable[..., views.Review], number: int, reviewer: str, *rest: object) -> views.Review:
+        """A step of milliseconds is faster on the event loop. One that may run the backbone goes to a thread."""
         if service.is_quick(number, reviewer):
-            return step(number, reviewer, *arguments)
-        return await run_in_threadpool(step, number, reviewer, *arguments)
+            return step(number, reviewer, *rest)
+        return await run_in_threadpool(step, number, reviewer, *rest)
+
+    async def act(number: int, new: AtRevision, step: Callable[..., views.Review], *rest: object) -> views.Review:
+        service.require_same(number, new.digest)
+        return await run(step, number, new.reviewer, new.revision, *rest)
 
     @routes.post("/cases/{number}/answers")
     async def answer(number: Number, new: requests.NewAnswer) -> views.Review:
@@ -55,7 +51,7 @@ def _review_routes(service: ReviewService) -> APIRouter:
     @routes.get("/cases/{number}")
     async def look(number: Number, reviewer: Reviewer) -> views.Review:
         """The case as this reviewer left it, with the prediction and the next question."""
-        return await run_step(service.look, number, reviewer)
+        return await run(service.look, number, reviewer)
 
     @routes.post("/cases/{number}/undo")
     async def undo(number: Number, turn: requests.Turn) -> views.Review:

@@ -22,7 +22,7 @@ function sections({ summary, headline, warnings, lead, rows, widest, change, dec
   const example = ({ label, preview }) => h("figure", {}, h("figcaption", {}, h("b", {}, spaced(label))), inputOf(preview, `A training case of ${label}`));
   return [
     ...warnings.map((text) => h("p.caution", {}, text)),
-    section(summary, h("p.muted", {}, h("b", {}, spaced(headline)), " ", lead), h("ol.shares", {}, rows.map((row) => share(row, widest)))),
+    section(summary, h("p.muted", {}, h("b", {}, spaced(headline)), ". ", lead), h("ol.shares", {}, rows.map((row) => share(row, widest)))),
     change && section("What would change it", h("p", {}, change)),
     ...decks.map(({ title, kind, note, cards, passages }) =>
       section(title, passages.length > 0 ? h("p.passages", {}, passages.flatMap(passage)) : h(`div.cards.${kind}`, {}, cards.map(card)), h("small.muted", {}, note)),
