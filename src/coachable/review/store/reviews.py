@@ -131,9 +131,11 @@ def history(store: Store, target: str) -> Iterator[tuple[Sequence[Any], str, Act
 
 
 def agree(concept: Concept, values: Collection[StoredValue]) -> bool:
+    if len(values) < 2:
+        return True
     if numbers := [value for value in values if isinstance(value, float)]:
         return max(numbers) - min(numbers) <= TOLERANCE * concept.std
-    return len({json.dumps(sorted(v) if isinstance(v, list) else v) for v in values}) <= 1
+    return len({json.dumps(sorted(v) if isinstance(v, list) else v) for v in values}) == 1
 
 
 def agreed(concept: Concept, values: Collection[StoredValue]) -> StoredValue:
