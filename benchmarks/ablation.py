@@ -1,26 +1,26 @@
 """What each part of the belief is worth: `python -m benchmarks.ablation DATA OUT`
 
 One part at a time is dropped, and all weights are fitted again. Real data is scored on its validation cases, and
-generated tables on fresh rows. A figure is the error with no answer, with one, with all, or with all when a fifth are
-wrong. Each cell gives the largest rise among the four, in standard errors of the difference, case by case.
+generated tables on fresh rows. A figure is the squared error with no answer, with one, with all, or with all when a
+fifth are wrong. Each cell gives the largest rise among the four, in standard errors of that figure.
 """
 
 from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
 
-import numpy as np
 import torch
 
 import coachable
 from benchmarks import data_sets, generated
 from benchmarks.studies import in_order, run, study
+from coachable.asking.rollout import choose
 from coachable.belief.members import MEMBERS, TERMS
 from coachable.belief.mixture import Mixture
 from coachable.belief.stacking import Stack
 from coachable.learning import belief
+from coachable.learning.linear import as_columns
 from coachable.learning.pipeline import cross_fit
-from coachable.scoring.trace import first_and_last
 
 REAL = [getattr(data_sets, name) for name in ("cells", "birds", "nodules", "reviews", "thyroid", "rubric", "demo")]
 GENERATED = {
@@ -74,15 +74,17 @@ def once(name):
     return patch.object(belief, name, remembered)
 
 
+@torch.no_grad()
 def errors(model, cases):
-    """[cases, 4]"""
-    fitted = replace(model.fitted, joint=cross_fit(model, model.full_records).joints[-1])
-    true, wrong = (
-        first_and_last(fitted.belief(rate), model.policy("information"), cases.drawn("ablation", rate, model.schema))
-        for rate in (0.0, 0.2)
-    )
-    labels, truth = np.c_[true.labels, wrong.labels[:, -1]], true.truth[:, None]
-    return np.square(labels - truth) if model.schema.target.is_numeric else (labels != truth).astype(float)
+    """Brier's score, or a number's squared error, [cases, 4]."""
+    fitted, outputs = replace(model.fitted, joint=cross_fit(model, model.full_records).joints[-1]), []
+    for rate in (0.0, 0.2):
+        start, answers, target = cases.drawn("ablation", rate, model.schema).opened(fitted.belief(rate))
+        impact = start.impact(answers)
+        early = [] if rate else [start, start.after(choose(start, model.policy("information")(start)), impact)]
+        outputs += [state.outputs for state in (*early, start.after_all(impact))]
+    found = torch.stack(outputs, 1) if model.schema.target.is_numeric else torch.stack(outputs, 1).softmax(2)
+    return (found - as_columns(target, model.schema.outputs).unsqueeze(1)).square().sum(2).numpy()
 
 
 def rises(model, cases):
@@ -91,7 +93,7 @@ def rises(model, cases):
         for dropped in PARTS.values():
             with dropped():
                 added = errors(model, cases) - whole
-            yield (added.mean(0) * len(added) ** 0.5 / (added.std(0) + 1e-3)).max()
+            yield (added.mean(0) * len(added) ** 0.5 / (whole.std(0) + 0.01)).max()
 
 
 @study(in_order(*(read.__name__ for read in REAL), *GENERATED), scale=1, decimals=1)

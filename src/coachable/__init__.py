@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from coachable.evaluation.evaluate import evaluate
     from coachable.learning.update import update
     from coachable.model.case import Case
-    from coachable.model.model import Model, load
+    from coachable.model.loading import load
+    from coachable.model.model import Model
     from coachable.settings import Settings
     from coachable.suggesting.suggest import suggest
     from coachable.suggesting.suggestion import Suggestion
@@ -41,7 +42,7 @@ _HOMES = {
     "Suggestion": "suggesting.suggestion",
     "compare": "comparison",
     "evaluate": "evaluation.evaluate",
-    "load": "model.model",
+    "load": "model.loading",
     "read_table": "data.read",
     "read_task": "tasks",
     "suggest": "suggesting.suggest",

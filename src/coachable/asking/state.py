@@ -139,41 +139,33 @@ class State:
     def after(self, concepts: Tensor, impact: Impact) -> "State":
         """The state once each case has had one more concept answered, [B]."""
         cases = torch.arange(len(concepts), device=concepts.device)
-        revealed = self.network.slots.concept_of == concepts.unsqueeze(1)
-        return replace(
-            self,
-            asked=self.asked.scatter(1, concepts.unsqueeze(1), True),
-            answers=Answers(
-                torch.where(revealed, impact.answers.values, self.answers.values),
-                torch.where(revealed, impact.answers.known, self.answers.known),
-            ),
-            sums=self._plus({name: effects[cases, concepts] for name, effects in impact.effects.items()}),
-        )
+        added = {name: effects[cases, concepts] for name, effects in impact.effects.items()}
+        return self._with(self._marked(concepts), impact.answers, added)
 
     def after_many(self, concepts: Tensor, impact: Impact) -> "State":
         """The state once these further concepts are answered, [B, G]."""
-        revealed, weights = concepts[:, self.network.slots.concept_of], concepts.float().unsqueeze(1)
-        return replace(
-            self,
-            asked=self.asked | concepts,
-            answers=Answers(
-                torch.where(revealed, impact.answers.values, self.answers.values),
-                torch.where(revealed, impact.answers.known, self.answers.known),
-            ),
-            sums=self._plus({name: (weights @ effects).squeeze(1) for name, effects in impact.effects.items()}),
-        )
+        weights = concepts.float().unsqueeze(1)
+        added = {name: (weights @ effects).squeeze(1) for name, effects in impact.effects.items()}
+        return self._with(concepts, impact.answers, added)
 
     def after_question(self, concepts: Tensor, impact: Impact) -> "State":
         """As `after`, with the rest of each concept's panel."""
         if not self.schema.panels:
             return self.after(concepts, impact)
-        chosen = torch.zeros_like(self.asked).scatter(1, concepts.unsqueeze(1), True)
-        return self.after_many(self.questions.with_panels(chosen), impact)
+        return self.after_many(self.questions.with_panels(self._marked(concepts)), impact)
 
     def after_all(self, impact: Impact) -> "State":
-        """From the start, the state once every concept has been asked."""
-        sums = self._plus({name: effects.sum(1) for name, effects in impact.effects.items()})
-        return replace(self, asked=torch.ones_like(self.asked), answers=impact.answers, sums=sums)
+        """The state once every concept has been asked."""
+        return self.after_many(~self.asked, impact)
 
-    def _plus(self, added: Sums) -> Sums:
-        return self.sums | {name: self.sums[name] + values for name, values in added.items()}
+    def _marked(self, concepts: Tensor) -> Tensor:
+        """[B] → [B, G]"""
+        return torch.zeros_like(self.asked).scatter(1, concepts.unsqueeze(1), True)
+
+    def _with(self, concepts: Tensor, said: Answers, added: Sums) -> "State":
+        revealed = concepts[:, self.network.slots.concept_of]
+        answers = Answers(
+            said.values.where(revealed, self.answers.values), said.known.where(revealed, self.answers.known)
+        )
+        sums = self.sums | {name: self.sums[name] + values for name, values in added.items()}
+        return replace(self, asked=self.asked | concepts, answers=answers, sums=sums)

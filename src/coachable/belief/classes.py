@@ -96,15 +96,15 @@ class ClassPosterior(JointPosterior):
         sums = super().start() | {"components": self.components, "other": torch.zeros_like(self.familiarity)}
         return sums if self.expert.by_class is None else sums | {"by_class": torch.zeros_like(self.initial)}
 
-    def effects(self, answers: Answers) -> Sums:
-        outcomes, heard = self.outcomes, self.heard(answers)
+    def own_effects(self, answers: Answers, heard: Tensor) -> Sums:
+        outcomes = self.outcomes
         components = self.mixture.likelihoods(self.evidence * heard) / self.likelihoods
         other = (self._overall * heard).sum(2, keepdim=True)
         effects = {"components": outcomes.per_concept(components.log()), "other": outcomes.per_concept(other.log())}
         if self.expert.by_class is not None:
             habits = outcomes.per_factor(outcomes.certain(answers).unsqueeze(2) * self.expert.by_class.T)
             effects["by_class"] = outcomes.per_concept(habits) * self.error_scale.clamp(max=1).unsqueeze(2)
-        return super().effects(answers) | effects
+        return effects
 
     def bayes(self, sums: Sums) -> Tensor:
         return self.mixture.class_likelihoods(sums["components"]) - self.class_likelihoods.unsqueeze(1)

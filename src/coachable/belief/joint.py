@@ -33,6 +33,12 @@ class JointBelief(Belief):
     def uses_evidence(self) -> bool:
         return True
 
+    @cached_property
+    def answer_weights(self) -> Tensor:
+        """Of the terms, for this expert, [TERMS]."""
+        own = self.expert.weights
+        return self.joint.answer_weights(self.expert.error.mean()) if own is None else own
+
     @property
     def numbers_per_case(self) -> int:
         trees = self.joint.members.answer_trees
@@ -50,7 +56,7 @@ class JointPosterior(Posterior):
     def __init__(self, belief: JointBelief, features: Tensor, error_scale: Tensor) -> None:
         super().__init__(belief, features, error_scale)
         self.joint, self.members, self.expert = belief.joint, belief.joint.members, belief.expert
-        self.reads_network = belief.reads_network
+        self.reads_network, self.answer_weights = belief.reads_network, belief.answer_weights
         self._latest: tuple[Sums, Tensor] | None = None
         scores = torch.zeros_like(features[:, 0]) if self.novelty is None else self.novelty
         # The members know only home. The prediction is trusted at a learnt source too.
@@ -121,22 +127,28 @@ class JointPosterior(Posterior):
 
     # What answers add.
 
-    def heard(self, answers: Answers) -> Tensor:
-        """P(answer | true outcome), [B, R, W]."""
-        said = self.outcomes.padded(self.outcomes.possible(answers))
-        return said.lerp(torch.einsum("rts,brs->brt", self.expert.confusion, said), self.factor_scale).clamp_min(1e-9)
-
     def effects(self, answers: Answers) -> Sums:
+        said = self.outcomes.padded(self.outcomes.possible(answers))
+        heard = said.lerp(torch.einsum("rts,brs->brt", self.expert.confusion, said), self.factor_scale).clamp_min(1e-9)
+        return self._shared_effects(answers, heard) | self.own_effects(answers, heard)
+
+    @abstractmethod
+    def own_effects(self, answers: Answers, heard: Tensor) -> Sums:
+        """On the sums of this kind of target. `heard` is P(answer | true outcome), [B, R, W]."""
+
+    def _shared_effects(self, answers: Answers, heard: Tensor) -> Sums:
         outcomes, slots, first, known = self.outcomes, self.network.slots, self.first_guesses, answers.known
-        updated = outcomes.normalised(first.outcomes.clamp_min(1e-4) * outcomes.unpadded(self.heard(answers)))
+        updated = outcomes.normalised(first.outcomes.clamp_min(1e-4) * outcomes.unpadded(heard))
         gain = self.gain.clamp(max=1)
         means = torch.where(slots.numeric, first.slots.lerp(answers.values, gain), outcomes.slot_means(updated))
         per_slot = {"slots": known * (means - first.slots), "known": known, "said": known * answers.values}
         answered, worth = (slots.sum(known) > 0).float(), slots.sum(known * gain) / slots.widths
         progress = torch.stack([worth / slots.concepts, answered * self.error_scale * self.expert.error, answered], 2)
-        return {name: values.unsqueeze(1) * outcomes.slot_mask for name, values in per_slot.items()} | {
-            "progress": progress
-        }
+        return self.by_concept(per_slot) | {"progress": progress}
+
+    def by_concept(self, per_slot: Sums) -> Sums:
+        """Each concept's effect is its own slots: [B, S] → [B, G, S]."""
+        return {name: values.unsqueeze(1) * self.outcomes.slot_mask for name, values in per_slot.items()}
 
     def target(self, sums: Sums) -> Tensor:
         if self._latest is None or self._latest[0] is not sums:  # The policy and the curve both ask for each step's.
@@ -159,10 +171,9 @@ class JointPosterior(Posterior):
 
     def weights(self, sums: Sums) -> Tensor:
         """Of the terms, [B, A, TERMS]: a perfect expert's or this expert's, as far as the answers are fallible."""
-        typical = self.expert.error.mean()
-        own = self.joint.answer_weights(typical) if self.expert.weights is None else self.expert.weights
         _, errors, answers = sums["progress"].split(1, -1)
-        return self.joint.answers[0].lerp(own, (errors / (answers * typical).clamp_min(1e-9)).clamp(0, 1))
+        fallible = errors / (answers * self.expert.error.mean()).clamp_min(1e-9)
+        return self.joint.answers[0].lerp(self.answer_weights, fallible.clamp(0, 1))
 
     def terms(self, sums: Sums) -> list[tuple[Tensor, Tensor]]:
         """In the order of `TERMS`. Each is a factor, [B, A, 1], and outputs, [B, A, K]."""

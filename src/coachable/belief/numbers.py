@@ -56,11 +56,9 @@ class NumberPosterior(JointPosterior):
         sums = super().start()
         return sums | {"surprise": sums["known"], "noise": sums["known"]}
 
-    def effects(self, answers: Answers) -> Sums:
+    def own_effects(self, answers: Answers, heard: Tensor) -> Sums:
         surprise = (answers.values - self.error_scale * self.expert.offset) / self.gain - self.means
-        per_slot = {"surprise": answers.known * surprise, "noise": answers.known * self._noise}
-        mask = self.outcomes.slot_mask
-        return super().effects(answers) | {name: values.unsqueeze(1) * mask for name, values in per_slot.items()}
+        return self.by_concept({"surprise": answers.known * surprise, "noise": answers.known * self._noise})
 
     def bayes(self, sums: Sums) -> Tensor:
         return self._conditioned(sums)[0][..., -1:]

@@ -208,4 +208,5 @@ def _whole(numbers: Sequence[object]) -> Tensor:
 
 def _padded(tests: Tensor) -> Tensor:
     """With the columns for always and never in front."""
-    return F.pad(F.pad(tests.float(), (1, 0), value=0.0), (1, 0), value=1.0)
+    always = tests.new_ones(len(tests), 1)
+    return torch.cat([always, torch.zeros_like(always), tests], 1).float()

@@ -49,10 +49,9 @@ class Encoder:
         return self.backbone.architecture.family in PRETRAINED
 
     @property
-    def has_seen_labels(self) -> bool:
-        """Whether the backbone or its pooling learnt from training cases, whose features are then flattering."""
-        own = self.backbone.architecture
-        return not self.frozen or any(part.queries > 1 for part in (own, *(b.architecture for b in own.branches)))
+    def is_fixed(self) -> bool:
+        """Whether the features that the belief reads were not learnt: a frozen backbone's, or measurements."""
+        return self.frozen or bool(self.passthrough)
 
     @property
     def has_images(self) -> bool:

@@ -116,7 +116,7 @@ def _with_decisions(model: Model) -> Model:
     if not model.schema.target.is_numeric:
         cases, weights = _with_implied_labels(fitted, cases, weights)
     train, val = (records.known[name].encoded for name in ("train", "val"))
-    design = Design.of(model.encoder, model.network, train.sample(1000)).reaching(cases)
+    design = Design.of(model.encoder, train.sample(1000)).reaching(cases)
     design = (
         design.with_splines(EncodedCases.joined([train.sample(len(cases)), cases]))
         if design.are_measurements

@@ -8,10 +8,17 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.belief.linear import Clipping, Linear, Probe, Splines, logistic_path, regressors, ridge_path
+from coachable.belief.linear import (
+    Clipping,
+    Linear,
+    Probe,
+    Splines,
+    logistic_path,
+    regressors,
+    ridge_path,
+)
 from coachable.belief.stacking import losses
 from coachable.features.encoder import Encoder
-from coachable.nn import ConceptNetwork
 
 _FARTHEST = 2.5
 """In standard deviations, of a pooled activation."""
@@ -31,7 +38,7 @@ class Design:
     splines: Splines | None = None
 
     @classmethod
-    def of(cls, encoder: Encoder, network: ConceptNetwork, train: EncodedCases) -> Self:
+    def of(cls, encoder: Encoder, train: EncodedCases) -> Self:
         """A table's measurements themselves. Else the features, with an equal say for each stage or input."""
         features = torch.tensor(train.sample(5000).features)
         is_root = torch.tensor(encoder.frozen and encoder.pretrained and bool(features.min() >= 0))

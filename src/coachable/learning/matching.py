@@ -193,8 +193,7 @@ def _by_content(records: Records, told: Told) -> Rows:
 
 def _keys(records: Records, ids: list[str], digests: Digests) -> list[tuple[str, int]]:
     """Coarse inputs are often equal by chance, so a case must then also have the id."""
-    is_coarse = any(origin.coarse for origin in records.origins.values())
-    return list(zip(map(plain_id, ids) if is_coarse else [""] * len(ids), digests.tolist(), strict=True))
+    return list(zip(map(plain_id, ids) if records.is_coarse else [""] * len(ids), digests.tolist(), strict=True))
 
 
 def _with_new_cases(schema: Schema, records: Records, told: Told, rows: Rows) -> Records:

@@ -45,23 +45,19 @@ def first_fitted(encoder: Encoder, network: ConceptNetwork, records: Records) ->
 
 def fit_detector(encoder: Encoder, records: Records) -> Novelty:
     seen, held_out = (torch.tensor(records.known[name].encoded.sample(20_000).features) for name in ("train", "val"))
-    is_fixed, is_pooled = encoder.frozen or bool(encoder.passthrough), encoder.pretrained or bool(encoder.watched)
-    is_pooled &= (
-        not encoder.backbone.architecture.branches
-    )  # A missing input has mean features, which are no activations.
+    # In a mix, a missing input has mean features, which are no activations.
+    is_pooled = (encoder.pretrained or bool(encoder.watched)) and not encoder.backbone.architecture.branches
     given = torch.from_numpy(encoder.stages_given(torch.cat([held_out, seen]).numpy()))
-    return fit_novelty(encoder.stages, seen, held_out, is_fixed, is_pooled, given).to(encoder.device)
+    return fit_novelty(encoder.stages, seen, held_out, encoder.is_fixed, is_pooled, given).to(encoder.device)
 
 
 def cross_fit(model: Model, records: Records) -> CrossFit:
     """The joint belief from the ratings in these records."""
     train, val = (records.taught(name, model.schema) for name in ("train", "val"))
-    is_fixed = model.encoder.frozen or bool(model.encoder.passthrough)
-    is_seen = np.full(len(train), not is_fixed) if records.is_seen is None else records.is_seen
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(model.settings.seed)
-        folds = Folds.of(train, val, is_seen, records.copies, records.rated_new_cases(model.schema))
-        return fit_belief(model.fitted, Design.of(model.encoder, model.network, train), folds)
+        folds = Folds.of(train, val, model.is_seen, records.copies, records.rated_new_cases(model.schema))
+        return fit_belief(model.fitted, Design.of(model.encoder, train), folds)
 
 
 @torch.no_grad()
@@ -74,7 +70,7 @@ def with_belief(model: Model, has_joint: bool) -> tuple[Model, CrossFit | None]:
         joint = fit.joints[-1].to(device)
         fitted = replace(model.fitted, joint=joint, linear=joint.members.linear)
     else:
-        design = Design.of(model.encoder, model.network, train)
+        design = Design.of(model.encoder, train)
         fitted = replace(
             model.fitted, linear=fit_baseline(design, train.sample(20_000), val, schema.outputs).to(device)
         )

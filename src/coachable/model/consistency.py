@@ -1,40 +1,23 @@
 """Whether the parts of a stored model fit each other. Checksums cover the weights, but model.json can be edited."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
 from coachable.asking import policies
-from coachable.errors import InputError
 from coachable.features.encoder import Encoder
 from coachable.features.mixed import parts_of
 from coachable.features.watching import watching
 from coachable.inputs.measurements import MeasurementPreprocessing
 from coachable.inputs.text import TextPreprocessing, Texts
 from coachable.model.case import Case
+from coachable.model.manifest import blaming_manifest
+from coachable.model.model import Model
 from coachable.tables.options import Layout
 
-if TYPE_CHECKING:
-    from coachable.model.model import Model
 
-
-@contextmanager
-def blaming_manifest(folder: Path) -> Iterator[None]:
-    """Reports any failure in the block as a fault of the folder's model.json."""
-    try:
-        yield
-    except Exception as error:  # A wrong size or name can fail anywhere in torch, with an error of any type.
-        cause = str(error) if isinstance(error, ValueError) else repr(error)
-        raise InputError(
-            f"{folder / 'model.json'} is inconsistent: {cause.rstrip('.')}. Copy the model again."
-        ) from error
-
-
-def require_consistent(model: "Model", folder: Path) -> None:
+def require_consistent(model: Model, folder: Path) -> None:
     """Check the stored values, and try the model out, so that a fault shows now and not in the middle of work."""
     with blaming_manifest(folder), torch.no_grad(), torch.random.fork_rng(devices=[]):
         _check_inputs(model.layout, model.encoder)
@@ -62,7 +45,7 @@ def _check_inputs(layout: Layout, encoder: Encoder) -> None:
         _require(all(column.std > 0 for column in preprocessing.columns), "an input column's std is not positive")
 
 
-def _check_choices(model: "Model") -> None:
+def _check_choices(model: Model) -> None:
     """The values that a trial dialogue would not reach, or would misread without an error."""
     schema, choices = model.schema, model.fitted.choices
     for name, order in choices.orders.items():
@@ -91,7 +74,7 @@ def _try_backbone(encoder: Encoder) -> None:
     _require(width == encoder.width, f"the backbone gives {width} features, not {encoder.width}")
 
 
-def _try_dialogue(model: "Model") -> None:
+def _try_dialogue(model: Model) -> None:
     features = np.zeros(model.encoder.total_width, dtype=np.float32)
     for evidence in (False, True):
         case = Case(model.procedure(0.9, evidence).begin(features))

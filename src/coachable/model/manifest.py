@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from coachable.asking.fitted import Choices
+from coachable.errors import InputError
 from coachable.explain.gallery import StoredExamples
 from coachable.features.preprocessing import Preprocessing
 from coachable.model.provenance import Epoch
@@ -51,6 +53,18 @@ class Manifest(Record):
             name: {key: value for key, value in own.items() if value != public[name][key]}
             for name, own in whole.items()
         }
+
+
+@contextmanager
+def blaming_manifest(folder: Path) -> Iterator[None]:
+    """Reports any failure in the block as a fault of the folder's model.json."""
+    try:
+        yield
+    except Exception as error:  # A wrong size or name can fail anywhere in torch, with an error of any type.
+        cause = str(error) if isinstance(error, ValueError) else repr(error)
+        raise InputError(
+            f"{folder / 'model.json'} is inconsistent: {cause.rstrip('.')}. Copy the model again."
+        ) from error
 
 
 def _backbone_folders(architecture: Architecture) -> Iterator[Path]:

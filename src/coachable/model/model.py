@@ -1,4 +1,4 @@
-"""A trained model: predicting, opening a dialogue, saving and loading."""
+"""A trained model: predicting, opening a dialogue and saving."""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
 
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
@@ -35,7 +34,6 @@ from coachable.features.encoder import Encoder
 from coachable.inputs.base import Inputs
 from coachable.model import storage
 from coachable.model.case import Case
-from coachable.model.consistency import require_consistent
 from coachable.model.manifest import Manifest
 from coachable.model.provenance import Epoch, Origin
 from coachable.model.records import Known, Records, scales_of
@@ -43,7 +41,6 @@ from coachable.model.write_predictions import Predictions
 from coachable.nn import ConceptNetwork
 from coachable.schema import Schema
 from coachable.scoring.choosing import with_baseline_policy
-from coachable.scoring.guarantee import with_stopping_rule
 from coachable.settings import Settings
 from coachable.tables.load import TableSource, load_table
 from coachable.tables.options import Layout
@@ -132,6 +129,16 @@ class Model:
             known = {name: self.as_known(self.split(name), self.origins[name].coarse, name != "test") for name in names}
             self._full_records.append(replace(self.records, known=known))
         return self.records if self.records.known else self._full_records[0]
+
+    @property
+    def is_seen(self) -> NDArray[np.bool_]:
+        """Which training cases the features have learnt from."""
+        records = self.full_records
+        return (
+            np.full(len(records.known["train"]), not self.encoder.is_fixed)
+            if records.is_seen is None
+            else records.is_seen
+        )
 
     def known(self, split: str) -> EncodedCases:
         """A split from the records, row for row with `split`, and with what `update` has filled in."""
@@ -430,48 +437,3 @@ class Model:
         if isinstance(policy := self.policy(name), Oracle):
             raise InputError(f"The policy {name!r} needs the true label, so it cannot ask about a new case.")
         return policy
-
-
-def load(folder: str | PathLike[str], *, backbone: nn.Module | None = None, device: str | None = None) -> Model:
-    """Open a model folder, with its records if they lie beside it. It needs no network, training data or Lightning.
-
-    Args:
-        folder: As `Model.save` or `coachable train` wrote it.
-        backbone: If the model was trained with your own backbone, a module of the same structure to take its weights.
-        device: Such as "cpu" or "cuda". By default, the best one that is there.
-
-    Returns:
-        The model.
-
-    Raises:
-        InputError: If the folder holds no model, is damaged, or comes from a newer release, or if the records
-            beside it are another model's.
-
-    Example:
-        >>> import coachable
-        >>> model.save("my-model")
-        >>> coachable.load("my-model").schema == model.schema
-        True
-    """
-    manifest, encoder, network, fitted, records = storage.read(Path(folder), backbone, device)
-    model = Model(
-        manifest.settings, manifest.layout, encoder, network, fitted, manifest.history, records, kept=manifest.examples
-    )
-    if (rule := model.fitted.choices.stopping) and rule.reliabilities is None:
-        model = _calibrated_again(model, rule.guarantee)
-    require_consistent(model, Path(folder))
-    return model
-
-
-def _calibrated_again(model: Model, guarantee: Guarantee) -> Model:
-    """A threshold holds only for the belief that it was calibrated with."""
-    try:
-        coarse = any(origin.coarse for origin in model.origins.values())
-        val, calibration = (model.as_known(model.split(name), coarse).encoded for name in ("val", "calibration"))
-        return replace(model, fitted=with_stopping_rule(model.fitted, val, calibration, guarantee))
-    except InputError as problem:
-        log.warning(
-            "The guarantee is withdrawn, since it cannot be calibrated for this release. %s",
-            str(problem).partition(" Give")[0],
-        )
-        return replace(model, fitted=model.fitted.with_choices(stopping=None))

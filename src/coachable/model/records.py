@@ -88,6 +88,11 @@ class Records:
     batches: Rows = field(default_factory=lambda: np.zeros(0, dtype=np.intp))
     """New cases that came together have one number."""
 
+    @property
+    def is_coarse(self) -> bool:
+        """Whether different cases often have equal inputs by chance."""
+        return any(origin.coarse for origin in self.origins.values())
+
     def start(self, split: str) -> int:
         """Of this split among the positions of `Reports.case`."""
         return sum(len(self.known[name]) for name in LEARNT_SPLITS[: LEARNT_SPLITS.index(split)])

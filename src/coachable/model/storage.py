@@ -22,8 +22,7 @@ from coachable.features.encoder import Encoder
 from coachable.features.mixed import MixedEncoder
 from coachable.migrations import model_folder
 from coachable.model.card import model_card
-from coachable.model.consistency import blaming_manifest
-from coachable.model.manifest import Manifest
+from coachable.model.manifest import Manifest, blaming_manifest
 from coachable.model.provenance import Origin
 from coachable.model.records import Records
 from coachable.nn import ConceptNetwork

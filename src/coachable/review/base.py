@@ -9,7 +9,7 @@ from PIL import Image
 from coachable.errors import InputError
 from coachable.inputs.kinds import kind_of
 from coachable.model import storage
-from coachable.model.model import load
+from coachable.model.loading import load
 from coachable.review import known_cases, views
 from coachable.review.store import claims, journal, vocabulary
 from coachable.review.store.database import Store

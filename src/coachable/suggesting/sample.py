@@ -36,7 +36,7 @@ class RatedCases:
 
 
 def rated_cases(model: Model) -> RatedCases:
-    schema, encoder, rng = model.schema, model.encoder, np.random.default_rng(0)
+    schema, rng = model.schema, np.random.default_rng(0)
     if not schema.concepts:
         raise InputError("A suggestion is what the concepts leave out, and this model has no concepts.")
     train = model.known("train")
@@ -45,8 +45,7 @@ def rated_cases(model: Model) -> RatedCases:
     # The features tell something of a concept that was left blank, which would pass for a missing one.
     counts = np.isfinite(cases.answers).sum(1)
     is_rated = counts >= max(np.sort(counts)[-_ENOUGH_RATED:][0], 1)
-    is_measured, is_seen = np.ones(len(cases), dtype=bool), model.full_records.is_seen
-    is_measured[:training] = bool(encoder.passthrough or not encoder.has_seen_labels) if is_seen is None else ~is_seen
+    is_measured = ~np.pad(model.is_seen, (0, len(cases) - training))
     if is_rated.sum() < _FEWEST_RATED:
         raise InputError(f"A suggestion needs {_FEWEST_RATED} rated cases, and there are {is_rated.sum()}. {_REMEDY}")
     if (count := len(np.unique(groups[is_rated & is_measured]))) < _FEWEST_GROUPS:
