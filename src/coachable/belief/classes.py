@@ -41,7 +41,7 @@ class ClassPosterior(JointPosterior):
     """Its further sums:
 
     - `components`: the log-likelihood of the input and the answers under each component of the mixture
-    - `other`: that of the answers in a class that training lacked, whose concepts follow their overall frequencies
+    - `other`: that of the answers in a class that training lacked
     - `by_class`: what real raters' habits in each class add
     """
 
@@ -99,7 +99,7 @@ class ClassPosterior(JointPosterior):
     def own_effects(self, answers: Answers, heard: Tensor) -> Sums:
         outcomes = self.outcomes
         components = self.mixture.likelihoods(self.evidence * heard) / self.likelihoods
-        other = (self._overall * heard).sum(2, keepdim=True)
+        other = (self._in_other_class * heard).sum(2, keepdim=True)
         effects = {"components": outcomes.per_concept(components.log()), "other": outcomes.per_concept(other.log())}
         if self.expert.by_class is not None:
             habits = outcomes.per_factor(outcomes.certain(answers).unsqueeze(2) * self.expert.by_class.T)
@@ -146,7 +146,7 @@ class ClassPosterior(JointPosterior):
         """P(the expert names each outcome) in these classes, [B, k], and in none of them, [B, k + 1, O]."""
         weights = self.mixture.by_class(sums["components"]).softmax(2)
         true = self.mixture.conditionals(weights, self.evidence, self.likelihoods, classes)  # [B, k, R, W]
-        true = torch.cat([true, self._overall.expand(len(true), 1, -1, -1)], 1)
+        true = torch.cat([true, self._in_other_class.unsqueeze(1).expand(len(true), -1, -1, -1)], 1)
         by_group = torch.einsum("bkrt,rts->bkrs", true, self.expert.confusion)
         return self.outcomes.unpadded(true.lerp(by_group, self.factor_scale.unsqueeze(1)))
 
@@ -161,9 +161,9 @@ class ClassPosterior(JointPosterior):
         return first.lerp((self.class_likelihoods + self.members.class_logs).log_softmax(1), self.familiarity)
 
     @cached_property
-    def _overall(self) -> Tensor:
-        """[1, R, W]"""
-        return self.outcomes.padded(self.members.outcome_logs.exp().unsqueeze(0))
+    def _in_other_class(self) -> Tensor:
+        """P(outcome), [B, R, W]. An unknown class shares many concepts with the known ones that it looks like."""
+        return self.outcomes.padded((self.members.outcome_logs.exp() + self.first_guesses.outcomes) / 2)
 
 
 def lead(logits: Tensor) -> Tensor:

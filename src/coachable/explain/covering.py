@@ -1,6 +1,8 @@
 """Checking heat maps on validation pictures: does covering a concept's hottest region move it more than another?"""
 
+import math
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from torch.nn import functional as F
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.belief import Belief
 from coachable.explain.maps import guess_drops
+from coachable.features.cache import remembered
 from coachable.features.encoder import Encoder
 from coachable.features.mixed import parts_of
 from coachable.features.places import covered, places_of
@@ -29,19 +32,35 @@ def map_ratios(
         return {}
     concepts = belief.network.schema.names
     at_hottest, on_average = (defaultdict[str, torch.Tensor](lambda: torch.zeros(len(concepts))) for _ in range(2))
-    for row in np.argsort(cases.seeds, kind="stable")[:most]:
-        case, features = inputs.take(np.array([row])), np.array(cases.features[row])
-        for (name, _, own), (part, span) in zip(case.split_up(columns[0]), parts_of(encoder), strict=True):
-            is_pooled = len(own) and part.has_images and part.backbone.has_maps
-            places = next(places_of(part, own, features[span], (name,))) if is_pooled else None
-            if places is None or not places.is_estimate:
-                continue
-            altered = np.tile(features, (len(places.features) + _SIDE**2, 1))
-            recomputed = part.of_batch(covered(part.preprocessing.loader(own)(np.arange(1), None), _SIDE))
-            altered[:, span] = np.concatenate([places.features, recomputed])
-            heat, effects = guess_drops(belief, features, altered).split([len(places.features), _SIDE**2])
-            hottest = F.adaptive_avg_pool2d(heat.T.reshape(-1, *places.shape), _SIDE).flatten(1).argmax(1)
+    rows = np.argsort(cases.seeds, kind="stable")[:most]
+    sample = inputs.take(rows)
+    for (name, present, own), (part, span) in zip(sample.split_up(columns[0]), parts_of(encoder), strict=True):
+        if not (len(own) and part.has_images and part.backbone.has_maps):
+            continue
+        known = np.array(cases.features[rows[present]])
+        alter = partial(_altered, part, own, known[:, span])
+        found = (
+            remembered(b"covered" + part.identity().encode() + own.digests().tobytes(), alter)
+            if part.frozen
+            else alter()
+        )
+        for features, changed in zip(known, found["features"], strict=False):
+            altered, side = np.tile(features, (len(changed), 1)), math.isqrt(len(changed) - _SIDE**2)
+            altered[:, span] = changed
+            heat, effects = guess_drops(belief, features, altered).split([side**2, _SIDE**2])
+            hottest = F.adaptive_avg_pool2d(heat.T.reshape(-1, side, side), _SIDE).flatten(1).argmax(1)
             at_hottest[name] += effects.abs().gather(0, hottest[None])[0]
             on_average[name] += effects.abs().mean(0)
     ratios = {name: (at_hottest[name] / on_average[name].clamp_min(1e-9)).tolist() for name in at_hottest}
     return {name: dict(zip(concepts, own, strict=True)) for name, own in ratios.items()}
+
+
+def _altered(encoder: Encoder, pictures: Inputs, features: np.ndarray) -> dict[str, np.ndarray]:
+    """Each picture's features as its map estimates them without each place, and then with each ninth covered."""
+    load, found = encoder.preprocessing.loader(pictures), []
+    for row in np.arange(len(pictures))[:, None]:
+        places = next(places_of(encoder, pictures.take(row), features[row[0]], ()), None)
+        if places is None or not places.is_estimate:
+            return {"features": np.zeros(0)}
+        found.append(np.concatenate([places.features, encoder.of_batch(covered(load(row, None), _SIDE))]))
+    return {"features": np.stack(found)}

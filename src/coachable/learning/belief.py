@@ -33,8 +33,8 @@ _EXPONENT = 0.5
 """That of the probe's evidence, where no held-out case is rated."""
 _MOST_SCORED = 1500
 _SUBSETS = 6
-_MOST_NONE = 0.05
-"""The prior probability of "none of these" is classes / (classes + cases), up to this."""
+_MOST_NONE = 0.08
+"""The prior probability of "none of these" is 2 · classes / cases, up to this."""
 
 
 @dataclass(frozen=True)
@@ -181,7 +181,7 @@ def _fit_none_of_these(outcomes: Outcomes, folds: Folds, logits: Tensor) -> Tens
         return folds.target_weights @ (softplus(line[0] - line[1] * known) + softplus(line[1] * unknown - line[0]))
 
     intercept, slope = minimise(loss, torch.zeros(2), torch.full((2,), 20.0))
-    prior = torch.tensor(min(classes / (classes + len(logits)), _MOST_NONE)).logit()
+    prior = torch.tensor(min(2 * classes / len(logits), _MOST_NONE)).logit()
     return torch.stack([prior, intercept, -slope])
 
 
