@@ -117,10 +117,11 @@ def test_answers_condition_a_number_as_a_normal_distribution():
     assert float(deviation) ** 2 == pytest.approx(covariance[-1, -1] - gains @ covariance[known, -1], rel=1e-3)
 
 
-def test_none_of_these_is_a_class_whose_concepts_follow_their_overall_frequencies(enumerated):
+def test_none_of_these_is_a_class_whose_concepts_lie_between_their_overall_frequencies_and_the_guesses(enumerated):
     state, table = by_bayes_alone("label", ERROR, none=-2.0), enumerated[1]
-    overall = state.belief.joint.members.outcome_logs.exp().numpy()
-    other = (overall[:2] @ [ERROR, 1 - ERROR]) * (overall[2:5] @ [ERROR / 2, ERROR / 2, 1 - ERROR])
+    guessed = np.r_[table.sum((0, 2, 3, 4, 5)), table.sum((0, 1, 3, 4, 5))] / table.sum()
+    mixed = (state.belief.joint.members.outcome_logs.exp().numpy()[:5] + guessed) / 2
+    other = (mixed[:2] @ [ERROR, 1 - ERROR]) * (mixed[2:5] @ [ERROR / 2, ERROR / 2, 1 - ERROR])
     odds = np.exp(-2) * other / heard(table, {0: [1], 1: [2]}).sum()
     assert float(after(state, round="yes", colour="red").none_of_these) == pytest.approx(odds / (1 + odds), rel=1e-3)
 
