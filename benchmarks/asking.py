@@ -28,6 +28,7 @@ from benchmarks import data_sets, generated
 from benchmarks.data_sets import default_model
 from benchmarks.studies import in_order, run, steps, study
 from coachable import Guarantee, Settings
+from coachable.belief.members import MEMBERS
 from coachable.config import read_config
 from coachable.data.folds import folds
 from coachable.evaluation.replaying import replayed
@@ -59,6 +60,18 @@ def reopened(model):
     with tempfile.TemporaryDirectory() as folder:
         model.save(folder)
         return coachable.load(folder)
+
+
+@study(in_order("Figure"), decimals=1)
+def cells_encoder(folder, seed):
+    """With no answers."""
+    model = default_model(data_sets.cells, folder, seed)
+    yield "Concepts guessed right", [guesses(model)[2]]
+    yield (
+        "Test cells flagged as unfamiliar",
+        [traced(model, model.encode(model.split("test")), questions=0).unfamiliar.mean()],
+    )
+    yield "The network's weight in the start", [model.fitted.joint.start[MEMBERS.index("network")]]
 
 
 @study(steps(1, 2, 3, 11))

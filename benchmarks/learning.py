@@ -71,6 +71,7 @@ def labs(folder, seed):
         titles = ("accuracy", "balanced accuracy", "wrong at 95% or more", "a tenth of the labels wrong")
         for title, values in zip((*titles, "logistic regression on the labels"), np.transpose(found), strict=True):
             yield f"{lab}: {title}", [None if np.isnan(value) else value for value in values]
+        yield f"{lab}: flagged as unfamiliar", [np.mean([own.unfamiliar for own in model.predict(test, images=images)])]
         yield f"{lab}: the commonest class", [test.label.value_counts(normalize=True).max()]
         yield f"{lab}: home's test cells", [home_accuracy(model, home), *[None] * 4, home_accuracy(updated, home)]
 

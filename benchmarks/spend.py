@@ -1,4 +1,4 @@
-"""The figures of docs/spend.md: `python -m benchmarks.spend DATA OUT [STUDY]...`"""
+"""The figures of docs/results.md: `python -m benchmarks.spend DATA OUT [STUDY]...`"""
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ def best_within_budget(spends, accuracies):
 
 
 @study(in_order("Accuracy (%)", "Mean spend", "Setting"), scale=1)
-def thyroid(folder, seed):
+def priced_tests(folder, seed):
     """Each setting is chosen on the validation cases, and scored on the publishers' test cases."""
     frame = pd.read_csv(folder / "thyroid/patients.csv")
     describe = {name: {"reliability": 1, "cost": PRICES.get(name, 1)} for name in TESTS}

@@ -1,20 +1,23 @@
-"""Studies that give a table over three seeds, or as many as the variable SEEDS says.
+"""Studies that give a table over three seeds, or as many as the variable SEEDS says. Finished seeds are not run again.
 
-Finished seeds are kept and not run again.
+`python -m benchmarks.studies OUT docs/results.md` writes each table below the line `<!-- its study's name -->`.
 """
 
+import importlib
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
 import numpy as np
 
 from coachable._utils.files import write_text
-from coachable._utils.text import markdown_table
+from coachable._utils.text import counted, markdown_table
 
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
 STUDIES = {}
+MODULES = ("ablation", "asking", "explaining", "learning", "rating", "spend", "suggesting")
 
 
 def study(columns, scale=100, decimals=2):
@@ -39,14 +42,15 @@ def table(name, by_seed):
     _, columns, scale, decimals = STUDIES[name]
 
     def cell(row, position):
-        values = [figures[row][position] for figures in by_seed if position < len(figures[row])]
+        values = [figures[row][position] for figures in by_seed if position < len(figures.get(row, ()))]
         if not values or None in values:
             return ""
         spread = f" ± {scale * np.std(values, ddof=1):.{decimals}f}" if len(values) > 1 else ""
         return f"{scale * np.mean(values):.{decimals}f}{spread}"
 
     rows = [[row, *(cell(row, position) for position in columns.values())] for row in by_seed[0]]
-    return markdown_table([[name.replace("_", " ").capitalize(), *columns], *rows]).replace("\\", "")
+    title = f"{name.replace('_', ' ').capitalize()}, {counted(len(by_seed), 'seed')}"
+    return markdown_table([[title, *columns], *rows]).replace("\\", "")
 
 
 def results(out, name):
@@ -67,3 +71,18 @@ def run(module):
             )
     for name in names:
         print(table(name, results(Path(out), name)), end="\n\n")
+
+
+def write_tables(out, page):
+    for module in MODULES:
+        importlib.import_module(f"benchmarks.{module}")
+
+    def renewed(match):
+        found = results(Path(out), match[1])
+        return f"<!-- {match[1]} -->\n\n{table(match[1], found)}\n" if found else match[0]
+
+    write_text(Path(page), re.sub(r"<!-- (\w+) -->\n(\n(\|.*\n)+)?", renewed, Path(page).read_text()))
+
+
+if __name__ == "__main__":
+    importlib.import_module("benchmarks.studies").write_tables(*sys.argv[1:])  # The studies register with that copy.

@@ -5,12 +5,12 @@ A suggestion needs only a frozen backbone's features and the ratings, so those m
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeCV
+from sklearn.linear_model import LinearRegression, RidgeCV
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 import coachable
+from benchmarks import data_sets
 from benchmarks.studies import in_order, run, study
 from coachable.suggesting.suggest import suggest
 from tests.suggesting.tasks import COMPLETE, HIDDEN, task, trained
@@ -42,27 +42,21 @@ def rows_of(frame, cases):
 
 
 @study(in_order("Figure"), decimals=1)
-def cells(folder, seed):
-    """The table's own granule_colour answers for the expert. Other cases get it from a regression on the scores."""
-    home = folder / "wbcatt"
-    tables = {name: home / f"{name}.csv" for name in ("val", "test")}
-    columns = {"input": "img_name", "target": "label", "ignore": ["path", *GRANULES]}
-    data = coachable.read_table(home / "train.csv", **tables, **columns, images=home / "images")
-    (_, found), train, test = suggestions(data, seed), pd.read_csv(home / "train.csv"), pd.read_csv(tables["test"])
+def missing_granules(folder, seed):
+    """The table's own granule_colour answers for the expert, in the 40 cases that the first suggestion asks for."""
+    data, train = data_sets.cells(folder, ignore=["path", *GRANULES]), pd.read_csv(folder / "wbcatt/train.csv")
+    (model, found), test = suggestions(data, seed), pd.read_csv(folder / "wbcatt/test.csv")
     for number, own in enumerate(found[:2], 1):
         yield f"AUC of suggestion {number}", [best_match(own.score(data.test), pd.get_dummies(test[GRANULES]))]
-
-    is_rated, scores = train.img_name.isin(found[0].to_rate[:40]), np.stack([s.score(data.train) for s in found], 1)
-    guesses = LogisticRegression().fit(scores[is_rated], train.granule_colour[is_rated]).predict(scores)
-    named = train.assign(granule_colour=train.granule_colour.where(is_rated, guesses))
-    for row, names in (("Label from the known concepts", []), ("With one named and 40 rated", ["granule_colour"])):
-        concepts = pd.get_dummies(pd.concat([named, test])[[*data.schema.names, *names]])
-        forest = RandomForestClassifier(min_samples_leaf=3, random_state=seed).fit(concepts[: len(train)], train.label)
-        yield row, [forest.score(concepts[len(train) :], test.label)]
+    rated = train.loc[train.img_name.isin(found[0].to_rate[:40]), ["img_name", "granule_colour"]]
+    named = coachable.update(model, rated, new_concepts=["granule_colour"])
+    for row, own in (("The label from the true concepts", model), ("The same with one named and 40 rated", named)):
+        options = {"images": folder / "wbcatt/images", "policies": ["information"], "questions": 0}
+        yield row, [coachable.evaluate(own, test, **options).true_concepts]
 
 
 @study(in_order("First suggestion", "A probe trained on it"), scale=1, decimals=3)
-def scores(folder, seed):
+def missing_grades(folder, seed):
     data, whole = (coachable.read_task(name, folder / "mnist") for name in ("mnist-score-incomplete", "mnist-score"))
     grades = [
         np.array([cases.table.values(f"grade_{n}").cells() for n in range(1, 11)], float).T
@@ -80,7 +74,7 @@ def scores(folder, seed):
 
 
 @study(in_order("Tasks with a suggestion, %", "AUC of the first, %"), decimals=1)
-def generated(folder, seed):
+def missing_in_tables(folder, seed):
     """600 rows each, of which some are test rows, and 400 more for the AUC."""
     for name, rule in HIDDEN.items():
         for rated in (600, 60):
@@ -103,22 +97,18 @@ def _matches(found, cases, hidden):
 
 
 @study(in_order("Gain, %", "Best AUC against a hidden value, %"), decimals=1)
-def birds(folder, seed):
+def missing_attributes(folder, seed):
     table, concepts = folder / "cub100/birds.csv", [f"has_{name}" for name in BIRD_GROUPS]
-    data = coachable.read_table(
-        table, input="image", images=table.parent / "images", target="species", split="split", concepts=concepts
-    )
+    data = data_sets.birds(folder, concepts=concepts)
     frame = rows_of(pd.read_csv(table), data.test).filter(like="::")
     hidden = frame[[name for name in frame if name.partition("::")[0] not in concepts]]
     yield from _matches(suggestions(data, seed)[1], data.test, hidden)
 
 
 @study(in_order("Gain, %", "Best AUC against a hidden value, %"), decimals=1)
-def reviews(folder, seed):
+def missing_aspects(folder, seed):
     table = folder / "cebab/reviews.csv"
-    data = coachable.read_table(
-        table, input="review", target="rating", split="split", missing=["no majority"], concepts=["food", "noise"]
-    )
+    data = data_sets.reviews(folder, concepts=["food", "noise"])
     frame = rows_of(pd.read_csv(table), data.test)[["service", "ambiance"]]
     hidden = pd.get_dummies(frame).filter(regex="Positive|Negative")
     yield from _matches(suggestions(data, seed)[1], data.test, hidden)

@@ -190,7 +190,7 @@ def _fit(
         [before * known, sharp * known, 2 * sharp * learnt, (-_SHARPNESS * learnt).expand_as(before)], 2
     )
     base = (before * (is_new_class & ~is_learnt)).unsqueeze(1)
-    prior = torch.tensor([1.0, 0, 1, 1] if population is None else [0.5, 0.5, 0.5, 0])
+    prior = torch.tensor([1.0, 0, 1, 1] if population is None else [0.4, 0.6, 0.5, 0])
     if is_learnt.any():  # A new class is taken to be as frequent as an average one.
         sizes = target.bincount(scored, len(known))
         scored = scored * torch.where(is_learnt, (sizes[~is_new_class].mean() / sizes).clamp_min(1), 1)[target].float()
@@ -235,14 +235,14 @@ def gaussian_process(inputs: Tensor, targets: Tensor, weights: Tensor, groups: T
 
 
 def _gains(before: Tensor, after: Tensor, target: Tensor, weights: Tensor, is_new: Tensor) -> bool:
-    """Whether the new cases' squared error falls, and neither they nor all held-out cases get more mistakes."""
+    """Whether the new cases had mistakes, their squared error falls, and no held-out set gets more mistakes."""
     wanted = as_columns(target, before.shape[1])
     first, last = (
         (own if target.is_floating_point() else own.softmax(1)).sub(wanted).square().sum(1) for own in (before, after)
     )
-    saved = weights * (_mistakes(before, target) - _mistakes(after, target))
-    is_closer = (weights * (first - last))[is_new].sum() > 0
-    return bool(is_closer and saved[is_new].sum() >= 0 and saved.sum() >= 0)
+    mistakes = weights * _mistakes(before, target)
+    saved, is_closer = mistakes - weights * _mistakes(after, target), (weights * (first - last))[is_new].sum() > 0
+    return bool(mistakes[is_new].any() and is_closer and saved[is_new].sum() >= 0 and saved.sum() >= 0)
 
 
 def _mistakes(outputs: Tensor, target: Tensor) -> Tensor:
