@@ -190,7 +190,8 @@ def _fit(
         [before * known, sharp * known, 2 * sharp * learnt, (-_SHARPNESS * learnt).expand_as(before)], 2
     )
     base = (before * (is_new_class & ~is_learnt)).unsqueeze(1)
-    prior = torch.tensor([1.0, 0, 1, 1] if population is None else [0.4, 0.6, 0.5, 0])
+    share = float(_temperature(before, target, scored)) / 2  # Outputs that have been sure and wrong start lower.
+    prior = torch.tensor([1.0, 0, 1, 1] if population is None else [share, 1 - share, 0.5, 0])
     if is_learnt.any():  # A new class is taken to be as frequent as an average one.
         sizes = target.bincount(scored, len(known))
         scored = scored * torch.where(is_learnt, (sizes[~is_new_class].mean() / sizes).clamp_min(1), 1)[target].float()
@@ -204,10 +205,15 @@ def _fit(
 
 def _tempered(design: Design, before: Tensor, target: Tensor, weights: Tensor) -> _Correction:
     """The same labels, with probabilities that fit these cases."""
-    stack = Stack(torch.zeros_like(before).unsqueeze(1), before[:, None, :, None], target, weights)
-    keep = torch.ones(1) if target.is_floating_point() else stack.fit(torch.ones(1), torch.ones(1)).clamp_min(0.05)
+    keep = _temperature(before, target, weights)
     nothing = Linear(torch.zeros(int((design.scale > 0).sum()), before.shape[1]), torch.zeros(before.shape[1]))
     return _Correction(keep * torch.eye(before.shape[1]), nothing, keep * before)
+
+
+def _temperature(before: Tensor, target: Tensor, weights: Tensor) -> Tensor:
+    """The factor of the logits, at most 1, under which these labels are likeliest, [1]."""
+    stack = Stack(torch.zeros_like(before).unsqueeze(1), before[:, None, :, None], target, weights)
+    return torch.ones(1) if target.is_floating_point() else stack.fit(torch.ones(1), torch.ones(1)).clamp_min(0.05)
 
 
 def gaussian_process(inputs: Tensor, targets: Tensor, weights: Tensor, groups: Tensor) -> tuple[Linear, Tensor]:
