@@ -91,6 +91,14 @@ def test_labels_that_gain_nothing_are_not_taken(lab):
     assert "no correction was taken" in str(updated.gains)
 
 
+@pytest.mark.parametrize("lab", [1, 2])
+def test_corrections_of_one_class_do_not_hand_that_label_to_every_case(lab):
+    given, test = labelled(1, 300, lab), labelled(9, 300, lab)
+    wrong = given[given.y != [found.label for found in trained().predict(given)]]
+    updated = coachable.update(trained(), cases=wrong[wrong.y == wrong.y.mode()[0]][:8])
+    assert accuracy(updated, test) >= accuracy(trained(), test)
+
+
 def test_cases_without_labels_change_no_label_and_ratings_can_stand_for_them():
     rated, test = cases(1, (60, 0, 0), 1).drop(columns=["y", "split"]), labelled(9, 300, 1)
     unlabelled = coachable.update(trained(), cases=rated.drop(columns=CONCEPTS))

@@ -93,6 +93,10 @@ def test_the_gain_is_measured_on_all_cases_that_the_features_were_not_learnt_fro
         assert f"on {training - seen + validation} held-out cases" in found.summary
 
 
+def test_a_search_on_few_cases_says_that_they_are_too_few():
+    assert "too few" in suggest(trained(task(COMPLETE["and"], 30)[0])).summary
+
+
 def test_too_few_ratings_are_refused_with_the_remedy():
     frame = task(HIDDEN["and"], 200)[0]
     frame.loc[18:, KNOWN] = None

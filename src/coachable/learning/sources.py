@@ -241,14 +241,18 @@ def gaussian_process(inputs: Tensor, targets: Tensor, weights: Tensor, groups: T
 
 
 def _gains(before: Tensor, after: Tensor, target: Tensor, weights: Tensor, is_new: Tensor) -> bool:
-    """Whether the new cases had mistakes, their squared error falls, and no held-out set gets more mistakes."""
+    """Whether the new cases had mistakes, their squared error falls, and no held-out set gets more mistakes.
+
+    Labels of a single class show no gain, since giving that label to every case would pass.
+    """
     wanted = as_columns(target, before.shape[1])
     first, last = (
         (own if target.is_floating_point() else own.softmax(1)).sub(wanted).square().sum(1) for own in (before, after)
     )
     mistakes = weights * _mistakes(before, target)
     saved, is_closer = mistakes - weights * _mistakes(after, target), (weights * (first - last))[is_new].sum() > 0
-    return bool(mistakes[is_new].any() and is_closer and saved[is_new].sum() >= 0 and saved.sum() >= 0)
+    can_show = mistakes[is_new].any() and len(target.unique()) > 1
+    return bool(can_show and is_closer and saved[is_new].sum() >= 0 and saved.sum() >= 0)
 
 
 def _mistakes(outputs: Tensor, target: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ from coachable.tables.table import Rows
 
 _DIRECTIONS, _UNITS, _TO_RATE = 3, 4, 200
 _SIGNIFICANCE = 0.025
+_FEW_CASES = 30
 _SAME = 0.5
 """A direction that correlates more with an earlier suggestion only refines that one."""
 _LEAST_GAIN = 0.025
@@ -68,6 +69,8 @@ def suggest(model: Model) -> Suggestions:
     summary = f"The true concepts alone predict {target.name} with {start}, on {held_out}. "
     if found:
         summary += f"The inputs tell more, in {counted(len(found), 'way')}. What differs within each pair of cases?"
+    elif errors.shape[1] < _FEW_CASES:
+        summary += "These are too few to show whether the inputs tell more. Rate more cases, and try again."
     else:
         summary += "Nothing in the inputs clearly tells more, so there is no suggestion."
     return Suggestions(found, summary, describer.latent_units(found))
