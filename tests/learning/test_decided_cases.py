@@ -91,7 +91,7 @@ def test_labels_that_gain_nothing_are_not_taken(lab):
     assert "no correction was taken" in str(updated.gains)
 
 
-@pytest.mark.parametrize("lab", [1, 2])
+@pytest.mark.parametrize("lab", [1, 4])
 def test_corrections_of_one_class_do_not_hand_that_label_to_every_case(lab):
     given, test = labelled(1, 300, lab), labelled(9, 300, lab)
     wrong = given[given.y != [found.label for found in trained().predict(given)]]
