@@ -95,20 +95,20 @@ def learnt_classes(model, given, test, images):
 
 @study(in_order("Recall", "The others before", "The others after"), decimals=1)
 def new_classes(folder, seed):
-    """Each is learnt from the labels of ten cases."""
-    name = ("Monocyte", "Eosinophil", "Basophil")[seed]
+    """Each is learnt from the labels of ten cases, in five draws."""
+    name, draws = ("Monocyte", "Eosinophil", "Basophil")[seed], range(5)
     splits = {split: pd.read_csv(folder / f"wbcatt/{split}.csv") for split in ("train", "val", "test")}
     model = coachable.train(data_sets.cells(folder, **{split: own[own.label != name] for split, own in splits.items()}))
-    given = splits["train"].query("label == @name").sample(10, random_state=seed)[["img_name", "label"]]
-    yield (
-        "A type of cell, another for each seed",
-        learnt_classes(model, given, splits["test"], folder / "wbcatt/images"),
-    )
+    pool, images = splits["train"].query("label == @name")[["img_name", "label"]], folder / "wbcatt/images"
+    found = [learnt_classes(model, pool.sample(10, random_state=draw), splits["test"], images) for draw in draws]
+    yield "A type of cell: monocytes, then eosinophils, then basophils, by seed", np.mean(found, 0)
+
     species = data_sets.birds(folder).schema.target.values[seed::10]
     model, table = without(folder, seed, species)
-    given = table.query("species in @species and split == 'train'").groupby("species").sample(10, random_state=seed)
-    test = table.query("split == 'test'")
-    yield "Ten species of birds", learnt_classes(model, given[["image", "species"]], test, folder / "cub100/images")
+    pool = table.query("species in @species and split == 'train'")[["image", "species"]].groupby("species")
+    test, images = table.query("split == 'test'"), folder / "cub100/images"
+    found = [learnt_classes(model, pool.sample(10, random_state=draw), test, images) for draw in draws]
+    yield "Ten species of birds", np.mean(found, 0)
 
 
 @study(in_order("Sure of a known species", "Called none of these", "Questions a case"), scale=1, decimals=3)

@@ -17,6 +17,7 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import coachable
 from benchmarks import generated
+from coachable.belief.sources import source_of
 from coachable.learning import sources
 from tests.builders import QUICK, write_pictures
 
@@ -73,6 +74,11 @@ def test_home_and_the_second_source_stay_as_they_are_when_a_third_comes(tmp_path
     assert accuracy(third, labelled(9, 400, 1)) >= accuracy(second, labelled(9, 400, 1)) - 0.01 > 0.9
     assert accuracy(third, labelled(9, 400, 2)) > 0.9
     assert all(own.unfamiliar for own in third.predict(labelled(9, 50, 3)))
+
+
+def test_an_outlier_at_home_is_not_taken_for_a_far_source():
+    centres = torch.tensor([[0.0, 0], [80, 0]])
+    assert source_of(centres, torch.tensor([[9.0, 3], [-20, 0], [30, 50], [90, 0]])).tolist() == [0, 0, 1, 1]
 
 
 def test_batches_of_one_source_add_up():

@@ -12,8 +12,11 @@ from coachable.belief.linear import Probe
 from coachable.belief.tensors import Tensors
 
 _FEWEST_LABELS = 10
-_HOME_REACH = 4.0
-"""In standard deviations. Home ends halfway to another source, and no farther out than this."""
+_HOME_REACH = 12.0
+"""In standard deviations. Home ends halfway to another source, and no farther out than this.
+
+Pooled features have heavy tails: some validation cells lie 10 out.
+"""
 
 
 @dataclass(frozen=True)

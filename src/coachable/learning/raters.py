@@ -14,7 +14,7 @@ from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Fitted
 from coachable.belief.answers import Answers
 from coachable.belief.classes import ClassBelief
-from coachable.belief.expert import Expert
+from coachable.belief.expert import DEFAULT_ERROR, Expert
 from coachable.belief.mixture import class_frequencies
 from coachable.belief.outcomes import Outcomes
 from coachable.belief.raters import dawid_skene, linear_errors
@@ -170,9 +170,16 @@ def _habits(fitted: Fitted, expert: Expert, train: EncodedCases) -> Tensor | Non
 
 @torch.no_grad()
 def _fit_weights(fitted: Fitted, expert: Expert, val: EncodedCases) -> Tensor:
-    """Of the answers' terms, on the raters' own answers. The prior is a simulated expert who errs as often."""
+    """Of the answers' terms, on the raters' own answers. The prior is a simulated expert who errs as often.
+
+    Raters who hardly err keep that prior, since it was fitted on the same true answers, and on more of them.
+    """
     assert fitted.joint
     base, terms = map(torch.cat, zip(*answer_terms(fitted.belief_for(expert), val), strict=True))
     groups = val.group_numbers
     stack = Stack(base, terms, torch.tensor(val.target), 1 / groups.bincount()[groups])
-    return fit_terms(stack, fitted.joint.answer_weights(expert.error.mean()).cpu()).to(fitted.network.device)
+    prior, fallible = (
+        fitted.joint.answer_weights(expert.error.mean()),
+        (expert.error.mean() / DEFAULT_ERROR).clamp(max=1),
+    )
+    return prior.lerp(fit_terms(stack, prior.cpu()).to(prior), fallible)
