@@ -2,14 +2,13 @@
 
 One part at a time is dropped, and all weights are fitted again. Real data is scored on its validation cases, and
 generated tables on fresh rows. A figure is the squared error with no answer, with one, with all, or with all when a
-fifth are wrong; or that of the guessed concepts. Each cell gives the largest rise, in standard errors of its figure.
+fifth are wrong. Each cell gives the largest rise among the four, in standard errors of that figure.
 """
 
 from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
 
-import numpy as np
 import torch
 
 import coachable
@@ -77,7 +76,7 @@ def once(name):
 
 @torch.no_grad()
 def errors(model, cases):
-    """Brier's score or a number's squared error, four times, and then the concepts' squared error, [cases, 5]."""
+    """Brier's score, or a number's squared error, [cases, 4]."""
     fitted, outputs = replace(model.fitted, joint=cross_fit(model, model.full_records).joints[-1]), []
     for rate in (0.0, 0.2):
         start, answers, target = cases.drawn("ablation", rate, model.schema).opened(fitted.belief(rate))
@@ -85,8 +84,7 @@ def errors(model, cases):
         early = [] if rate else [start, start.after(choose(start, model.policy("information")(start)), impact)]
         outputs += [state.outputs for state in (*early, start.after_all(impact))]
     found = torch.stack(outputs, 1) if model.schema.target.is_numeric else torch.stack(outputs, 1).softmax(2)
-    of_target = (found - as_columns(target, model.schema.outputs).unsqueeze(1)).square().sum(2)
-    return np.c_[of_target, np.nansum(np.square(start.predicted.numpy() - cases.answers), 1)]
+    return (found - as_columns(target, model.schema.outputs).unsqueeze(1)).square().sum(2).numpy()
 
 
 def rises(model, cases):

@@ -1,43 +1,44 @@
-"""The app's learning, with simulated reviewers: `python -m benchmarks.coaching queue|careless MODEL DATA`
+"""The app's learning, with simulated reviewers: `python -m benchmarks.coaching DATA OUT [STUDY]...`
 
-MODEL is the cells' default model, and DATA holds `wbcatt/` and `wbc-labs/`. The labs' cells have no ratings, so a
-reviewer borrows the answers of a `wbcatt/` cell of the same class. That flatters what an answer is worth.
+The labs' cells have no ratings, so a reviewer borrows the answers of a `wbcatt/` cell of the same class. That flatters
+what an answer is worth.
 """
 
-import argparse
 import shutil
 import tempfile
 from contextlib import closing, contextmanager
-from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
+from benchmarks import data_sets
+from benchmarks.studies import in_order, run, study
 from coachable.review import lessons
 from coachable.review.service import ReviewService
 
 _EVERY = 5
 """The model learns after so many decisions, as if the reviewer outran it."""
 WEIGHTS = {
-    "as a checked label": lambda cases, target: {"careful": 1.0, "careless": 1.0},
-    "a quarter": lambda cases, target: {"careful": 0.25, "careless": 0.25},
-    "nothing": lambda cases, target: {"careful": 0.0, "careless": 0.0},
-    "by reviewer (ours)": lessons.acceptance_weights,
+    "Fully": lambda cases, target: {"careful": 1.0, "careless": 1.0},
+    "A quarter": lambda cases, target: {"careful": 0.25, "careless": 0.25},
+    "Not at all": lambda cases, target: {"careful": 0.0, "careless": 0.0},
+    "By reviewer, the default": lessons.acceptance_weights,
 }
 
 
 @contextmanager
-def ranked_store(model, data, cells):
-    """A store whose queue is these cells, so that the backbone runs once for all draws."""
+def ranked_store(data, cells, seed):
+    """The cells' model, and a store whose queue is these cells, so that the backbone runs once for all trials."""
     with tempfile.TemporaryDirectory() as scratch:
+        data_sets.default_model(data_sets.cells, data, seed).save(model := Path(scratch, "model"))
         cells[["image"]].set_axis(["img_name"], axis=1).to_csv(table := Path(scratch, "queue.csv"), index=False)
         with closing(ReviewService(model, Path(scratch, "store"))) as service:
             service.fill(table, str(data / "wbc-labs/images"))
             while service.ranker.rank_some():
                 pass
-        yield Path(scratch, "store")
+        yield model, Path(scratch, "store")
 
 
 @contextmanager
@@ -72,42 +73,38 @@ def through_the_queue(service, labels, rated, seed, learns):
     return np.array(rows, dtype=float)
 
 
-def queue(options, cells):
-    rated = pd.read_csv(options.data / "wbcatt/test.csv")
-    print("lab, learning: questions per case | first guess right | advised label right, each by third of the queue")
-    for lab, own in cells[cells.role == "review"].groupby("lab"):
-        with ranked_store(options.model, options.data, own) as store:
+def review_rows(folder):
+    return pd.read_csv(folder / "wbc-labs/cells.csv").query("role == 'review'").groupby("lab")
+
+
+@study(in_order("Questions a case, first third", "Second", "Last", "The advised label is right, %"), scale=1)
+def queue(folder, seed):
+    rated = pd.read_csv(folder / "wbcatt/test.csv")
+    for lab, cells in review_rows(folder):
+        with ranked_store(folder, cells, seed) as stored:
             for learns in (False, True):
-                runs = []
-                for seed in range(options.draws):
-                    with fresh(options.model, store) as service:
-                        rows = through_the_queue(service, own.set_index("image").label, rated, seed, learns)
-                    runs.append([third.mean(0) for third in np.array_split(rows, 3)])
-                mean, spread = np.mean(runs, 0).T, np.std(runs, 0).T
-                parts = (
-                    " ".join(f"{m:.2f}±{s:.2f}" for m, s in zip(*pair, strict=True))
-                    for pair in zip(mean, spread, strict=True)
-                )
-                print(f"{lab}, {'on' if learns else 'off'}: {' | '.join(parts)}", flush=True)
+                with fresh(*stored) as service:
+                    rows = through_the_queue(service, cells.set_index("image").label, rated, seed, learns)
+                questions = [third[:, 0].mean() for third in np.array_split(rows, 3)]
+                yield f"{lab}, {'learning' if learns else 'not learning'}", [*questions, 100 * rows[:, 2].mean()]
 
 
-def careless(options, cells):
+@study(in_order(*WEIGHTS), decimals=1)
+def careless(folder, seed):
     """Of 100 cases in random order, a careless reviewer accepts some whatever is shown. The rest get the true label."""
-    print("lab, careless share: accuracy on the lab's other cells, by what a mere acceptance counts")
-    for lab, own in cells.groupby("lab"):
-        labels, scored = own.set_index("image").label, own[own.role == options.score].image
-        with ranked_store(options.model, options.data, own[own.role == "review"]) as store:
-            for share, (name, weights) in product((0.75, 0), WEIGHTS.items()):
-                results = []
-                for seed in range(options.draws):
-                    with fresh(options.model, store) as service, patch.object(lessons, "acceptance_weights", weights):
-                        decided = work(service, labels, share, np.random.default_rng(seed))
+    for lab, cells in review_rows(folder):
+        with ranked_store(folder, cells, seed) as stored:
+            for share in (0.75, 0):
+                accuracies = []
+                for weights in WEIGHTS.values():
+                    with fresh(*stored) as service, patch.object(lessons, "acceptance_weights", weights):
+                        decided = work(service, cells.set_index("image").label, share, np.random.default_rng(seed))
+                        rest = cells[~cells.image.isin(decided)]
                         found = service.learner.current.model.predict(
-                            [options.data / "wbc-labs/images" / f for f in scored]
+                            [folder / "wbc-labs/images" / name for name in rest.image]
                         )
-                    is_right = [p.label == labels[f] for p, f in zip(found, scored, strict=True) if f not in decided]
-                    results.append(100 * np.mean(is_right))
-                print(f"{lab}, {share:.0%}, {name}: {np.mean(results):.1f} ± {np.std(results):.1f}", flush=True)
+                    accuracies.append(np.mean([own.label for own in found] == rest.label))
+                yield f"{lab}, {share:.0%} careless", accuracies
 
 
 def work(service, labels, careless_share, rng):
@@ -123,11 +120,4 @@ def work(service, labels, careless_share, rng):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("study", choices=["queue", "careless"])
-    parser.add_argument("model", type=Path)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--draws", type=int, default=3)
-    parser.add_argument("--score", choices=["test", "review"], default="test", help="review scores its undecided rest.")
-    options = parser.parse_args()
-    {"queue": queue, "careless": careless}[options.study](options, pd.read_csv(options.data / "wbc-labs/cells.csv"))
+    run(__name__)

@@ -17,7 +17,7 @@ from coachable._utils.text import counted, markdown_table
 
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
 STUDIES = {}
-MODULES = ("ablation", "asking", "explaining", "learning", "rating", "spend", "suggesting")
+MODULES = ("ablation", "asking", "coaching", "explaining", "learning", "rating", "spend", "suggesting")
 
 
 def study(columns, scale=100, decimals=2):
@@ -46,7 +46,7 @@ def table(name, by_seed):
         if not values or None in values:
             return ""
         spread = f" ± {scale * np.std(values, ddof=1):.{decimals}f}" if len(values) > 1 else ""
-        return f"{scale * np.mean(values):.{decimals}f}{spread}"
+        return f"{scale * np.mean(values):z.{decimals}f}{spread}"
 
     rows = [[row, *(cell(row, position) for position in columns.values())] for row in by_seed[0]]
     title = f"{name.replace('_', ' ').capitalize()}, {counted(len(by_seed), 'seed')}"
