@@ -8,15 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.belief.linear import (
-    Clipping,
-    Linear,
-    Probe,
-    Splines,
-    logistic_path,
-    regressors,
-    ridge_path,
-)
+from coachable.belief.linear import Clipping, Linear, Probe, Splines, logistic_path, regressors, ridge_path
 from coachable.belief.stacking import losses
 from coachable.features.encoder import Encoder
 

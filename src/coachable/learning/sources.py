@@ -72,13 +72,13 @@ def fit_sources(
     after, scored, corrections, is_taken = before.clone(), weights * (part < 2), [], []
     for index in range(len(centres)):
         here = (source_of_case == index).nonzero().squeeze(1)
-        found = _tempered(design, before[here], target[here], scored[here] * bool(index))
+        temperature = _temperature(before[here], target[here], scored[here] * bool(index))
+        found = _tempered(design, before[here], temperature)
         is_taken.append(False)
         if (is_new := part[here] == 0).any():
-            own, population = cases.take(here.numpy()), new.cases.take(np.flatnonzero(source == index))
-            tried = _fit(
-                design, own, before[here], weights[here], scored[here], is_new_class, population if index else None
-            )
+            own = cases.take(here.numpy())
+            population = new.cases.take(np.flatnonzero(source == index)) if index else None
+            tried = _fit(design, own, before[here], temperature, weights[here], scored[here], is_new_class, population)
             adds_class = outputs > 1 and bool(is_new_class[target[here]].any())
             is_taken[-1] = adds_class or _gains(found.left_out, tried.left_out, target[here], scored[here], is_new)
             found = tried if is_taken[-1] else found
@@ -160,6 +160,7 @@ def _fit(
     design: Design,
     cases: EncodedCases,
     before: Tensor,
+    temperature: Tensor,
     weights: Tensor,
     scored: Tensor,
     is_new_class: Tensor,
@@ -190,7 +191,7 @@ def _fit(
         [before * known, sharp * known, 2 * sharp * learnt, (-_SHARPNESS * learnt).expand_as(before)], 2
     )
     base = (before * (is_new_class & ~is_learnt)).unsqueeze(1)
-    share = float(_temperature(before, target, scored)) / 2  # Outputs that have been sure and wrong start lower.
+    share = float(temperature) / 2  # Outputs that have been sure and wrong start lower.
     prior = torch.tensor([1.0, 0, 1, 1] if population is None else [share, 1 - share, 0.5, 0])
     if is_learnt.any():  # A new class is taken to be as frequent as an average one.
         sizes = target.bincount(scored, len(known))
@@ -203,11 +204,10 @@ def _fit(
     return _Correction(kept, added, stack.outputs(fit)[:, 0])
 
 
-def _tempered(design: Design, before: Tensor, target: Tensor, weights: Tensor) -> _Correction:
+def _tempered(design: Design, before: Tensor, temperature: Tensor) -> _Correction:
     """The same labels, with probabilities that fit these cases."""
-    keep = _temperature(before, target, weights)
     nothing = Linear(torch.zeros(int((design.scale > 0).sum()), before.shape[1]), torch.zeros(before.shape[1]))
-    return _Correction(keep * torch.eye(before.shape[1]), nothing, keep * before)
+    return _Correction(temperature * torch.eye(before.shape[1]), nothing, temperature * before)
 
 
 def _temperature(before: Tensor, target: Tensor, weights: Tensor) -> Tensor:
