@@ -71,33 +71,11 @@ def test_a_western_table_with_few_accents_is_taken_for_no_other_code_page(word, 
     assert decoded(text.encode("cp1252"), "t.csv") == text
 
 
-@pytest.mark.parametrize(
-    ("encoding", "words"),
-    [
-        ("cp1250", "czerwony żółty zielony duży mały okrągły Łódź"),
-        ("cp1251", "красный зелёный синий большой да нет Москва"),
-        ("cp1252", "rouge doré crème élevé allongé grün weiß"),
-        ("cp1253", "κόκκινο πράσινο μεγάλο μικρό ναι όχι Αθήνα"),
-        ("cp1254", "kırmızı yeşil sarı büyük küçük hayır İzmir"),
-        ("cp1255", "אדום ירוק כחול גדול קטן עגול ירושלים"),
-        ("cp1256", "أحمر أخضر أزرق كبير صغير نعم القاهرة"),
-        ("cp874", "แดง เขียว น้ำเงิน ใหญ่ เล็ก ใช่ กรุงเทพ"),
-        ("cp932", "赤い みどり 青い 大きい はい いいえ 東京"),
-        ("cp950", "紅色 綠色 藍色 大型 是 否 台北"),
-        ("gb18030", "红色 绿色 蓝色 大型 是 否 北京"),
-        ("cp949", "빨강 초록 파랑 크다 예 아니오 서울"),
-        ("euc-jp", "赤い みどり 青い 大きい はい いいえ 東京"),
-    ],
-)
-def test_a_table_in_a_code_page_gets_its_words(table, encoding, words):
-    frame = toy_frame(100).filter(like="x").round(2)
-    frame[list("abc")] = np.random.default_rng(0).choice(words.split(), (100, 3))
-    assert table(frame.to_csv(index=False).encode(encoding)).text("a").cells() == frame.a.tolist()
-
-
-def test_a_code_page_is_named_with_an_example(caplog):
-    decoded("a,b\nкрасный,1\n".encode("cp1251"), "t.csv")
-    assert "as cp1251" in caplog.text and "красный" in caplog.text
+def test_a_file_that_is_not_in_unicode_is_named_with_an_example(caplog):
+    decoded("a,b\n1,2\ngrün,1\n".encode(), "t.csv")
+    assert not caplog.text
+    decoded("a,b\n1,2\ngrün,1\n".encode("cp1252"), "t.csv")
+    assert "t.csv as Windows-1252. If 'grün,1' looks wrong, save it as UTF-8" in caplog.text
 
 
 def test_text_tables_keep_cells_as_they_are():

@@ -19,28 +19,19 @@ from coachable.tables.grid import Row, table_from_rows
 from coachable.tables.table import Table
 
 SEPARATORS = ",;\t|"
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
-    *("cp932", "cp950", "gb18030", "euc_kr", "euc_jis_2004"),
-)
-_LEAST_CONFIDENCE = 0.025
-"""Below it, chardet's choice is noise: it takes a lone `Müller` or `año` for Greek or Thai."""
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+"""A table has too few words to tell code pages apart. With more of them here, a lone `Müller` becomes Greek or Thai."""
 _SAMPLE = 2**20
 
 
 def decoded(data: bytes, name: object) -> str:
-    """Text in Unicode, or in a code page in which a spreadsheet program saves CSV files."""
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
-    encoding = (found["encoding"] or "") if found["confidence"] >= _LEAST_CONFIDENCE else "cp1252"
     try:
-        text = data.decode(encoding)
+        text = data.decode(found["encoding"] or "")
     except (LookupError, UnicodeDecodeError):
-        raise InputError(f"{name} is not text in a known encoding. Save it as UTF-8, or as xlsx.") from None
-    if not encoding.startswith("utf") and not text.isascii():
-        first = next(position for position, character in enumerate(text) if not character.isascii())
-        example = text[max(0, first - 10) : first + 10]
-        log.warning("Read %s as %s. If %r looks wrong, save it as UTF-8.", name, encoding, example)
+        raise InputError(f"{name} is not text in Unicode or Windows-1252. Save it as UTF-8, or as xlsx.") from None
+    if found["encoding"] == "cp1252" and (example := next((w for w in text.split() if not w.isascii()), None)):
+        log.warning("Read %s as Windows-1252. If %r looks wrong, save it as UTF-8.", name, example[-60:])
     return text.replace("\0", "").lstrip("\ufeff")
 
 
