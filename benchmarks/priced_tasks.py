@@ -11,7 +11,7 @@ import pandas as pd
 
 import coachable
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.asking.seeds import seeds_of
+from coachable.data.identity import hashes
 from coachable.data.new_cases import many_inputs
 from coachable.scoring.spend import stop_by_price
 
@@ -61,7 +61,7 @@ class Task:
         features = model.encoder.features(many_inputs(frame, model.layout, None)[1])
         answers = np.hstack([[own.encode(said) for said in frame[own.name]] for own in schema.concepts])
         truth = np.array([schema.target.position(label) for label in frame.label])
-        cases = EncodedCases(features, seeds_of(map(str, frame.index)), answers.astype(np.float32), truth)
+        cases = EncodedCases(features, hashes(map(str, frame.index)), answers.astype(np.float32), truth)
         ended = stop_by_price(model.belief(None), None, cases, mistake_costs)
         return self.joint.ravel() @ (ended.spend + np.array(mistake_costs) * (ended.labels != truth[:, None]))
 

@@ -25,7 +25,8 @@ def table(seed):
 
 def accuracies(frame, inputs, seed):
     data = coachable.read_table(frame, input=inputs, target="over", concepts="digit", split="split")
-    model = coachable.train(data, coachable.Settings(backbone="resnet18.a1_in1k", image_size=64, seed=seed))
+    for_pictures = {"backbone": "resnet18.a1_in1k", "image_size": 64} if "scan" in inputs else {}
+    model = coachable.train(data, coachable.Settings(seed=seed, **for_pictures))
     evaluation = coachable.evaluate(model, data.test, draws=1)
     train, test = model.encode(data.train), model.encode(data.test)
     linear = make_pipeline(StandardScaler(), LogisticRegressionCV(Cs=5, cv=3, max_iter=300))

@@ -17,7 +17,8 @@ from coachable._utils.text import counted, markdown_table
 
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
 STUDIES = {}
-MODULES = ("ablation", "asking", "coaching", "explaining", "learning", "rating", "spend", "suggesting")
+MODULES = ["ablation", "asking", "coaching", "explaining", "learning", "rating", "several_inputs", "spend"]
+MODULES += ["suggesting"]
 
 
 def study(columns, scale=100, decimals=2):

@@ -12,8 +12,8 @@ from benchmarks import timing
 from coachable.asking import policies
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.inputs.kinds import Arrays
+from coachable.options import ConceptOptions
 from coachable.scoring.trace import trace
-from coachable.tables.options import ConceptOptions
 from coachable.tasks import cub, mnist
 from coachable.tasks.building import cases_of, data_of
 from coachable.training.objectives import Draws, InterventionAware, Joint, gumbel_noise

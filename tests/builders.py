@@ -13,10 +13,10 @@ import coachable
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.fitted import Choices, Fitted
 from coachable.asking.policies import cloning
-from coachable.asking.seeds import seeds_of
 from coachable.belief import head, trees
 from coachable.belief.answers import Answers
 from coachable.belief.outcomes import Outcomes
+from coachable.data.identity import hashes
 from coachable.evaluation import rivals, spending
 from coachable.nn import ConceptNetwork
 from coachable.schema import Concept, Schema
@@ -79,7 +79,7 @@ def untrained(schema, features=6, cases=16, seed=0, **fields):
 
 
 def encoded_of(batch):
-    seeds = seeds_of(map(str, range(len(batch.target))))
+    seeds = hashes(map(str, range(len(batch.target))))
     return EncodedCases(batch.inputs.numpy(), seeds, batch.labels.numpy(), batch.target.numpy())
 
 

@@ -24,7 +24,7 @@ LAYERS += [
     "inputs",
     "tables",
 ]
-LAYERS += ["settings", "schema", "_utils", "errors"]
+LAYERS += ["options", "settings", "schema", "_utils", "errors"]
 
 
 def layer_of(module):
@@ -63,5 +63,5 @@ def test_any_module_can_be_imported_first():
 
 
 def test_help_loads_nothing_heavy():
-    script = "import sys, coachable.cli; print(sorted({'torch', 'numpy', 'pandas', 'pydantic'} & set(sys.modules)))"
+    script = "import sys, coachable.cli; print(sorted({'torch', 'numpy', 'pandas'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

@@ -13,18 +13,18 @@ from coachable._utils.text import printable
 from coachable.asking.stopping import Guarantee
 from coachable.data.ambiguities import require_unambiguous
 from coachable.data.cases import Data
-from coachable.data.read import FURTHER_TABLES, read_described
+from coachable.data.read import read_described
 from coachable.data.roles import guessed_roles
 from coachable.errors import InputError, listed, unknown
+from coachable.options import Ambiguity, DataOptions
 from coachable.schema import Concept
 from coachable.settings import Settings
 from coachable.tables.load import load_table, read_text
-from coachable.tables.options import Ambiguity, DataOptions
 from coachable.tasks import TASKS, read_task
 
 FORMAT_VERSION = 1
 
-_PATH_KEYS = ("table", "folder", "images", *FURTHER_TABLES)
+_PATH_KEYS = ("table", "folder", *(key for key, own in DataOptions.flags().items() if own.metavar in ("DIR", "TABLE")))
 _TABLES: dict[str, Collection[str]] = {
     "data": {*DataOptions.model_fields, *_PATH_KEYS, "task"} - {"input_kinds"},
     "train": Settings.model_fields,

@@ -14,6 +14,10 @@ class InputError(ValueError):
     It is a `ValueError`. The command prints its message and ends with exit status 2.
     """
 
+    def __str__(self) -> str:
+        """The cause, and then any remedy that was given as a second argument."""
+        return " ".join(map(str, self.args))
+
 
 def listed(names: Iterable[str], most: int = 12) -> str:
     """Quoted names for a message, cut short when there are many."""

@@ -3,13 +3,13 @@
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_serializer, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from coachable._utils.spelling import cased_key, folded, no_and_yes, number, truth, value_key
 from coachable.errors import InputError, invalid, suggestion, unknown
@@ -45,17 +45,6 @@ class Record(BaseModel):
     def identity(self, without: Set[str] = frozenset()) -> str:
         """The text to hash for this record. Defaults are left out, so adding a field does not change it."""
         return json.dumps(self.model_dump(mode="json", exclude_defaults=True, exclude={*without}), sort_keys=True)
-
-
-class Keyed(Record):
-    """A record whose JSON is part of the feature cache's key. A field in `added` is left out while at its default."""
-
-    added: ClassVar[tuple[str, ...]] = ()
-
-    @model_serializer(mode="wrap")
-    def _as_first_released(self, serialise: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
-        unset = {name for name in self.added if getattr(self, name) == type(self).model_fields[name].default}
-        return {name: value for name, value in serialise(self).items() if name not in unset}
 
 
 class Scale(Record):

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from scipy.stats import kstest
 
-from coachable.asking.seeds import reseeded, seeds_of, uniform
+from coachable.asking.seeds import reseeded, uniform
 from coachable.asking.simulated_experts import adversary, sometimes_wrong
+from coachable.data.identity import hashes
 from tests.builders import MIXED
 
-SEEDS = seeds_of(map(str, range(40_000)))
+SEEDS = hashes(map(str, range(40_000)))
 SAID = ("yes", "green", ["dots"], "2", 10)
 
 

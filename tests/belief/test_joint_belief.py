@@ -14,7 +14,6 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from coachable.asking.policies.information import Information
-from coachable.asking.seeds import seeds_of
 from coachable.asking.simulated_experts import sometimes_wrong
 from coachable.belief import linear, mixture
 from coachable.belief.answers import Answers
@@ -22,6 +21,7 @@ from coachable.belief.classes import mutual_information
 from coachable.belief.outcomes import Outcomes
 from coachable.belief.stacking import Stack
 from coachable.belief.trees import Trees, fit_trees
+from coachable.data.identity import hashes
 from coachable.learning.belief import PLAIN_BAYES
 from coachable.schema import Concept, Schema
 from tests.builders import MIXED, blank_fitted, encoded_of, toy_frame, toy_model, untrained
@@ -129,7 +129,7 @@ def test_none_of_these_is_a_class_whose_concepts_lie_between_their_overall_frequ
 def test_a_simulated_experts_moments_are_those_of_the_simulation():
     model, _ = toy_model("amount")
     true, expert = model.known("train").answers.repeat(30, 0), model.belief(0.7).expert
-    said = sometimes_wrong(model.schema, true, 0.3, seeds_of(map(str, range(len(true)))))
+    said = sometimes_wrong(model.schema, true, 0.3, hashes(map(str, range(len(true)))))
     noise = said - expert.offset.numpy() - expert.gain.numpy() * true
     np.testing.assert_allclose(noise.mean(0), 0, atol=0.015)
     np.testing.assert_allclose(np.cov(noise.T), expert.noise_covariance(expert.noise), atol=0.03)

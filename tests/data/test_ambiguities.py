@@ -10,11 +10,10 @@ import pytest
 
 import coachable
 from coachable import InputError
-from coachable.cli.data_options import _OPTIONS
-from coachable.data.read import FURTHER_TABLES, check_labels
+from coachable.data.read import check_labels
 from coachable.data.reshape import as_trained
+from coachable.options import DataOptions
 from coachable.tables.load import load_table
-from coachable.tables.options import DataOptions
 from tests.data.test_cells import BASE, ROWS, SHINE, counts, cycle, read
 
 ROLES = ["--input", "w,h", "--target", "label"]
@@ -153,9 +152,9 @@ def test_a_column_per_rater_gets_a_hint(caplog, names):
 
 
 def test_python_the_config_and_the_command_take_the_same_options():
-    keys = {*DataOptions.model_fields, *FURTHER_TABLES} - {"input_kinds"}
+    keys = DataOptions.model_fields.keys() - {"input_kinds"}
     assert signature(coachable.read_table).parameters.keys() - {"table"} == keys
-    assert _OPTIONS.keys() - {"kinds", "folder"} == keys - {"describe", "panels"}
+    assert DataOptions.flags().keys() == keys - {"describe", "panels"}
 
 
 def test_a_column_gets_one_warning(caplog):

@@ -6,8 +6,8 @@ import pytest
 
 from coachable import InputError
 from coachable.data.ratings import read_ratings
+from coachable.tables.layout import Layout
 from coachable.tables.load import load_table
-from coachable.tables.options import Layout
 from tests.builders import MIXED
 
 LAYOUT = Layout(input_kind="image", input=("image",))

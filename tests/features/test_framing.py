@@ -16,7 +16,7 @@ from coachable.data.new_cases import many_inputs
 from coachable.features.building import make_encoder
 from coachable.features.processor import image_config
 from coachable.inputs.images import ImagePreprocessing, Images
-from coachable.tables.options import Layout
+from coachable.tables.layout import Layout
 from tests.builders import QUICK, write_pictures
 from tests.inputs.test_images import saved, scan
 

@@ -11,10 +11,10 @@ from PIL import Image
 
 from coachable import InputError
 from coachable.data.new_cases import many_inputs, one_input
-from coachable.inputs.images import ImagePreprocessing
 from coachable.inputs.kinds import KINDS, Arrays, Images, Measurements, Texts
+from coachable.options import InputKind
+from coachable.tables.layout import Layout
 from coachable.tables.load import load_table
-from coachable.tables.options import InputKind, Layout
 
 RED = Image.new("RGB", (2, 1), "red")
 
@@ -35,13 +35,6 @@ def test_the_registry_has_every_kind_that_a_layout_can_name():
 )
 def test_digests_never_change(inputs, digests):
     assert inputs.digests().tolist() == digests
-
-
-def test_the_json_that_keys_the_feature_cache_never_changes():
-    assert ImagePreprocessing(size=20).model_dump_json() == (
-        '{"kind":"image","size":20,"crop":1.0,"interpolation":"bicubic","mean":[0.5,0.5,0.5],"std":[0.5,0.5,0.5],'
-        '"depth":[0.0,65535.0]}'
-    )
 
 
 @pytest.mark.parametrize(

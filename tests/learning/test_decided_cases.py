@@ -76,6 +76,12 @@ def test_home_and_the_second_source_stay_as_they_are_when_a_third_comes(tmp_path
     assert all(own.unfamiliar for own in third.predict(labelled(9, 50, 3)))
 
 
+@pytest.mark.parametrize("spelling", ["test", "Testing", "calib"])
+def test_new_cases_that_are_marked_as_held_out_teach_nothing(spelling):
+    with pytest.raises(coachable.InputError, match="stay held out"):
+        coachable.update(trained(), cases=labelled(1, 30, lab=1).assign(split=spelling))
+
+
 def test_an_outlier_at_home_is_not_taken_for_a_far_source():
     centres = torch.tensor([[0.0, 0], [80, 0]])
     assert source_of(centres, torch.tensor([[9.0, 3], [-20, 0], [30, 50], [90, 0]])).tolist() == [0, 0, 1, 1]

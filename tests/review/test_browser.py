@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from coachable.review import export
 from coachable.review.store import journal
-from coachable.tables.options import REVIEW_COLUMNS
+from coachable.tables.layout import REVIEW_COLUMNS
 from tests.builders import toy_frame
 from tests.review.browsing import assert_accessible, click, press, settle
 from tests.review.setups import picture_folder, rewrite, toy_folder

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 import coachable
 from coachable import InputError
 from coachable.review.service import ReviewService
-from tests.builders import toy_frame
+from tests.builders import QUICK, toy_frame
 from tests.review.browsing import case_number, press, settle
 from tests.review.setups import Reviewer, new_picture, picture_folder, toy_folder, write_week
 
@@ -61,6 +61,22 @@ def test_answers_follow_their_row_when_a_table_is_sorted_or_replaced(serve, tmp_
     assert progress(client) == (4, 1)
     (exported,) = pd.read_csv(io.StringIO(client.get("answers.csv").text)).itertuples()
     assert (exported.id, exported.x0, exported.label) == (5, rows.x0[0], "c")
+
+
+def test_a_coarse_test_case_never_trains_when_its_id_has_passed_to_another(serve, cli, tmp_path):
+    frame, model, out = toy_frame(200).assign(x0=lambda f: f.x0 > 0), tmp_path / "model", tmp_path / "more.csv"
+    frame = frame[["x0", "colour", "label"]].assign(id=[f"p{row}" for row in range(200)])
+    frame.to_csv(tmp_path / "all.csv", index=False)
+    data = coachable.read_table(tmp_path / "all.csv", input="x0", target="label", id="id")
+    coachable.train(data, coachable.Settings(**QUICK)).save(model)
+    tested = frame[frame.id == data.test.ids[0]]
+    tested.to_csv(tmp_path / "week.csv", index=False)
+    Reviewer(serve(model, tmp_path / "week.csv")).decide(1, "c")
+    tested.assign(x0=~tested.x0).to_csv(tmp_path / "week.csv", index=False)
+    serve(model, tmp_path / "week.csv")
+    frame[frame.id.isin(data.train.ids)].to_csv(tmp_path / "train.csv", index=False)
+    assert "or test split" in cli("export-answers", model, "--onto", tmp_path / "train.csv", "--out", out).err
+    assert len(pd.read_csv(out)) == len(data.train)
 
 
 def test_an_upload_that_copies_a_queued_or_test_picture_never_trains(serve, cli, tmp_path):

@@ -11,8 +11,8 @@ from coachable import InputError
 from coachable.data.reshape import as_trained
 from coachable.data.summary import figures
 from coachable.tables.edge_rows import edge_rows
+from coachable.tables.layout import Reading
 from coachable.tables.load import load_table
-from coachable.tables.options import Reading
 from tests.builders import QUICK
 from tests.data.test_cells import BASE, ROWS, SHINE, cycle, read
 

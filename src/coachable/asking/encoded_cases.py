@@ -9,12 +9,13 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from coachable.asking.seeds import Seeds, reseeded, seeds_of
+from coachable.asking.seeds import Seeds, reseeded
 from coachable.asking.simulated_experts import sometimes_wrong
 from coachable.asking.state import State
 from coachable.belief import Belief, Guesses
 from coachable.belief.answers import Answers
 from coachable.data.cases import Cases
+from coachable.data.identity import hashes
 from coachable.data.labels import concept_slots, targets
 from coachable.data.textbook import with_textbook
 from coachable.nn import ConceptNetwork, Encoding
@@ -41,12 +42,12 @@ class EncodedCases:
     def of(cls, cases: Cases, schema: Schema, features: NDArray[np.float32]) -> "EncodedCases":
         """With the cases' labels as the answers."""
         labels, target = concept_slots(cases.table, schema), targets(cases.table, schema.target)
-        return cls(features, seeds_of(cases.ids), labels, target)
+        return cls(features, hashes(cases.ids), labels, target)
 
     @classmethod
     def unlabelled(cls, ids: Sequence[str], schema: Schema, features: NDArray[np.float32]) -> "EncodedCases":
         nothing = np.full((len(ids), schema.slots), np.nan, dtype=np.float32)
-        return cls(features, seeds_of(ids), nothing, np.zeros(len(ids), dtype=np.int64))
+        return cls(features, hashes(ids), nothing, np.zeros(len(ids), dtype=np.int64))
 
     @classmethod
     def joined(cls, parts: Sequence["EncodedCases"]) -> "EncodedCases":

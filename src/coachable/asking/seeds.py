@@ -1,18 +1,13 @@
 """Random numbers that belong to a case, so that its result does not depend on its batch."""
 
-import hashlib
-from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from coachable.data.identity import hashes
+
 Seeds: TypeAlias = NDArray[np.uint64]
-
-
-def seeds_of(texts: Iterable[str]) -> Seeds:
-    digests = b"".join(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
-    return np.frombuffer(digests, dtype="<u8")
 
 
 def content_seeds(digests: NDArray[np.uint64]) -> Seeds:
@@ -25,7 +20,7 @@ def content_seeds(digests: NDArray[np.uint64]) -> Seeds:
 
 def reseeded(seeds: Seeds, purpose: str) -> Seeds:
     """Independent seeds of the same cases, for another draw or another use."""
-    return _mixed(seeds ^ seeds_of([purpose]))
+    return _mixed(seeds ^ hashes([purpose]))
 
 
 def uniform(seeds: Seeds, width: int) -> NDArray[np.float64]:

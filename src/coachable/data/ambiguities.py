@@ -15,7 +15,8 @@ from coachable.data.forms import CHECKBOX, form_of, is_form_status, unfilled_row
 from coachable.data.outliers import codes_among
 from coachable.data.roles import holds_ids, holds_split_codes, words_of
 from coachable.errors import InputError, listed
-from coachable.tables.options import Ambiguity, DataOptions, Form
+from coachable.options import Ambiguity, DataOptions
+from coachable.tables.layout import Form
 from coachable.tables.table import Column, Table, numbered
 
 _STATUS = re.compile(r"(.* )?(status|state|approval|review)( .*)?")

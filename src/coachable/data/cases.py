@@ -11,12 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from coachable._utils.console import log
-from coachable._utils.spelling import folded, value_key
+from coachable._utils.spelling import value_key
 from coachable.data import splits
+from coachable.data.identity import connected, group_hash, hashes
 from coachable.errors import listed
 from coachable.inputs.kinds import Digests, Images, Inputs, Measurements
+from coachable.options import Ambiguity, DataOptions
 from coachable.schema import Schema
-from coachable.tables.options import RATER_COLUMN, REVIEWER_COLUMN, Ambiguity, DataOptions, Layout
+from coachable.tables.layout import RATER_COLUMN, REVIEWER_COLUMN, Layout
 from coachable.tables.table import Rows, Table
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -129,7 +131,7 @@ class Cases:
         if not group or not self.table.has(group):
             return np.zeros(len(self), dtype=np.uint64)
         column = self.table.present(group)
-        return np.where(column.is_blank(), np.uint64(0), splits.hashes(map(folded, column.texts))[column.codes])
+        return np.array([*map(group_hash, column.texts)], dtype=np.uint64)[column.codes]
 
     def in_groups(self, group: str | None, hashes: Digests) -> Mask:
         return np.isin(self.group_hashes(group), hashes[hashes != 0])
@@ -153,11 +155,15 @@ class Cases:
         own = self.digests
         if coarse:
             column = self.table.values(target)
-            own = own ^ splits.hashes(map(value_key, column.texts))[column.codes]
-            own = own ^ splits.hashes(map(str, pd.Series(own).groupby(own).cumcount()))
+            own = own ^ hashes(map(value_key, column.texts))[column.codes]
+            own = own ^ hashes(map(str, pd.Series(own).groupby(own).cumcount()))
         groups = self.group_hashes(group)
         links = [own, pd.factorize(np.array(self.ids, object))[0], *self.inputs.links()]
-        return splits.joined(np.where(groups == 0, own, groups), links)
+        return connected(np.where(groups == 0, own, groups), links)
+
+    def group_numbers(self, target: str, group: str | None) -> Rows:
+        """The same groups, numbered from 0. Cases of different groups count as independent."""
+        return np.unique(self.group_keys(target, group, self.is_coarse()), return_inverse=True)[1]
 
     def carve(
         self, shares: Mapping[str, float], target: str, group: str | None, seed: int, coarse: bool = False

@@ -18,8 +18,8 @@ from coachable.data.roles import words_of
 from coachable.data.value_checks import measurement_warnings, value_warnings
 from coachable.errors import listed
 from coachable.inputs.kinds import Texts, kind_of
+from coachable.options import flag
 from coachable.schema import Concept
-from coachable.tables.options import flag
 from coachable.tables.table import Rows, Table, numbered
 
 _FEWEST_ROWS = 20

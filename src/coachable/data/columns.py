@@ -17,8 +17,9 @@ from coachable.data.labels import is_ticks, slots_of
 from coachable.data.roles import bookkeeping_role, holds_split_codes, name_warning
 from coachable.data.textbook import Textbook
 from coachable.errors import InputError, did_you_mean, listed, unknown
+from coachable.options import ConceptOptions, DataOptions
 from coachable.schema import Concept, Schema
-from coachable.tables.options import NOTE_COLUMNS, ConceptOptions, DataOptions, Layout
+from coachable.tables.layout import NOTE_COLUMNS, Layout
 from coachable.tables.table import Column, Table
 
 

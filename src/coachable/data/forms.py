@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coachable._utils.spelling import folded, truth, value_key
-from coachable.tables.options import Form
+from coachable.tables.layout import Form
 from coachable.tables.table import UNRATED, Table
 
 CHECKBOX = re.compile(r".+(___\w+|\(choice=.*\))")

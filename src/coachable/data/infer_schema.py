@@ -14,9 +14,9 @@ from coachable.data.labels import parse_ticks
 from coachable.data.lists import holds_lists, joined_values, split_cell
 from coachable.data.outliers import outliers
 from coachable.errors import InputError, listed
+from coachable.options import MOST_LEVELS, MOST_VALUES, ConceptOptions
 from coachable.schema import NOT_APPLICABLE, Concept, Kind, Scale
 from coachable.tables.nested import nested_contents
-from coachable.tables.options import MOST_LEVELS, MOST_VALUES, ConceptOptions
 from coachable.tables.table import Column, Table
 
 _NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])(id|index)$)|[a-z]I[dD]$")

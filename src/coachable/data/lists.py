@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from coachable._utils.spelling import folded, value_key
 from coachable.errors import InputError
-from coachable.tables.options import MOST_LEVELS, MOST_VALUES
+from coachable.options import MOST_LEVELS, MOST_VALUES
 from coachable.tables.table import NO_TICKS, Column
 
 _QUOTED = r"""'([^']*)'|"([^"]*)\""""

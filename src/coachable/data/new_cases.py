@@ -20,8 +20,8 @@ from coachable.errors import InputError, listed, unknown
 from coachable.inputs.arrays import Arrays
 from coachable.inputs.base import Inputs
 from coachable.inputs.kinds import Images, kind_of, readable_rows
+from coachable.tables.layout import Layout
 from coachable.tables.load import TableSource, existing, file_and_sheet, load_table
-from coachable.tables.options import Layout
 from coachable.tables.table import Rows, Table
 
 Input: TypeAlias = str | PathLike[str] | bytes | Image.Image | Mapping[str, Any] | NDArray[Any]

@@ -1,6 +1,5 @@
 """A table of what experts said, joined to cases by id."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from coachable.errors import InputError, did_you_mean, listed
 from coachable.inputs.kinds import file_column
 from coachable.inputs.paths import as_posix, stem_key
 from coachable.schema import Schema
-from coachable.tables.options import NOTE_COLUMNS, Layout
+from coachable.tables.layout import NOTE_COLUMNS, Layout
 from coachable.tables.table import Rows, Table
 
 _Key = tuple[str, ...]
@@ -55,11 +54,6 @@ class Ratings:
             [ids[row] for row in rows[order]], slots[order], self.by_file, raters and [raters[i] for i in order]
         )
         return rows[order], in_order
-
-
-def plain_id(case_id: str) -> str:
-    """Without the number that a review store adds where two of its cases have one id."""
-    return re.sub(r" \(case \d+\)$", "", case_id)
 
 
 class _Index:

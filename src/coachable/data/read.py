@@ -20,14 +20,13 @@ from coachable.data.textbook import Textbook
 from coachable.errors import InputError, did_you_mean, listed
 from coachable.inputs.kinds import SKIP_REMEDY, file_column, image_column, input_parts, kind_of, readable_rows
 from coachable.inputs.paths import image_folder
+from coachable.options import DataOptions, InputKind, Mark
 from coachable.schema import Kind, Schema
 from coachable.tables.edge_rows import edge_rows
+from coachable.tables.layout import Layout, Reading
 from coachable.tables.load import TableSource, load_table
-from coachable.tables.numerals import Mark
-from coachable.tables.options import DataOptions, InputKind, Layout, Reading
 from coachable.tables.table import Table
 
-FURTHER_TABLES = ("val", "test", "calibration", "class_concepts", "join")
 HELD_OUT = 0.15
 """The probability that a training row is drawn for the validation or test split, where one is not given."""
 
@@ -130,14 +129,13 @@ def read_table(
 
 def read_described(table: Table, fields: Mapping[str, Any], check_files: bool = True) -> Data:
     """`fields` are the keys of a config's `[data]` table. What is ambiguous is recorded, and does not stop this."""
-    options = DataOptions.parse({key: own for key, own in fields.items() if key not in FURTHER_TABLES}, "Data options")
-    sources = {name: fields[name] for name in FURTHER_TABLES if fields.get(name) is not None}
-    further = sources.pop("join", [])
-    others = {name: load_table(source, options.missing) for name, source in sources.items()}
-    book = others.pop("class_concepts", None)
+    options = DataOptions.parse(fields, "Data options")
+    given = {"val": options.val, "test": options.test, "calibration": options.calibration}
+    others = {name: load_table(source, options.missing) for name, source in given.items() if source is not None}
+    book = None if options.class_concepts is None else load_table(options.class_concepts, options.missing)
     textbook = None if book is None else Textbook.of(replace(book, decimal=options.decimal), options.target)
     table = replace(table, missing=options.missing, decimal=options.decimal)
-    for source in further if isinstance(further, list | tuple) else [further]:
+    for source in options.join:
         other = load_table(source, options.missing)
         key = join_key(table, other, [*filter(None, (options.id, *options.input[:1], options.group, options.target))])
         log.info("Joined %s on %r.", other.name, key)

@@ -18,10 +18,11 @@ from coachable.data.lists import holds_lists, is_bracketed, split_cell
 from coachable.data.rows import kept_values, row_key, tidied, with_kept_rows
 from coachable.data.splits import SPLIT_NAMES
 from coachable.errors import InputError, listed, unknown
+from coachable.options import MOST_LEVELS, ConceptOptions, DataOptions, flag
 from coachable.schema import NOT_APPLICABLE
+from coachable.tables.layout import Layout, Pool, Reading
 from coachable.tables.nested import holds_vectors, with_records_expanded, with_vectors_expanded
 from coachable.tables.numerals import split_unit
-from coachable.tables.options import MOST_LEVELS, ConceptOptions, DataOptions, Layout, Pool, Reading, flag
 from coachable.tables.table import NO_TICKS, Column, Table, as_text
 
 

@@ -13,10 +13,10 @@ from coachable.data.splits import names_splits
 from coachable.errors import listed
 from coachable.inputs.images import names_images
 from coachable.inputs.text import is_prose
+from coachable.options import MOST_LEVELS
 from coachable.tables.edge_rows import edge_rows
 from coachable.tables.nested import with_records_expanded
 from coachable.tables.numerals import is_date
-from coachable.tables.options import MOST_LEVELS
 from coachable.tables.table import Table
 
 _ID = r" ?(u?id|no|nr|num|number|code|name|key)"

@@ -12,7 +12,7 @@ from coachable._utils.console import log
 from coachable._utils.spelling import folded, value_key
 from coachable.errors import InputError, listed, suggestion
 from coachable.tables.edge_rows import edge_rows
-from coachable.tables.options import Reading
+from coachable.tables.layout import Reading
 from coachable.tables.table import Rows, Table, column_name, numbered
 
 _ESCAPE = re.compile(r"_x00([01][0-9A-Fa-f])_")

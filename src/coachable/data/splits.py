@@ -1,15 +1,13 @@
 """Dividing rows into training, validation, test and calibration splits."""
 
-import hashlib
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
 from coachable._utils.console import log
 from coachable._utils.spelling import folded, value_key
+from coachable.data.identity import hashes
 from coachable.errors import InputError
 from coachable.inputs.kinds import Digests
 from coachable.tables.table import Column, Rows, Table
@@ -41,26 +39,6 @@ def by_column(table: Table, name: str) -> dict[str, Rows]:
             raise table.error_at(name, column, code, problem.strip())
     splits = np.array([SPLIT_NAMES[folded(text)] for text in column.texts])[column.codes]
     return {split: np.flatnonzero(splits == split) for split in _SPELLINGS if split in splits}
-
-
-def hashes(texts: Iterable[str]) -> Digests:
-    """Splits follow from these and models store them, so the way they are made never changes."""
-    digests = (hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
-    return np.frombuffer(b"".join(digests), dtype="<u8")
-
-
-def joined(keys: Digests, links: Sequence[NDArray[Any]]) -> Digests:
-    """The least key of each row's connected component. Rows are connected if their key or any link is equal."""
-    first_alike = []
-    for link in (keys, *links):
-        _, first_rows, codes = np.unique(link, return_index=True, return_inverse=True)
-        first_alike.append(first_rows[codes])
-    edges = np.tile(np.arange(len(keys)), len(first_alike)), np.concatenate(first_alike)
-    graph = scipy.sparse.coo_array((np.ones(len(edges[0])), edges), shape=(len(keys), len(keys)))
-    count, component = scipy.sparse.csgraph.connected_components(graph, directed=False)
-    least = np.full(count, keys.max(initial=0))
-    np.minimum.at(least, component, keys)
-    return np.asarray(least[component])
 
 
 def strata(target: Column) -> Rows:

@@ -14,8 +14,8 @@ from coachable.data.lists import joined_values
 from coachable.data.outliers import codes_in, outliers
 from coachable.errors import listed
 from coachable.inputs.kinds import kind_of
+from coachable.options import flag
 from coachable.schema import NOT_APPLICABLE, Concept
-from coachable.tables.options import flag
 from coachable.tables.table import Column, Table, numbered
 
 _MOST_REPORTED = 5

@@ -17,8 +17,8 @@ from coachable.data.reshape import as_trained
 from coachable.errors import InputError
 from coachable.model.model import NO_RECORDS, Model
 from coachable.model.provenance import with_own_joins
+from coachable.tables.layout import Layout
 from coachable.tables.load import TableSource, load_table
-from coachable.tables.options import Layout
 from coachable.training.train import train
 
 

@@ -17,7 +17,7 @@ from coachable.data.cases import Cases
 from coachable.evaluation.leakage import oracle_impurity
 from coachable.model.model import Model
 from coachable.nn import ConceptNetwork
-from coachable.scoring.intervals import Estimate, independent_groups
+from coachable.scoring.intervals import Estimate
 from coachable.scoring.trace import Trace, trace
 
 IMPURITY_CASES = 10_000
@@ -78,7 +78,8 @@ class Experiment:
     @cached_property
     def groups(self) -> NDArray[np.intp]:
         """A number per row. Rows with the same number are not independent."""
-        each = np.concatenate([independent_groups(trial.cases, self.model.layout.group) for trial in self.trials])
+        target, group = self.model.schema.target.name, self.model.layout.group
+        each = np.concatenate([trial.cases.group_numbers(target, group) for trial in self.trials])
         return np.unique(each * len(self.trials) + self.trial_of, return_inverse=True)[1]
 
     @cached_property

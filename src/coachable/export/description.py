@@ -32,10 +32,7 @@ def describe(model: Model, policy: str) -> dict[str, Any]:
 
 
 def _preprocessing(preprocessing: Preprocessing) -> dict[str, Any]:
-    fields = preprocessing.model_dump(mode="json")
-    fields |= {name: getattr(preprocessing, name) for name in preprocessing.added} | {"shape": preprocessing.shape}
-    if "columns" in fields:
-        fields["columns"] = [{"keeps_case": False} | column for column in fields["columns"]]
+    fields: dict[str, Any] = preprocessing.model_dump(mode="json") | {"shape": preprocessing.shape}
     if "tokenizer" in fields:  # The graph would read its padding as words, and divides a long text itself.
         fields["tokenizer"] = json.loads(fields["tokenizer"]) | {"padding": None, "truncation": None}
     return fields

@@ -91,19 +91,23 @@ def parts_of(encoder: Encoder) -> list[tuple[Encoder, range]]:
     return [(encoder, range(encoder.total_width))]
 
 
-def settings_by_input(inputs: Mixed, settings: Settings) -> list[Settings]:
-    """Each names the backbone of one input."""
+def with_own_settings(inputs: Inputs, settings: Settings) -> list[tuple[Inputs, Settings]]:
+    """Each input, with the settings that name its backbone."""
+    if not isinstance(inputs, Mixed):
+        return [(inputs, settings)]
     names, each = _backbones(inputs, settings.backbone), []
     for member in inputs.members:
         if not len(member.inputs):
             raise InputError(f"No training case has the input {member.name!r}. Leave it out of --input.")
         name = "none" if member.inputs.are_values else names.get(folded(member.name))
-        each.append(settings.model_copy(update={"backbone": name}))
+        each.append((member.inputs, settings.model_copy(update={"backbone": name})))
     return each
 
 
-def mixed_encoder(inputs: Mixed, parts: list[Encoder], settings: Settings) -> MixedEncoder:
-    """From the training inputs, and an encoder for each."""
+def combined(inputs: Inputs, parts: list[Encoder], settings: Settings) -> Encoder:
+    """One encoder from the training inputs, and an encoder for each. `parts_of` takes it apart again."""
+    if not isinstance(inputs, Mixed):
+        return parts[0]
     branches = tuple(
         Branch(architecture=part.backbone.architecture, width=part.width, frozen=part.frozen, gaps=not m.is_given.all())
         for part, m in zip(parts, inputs.members, strict=True)
@@ -111,10 +115,8 @@ def mixed_encoder(inputs: Mixed, parts: list[Encoder], settings: Settings) -> Mi
     preprocessing = MixedPreprocessing.model_validate({"parts": [part.preprocessing for part in parts]})
     name = " + ".join(dict.fromkeys(b.architecture.name for b in branches if b.architecture.family != "none"))
     architecture = Architecture(family="mixed", name=name, shape=preprocessing.shape, branches=branches)
-    backbone, width = (
-        MixedBackbone([part.backbone for part in parts], architecture),
-        sum(b.width + b.gaps for b in branches),
-    )
+    backbone = MixedBackbone([part.backbone for part in parts], architecture)
+    width = sum(branch.width + branch.gaps for branch in branches)
     frozen = all(part.frozen for part in parts)
     encoder = MixedEncoder(
         backbone, preprocessing, width, frozen, parts[0].device, precision=settings.precision, workers=settings.workers

@@ -12,8 +12,8 @@ from coachable._utils.spelling import folded
 from coachable.errors import InputError
 from coachable.inputs.base import Augmentation, Digests, Inputs, Load, Preprocessing, View, digests_of, require_kind
 from coachable.inputs.viewing import windowed
+from coachable.tables.layout import Layout
 from coachable.tables.memory import as_array
-from coachable.tables.options import Layout
 from coachable.tables.table import Rows, Table
 
 _MOST_PLANES = 16

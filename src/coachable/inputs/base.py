@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from coachable.errors import InputError
-from coachable.schema import Keyed
-from coachable.tables.options import InputKind, Layout
+from coachable.options import InputKind
+from coachable.schema import Record
+from coachable.tables.layout import Layout
 from coachable.tables.table import Rows, Table
 
 Digests: TypeAlias = NDArray[np.uint64]
@@ -42,7 +43,7 @@ Load: TypeAlias = Callable[[Rows, Augmentation | None], NDArray[Any]]
 """Gives the backbone's batch for some rows."""
 
 
-class Preprocessing(Keyed):
+class Preprocessing(Record):
     """From inputs to the arrays that a backbone takes. It is saved with the model, and keys the feature cache."""
 
     kind: InputKind

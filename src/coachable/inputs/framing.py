@@ -36,8 +36,6 @@ class Framing(Preprocessing):
     follows_dicom: bool = False
     """Whether a DICOM file's own units and pixel shape count. Otherwise it is 16 bits, as `Picture.pixels` has it."""
 
-    added = ("mode", "is_bgr", "follows_dicom")
-
     @property
     def shape(self) -> tuple[int, ...]:
         return 3, self.size, self.size

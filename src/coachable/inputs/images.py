@@ -21,8 +21,8 @@ from coachable.inputs.dicom import is_dicom
 from coachable.inputs.framing import Framing, depth_of
 from coachable.inputs.paths import Finder
 from coachable.inputs.viewing import shown
+from coachable.tables.layout import Layout
 from coachable.tables.load import TABLE_SUFFIXES, existing
-from coachable.tables.options import Layout
 from coachable.tables.table import Rows, Table
 
 _CHECKED_TOGETHER = 64

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from coachable._utils.console import log
-from coachable._utils.spelling import folded, number
+from coachable._utils.spelling import folded, is_yes_or_no, number
 from coachable._utils.text import counted
 from coachable.errors import InputError, listed
 from coachable.inputs.arrays import Arrays
@@ -16,8 +16,9 @@ from coachable.inputs.measurements import Measurements, holds_dates, holds_numbe
 from coachable.inputs.mixed import Mixed
 from coachable.inputs.paths import Finder, image_folder
 from coachable.inputs.text import Texts, is_prose
+from coachable.options import DataOptions, InputKind
+from coachable.tables.layout import Layout, Part
 from coachable.tables.nested import nested_contents
-from coachable.tables.options import DataOptions, InputKind, Layout, Part
 from coachable.tables.table import Column, Rows, Table
 
 __all__ = ["Arrays", "Digests", "Images", "Inputs", "Measurements", "Texts"]
@@ -83,7 +84,7 @@ def _inferred_kind(table: Table, column: str, images: str | None, is_alone: bool
         return "text"
     if 2 * Finder(image_folder(table, column, images)).count(texts[:20]) > len(texts[:20]):
         return "image"
-    if not is_alone or holds_numbers(table.values(column)):
+    if not is_alone or holds_numbers(table.values(column)) or is_yes_or_no(texts):
         return "measurements"
     raise InputError(
         f"It is not clear what the input column {column!r} holds. For file names, give their folder with "

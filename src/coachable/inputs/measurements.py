@@ -19,15 +19,16 @@ from coachable._utils.spelling import cased_key, folded, is_yes_or_no, number, t
 from coachable.errors import InputError, listed
 from coachable.inputs import uploads
 from coachable.inputs.base import Digests, Inputs, Load, Preprocessing, View, digests_of, require_kind
-from coachable.schema import Keyed
+from coachable.options import MOST_LEVELS
+from coachable.schema import Record
+from coachable.tables.layout import Layout
 from coachable.tables.load import load_table
 from coachable.tables.nested import with_records_expanded, with_vectors_expanded
 from coachable.tables.numerals import days, is_date
-from coachable.tables.options import MOST_LEVELS, Layout
 from coachable.tables.table import Column, Rows, Table
 
 
-class Measure(Keyed):
+class Measure(Record):
     """How one column becomes numbers."""
 
     name: str
@@ -41,8 +42,6 @@ class Measure(Keyed):
     keeps_case: bool = False
     is_date: bool = False
     """A date is the number of days since 1970, and a duration its days."""
-
-    added = ("keeps_case", "is_date")
 
     @classmethod
     def fit(cls, table: Table, name: str, kind: str | None = None) -> "Measure":
@@ -245,12 +244,14 @@ def _canonical_numbers(columns: Sequence[Column]) -> Iterator[str]:
 
 
 def _twelve_digits(amounts: NDArray[np.float64]) -> Any:
-    """Each number in the format `.12g`. Arrow is faster, and gives the same text unless it is long, tiny or huge."""
-    size = np.abs(amounts)
-    is_short = (size < 1e6) & (size >= 1e-4) & (amounts.clip(-1e6, 1e6).round(6) == amounts)
-    others = [f"{amount:.12g}" if amount == amount else "" for amount in amounts[~is_short].tolist()]
-    texts = pyarrow.array(amounts, mask=~is_short).cast(pyarrow.string())
-    return compute.replace_with_mask(texts, ~is_short, pyarrow.array(others, pyarrow.string()))
+    """Each number in the format `.12g`. Arrow writes a rounded one faster, unless it is tiny, huge or near a tie."""
+    size = np.nan_to_num(np.abs(amounts)).clip(1e-5, 1e6)
+    unit = 10.0 ** (11 - np.floor(np.log10(size)))
+    digits = (size * unit).round()
+    is_easy = (size >= 1e-4) & (size < 1e6) & (np.abs(size * unit - digits) < 0.499)
+    others = [f"{amount:.12g}" if amount == amount else "" for amount in amounts[~is_easy].tolist()]
+    texts = pyarrow.array(np.copysign(digits / unit, amounts), mask=~is_easy).cast(pyarrow.string())
+    return compute.replace_with_mask(texts, ~is_easy, pyarrow.array(others, pyarrow.string()))
 
 
 def _canonical(cell: str) -> str:

@@ -24,8 +24,9 @@ from coachable.inputs.measurements import MeasurementPreprocessing, Measurements
 from coachable.inputs.paths import Finder
 from coachable.inputs.text import TextPreprocessing, Texts
 from coachable.inputs.viewing import side_by_side
+from coachable.options import InputKind
+from coachable.tables.layout import Layout
 from coachable.tables.load import load_table
-from coachable.tables.options import InputKind, Layout
 from coachable.tables.table import MISSING, Rows, Table
 
 _KINDS: dict[InputKind, type[Inputs]] = {kind.kind: kind for kind in (Images, Texts, Measurements)}

@@ -12,8 +12,8 @@ from coachable._utils.console import log
 from coachable._utils.spelling import folded, value_key
 from coachable.errors import InputError, listed
 from coachable.inputs.decoding import IMAGE_SUFFIXES
+from coachable.tables.layout import Layout
 from coachable.tables.load import existing
-from coachable.tables.options import Layout
 from coachable.tables.table import Table
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z][A-Za-z0-9]*:/")

@@ -17,8 +17,8 @@ from coachable.errors import import_extra
 from coachable.inputs import uploads
 from coachable.inputs.base import Augmentation, Digests, Inputs, Load, Preprocessing, View, digests_of, require_kind
 from coachable.tables.csv import SEPARATORS
+from coachable.tables.layout import Layout
 from coachable.tables.load import read_text
-from coachable.tables.options import Layout
 from coachable.tables.table import Rows, Table, as_text
 
 MOST_TOKENS = 16_384
@@ -32,8 +32,6 @@ class TextPreprocessing(Preprocessing):
     """A text is cut off after so many. Models of format version 1 read one."""
     tokenizer: str = Field(repr=False)
     """The whole tokenizer as JSON, so that a saved model needs no hub."""
-
-    added = ("windows",)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -15,9 +15,11 @@ from coachable._utils.text import counted
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.seeds import content_seeds
 from coachable.data.cases import Cases
+from coachable.data.identity import CaseKey, case_keys
 from coachable.data.labels import concept_slots, has_concept, is_rated, parse_column, per_slot
 from coachable.data.new_cases import InputSource, inputs_and_table
-from coachable.data.ratings import Ratings, plain_id
+from coachable.data.ratings import Ratings
+from coachable.data.splits import SPLIT_NAMES
 from coachable.errors import InputError
 from coachable.inputs.base import Digests, Inputs
 from coachable.model.model import Model
@@ -125,11 +127,7 @@ def _of_inputs(
     model: Model, inputs: Inputs | None, ids: list[str], table: Table | None
 ) -> tuple[Digests | None, Callable[[Rows], NDArray[np.float32]], Digests, np.ndarray]:
     """The fields of `Told` that come from the inputs and from the columns of groups and splits."""
-    groups, is_held_out, column = (
-        np.zeros(len(ids), dtype=np.uint64),
-        np.zeros(len(ids), dtype=bool),
-        model.layout.split,
-    )
+    groups, is_held_out = np.zeros(len(ids), dtype=np.uint64), np.zeros(len(ids), dtype=bool)
 
     def features(rows: Rows) -> NDArray[np.float32]:
         assert inputs is not None
@@ -137,8 +135,9 @@ def _of_inputs(
 
     if table is not None and inputs is not None:
         groups = Cases(table, inputs, ids).group_hashes(model.layout.group)
-        if column and table.has(column):
-            is_held_out = np.isin([folded(cell) for cell in table.text(column).cells()], ("test", "calibration"))
+        if (column := model.layout.split) and table.has(column):
+            splits = table.text(column).mapped(lambda text: SPLIT_NAMES.get(folded(text), ""))
+            is_held_out = np.isin(splits.cells(), ("test", "calibration"))
     return None if inputs is None else inputs.digests(), features, groups, is_held_out
 
 
@@ -147,7 +146,7 @@ def with_told(model: Model, records: Records, told: Told) -> Records:
     case, store = by_id(records, told.ratings) if told.digests is None else _by_content(records, told), told.store
     case[(case == _UNKNOWN) & told.is_held_out] = _HELD_OUT
     if told.digests is not None and len(rows := np.flatnonzero(case == _UNKNOWN)):
-        keys = _keys(records, told.ratings.ids, told.digests)
+        keys = case_keys(told.digests, told.ratings.ids, records.is_coarse)
         first = {keys[row]: row for row in rows[::-1]}
         distinct = np.sort([*first.values()])
         start = records.start("new") + len(records.batches)
@@ -179,21 +178,17 @@ def by_id(records: Records, ratings: Ratings) -> Rows:
 
 def _by_content(records: Records, told: Told) -> Rows:
     assert told.digests is not None
-    found: dict[tuple[str, int], int] = {}
+    found: dict[CaseKey, int] = {}
     for name in filter(records.known.__contains__, ("new", "train", "val", "calibration", "test")):  # The last wins.
-        keys = _keys(records, records.known[name].ids, records.known[name].digests)
+        keys = case_keys(records.known[name].digests, records.known[name].ids, records.is_coarse)
         start = records.start(name) if name in LEARNT_SPLITS else None
         found |= {key: _HELD_OUT if start is None else start + row for row, key in enumerate(keys)}
-    case = np.array([found.get(key, _UNKNOWN) for key in _keys(records, told.ratings.ids, told.digests)], np.intp)
+    keys = case_keys(told.digests, told.ratings.ids, records.is_coarse)
+    case = np.array([found.get(key, _UNKNOWN) for key in keys], np.intp)
     closed = [unpacked(records.origins[name].groups) for name in ("calibration", "test") if name in records.origins]
     return np.where(
         (case == _UNKNOWN) & np.isin(told.groups, np.concatenate([unpacked(None), *closed])), _HELD_OUT, case
     )
-
-
-def _keys(records: Records, ids: list[str], digests: Digests) -> list[tuple[str, int]]:
-    """Coarse inputs are often equal by chance, so a case must then also have the id."""
-    return list(zip(map(plain_id, ids) if records.is_coarse else [""] * len(ids), digests.tolist(), strict=True))
 
 
 def _with_new_cases(schema: Schema, records: Records, told: Told, rows: Rows) -> Records:

@@ -13,9 +13,9 @@ from coachable.learning.figures import with_figures
 from coachable.learning.matching import Told
 from coachable.learning.pipeline import with_promises
 from coachable.model.model import Model
+from coachable.options import ConceptOptions
 from coachable.settings import Settings
 from coachable.tables.load import TableSource, load_table
-from coachable.tables.options import ConceptOptions
 
 
 def update(

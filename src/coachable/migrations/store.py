@@ -19,7 +19,7 @@ from coachable._utils.text import counted
 from coachable.errors import listed
 from coachable.inputs import contents
 from coachable.inputs.kinds import kind_of
-from coachable.tables.options import Layout
+from coachable.tables.layout import Layout
 
 _CLAIM_SECONDS = 15 * 60
 

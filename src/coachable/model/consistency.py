@@ -14,7 +14,7 @@ from coachable.inputs.text import TextPreprocessing, Texts
 from coachable.model.case import Case
 from coachable.model.manifest import blaming_manifest
 from coachable.model.model import Model
-from coachable.tables.options import Layout
+from coachable.tables.layout import Layout
 
 
 def require_consistent(model: Model, folder: Path) -> None:

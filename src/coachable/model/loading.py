@@ -53,8 +53,5 @@ def _calibrated_again(model: Model, guarantee: Guarantee) -> Model:
         val, calibration = (model.as_known(model.split(name), coarse).encoded for name in ("val", "calibration"))
         return replace(model, fitted=with_stopping_rule(model.fitted, val, calibration, guarantee))
     except InputError as problem:
-        log.warning(
-            "The guarantee is withdrawn, since it cannot be calibrated for this release. %s",
-            str(problem).partition(" Give")[0],
-        )
+        log.warning("The guarantee is withdrawn, since it cannot be calibrated for this release. %s", problem.args[0])
         return replace(model, fitted=model.fitted.with_choices(stopping=None))

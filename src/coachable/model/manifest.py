@@ -14,7 +14,7 @@ from coachable.model.provenance import Epoch
 from coachable.nn.backbones import Architecture
 from coachable.schema import Record, Schema
 from coachable.settings import Precision, Settings
-from coachable.tables.options import Layout
+from coachable.tables.layout import Layout
 
 
 class Manifest(Record):

@@ -21,10 +21,11 @@ from coachable.asking.gains import Gains
 from coachable.asking.prediction import Prediction, predictions
 from coachable.asking.pricing import ByPrice
 from coachable.asking.rollout import Oracle, Policy
-from coachable.asking.seeds import Seeds, content_seeds, reseeded, seeds_of
+from coachable.asking.seeds import Seeds, content_seeds, reseeded
 from coachable.asking.stopping import Guarantee
 from coachable.belief import Belief
 from coachable.data.cases import Cases
+from coachable.data.identity import hashes
 from coachable.data.new_cases import Input, InputSource, many_inputs, one_input
 from coachable.data.ratings import Ratings, read_ratings
 from coachable.errors import InputError, listed, unknown
@@ -35,15 +36,15 @@ from coachable.inputs.base import Inputs
 from coachable.model import storage
 from coachable.model.case import Case
 from coachable.model.manifest import Manifest
-from coachable.model.provenance import Epoch, Origin
+from coachable.model.provenance import REMEDY, Epoch, Origin
 from coachable.model.records import Known, Records, scales_of
 from coachable.model.write_predictions import Predictions
 from coachable.nn import ConceptNetwork
 from coachable.schema import Schema
 from coachable.scoring.choosing import with_baseline_policy
 from coachable.settings import Settings
+from coachable.tables.layout import Layout
 from coachable.tables.load import TableSource, load_table
-from coachable.tables.options import Layout
 
 Reliability = float | Mapping[str, float] | str
 """How often an expert is right: one share, a share for some concepts, or the name of one of `Model.raters`."""
@@ -211,12 +212,12 @@ class Model:
     def _read_gallery(self) -> Gallery | None:
         try:
             cases, encoded = self.split("train"), self.known("train")
-            rows = np.sort(np.argsort(seeds_of(cases.ids))[:_GALLERY_CASES])
+            rows = np.sort(np.argsort(hashes(cases.ids))[:_GALLERY_CASES])
             return Gallery.of(cases.take(rows), encoded.take(rows), self.belief())
         except InputError as problem:
             if self.kept:
                 return Gallery.restored(self.kept)
-            log.warning("There are no training examples to show. %s", str(problem).partition(" Give")[0][:300])
+            log.warning("There are no training examples to show. %s", problem.args[0][:300])
             return None
 
     @torch.no_grad()
@@ -376,10 +377,8 @@ class Model:
         if name in self.splits_at_hand:
             return self.splits_at_hand[name]
         if self.records is None:
-            raise InputError(f"{NO_RECORDS} Give a table of cases.")
-        if name not in self.origins:
-            raise InputError(f"This model's {name} split was never in a file. Give a table of cases.")
-        return self.origins[name].read(name, self.layout)
+            raise InputError(NO_RECORDS, REMEDY)
+        return self.origins.get(name, Origin()).read(name, self.layout)
 
     def ratings(self, answers: TableSource, rater: str | None = None) -> Ratings:
         """By default, the raters are named in the column that `update` was given."""

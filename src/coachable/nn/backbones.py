@@ -21,10 +21,10 @@ from coachable.nn.transformer import (
     original_weights,
     pooled,
 )
-from coachable.schema import Keyed, Record
+from coachable.schema import Record
 
 
-class Architecture(Keyed):
+class Architecture(Record):
     """Enough to build a backbone again without its weights or a network connection."""
 
     family: Literal["timm", "transformers", "small-cnn", "mlp", "none", "custom", "mixed"]
@@ -40,8 +40,6 @@ class Architecture(Keyed):
     """The blocks of a vision transformer whose patches attention pools, counted from 1. They replace `stages`."""
     queries: int = 1
     """For each of those blocks."""
-
-    added = ("branches", "pooled_blocks", "queries")
 
 
 class Branch(Record):

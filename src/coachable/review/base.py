@@ -10,7 +10,8 @@ from coachable.errors import InputError
 from coachable.inputs.kinds import kind_of
 from coachable.model import storage
 from coachable.model.loading import load
-from coachable.review import known_cases, views
+from coachable.model.provenance import is_coarse
+from coachable.review import views
 from coachable.review.store import claims, journal, vocabulary
 from coachable.review.store.database import Store
 from coachable.review.store.intake import Intake
@@ -50,7 +51,7 @@ class Service(ABC):
                 self.store.reserve()
             vocabulary.set_model(self.store, self.fingerprint, self.model.schema, self.model.layout, renamed or {})
             self.queue = Queue(self.store)
-            self.intake = Intake(self.queue, self.kind, known_cases.is_coarse(self.model.origins, self.model.layout))
+            self.intake = Intake(self.queue, self.kind, is_coarse(self.model.origins, self.model.layout))
             self.recorder = Recorder(self.store, self.kind, self.fingerprint, self.model.schema.target)
             self._prepare()
         except BaseException:

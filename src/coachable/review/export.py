@@ -14,7 +14,7 @@ from coachable.review.store.queue import Entry
 from coachable.review.store.reviews import InForce, history, reviewed
 from coachable.review.store.vocabulary import stored_model
 from coachable.schema import Concept, Schema
-from coachable.tables.options import REVIEW_COLUMNS, UPLOAD_COLUMN, Layout
+from coachable.tables.layout import REVIEW_COLUMNS, UPLOAD_COLUMN, Layout
 from coachable.tables.table import NO_TICKS
 
 Cells = dict[str, object]

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from coachable._utils.spelling import folded
-from coachable.data import splits
+from coachable.data.identity import group_hash
 from coachable.errors import InputError
 from coachable.inputs.kinds import kind_of
 from coachable.learning.coaching import widen
@@ -105,10 +105,8 @@ class TrainingRows:
         )
 
     def _group(self, entry: Entry) -> int:
-        if not (column := self.model.layout.group):
-            return 0
-        group = {folded(name): cell for name, cell in json.loads(entry.cells).items()}.get(folded(column))
-        return int(splits.hashes([folded(group)])[0]) if group else 0
+        cells = {folded(name): cell for name, cell in json.loads(entry.cells).items()}
+        return group_hash(self.model.layout.group and cells.get(folded(self.model.layout.group)))
 
     def _load(self, entries: Iterable[Entry]) -> None:
         vectors = {entry: self.stored.get(entry.number) for entry in entries}

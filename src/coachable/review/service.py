@@ -13,12 +13,14 @@ import torch
 from PIL import Image
 
 from coachable._utils.spelling import folded
+from coachable.data.identity import CaseKey
 from coachable.data.new_cases import InputSource, chosen_row, inputs_and_table
 from coachable.errors import InputError, unknown
 from coachable.explain.explanation import Explanation
 from coachable.inputs import contents
 from coachable.model.model import Reliability
-from coachable.review import known_cases, views
+from coachable.model.provenance import HELD_OUT, split_by_key
+from coachable.review import views
 from coachable.review.advice import advise
 from coachable.review.base import Service
 from coachable.review.learner import Learner
@@ -95,12 +97,12 @@ class ReviewService(Service):
         if reviewer and claim and not uploaded.duplicate:
             self.claim(uploaded.number, reviewer)
         self.ranker.features(self.queue[uploaded.number])
-        return replace(uploaded, split=self._splits.get(digest))
+        return replace(uploaded, split=self._splits.get(self.intake.key(digest, case_id)))
 
     @cached_property
-    def _splits(self) -> dict[str, str]:
-        names = () if self.intake.coarse else ("train", *known_cases.HELD_OUT)
-        return known_cases.splits(self.model.origins, self.model.layout, names)
+    def _splits(self) -> dict[CaseKey, str]:
+        names = () if self.intake.coarse else ("train", *HELD_OUT)
+        return split_by_key(self.model.origins, self.model.layout, names)
 
     def remove_upload(self, number: int, reviewer: str) -> None:
         with self._uploading:

@@ -10,15 +10,14 @@ import numpy as np
 
 from coachable._utils.spelling import folded
 from coachable.data import splits
+from coachable.data.identity import case_key, group_hash, plain_id
 from coachable.data.labels import concept_slots, has_concept
 from coachable.data.new_cases import many_inputs
-from coachable.data.ratings import plain_id
 from coachable.data.reshape import as_trained
 from coachable.errors import InputError
 from coachable.inputs.contents import as_hex
 from coachable.inputs.kinds import kind_of
-from coachable.model.provenance import Origin, unpacked, with_own_joins
-from coachable.review import known_cases
+from coachable.model.provenance import HELD_OUT, Origin, is_coarse, split_by_key, unpacked, with_own_joins
 from coachable.review.export import Cells, columns_of, input_cells, key, value_cells, warn_of
 from coachable.review.store.database import Store
 from coachable.review.store.journal import Action, canonical_value
@@ -26,8 +25,8 @@ from coachable.review.store.names import NONE_OF_THESE, StoredValue
 from coachable.review.store.reviews import TOLERANCE, Reviewed, agree, agreed, reviewed
 from coachable.review.store.vocabulary import stored_model
 from coachable.schema import Schema
+from coachable.tables.layout import RATER_COLUMN, REVIEWER_COLUMN, UPLOAD_COLUMN, Layout
 from coachable.tables.load import load_table
-from coachable.tables.options import RATER_COLUMN, REVIEWER_COLUMN, UPLOAD_COLUMN, Layout
 from coachable.tables.table import UNRATED, Table
 
 _NOTES = {
@@ -67,11 +66,11 @@ def training_rows(store: Store, path: Path, origins: Mapping[str, Origin]) -> li
     return [header, *cells]
 
 
-def _distinct(store: Store, is_coarse: bool) -> Iterator[Reviewed]:
+def _distinct(store: Store, coarse: bool) -> Iterator[Reviewed]:
     """A converted store may have one content under several names. Their reviews are taken together."""
     alike = defaultdict[object, list[Reviewed]](list)
     for case in reviewed(store):
-        alike[case.entry.number if is_coarse else case.entry.digest or case.entry.number].append(case)
+        alike[case.entry.number if coarse else case.entry.digest or case.entry.number].append(case)
     for cases in alike.values():
         actions: list[tuple[str, Action]] = []
         for case in cases:
@@ -102,21 +101,20 @@ class _TrainingTable:
         self.taken_ids, self.by_content = set(self.ids), defaultdict[str | None, list[int]](list)
         for position, digest in enumerate(as_hex(inputs.digests())):
             self.by_content[digest].append(position)
-        self.is_coarse = known_cases.is_coarse(origins, layout)
-        self.held_out = known_cases.splits(origins, layout, known_cases.HELD_OUT, by_id=self.is_coarse)
+        self.is_coarse = is_coarse(origins, layout)
+        self.held_out = split_by_key(origins, layout, HELD_OUT)
         self.held_out_groups = self._held_out_groups(origins)
 
     def _held_out_groups(self, origins: Mapping[str, Origin]) -> set[int]:
         """The hashes of the groups that a new training row must not belong to."""
-        held_out = (unpacked(origins[name].groups) for name in known_cases.HELD_OUT if name in origins)
+        held_out = (unpacked(origins[name].groups) for name in HELD_OUT if name in origins)
         closed = {group for groups in held_out for group in groups.tolist()}
         # A group of this table is held out where its split column says so. Without one, `train` keeps groups whole.
         closed -= {self._group(row) for row in self.rows}
         return closed | {group for row in self.rows if not self._is_training_row(row) and (group := self._group(row))}
 
-    def _group(self, cells: Mapping[str, object]) -> int | None:
-        group = self.layout.group and cells.get(key(self.layout.group))
-        return int(splits.hashes([folded(str(group))])[0]) if group else None
+    def _group(self, cells: Mapping[str, object]) -> int:
+        return group_hash(self.layout.group and cells.get(key(self.layout.group)))
 
     def _is_training_row(self, row: Cells) -> bool:
         return splits.SPLIT_NAMES.get(folded(str(row.get(key(self.layout.split or ""), "train")))) == "train"
@@ -159,14 +157,14 @@ class _TrainingTable:
     def _add(self, case: Reviewed, label: StoredValue) -> None:
         entry, layout = case.entry, self.layout
         row: Cells = {key(name): cell for name, cell in json.loads(entry.cells).items()}
-        is_held_out = known_cases.key(entry.digest, entry.id, self.is_coarse) in self.held_out
+        is_held_out = case_key(entry.digest, entry.id, self.is_coarse) in self.held_out
         if is_held_out or self._group(row) in self.held_out_groups:
             self._note("held out", case)
             return
         if (input := input_cells(self.store, layout, entry)) is None:
             self._note("lost", case)
             return
-        if layout.group and self._group(row) is None:
+        if layout.group and not self._group(row):
             self._note("ungrouped", case)
         if layout.id:
             row[key(layout.id)] = _distinct_id(case) if entry.id in self.taken_ids else entry.id

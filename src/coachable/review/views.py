@@ -7,12 +7,13 @@ from coachable.asking.prediction import Prediction
 from coachable.asking.questions import is_priced
 from coachable.inputs import uploads
 from coachable.model.case import Question
+from coachable.options import InputKind
 from coachable.review.advice import Advice
 from coachable.review.keys import keys_of
 from coachable.review.store.names import NONE_OF_THESE, StoredValue
 from coachable.review.store.queue import Overall, Progress
 from coachable.schema import Concept, Kind, Scale, Schema
-from coachable.tables.options import InputKind, Layout, Part
+from coachable.tables.layout import Layout, Part
 
 
 @dataclass(frozen=True)

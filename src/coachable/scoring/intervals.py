@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from coachable._utils.text import counted
-from coachable.data import splits
 from coachable.data.cases import Cases
 from coachable.schema import Concept
 from coachable.scoring.metrics import Metric, metric_of, task_metric
@@ -24,17 +23,9 @@ _FEWEST_UNITS = 100
 """With fewer independent cases, the interval of an accuracy of 90% is over 12 points wide."""
 
 
-def independent_groups(cases: Cases, column: str | None) -> NDArray[np.intp]:
-    """A number per row, shared by the rows of one group, of one case, or of one input."""
-    groups = cases.group_hashes(column)
-    contents = splits.hashes(cases.ids) if cases.is_coarse() else cases.digests
-    keys = splits.joined(np.where(groups == 0, contents, groups), [contents, splits.hashes(cases.ids)])
-    return np.unique(keys, return_inverse=True)[1]
-
-
-def small_split_warning(test: Cases, column: str | None) -> str | None:
+def small_split_warning(test: Cases, target: str, group: str | None) -> str | None:
     """For a test split that is too small to decide anything."""
-    if (units := len(np.unique(independent_groups(test, column)))) >= _FEWEST_UNITS:
+    if (units := len(np.unique(test.group_numbers(target, group)))) >= _FEWEST_UNITS:
         return None
     return (
         f"The test split has only {counted(units, 'case' if units == len(test) else 'group')}, which is too few to "

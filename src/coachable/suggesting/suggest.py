@@ -86,7 +86,7 @@ def _training_cases(model: Model) -> Cases | None:
     try:
         return model.split("train")
     except InputError as problem:
-        log.warning("There are no pairs to show. %s", str(problem).partition(" Give")[0])
+        log.warning("There are no pairs to show. %s", problem.args[0])
         return None
 
 

@@ -8,15 +8,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Literal, TypeAlias
 
 import pandas as pd
 
 from coachable._utils.spelling import number
 from coachable.errors import InputError
+from coachable.options import Mark
 from coachable.tables.column import Column, Numbers
-
-Mark: TypeAlias = Literal[".", ","]
 
 _LEADING = r"[+−-]?[1-9]\d{0,2}"
 _EITHER = re.compile(rf"{_LEADING}[.,]\d{{3}}")

@@ -16,8 +16,9 @@ from coachable._utils import limits
 from coachable._utils.spelling import TICKS, cased_key, folded, meaning_key, number, truth, unclear_letter, value_key
 from coachable._utils.text import unguarded
 from coachable.errors import InputError, listed, suggestion
+from coachable.options import Mark
 from coachable.tables.column import MISSING, NO_TICKS, Column, Numbers, Rows, as_text
-from coachable.tables.numerals import Mark, Notation, without_unit
+from coachable.tables.numerals import Notation, without_unit
 
 __all__ = ["MISSING", "NO_TICKS", "UNRATED", "Column", "Rows", "Table", "as_text", "column_name", "numbered"]
 

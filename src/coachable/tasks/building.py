@@ -7,8 +7,9 @@ import pandas as pd
 from coachable.data.cases import Cases, Data
 from coachable.data.read import complete
 from coachable.inputs.base import Inputs
+from coachable.options import ConceptOptions, DataOptions
+from coachable.tables.layout import Layout
 from coachable.tables.memory import from_memory
-from coachable.tables.options import ConceptOptions, DataOptions, Layout
 
 INTCEM_PRESET: Mapping[str, object] = {
     "optimizer": "sgd",

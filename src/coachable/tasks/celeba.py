@@ -9,7 +9,7 @@ import pandas as pd
 from coachable.data.cases import Data
 from coachable.errors import InputError, listed
 from coachable.inputs.images import Images
-from coachable.tables.options import ConceptOptions
+from coachable.options import ConceptOptions
 from coachable.tasks.building import INTCEM_PRESET, cases_of, data_of
 
 SOURCE = (

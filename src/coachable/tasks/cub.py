@@ -9,7 +9,7 @@ import pandas as pd
 
 from coachable.data.cases import Data
 from coachable.inputs.images import Images
-from coachable.tables.options import ConceptOptions
+from coachable.options import ConceptOptions
 from coachable.tasks.building import INTCEM_PRESET, cases_of, data_of
 
 SOURCE = "Get CUB_200_2011.tgz from https://www.vision.caltech.edu/datasets/cub_200_2011/ and unpack it."

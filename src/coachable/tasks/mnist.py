@@ -15,7 +15,7 @@ from coachable._utils.files import atomically, cache_folder
 from coachable.data.cases import Cases, Data
 from coachable.errors import InputError
 from coachable.inputs.arrays import Arrays
-from coachable.tables.options import ConceptOptions
+from coachable.options import ConceptOptions
 from coachable.tasks.building import INTCEM_PRESET, cases_of, data_of
 
 LARGEST_DIGITS = (2,) * 4 + (4,) * 4 + (9,) * 4

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from coachable.data.cases import Cases, Data
 from coachable.inputs.arrays import Arrays
-from coachable.tables.options import ConceptOptions
+from coachable.options import ConceptOptions
 from coachable.tasks import mnist
 from coachable.tasks.building import LATENT_UNITS_PRESET, cases_of, data_of
 

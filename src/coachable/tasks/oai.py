@@ -13,7 +13,7 @@ from coachable.data.cases import Cases, Data
 from coachable.data.rows import rows_with_target
 from coachable.errors import InputError, listed
 from coachable.inputs.arrays import Arrays
-from coachable.tables.options import ConceptOptions
+from coachable.options import ConceptOptions
 from coachable.tables.table import Rows
 from coachable.tasks.building import LATENT_UNITS_PRESET, cases_of, data_of
 

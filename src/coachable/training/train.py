@@ -32,7 +32,8 @@ from coachable.scoring.numbers import format_metric
 from coachable.settings import Settings
 from coachable.training.checkpoints import Checkpoint, open_checkpoint
 from coachable.training.defaults import schema_for
-from coachable.training.effort.best import can_finetune, with_effort
+from coachable.training.effort.adapting import has_pretrained
+from coachable.training.effort.best import with_effort
 from coachable.training.weights import fit_weights, preset_for, untrained
 
 _NEARLY_PERFECT = 0.99
@@ -102,9 +103,9 @@ def train(
         with_promises(replace(model, records=replace(records, known=records.known | known)), None, guarantee)
     )
     if not model.is_replica:
-        if warning := small_split_warning(data.test, data.group):
+        if warning := small_split_warning(data.test, data.schema.target.name, data.group):
             log.warning("%s", warning)
-        could_tune = backbone is None and can_finetune(data, settings)
+        could_tune = backbone is None and has_pretrained(data, settings)
         _advise(model, could_tune and settings.effort == "quick" and settings.finetune is None)
     return model
 

@@ -13,9 +13,9 @@ from torch import nn
 
 from coachable._utils.console import log
 from coachable.asking.encoded_cases import EncodedCases
-from coachable.asking.seeds import seeds_of
 from coachable.belief.answers import Answers
 from coachable.data.cases import Cases, Data
+from coachable.data.identity import hashes
 from coachable.data.labels import concept_slots, targets
 from coachable.data.textbook import with_textbook
 from coachable.features.cache import scratch_array
@@ -94,7 +94,7 @@ class EncodedSplits:
         def examples(cases: Cases) -> Examples:
             labels, target = concept_slots(cases.table, self.schema), targets(cases.table, self.schema.target)
             load = training_loader(self.encoder.preprocessing, cases.inputs, augmentation)
-            return Examples(load, with_textbook(self.schema, labels, target), target, seeds_of(cases.ids))
+            return Examples(load, with_textbook(self.schema, labels, target), target, hashes(cases.ids))
 
         return [examples(self.data.train), examples(self.data.val)]
 

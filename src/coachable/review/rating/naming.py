@@ -10,7 +10,7 @@ from coachable.explain.cards import Card
 from coachable.inputs.previews import Preview
 from coachable.schema import Concept, Schema
 from coachable.suggesting.suggestion import Suggestion, Suggestions
-from coachable.tables.options import NOTE_COLUMNS, Layout
+from coachable.tables.layout import NOTE_COLUMNS, Layout
 
 Choice = Literal["categorical", "ordinal", "multilabel"]
 

@@ -15,11 +15,11 @@ from PIL import Image
 from coachable._utils.console import log
 from coachable._utils.spelling import folded
 from coachable.asking.prediction import ConceptValue, predictions
+from coachable.data.identity import CaseKey
 from coachable.data.labels import is_rated
-from coachable.data.ratings import plain_id
 from coachable.errors import InputError, unknown
 from coachable.inputs import contents
-from coachable.review import known_cases
+from coachable.model.provenance import HELD_OUT
 from coachable.review.base import Service
 from coachable.review.rating.order import random_order, teaching_order
 from coachable.review.store import claims, journal, reviews, vocabulary
@@ -89,13 +89,13 @@ class RatingService(Service):
             self._encoded = model.known("train")
             measured = self._encoded.features[:, model.encoder.width if model.encoder.passthrough else 0 :]
             order = teaching_order(replace(self._encoded, features=measured))
-            others = [model.origins[name].holds(self.cases) for name in known_cases.HELD_OUT if name in model.origins]
+            others = [model.origins[name].holds(self.cases) for name in HELD_OUT if name in model.origins]
             order = order[~np.any(others, axis=0)[order]]
 
         self._digests, self._inputs = contents.as_hex(self.cases.digests), self.cases.inputs.stored(self.store.folder)
-        self._row_of: dict[str, int] = {}
+        self._row_of: dict[CaseKey, int] = {}
         for row in order.tolist():  # Of equal cases, only the first is rated.
-            self._row_of.setdefault(self._key(self._digests[row], self.cases.ids[row]), row)
+            self._row_of.setdefault(self.intake.key(self._digests[row], self.cases.ids[row]), row)
         self._order, self._is_labelled = list(self._row_of.values()), is_rated(model.schema, self._encoded.answers)
         self._lock = threading.RLock()
         self._ratings: dict[int, dict[str, reviews.InForce]] = {}
@@ -231,11 +231,8 @@ class RatingService(Service):
         self._order = [other for other in self._order if other != row]
         return False
 
-    def _key(self, digest: str | None, case_id: str) -> str:
-        return known_cases.key(digest, plain_id(case_id), self.intake.coarse)
-
     def _find(self, entry: Entry) -> int | None:
-        return self._row_of.get(self._key(entry.digest, entry.id))
+        return self._row_of.get(self.intake.key(entry.digest, entry.id))
 
     def _row(self, number: int) -> int:
         if (row := self._find(self.queue.stored(number))) is None:

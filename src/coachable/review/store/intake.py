@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from coachable._utils.console import log, progress
 from coachable._utils.text import counted
-from coachable.data.ratings import plain_id
+from coachable.data.identity import CaseKey, case_key
 from coachable.errors import InputError, listed
 from coachable.inputs import contents, uploads
 from coachable.inputs.base import Inputs
@@ -39,9 +39,11 @@ class Uploaded:
 
 class Intake:
     def __init__(self, queue: Queue, kind: type[Inputs], coarse: bool) -> None:
-        """`coarse` inputs are often equal by chance. Two of them are then one case only if their ids are equal too."""
         self.queue, self.store, self.kind, self.coarse = queue, queue.store, kind, coarse
         self._refreshing = threading.Lock()
+
+    def key(self, digest: str | None, case_id: str) -> CaseKey:
+        return case_key(digest, case_id, self.coarse)
 
     def fill(self, ids: Sequence[str], inputs: Inputs, columns: Mapping[str, Sequence[str]]) -> None:
         """Make these cases the queue. All others but uploads leave it, and keep their answers."""
@@ -69,7 +71,7 @@ class Intake:
         with self.store.transaction() as database:
             same = f"SELECT number, id FROM cases WHERE digest = ? AND NOT discarded ORDER BY {journal.ANSWERED} DESC"
             for number, known_as in self.store.rows(same, digest):
-                if not self.coarse or plain_id(known_as) == plain_id(case_id):
+                if self.key(digest, known_as) == self.key(digest, case_id):
                     return int(number)
             new = "INSERT INTO cases (id, input, digest, queued) VALUES (?, ?, ?, 0)"
             return int(database.execute(new, (case_id, input, digest)).lastrowid or 0)
@@ -213,7 +215,7 @@ class Intake:
             FROM cases ORDER BY answered DESC, queued DESC, number"""
         for number, case_id, digest, is_answered, unread_file in self.store.rows(known):
             if digest:
-                by_content.setdefault((digest, case_id) if self.coarse else digest, number)
+                by_content.setdefault(self.key(digest, case_id), number)
             if digest and is_answered:  # A converted store may have answers under two names for one content. Both stay.
                 exact[digest, case_id] = number
             if unread_file and not is_answered:
@@ -225,7 +227,7 @@ class Intake:
             if case.id in ids:
                 continue
             ids.add(case.id)
-            content = (case.digest, case.id) if self.coarse else case.digest or case.input
+            content = self.key(case.digest or case.input, case.id)
             number = by_content.get(content) or unread.pop(case.input, first_new)
             if number in placed:
                 copies.append(case.id)

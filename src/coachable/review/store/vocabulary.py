@@ -13,7 +13,7 @@ from coachable.review.store.database import Store, StoreFailure
 from coachable.review.store.names import NONE_OF_THESE, Names
 from coachable.review.store.reviews import reviewed
 from coachable.schema import Concept, Schema
-from coachable.tables.options import Layout
+from coachable.tables.layout import Layout
 
 _Rename = tuple[str | None, str, str]
 """The concept, if one of its values is meant; the old name; and the new one."""

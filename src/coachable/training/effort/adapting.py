@@ -16,11 +16,9 @@ from coachable.errors import InputError
 from coachable.features.building import make_encoder
 from coachable.features.cache import is_cached
 from coachable.features.encoder import PRETRAINED, Encoder, family_of
-from coachable.features.mixed import mixed_encoder, settings_by_input
+from coachable.features.mixed import combined, parts_of, with_own_settings
 from coachable.inputs.base import Inputs
-from coachable.inputs.mixed import Mixed
 from coachable.schema import Schema
-from coachable.scoring.intervals import independent_groups
 from coachable.settings import Settings
 from coachable.tables.table import Rows
 from coachable.training.effort.pooling import MOST_CASES, learn_pooling
@@ -44,32 +42,31 @@ class Adapted:
 
 def adapted(data: Data, schema: Schema, settings: Settings, own: nn.Module | None, device: torch.device) -> Adapted:
     """Each input is adapted by itself. What the settings state stays as it is."""
-    inputs = data.train.inputs
-    if not isinstance(inputs, Mixed) and (own is not None or not is_pretrained(inputs, settings)):
-        return Adapted(make_encoder(inputs, settings, own, device))
+    each = with_own_settings(data.train.inputs, settings)
+    is_alone = len(each) == 1
+    if is_alone and (own is not None or not has_pretrained(data, settings)):
+        return Adapted(make_encoder(data.train.inputs, settings, own, device))
     if own is not None:
         raise InputError("Your own backbone takes one input. For several, name the backbones in the settings.")
     train, val = (Sample.by_input(cases, schema, data.group) for cases in (data.train, data.val))
-    if not isinstance(inputs, Mixed):
-        return _of_input(inputs, settings, device, train[0], val[0], watched=True)
-
-    each = zip(inputs.members, settings_by_input(inputs, settings), train, val, strict=True)
-    parts = [_of_input(member.inputs, stated, device, seen, held, False) for member, stated, seen, held in each]
-    encoder, groups = (
-        mixed_encoder(inputs, [part.encoder for part in parts], settings),
-        independent_groups(data.train, data.group),
-    )
+    parts = [_of_input(*each[at], device, train[at], val[at], watched=is_alone) for at in range(len(each))]
+    encoder = combined(data.train.inputs, [part.encoder for part in parts], settings)
+    groups = data.train.group_numbers(schema.target.name, data.group)
     seen = np.flatnonzero(np.isin(groups, groups[np.concatenate([part.seen for part in parts])]))
     copies = tuple(
         (rows, slice(span.start, span.stop), features)
-        for part, span in zip(parts, encoder.spans, strict=True)
+        for part, (_, span) in zip(parts, parts_of(encoder), strict=True)
         for rows, _, features in part.copies
     )
     return Adapted(encoder, seen, copies, all(part.mirrors for part in parts))
 
 
-def is_pretrained(inputs: Inputs, settings: Settings) -> bool:
-    return inputs.is_costly and family_of(settings.backbone or inputs.default_backbone) in PRETRAINED
+def has_pretrained(data: Data, settings: Settings) -> bool:
+    """Whether any input has a pretrained backbone."""
+    return any(
+        inputs.is_costly and family_of(own.backbone or inputs.default_backbone) in PRETRAINED
+        for inputs, own in with_own_settings(data.train.inputs, settings)
+    )
 
 
 def _of_input(
@@ -90,7 +87,7 @@ def _of_input(
             found = replace(found, mirrors=may_mirror(encoder, train, val))
         if encoder.backbone.pooling:
             encoder, sample, copies = learn_pooling(encoder, train, val)
-            found = replace(found, seen=train.rows[np.isin(train.groups, sample.groups)])
+            found = replace(found, seen=sample.rows)
             if copies is not None:
                 found = replace(found, copies=((sample.rows, slice(None), copies),))
     return replace(

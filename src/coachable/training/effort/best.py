@@ -13,13 +13,11 @@ from coachable.asking.fitted import Tried
 from coachable.data.cases import Data
 from coachable.errors import InputError
 from coachable.features.devices import best_device
-from coachable.features.mixed import settings_by_input
-from coachable.inputs.mixed import Mixed
 from coachable.model.model import Model
 from coachable.settings import Settings
 from coachable.training.checkpoints import Checkpoint
 from coachable.training.defaults import finetuning_epochs
-from coachable.training.effort.adapting import is_pretrained
+from coachable.training.effort.adapting import has_pretrained
 
 Fit = Callable[[Data, Settings, nn.Module | None, Checkpoint | None], tuple[Model, EncodedCases]]
 """Trains a model with the given settings, and returns it with its validation cases."""
@@ -33,7 +31,7 @@ def with_effort(
 ) -> tuple[Model, EncodedCases]:
     """What `fit` gives for these settings, or with the effort `best` the better of its two models."""
     settings = given.resolved(data.preset)
-    has_choice = backbone is None and can_finetune(data, settings)
+    has_choice = backbone is None and has_pretrained(data, settings)
     if settings.effort == "best" and not has_choice:
         log.warning("The effort `best` has nothing to try: it needs a pretrained backbone.")
     if settings.effort != "best" or not has_choice or settings.finetune is not None:
@@ -61,13 +59,6 @@ def with_effort(
     losses = " and ".join(f"{own.loss:.4f} {own.candidate.split()[0]}" for own in tried)
     log.info("The validation loss is %s. The best is the %s.", losses, tried[is_tuned].candidate)
     return replace(model, fitted=model.fitted.with_choices(tried=tuple(tried))), val
-
-
-def can_finetune(data: Data, settings: Settings) -> bool:
-    """Whether any input has a pretrained backbone."""
-    if not isinstance(inputs := data.train.inputs, Mixed):
-        return is_pretrained(inputs, settings)
-    return any(map(is_pretrained, (member.inputs for member in inputs.members), settings_by_input(inputs, settings)))
 
 
 @torch.no_grad()

@@ -15,7 +15,6 @@ from coachable.data.textbook import with_textbook
 from coachable.features.encoder import Encoder
 from coachable.inputs.base import Inputs
 from coachable.schema import Schema
-from coachable.scoring.intervals import independent_groups
 from coachable.tables.table import Rows
 from coachable.training.effort.probe import Labels
 
@@ -39,7 +38,7 @@ class Sample:
         """For each input, all cases that have it."""
         target = targets(cases.table, schema.target)
         slots = with_textbook(schema, concept_slots(cases.table, schema), target)
-        labels, groups = Labels.of(target, slots, schema.outputs), independent_groups(cases, group)
+        labels, groups = Labels.of(target, slots, schema.outputs), cases.group_numbers(schema.target.name, group)
         seeds = reseeded(content_seeds(cases.digests), "sample")
         group_seeds = np.zeros(len(cases), dtype=np.uint64)
         np.bitwise_xor.at(group_seeds, groups, seeds)
