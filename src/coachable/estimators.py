@@ -53,8 +53,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         order = rng.permutation(len(frame))
         rank = pd.Series(strata[order]).groupby(strata[order]).cumcount().to_numpy()
         is_val = np.isin(np.arange(len(frame)), order[rank % round(1 / HELD_OUT) == 1])
-        fields = {"input": list(inputs), "target": name, "concepts": list(ratings), "describe": {name: described}}
-        data = read_described(load_table(frame[~is_val]), fields | dict.fromkeys(("val", "test"), frame[is_val]))
+        fields: dict[str, Any] = {"input": list(inputs), "target": name, "concepts": list(ratings)}
+        fields |= {"val": frame[is_val], "test": frame[is_val], "skip_rows": "none", "describe": {name: described}}
+        data = read_described(load_table(frame[~is_val]), fields)
         data = replace(data, test=data.test.take(np.arange(0)))
         defaults = {"seed": int(rng.randint(2**31))} | ({"model": "blackbox"} if concepts is None else {})
         self.model_ = train(data, Settings.parse(defaults | dict(self.settings or {})))

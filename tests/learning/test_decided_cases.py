@@ -82,6 +82,14 @@ def test_new_cases_that_are_marked_as_held_out_teach_nothing(spelling):
         coachable.update(trained(), cases=labelled(1, 30, lab=1).assign(split=spelling))
 
 
+def test_answers_by_row_number_are_refused_where_several_tables_have_that_row():
+    train, val = (cases(seed, (count, 0, 0)).drop(columns="split") for seed, count in ((0, 200), (1, 60)))
+    model = coachable.train(coachable.read_table(train, val=val, input="x*", target="y"), SETTINGS)
+    with pytest.raises(coachable.InputError, match="fits different cases in two splits"):
+        coachable.update(model, train[CONCEPTS].assign(id=np.arange(1, 201)))
+    assert coachable.update(model, train.assign(who="ann"), rater="who").raters["ann"] > 0.99
+
+
 def test_an_outlier_at_home_is_not_taken_for_a_far_source():
     centres = torch.tensor([[0.0, 0], [80, 0]])
     assert source_of(centres, torch.tensor([[9.0, 3], [-20, 0], [30, 50], [90, 0]])).tolist() == [0, 0, 1, 1]

@@ -79,6 +79,20 @@ def test_a_coarse_test_case_never_trains_when_its_id_has_passed_to_another(serve
     assert len(pd.read_csv(out)) == len(data.train)
 
 
+def test_a_served_row_that_is_marked_as_a_test_case_never_trains(serve, cli, tmp_path):
+    model, table, out = tmp_path / "model", tmp_path / "all.csv", tmp_path / "more.csv"
+    toy_frame(90).assign(split=["train", "val", "test"] * 30).to_csv(table, index=False)
+    data = coachable.read_table(table, input="x*", target="label", ignore=["sick", "amount"])
+    coachable.train(data, coachable.Settings(**QUICK)).save(model)
+    toy_frame(2, seed=6).assign(split=["train", "Testing"]).to_csv(tmp_path / "week.csv", index=False)
+    ann = Reviewer(serve(model, tmp_path / "week.csv"))
+    ann.decide(1, "a"), ann.decide(2, "b")
+    assert "or test split" in cli("export-answers", model, "--onto", table, "--out", out).err
+    assert pd.read_csv(out).label[90:].tolist() == ["a"]
+    cli("update", model, "--store", tmp_path / "model-review", "--out", tmp_path / "coached")
+    assert coachable.load(tmp_path / "coached").records.known["new"].ids == ["1"]
+
+
 def test_an_upload_that_copies_a_queued_or_test_picture_never_trains(serve, cli, tmp_path):
     model, out = picture_folder(tmp_path), tmp_path / "more.csv"
     table, tested = pd.read_csv(tmp_path / "table.csv"), coachable.load(model).origins["test"].rows[0]

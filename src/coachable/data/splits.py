@@ -21,6 +21,11 @@ _SPELLINGS = {
 SPLIT_NAMES = {spelling: split for split, spellings in _SPELLINGS.items() for spelling in spellings}
 
 
+def is_held_out(cell: object) -> bool:
+    """Whether a cell of the split column keeps its case from all learning."""
+    return SPLIT_NAMES.get(folded(str(cell))) in ("test", "calibration")
+
+
 def names_splits(column: Column) -> bool:
     """Whether most rows name a split. A misspelt name among them is reported later."""
     if not 0 < len(column.words) <= 50:

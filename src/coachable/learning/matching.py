@@ -14,16 +14,16 @@ from coachable._utils.spelling import folded
 from coachable._utils.text import counted
 from coachable.asking.encoded_cases import EncodedCases
 from coachable.asking.seeds import content_seeds
+from coachable.data import splits
 from coachable.data.cases import Cases
 from coachable.data.identity import CaseKey, case_keys
 from coachable.data.labels import concept_slots, has_concept, is_rated, parse_column, per_slot
 from coachable.data.new_cases import InputSource, inputs_and_table
 from coachable.data.ratings import Ratings
-from coachable.data.splits import SPLIT_NAMES
 from coachable.errors import InputError
 from coachable.inputs.base import Digests, Inputs
 from coachable.model.model import Model
-from coachable.model.provenance import Origin, packed, unpacked
+from coachable.model.provenance import HELD_OUT, Origin, packed, unpacked
 from coachable.model.records import LEARNT_SPLITS, Known, Records, Reports
 from coachable.schema import Concept, Schema
 from coachable.tables.load import TableSource
@@ -31,7 +31,7 @@ from coachable.tables.table import Rows, Table
 
 WEIGHT_COLUMN = "label weight"
 """In a table of cases, how much each label counts, from 0 to 1."""
-_UNKNOWN, _HELD_OUT = -1, -2
+_UNKNOWN, _HELD_OUT, _AMBIGUOUS = -1, -2, -3
 
 
 @dataclass(frozen=True)
@@ -62,16 +62,15 @@ class Told:
         labels: Sequence[str | float | None],
         weights: ArrayLike,
         raters: list[str],
-        groups: Digests | None = None,
+        groups: Digests,
+        is_held_out: NDArray[np.bool_],
     ) -> Self:
         """A row per case and person, and one that says nothing for each other case."""
         label = np.array([np.nan if own is None else _label(schema.target, str(own))[0] for own in labels], np.float32)
         reports = Reports.unlabelled(np.full(len(ids), _UNKNOWN), slots, raters)
-        reports, nothing = replace(reports, label=label, weight=np.asarray(weights, np.float32)), np.zeros_like(digests)
-        groups = nothing if groups is None else groups
-        return cls(
-            Ratings(ids, slots, False, raters), reports, digests, features.__getitem__, groups, nothing > 0, store
-        )
+        reports = replace(reports, label=label, weight=np.asarray(weights, np.float32))
+        ratings = Ratings(ids, slots, False, raters)
+        return cls(ratings, reports, digests, features.__getitem__, groups, is_held_out, store)
 
     @classmethod
     def of_answers(
@@ -136,14 +135,18 @@ def _of_inputs(
     if table is not None and inputs is not None:
         groups = Cases(table, inputs, ids).group_hashes(model.layout.group)
         if (column := model.layout.split) and table.has(column):
-            splits = table.text(column).mapped(lambda text: SPLIT_NAMES.get(folded(text), ""))
-            is_held_out = np.isin(splits.cells(), ("test", "calibration"))
+            is_held_out = table.text(column).where(splits.is_held_out)
     return None if inputs is None else inputs.digests(), features, groups, is_held_out
 
 
 def with_told(model: Model, records: Records, told: Told) -> Records:
     """With the table's new cases, and its reports in place of what the same people said of the same cases before."""
     case, store = by_id(records, told.ratings) if told.digests is None else _by_content(records, told), told.store
+    if len(unclear := np.flatnonzero(case == _AMBIGUOUS)):
+        raise InputError(
+            f"The id {told.ratings.ids[unclear[0]]!r} fits different cases in two splits, as row numbers do when the "
+            "splits came in several tables. Add the input columns to the table of answers."
+        )
     case[(case == _UNKNOWN) & told.is_held_out] = _HELD_OUT
     if told.digests is not None and len(rows := np.flatnonzero(case == _UNKNOWN)):
         keys = case_keys(told.digests, told.ratings.ids, records.is_coarse)
@@ -168,18 +171,21 @@ def with_told(model: Model, records: Records, told: Told) -> Records:
 
 def by_id(records: Records, ratings: Ratings) -> Rows:
     """Each rating's case, or a negative number."""
-    case = np.full(len(ratings.ids), _UNKNOWN)
-    for name, known in sorted(records.known.items(), key=lambda entry: entry[0] not in LEARNT_SPLITS):
-        if name != "new":
-            cases, rows = ratings.join(known.ids)
-            case[rows] = cases + records.start(name) if name in LEARNT_SPLITS else _HELD_OUT
+    case, digests = np.full(len(ratings.ids), _UNKNOWN), np.zeros(len(ratings.ids), dtype=np.uint64)
+    for name in filter(records.known.__contains__, ("train", *HELD_OUT)):  # The last wins.
+        known = records.known[name]
+        cases, rows = ratings.join(known.ids)
+        is_other = (case[rows] != _UNKNOWN) & (digests[rows] != known.digests[cases])
+        case[rows] = cases + records.start(name) if name in LEARNT_SPLITS else _HELD_OUT
+        digests[rows] = known.digests[cases]
+        case[rows[is_other]], digests[rows[is_other]] = _AMBIGUOUS, 0
     return case
 
 
 def _by_content(records: Records, told: Told) -> Rows:
     assert told.digests is not None
     found: dict[CaseKey, int] = {}
-    for name in filter(records.known.__contains__, ("new", "train", "val", "calibration", "test")):  # The last wins.
+    for name in filter(records.known.__contains__, ("new", "train", *HELD_OUT)):  # The last wins.
         keys = case_keys(records.known[name].digests, records.known[name].ids, records.is_coarse)
         start = records.start(name) if name in LEARNT_SPLITS else None
         found |= {key: _HELD_OUT if start is None else start + row for row, key in enumerate(keys)}

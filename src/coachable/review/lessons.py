@@ -1,6 +1,5 @@
 """A store's decisions and answers as rows that a model learns from."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +7,8 @@ from typing import cast
 
 import numpy as np
 
-from coachable._utils.spelling import folded
 from coachable.data.identity import group_hash
+from coachable.data.splits import is_held_out
 from coachable.errors import InputError
 from coachable.inputs.kinds import kind_of
 from coachable.learning.coaching import widen
@@ -87,7 +86,7 @@ class TrainingRows:
 
     def told(self, lessons: Sequence[Lesson], unlabelled: Sequence[Entry], schema: Schema) -> Told:
         self._load({row.entry.number: row.entry for row in lessons if row.entry.number not in self._vectors}.values())
-        numbers = {row.entry.number for row in lessons}
+        numbers, layout = {row.entry.number for row in lessons}, self.model.layout
         rows = [*lessons, *(Lesson(entry) for entry in unlabelled if entry.number not in numbers)]
         rows = [row for row in rows if row.entry.digest and self._vectors[row.entry.number] is not None]
         features = np.array([self._vectors[row.entry.number] for row in rows], dtype=np.float32)
@@ -101,12 +100,9 @@ class TrainingRows:
             cast(list[str | float | None], [row.label for row in rows]),
             np.array([row.weight for row in rows], dtype=np.float32),
             [row.rater for row in rows],
-            np.array([self._group(row.entry) for row in rows], dtype=np.uint64),
+            np.array([group_hash(row.entry.cell(layout.group)) for row in rows], dtype=np.uint64),
+            np.array([is_held_out(row.entry.cell(layout.split)) for row in rows], dtype=bool),
         )
-
-    def _group(self, entry: Entry) -> int:
-        cells = {folded(name): cell for name, cell in json.loads(entry.cells).items()}
-        return group_hash(self.model.layout.group and cells.get(folded(self.model.layout.group)))
 
     def _load(self, entries: Iterable[Entry]) -> None:
         vectors = {entry: self.stored.get(entry.number) for entry in entries}

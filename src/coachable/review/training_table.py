@@ -158,7 +158,7 @@ class _TrainingTable:
         entry, layout = case.entry, self.layout
         row: Cells = {key(name): cell for name, cell in json.loads(entry.cells).items()}
         is_held_out = case_key(entry.digest, entry.id, self.is_coarse) in self.held_out
-        if is_held_out or self._group(row) in self.held_out_groups:
+        if is_held_out or splits.is_held_out(entry.cell(layout.split)) or self._group(row) in self.held_out_groups:
             self._note("held out", case)
             return
         if (input := input_cells(self.store, layout, entry)) is None:

@@ -1,9 +1,11 @@
 """Which cases wait, in what order, and for how many opinions."""
 
+import json
 import sqlite3
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+from coachable._utils.spelling import folded
 from coachable.inputs import contents
 from coachable.inputs.base import Inputs
 from coachable.review.store import journal
@@ -38,6 +40,11 @@ class Entry:
     @property
     def name(self) -> str:
         return self.upload or self.id
+
+    def cell(self, column: str | None) -> str:
+        """Of the served table. It is blank without such a column."""
+        cells: dict[str, str] = json.loads(self.cells) if column else {}
+        return next((cell for name, cell in cells.items() if folded(name) == folded(column or "")), "")
 
     def intact_input(self, folder: Path, kind: type[Inputs]) -> str | None:
         """`input`, pointing to files that still have the case's content. None if one of them is gone."""
