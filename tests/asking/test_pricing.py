@@ -72,7 +72,7 @@ def test_nothing_is_asked_where_no_answer_could_change_the_label():
 def test_bayes_rule_within_classes_stands_in_for_a_belief_that_is_just_that(monkeypatch):
     model = priced_model()
     members = replace(model.fitted.joint.members, answer_trees=None, head=None)
-    joint = replace(model.fitted.joint, members=members, answers=torch.tensor([[1.0, 1, 0, 0, 0, 0]] * 3))
+    joint = replace(model.fitted.joint, members=members, answers=torch.tensor([[1.0, 1, 0, 0, 0, 0, 0]] * 3))
     state = model.known("val").opened(replace(model.fitted, joint=joint).belief())[0]
     whole = net_values(state, torch.tensor([30.0]), model.fitted.copula)
     monkeypatch.setattr(drawn_answers, "_MOST_CONCEPTS", 0)

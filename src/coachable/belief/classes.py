@@ -13,6 +13,7 @@ from coachable.belief.joint import JointBelief, JointPosterior, one_candidate
 from coachable.belief.mixture import Mixture
 from coachable.belief.outcomes import Outcomes
 
+_EVIDENCE_FLOOR = 0.01
 _LIKELIEST_CLASSES = 8
 """The choice of a question looks at no more than these."""
 
@@ -92,6 +93,13 @@ class ClassPosterior(JointPosterior):
     def first_guesses(self) -> Guesses:
         return self._guesses(self.components, self.initial)
 
+    @cached_property
+    def head_guesses(self) -> Guesses:
+        """Without the floor of the evidence, which would let a wrong answer overturn what the input shows clearly."""
+        first, outcomes = self.first_guesses, self.outcomes
+        found = outcomes.normalised(first.outcomes * outcomes.unpadded(1 - _EVIDENCE_FLOOR / self.evidence) + 1e-6)
+        return Guesses(torch.where(self.network.slots.numeric, first.slots, outcomes.slot_means(found)), found)
+
     def start(self) -> Sums:
         sums = super().start() | {"components": self.components, "other": torch.zeros_like(self.familiarity)}
         return sums if self.expert.by_class is None else sums | {"by_class": torch.zeros_like(self.initial)}
@@ -108,10 +116,6 @@ class ClassPosterior(JointPosterior):
 
     def bayes(self, sums: Sums) -> Tensor:
         return self.mixture.class_likelihoods(sums["components"]) - self.class_likelihoods.unsqueeze(1)
-
-    def terms(self, sums: Sums) -> list[tuple[Tensor, Tensor]]:
-        habits = [(self.initial.new_ones(()), sums["by_class"])] if "by_class" in sums else []
-        return super().terms(sums) + habits
 
     def outputs(self, sums: Sums) -> Tensor:
         """The heads know no class that training lacked, so Bayes' rule alone weighs those against the others."""
@@ -178,7 +182,7 @@ def input_evidence(outcomes: Outcomes, terms: Tensor, exponents: Tensor) -> Tens
     Its floor lies above that of the classes. Else one surprising answer would outweigh all that the input says.
     """
     logs = (exponents[:, outcomes.concept_of[outcomes.factor_of]] * terms).sum(1)
-    return outcomes.padded(logs, -torch.inf).softmax(2) + 0.01
+    return outcomes.padded(logs, -torch.inf).softmax(2) + _EVIDENCE_FLOOR
 
 
 def mutual_information(candidates: Candidates, classes: Tensor, said: Tensor, similarity: Tensor | None) -> Tensor:

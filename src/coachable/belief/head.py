@@ -16,6 +16,8 @@ from coachable.belief.tensors import Tensors
 
 FARTHEST = 4.0
 """In standard deviations. The head and the fits take a number that lies farther out as this one."""
+_AVERAGING = 0.03
+"""A head gets the moving average of its weights, since single steps are noisy. This is the latest step's share."""
 _MOST_STEPS, _PATIENCE, _BATCH = 1500, 150, 192
 
 
@@ -53,8 +55,11 @@ def fit_heads(
     )
     optimizer = torch.optim.AdamW([*weights, *biases], lr=5e-3, weight_decay=0.1, fused=True)
 
+    averages = [parameter.detach().clone() for parameter in (*weights, *biases)]
+
     def separate() -> list[Perceptron]:
-        layers = [[Linear(w[i].clone(), b[i, 0].clone()) for w, b in zip(weights, biases, strict=True)] for i in ranks]
+        pairs = list(zip(averages[: len(weights)], averages[len(weights) :], strict=True))
+        layers = [[Linear(w[i].clone(), b[i, 0].clone()) for w, b in pairs] for i in ranks]
         return [Perceptron(*own) for own in layers]
 
     ranks, lowest, best_step = range(len(splits)), math.inf, 0
@@ -70,6 +75,8 @@ def fit_heads(
             else F.cross_entropy(found, target[rows])
         ).backward()
         optimizer.step()
+        for average, parameter in zip(averages, (*weights, *biases), strict=True):
+            average.lerp_(parameter.detach(), max(_AVERAGING, 2 / (step + 1)))
         if step % 25 == 0 or step == _MOST_STEPS:
             with torch.no_grad():
                 heads = separate()

@@ -7,6 +7,7 @@ taken back without the others being applied again.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import torch
@@ -69,6 +70,18 @@ class Posterior(ABC):
         self.is_home = torch.ones_like(features[:, 0], dtype=torch.bool)  # False at a source that was learnt later.
         self.encoding = network.encode(features)
         self.hidden = network.head.first(self.encoding.vectors(), self.encoding.latent)
+
+    @cached_property
+    def slopes(self) -> Tensor:
+        """What each slot adds to `hidden` per unit of shift, [B, S, H]."""
+        return self.network.head.first.slopes(self.encoding.direction)
+
+    def hidden_effects(self, shift: Tensor) -> Tensor:
+        """What each concept adds to `hidden`, the first layer of the network's head: [B, S] → [B, G, H]."""
+        if len(shift) > 1:
+            return self.network.head.first.effects(shift.unsqueeze(-1) * self.encoding.direction)
+        per_slot, slots = shift.unsqueeze(-1) * self.slopes, self.network.slots  # A dialogue keeps its case's slopes.
+        return per_slot.new_zeros(1, slots.concepts, per_slot.shape[2]).index_add_(1, slots.concept_of, per_slot)
 
     @abstractmethod
     def start(self) -> Sums:

@@ -42,13 +42,15 @@ class JointBelief(Belief):
     @property
     def numbers_per_case(self) -> int:
         trees = self.joint.members.answer_trees
-        return self.outcomes.concepts * max(len(self.expert.gain), 128, len(trees.roots) if trees else 0)
+        widths = len(self.expert.gain), len(self.network.head.first.bias), len(trees.roots) if trees else 0
+        return self.outcomes.concepts * max(128, *widths)
 
 
 class JointPosterior(Posterior):
     """Its sums, beside those of each kind of target:
 
     - `slots`: each slot's mean given the input and its own answer alone
+    - `hidden`: the first layer of the network's head, with the answered slots at those means
     - `known`, `said`: the weight of each slot's answer, and that times the answer
     - `progress`: the share of all that could be heard, the sum of the answers' error rates, and their number
     """
@@ -75,13 +77,18 @@ class JointPosterior(Posterior):
         return self.members.linear(self.features)
 
     @cached_property
+    def by_network(self) -> Tensor:
+        outputs: Tensor = self.network.head.tail(self.hidden)
+        return outputs
+
+    @cached_property
     def predictions(self) -> Tensor:
         """The outputs that the weights of `MEMBERS` multiply, [B, K, MEMBERS].
 
         The first is the linear model's, or the network's in a model that was chosen for having no way around its
         concepts. The network's member is what it adds to that. An unfamiliar input gets nothing of it.
         """
-        members, by_network = self.members, self.network.head.tail(self.hidden)
+        members, by_network = self.members, self.by_network
         first = self.by_linear if self.network.has_side_channel else by_network
         second, trees = (member(self.features) if member else 0 * first for member in (members.second, members.trees))
         network = (by_network - first) * self.familiarity * self.reads_network
@@ -116,10 +123,16 @@ class JointPosterior(Posterior):
     @abstractmethod
     def first_guesses(self) -> Guesses: ...
 
+    @property
+    def head_guesses(self) -> Guesses:
+        """What the heads read where there is no answer, and weigh an answer against."""
+        return self.first_guesses
+
     def start(self) -> Sums:
         zeros = torch.zeros_like(self.encoding.predicted)
         return {
-            "slots": self.first_guesses.slots,
+            "slots": self.head_guesses.slots,
+            "hidden": self.hidden,
             "known": zeros,
             "said": zeros,
             "progress": zeros.new_zeros(len(zeros), 3),
@@ -137,14 +150,16 @@ class JointPosterior(Posterior):
         """On the sums of this kind of target. `heard` is P(answer | true outcome), [B, R, W]."""
 
     def _shared_effects(self, answers: Answers, heard: Tensor) -> Sums:
-        outcomes, slots, first, known = self.outcomes, self.network.slots, self.first_guesses, answers.known
+        outcomes, slots, first, known = self.outcomes, self.network.slots, self.head_guesses, answers.known
         updated = outcomes.normalised(first.outcomes.clamp_min(1e-4) * outcomes.unpadded(heard))
         gain = self.gain.clamp(max=1)
         means = torch.where(slots.numeric, first.slots.lerp(answers.values, gain), outcomes.slot_means(updated))
         per_slot = {"slots": known * (means - first.slots), "known": known, "said": known * answers.values}
         answered, worth = (slots.sum(known) > 0).float(), slots.sum(known * gain) / slots.widths
         progress = torch.stack([worth / slots.concepts, answered * self.error_scale * self.expert.error, answered], 2)
-        return self.by_concept(per_slot) | {"progress": progress}
+        # The network gives up its own guess only as far as the answer follows the truth.
+        hidden = self.hidden_effects(per_slot["slots"] + gain * self.encoding.shift(first.slots, known))
+        return self.by_concept(per_slot) | {"hidden": hidden, "progress": progress}
 
     def by_concept(self, per_slot: Sums) -> Sums:
         """Each concept's effect is its own slots: [B, S] → [B, G, S]."""
@@ -165,7 +180,7 @@ class JointPosterior(Posterior):
     def outputs(self, sums: Sums) -> Tensor:
         """[B, A, K]"""
         outputs = self.initial.unsqueeze(1)
-        for weight, (factor, term) in zip(self.weights(sums).split(1, 2), self.terms(sums), strict=False):
+        for weight, (factor, term) in zip(self.weights(sums).split(1, 2), self.terms(sums), strict=True):
             outputs = outputs.addcmul(weight * factor, term)
         return outputs
 
@@ -181,8 +196,16 @@ class JointPosterior(Posterior):
         head = self.members.head(sums["slots"]) if self.members.head else nothing
         answers = (self.network.slots.sum(sums["known"].flatten(0, 1)) > 1e-3).sum(1).view_as(heard)
         trust = heard * self.outcomes.concepts / answers.clamp_min(1)
-        terms = [(1 - heard, bayes), (heard, bayes), (-heard, self.initial.unsqueeze(1)), (heard, head)]
-        return [*terms, (trust, self._by_trees(sums) if self.members.answer_trees else nothing)]
+        by_network = self.network.head.tail(sums["hidden"]) - self.by_network.unsqueeze(1)
+        return [
+            (1 - heard, bayes),
+            (heard, bayes),
+            (-heard, self.initial.unsqueeze(1)),
+            (self.familiarity.unsqueeze(1) * self.reads_network, by_network),
+            (heard, head),
+            (trust, self._by_trees(sums) if self.members.answer_trees else nothing),
+            (1 + nothing, sums.get("by_class", nothing)),
+        ]
 
     @abstractmethod
     def bayes(self, sums: Sums) -> Tensor:

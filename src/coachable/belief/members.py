@@ -14,7 +14,7 @@ from coachable.belief.tensors import Tensors
 from coachable.belief.trees import Trees
 
 MEMBERS = ("first", "second", "network", "mixture or residual trees", "trees")
-TERMS = ("early Bayes", "late Bayes", "fading start", "head", "trees", "raters by class")
+TERMS = ("early Bayes", "late Bayes", "fading start", "network", "head", "trees", "raters by class")
 ERROR_RATES = (0.0, 0.1, 0.3)
 """The weights of `TERMS` are fitted for simulated experts who err at these rates."""
 COVERAGE = 0.9

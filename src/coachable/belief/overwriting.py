@@ -31,14 +31,7 @@ class OverwritingPosterior(Posterior):
         return {"hidden": self.hidden}
 
     def effects(self, answers: Answers) -> Sums:
-        shift = self.encoding.shift(answers.values, answers.known).unsqueeze(-1)
-        if len(shift) > 1:
-            return {"hidden": self.network.head.first.effects(shift * self.encoding.direction)}
-        # A dialogue answers one case many times, so it keeps the slopes.
-        per_slot, slots = shift * self._slopes, self.network.slots
-        return {
-            "hidden": per_slot.new_zeros(1, slots.concepts, per_slot.shape[2]).index_add_(1, slots.concept_of, per_slot)
-        }
+        return {"hidden": self.hidden_effects(self.encoding.shift(answers.values, answers.known))}
 
     def target(self, sums: Sums) -> Tensor:
         outputs: Tensor = self.network.head.tail(sums["hidden"])
@@ -62,11 +55,6 @@ class OverwritingPosterior(Posterior):
         return self._skyline[1].merit(truth, sums["hidden"])
 
     @cached_property
-    def _slopes(self) -> Tensor:
-        """What each slot adds to the head's first layer per unit of shift, [B, S, H]."""
-        return self.network.head.first.slopes(self.encoding.direction)
-
-    @cached_property
     def _guesses(self) -> Guesses:
         predicted = self.encoding.predicted
         return Guesses(predicted, self.outcomes.probabilities(predicted, self.residual_std))
@@ -80,4 +68,4 @@ class OverwritingPosterior(Posterior):
     def _candidates(self) -> Lookahead:
         candidates = self.outcomes.candidates
         shifts = torch.addcmul(candidates.values, candidates.scope, self.encoding.position.unsqueeze(1), value=-1)
-        return Lookahead(self.network.head, torch.bmm(shifts, self._slopes))
+        return Lookahead(self.network.head, torch.bmm(shifts, self.slopes))

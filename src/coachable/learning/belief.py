@@ -16,7 +16,7 @@ from coachable.belief.answers import Answers
 from coachable.belief.classes import ClassPosterior, input_evidence, lead
 from coachable.belief.gaussian import MOST_SLOTS, Gaussian, error_covariance
 from coachable.belief.joint import JointPosterior
-from coachable.belief.members import COVERAGE, ERROR_RATES, MEMBERS, TERMS, Joint, Members
+from coachable.belief.members import COVERAGE, ERROR_RATES, MEMBERS, Joint, Members
 from coachable.belief.numbers import NumberPosterior
 from coachable.belief.outcomes import Outcomes
 from coachable.belief.stacking import Stack, losses, minimise
@@ -24,9 +24,9 @@ from coachable.learning.folds import SEEN_WEIGHT, Folds, Representative
 from coachable.learning.linear import Design
 from coachable.learning.members import fit_answer_trees, fit_concept_heads, fit_members, tree_columns
 
-PLAIN_BAYES = torch.tensor([1.0, 1, 0, 0, 0, 0])
+PLAIN_BAYES = torch.tensor([1.0, 1, 0, 0, 0, 0, 0])
 """The weights of `TERMS` that all fitted ones are drawn towards."""
-_UPPER = torch.tensor([2.0, 2, 1, 2, 2, 2])
+_UPPER = torch.tensor([2.0, 2, 1, 2, 2, 2, 2])
 _PRIOR_CASES = 10.0
 """How firmly. A head must gain clearly, since it learns habits of the training cases that Bayes' rule does not."""
 _EXPONENT = 0.5
@@ -97,7 +97,7 @@ def fit_belief(fitted: Fitted, design: Design, folds: Folds) -> CrossFit:
 
     # What answers add.
     ratings = _representative(outcomes, folds, outputs)
-    guesses = fit.held_out(lambda posterior: posterior.first_guesses.slots)
+    guesses = fit.held_out(lambda posterior: posterior.head_guesses.slots)
     heads, trees = fit_concept_heads(outcomes, folds, ratings, guesses), [own.trees for own in members]
     if trees[-1]:
         trees = [*fit_answer_trees(outcomes, folds, ratings, tree_columns(design, members[-1].linear))]
@@ -270,7 +270,6 @@ def answer_terms(belief: Belief, cases: EncodedCases) -> Iterator[tuple[Tensor, 
         sums = {name: start.unsqueeze(1) + masks @ effects[name] for name, start in state.sums.items()}
         base = posterior.initial.unsqueeze(1).expand(-1, _SUBSETS, -1)
         terms = [(factor * term).expand_as(base) for factor, term in posterior.terms(sums)]
-        terms += [torch.zeros_like(base)] * (len(TERMS) - len(terms))
         yield base.cpu(), torch.stack(terms, 3).cpu()
 
 

@@ -123,10 +123,10 @@ def _answer_weights(old: Tensor, is_number: bool) -> Tensor:
     """The terms that read the network's head are gone, and Bayes' rule takes their share."""
     bayes, late_bayes, network, late_network, head, start, handover, counted, normal = old.tolist()
     if is_number:  # Its fitted terms offset each other, so that no subset of them is right.
-        return torch.tensor([1.0, 1, 0, 0, 0, 0])
+        return torch.tensor([1.0, 1, 0, 0, 0, 0, 0])
     early, habits = bayes + network / 2, counted + normal
     late = early + late_bayes + late_network / 2
-    return torch.tensor([early + habits, late + habits, -start - handover, head, 0, habits])
+    return torch.tensor([early + habits, late + habits, -start - handover, 0, head, 0, habits])
 
 
 def _joint_of_version_1(
@@ -156,7 +156,7 @@ def _joint_of_version_1(
     return _prefixed("members.", members) | {
         "start": sharpness * torch.tensor([1.0, 0, has_side_channel, 0, 0]),
         "exponents": torch.full((2, outcomes.concepts), 0.5),
-        "answers": torch.tensor([[1.0, 0.5, 0.5, 1, 0, 0], [1, 1, 0, 0, 0, 0], [1, 1, 0, 0, 0, 0]]),
+        "answers": torch.tensor([[1.0, 0.5, 0.5, 0, 1, 0, 0], *2 * [[1, 1, 0, 0, 0, 0, 0]]]),
         "margins": torch.ones(2),
     }
 
