@@ -1,4 +1,4 @@
-"""The figures of docs/deploying.md: `python -m benchmarks.onnx_export MODEL EXPORT PYTHON`
+"""The figures of docs/results.md: `python -m benchmarks.onnx_export MODEL EXPORT PYTHON`
 
 MODEL takes images. PYTHON is that of an environment with onnxruntime, NumPy and Pillow, and no PyTorch.
 """

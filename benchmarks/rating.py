@@ -1,4 +1,4 @@
-"""The figures of docs/rating.md: `python -m benchmarks.rating DATA OUT [STUDY]...`
+"""The figures of docs/results.md: `python -m benchmarks.rating DATA OUT [STUDY]...`
 
 The concept columns are hidden. A script plays the expert through the HTTP interface, and answers from those columns.
 """

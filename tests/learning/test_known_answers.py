@@ -1,6 +1,6 @@
 """Answers pay on tasks whose answer is known: with few ratings, joint rules, numbers and fallible experts."""
 
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 import pandas as pd
@@ -133,6 +133,23 @@ def test_an_interval_narrows_with_answers_and_keeps_its_coverage(task, within):
         assert ((low <= test.y) & (test.y <= high)).mean() == pytest.approx(0.9, abs=within)
         widths.append((high - low).mean())
     assert widths == sorted(widths, reverse=True) and widths[-1] < 0.65 * widths[0]
+
+
+def test_wrong_answers_about_the_terms_of_a_sum_cost_little_more_than_they_must():
+    rng, noise, wrong, sizes = np.random.default_rng(1), 0.28, 0.1, (1500, 400, 1500)
+    terms, names, edges = rng.integers(4, size=(sum(sizes), 5)), np.array(list("abcd")), [6.5, 8.5]
+    inputs = np.eye(4)[terms] + noise * rng.normal(size=(*terms.shape, 4))
+    frame = generated.table(inputs.reshape(len(terms), -1), names[terms], np.digitize(terms.sum(1), edges), sizes)
+    data = coachable.read_table(frame, input="x*", target="y", split="split")
+    model, test = coachable.train(data, coachable.Settings(**QUICK | {"epochs": 20})), frame[-sizes[2] :]
+
+    said = (terms + (rng.random(terms.shape) < wrong) * rng.integers(1, 4, terms.shape))[-len(test) :] % 4
+    answers = pd.DataFrame(names[said], columns=model.schema.names).assign(id=np.arange(len(test)) + 1)
+    ours = np.array([int(found.label) for found in model.predict(test, answers=answers)])
+    each = np.exp(inputs[-len(test) :] / noise**2) * np.where(np.eye(4)[said], 1 - wrong, wrong / 3)
+    by_sum = [reduce(np.convolve, case) for case in each]
+    best = np.argmax(by_sum @ np.eye(3)[np.digitize(np.arange(16), edges)], 1)
+    assert np.mean(ours == test.y.astype(int)) > np.mean(best == test.y.astype(int)) - 0.02
 
 
 def test_a_rare_class_is_found_as_well_as_by_logistic_regression():

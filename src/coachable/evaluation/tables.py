@@ -68,7 +68,7 @@ def curves(evaluation: "Evaluation") -> Blocks:
 
 def baselines(evaluation: "Evaluation") -> Blocks:
     alone, answered, curve = evaluation.unanswered_rivals, evaluation.answered_rivals, evaluation.leading_estimate
-    constant = f"Always the {'mean' if evaluation.metric == 'rmse' else 'majority class'}"
+    constant = f"Always training's {'mean' if evaluation.metric == 'rmse' else 'majority class'}"
     rows = [["Baselines", "Without asking", "With all answers"], [constant, evaluation.figure(evaluation.baseline), ""]]
     rows += [[RIVALS[name], _estimated(alone[name]), _estimated(answered.get(name))] for name in alone]
     if evaluation.rated_cases:
