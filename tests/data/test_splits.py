@@ -52,6 +52,12 @@ def test_coarse_measurements_are_divided_case_by_case():
     assert findings(data) == [] and f"{len(data.test)} test cases equal a training case" in equal_measurements(data)
 
 
+def test_coarse_cases_count_as_independent_whatever_their_labels_are_called():
+    frame = yes_or_no_frame(1000).assign(label=np.arange(1000) % 2)
+    test = toy_data(frame=frame).test
+    assert len(set(test.group_numbers(None))) == len(test)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_three_groups_fill_three_splits_and_two_are_refused(seed):
     data = toy_data(frame=toy_frame(90).assign(site=list("abc") * 30), group="site", split_seed=seed)

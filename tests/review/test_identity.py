@@ -63,7 +63,8 @@ def test_answers_follow_their_row_when_a_table_is_sorted_or_replaced(serve, tmp_
     assert (exported.id, exported.x0, exported.label) == (5, rows.x0[0], "c")
 
 
-def test_a_coarse_test_case_never_trains_when_its_id_has_passed_to_another(serve, cli, tmp_path):
+@pytest.mark.parametrize("through", ["serve", "ask"])
+def test_a_coarse_test_case_never_trains_when_another_has_its_id(serve, cli, tmp_path, monkeypatch, through):
     frame, model, out = toy_frame(200).assign(x0=lambda f: f.x0 > 0), tmp_path / "model", tmp_path / "more.csv"
     frame = frame[["x0", "colour", "label"]].assign(id=[f"p{row}" for row in range(200)])
     frame.to_csv(tmp_path / "all.csv", index=False)
@@ -71,9 +72,14 @@ def test_a_coarse_test_case_never_trains_when_its_id_has_passed_to_another(serve
     coachable.train(data, coachable.Settings(**QUICK)).save(model)
     tested = frame[frame.id == data.test.ids[0]]
     tested.to_csv(tmp_path / "week.csv", index=False)
-    Reviewer(serve(model, tmp_path / "week.csv")).decide(1, "c")
-    tested.assign(x0=~tested.x0).to_csv(tmp_path / "week.csv", index=False)
-    serve(model, tmp_path / "week.csv")
+    tested.assign(x0=~tested.x0).to_csv(tmp_path / "other.csv", index=False)
+    if through == "serve":
+        Reviewer(serve(model, tmp_path / "week.csv")).decide(1, "c")
+        serve(model, tmp_path / "other.csv")
+    else:
+        monkeypatch.setattr("sys.stdin", io.StringIO("/label c\n"))
+        serve(model, tmp_path / "other.csv")
+        cli("ask", model, tmp_path / "week.csv")
     frame[frame.id.isin(data.train.ids)].to_csv(tmp_path / "train.csv", index=False)
     assert "or test split" in cli("export-answers", model, "--onto", tmp_path / "train.csv", "--out", out).err
     assert len(pd.read_csv(out)) == len(data.train)

@@ -74,8 +74,8 @@ def test_a_western_table_with_few_accents_is_taken_for_no_other_code_page(word, 
 def test_a_file_that_is_not_in_unicode_is_named_with_an_example(caplog):
     decoded("a,b\n1,2\ngrün,1\n".encode(), "t.csv")
     assert not caplog.text
-    decoded("a,b\n1,2\ngrün,1\n".encode("cp1252"), "t.csv")
-    assert "t.csv as Windows-1252. If 'grün,1' looks wrong, save it as UTF-8" in caplog.text
+    decoded(("a,b\n1,2\ngrün" + ",0.123" * 30).encode("cp1252"), "t.csv")
+    assert "t.csv as Windows-1252. If 'grün' looks wrong, save it as UTF-8" in caplog.text
 
 
 def test_text_tables_keep_cells_as_they_are():

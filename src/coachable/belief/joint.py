@@ -50,7 +50,7 @@ class JointPosterior(Posterior):
     """Its sums, beside those of each kind of target:
 
     - `slots`: each slot's mean given the input and its own answer alone
-    - `hidden`: the first layer of the network's head, with the answered slots at those means
+    - `network`: the first layer of the network's head, with the answered slots moved towards those means
     - `known`, `said`: the weight of each slot's answer, and that times the answer
     - `progress`: the share of all that could be heard, the sum of the answers' error rates, and their number
     """
@@ -132,7 +132,7 @@ class JointPosterior(Posterior):
         zeros = torch.zeros_like(self.encoding.predicted)
         return {
             "slots": self.head_guesses.slots,
-            "hidden": self.hidden,
+            "network": self.hidden,
             "known": zeros,
             "said": zeros,
             "progress": zeros.new_zeros(len(zeros), 3),
@@ -159,7 +159,7 @@ class JointPosterior(Posterior):
         progress = torch.stack([worth / slots.concepts, answered * self.error_scale * self.expert.error, answered], 2)
         # The network gives up its own guess only as far as the answer follows the truth.
         hidden = self.hidden_effects(per_slot["slots"] + gain * self.encoding.shift(first.slots, known))
-        return self.by_concept(per_slot) | {"hidden": hidden, "progress": progress}
+        return self.by_concept(per_slot) | {"network": hidden, "progress": progress}
 
     def by_concept(self, per_slot: Sums) -> Sums:
         """Each concept's effect is its own slots: [B, S] → [B, G, S]."""
@@ -196,7 +196,7 @@ class JointPosterior(Posterior):
         head = self.members.head(sums["slots"]) if self.members.head else nothing
         answers = (self.network.slots.sum(sums["known"].flatten(0, 1)) > 1e-3).sum(1).view_as(heard)
         trust = heard * self.outcomes.concepts / answers.clamp_min(1)
-        by_network = self.network.head.tail(sums["hidden"]) - self.by_network.unsqueeze(1)
+        by_network = self.network.head.tail(sums["network"]) - self.by_network.unsqueeze(1)
         return [
             (1 - heard, bayes),
             (heard, bayes),

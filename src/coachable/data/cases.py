@@ -157,13 +157,17 @@ class Cases:
             column = self.table.values(target)
             own = own ^ hashes(map(value_key, column.texts))[column.codes]
             own = own ^ hashes(map(str, pd.Series(own).groupby(own).cumcount()))
+        return self._linked(own, group)
+
+    def group_numbers(self, group: str | None) -> Rows:
+        """The same groups, numbered from 0. Cases of different groups count as independent."""
+        own = hashes(self.ids) if self.is_coarse() else self.digests
+        return np.unique(self._linked(own, group), return_inverse=True)[1]
+
+    def _linked(self, own: Digests, group: str | None) -> Digests:
         groups = self.group_hashes(group)
         links = [own, pd.factorize(np.array(self.ids, object))[0], *self.inputs.links()]
         return connected(np.where(groups == 0, own, groups), links)
-
-    def group_numbers(self, target: str, group: str | None) -> Rows:
-        """The same groups, numbered from 0. Cases of different groups count as independent."""
-        return np.unique(self.group_keys(target, group, self.is_coarse()), return_inverse=True)[1]
 
     def carve(
         self, shares: Mapping[str, float], target: str, group: str | None, seed: int, coarse: bool = False

@@ -30,8 +30,8 @@ def case_keys(digests: Digests, ids: Sequence[str], coarse: bool) -> list[CaseKe
 
 
 def plain_id(case_id: str) -> str:
-    """Without the number that a review store adds where two of its cases have one id."""
-    return re.sub(r"( \(case \d+\))+$", "", case_id)
+    """Without the number or digest that a review store adds where two of its cases have one id."""
+    return re.sub(r"( \((case \d+|[0-9a-f]{16})\))+$", "", case_id)
 
 
 def hashes(texts: Iterable[str]) -> Digests:

@@ -91,7 +91,7 @@ def evaluate(
         scored, warnings = held_out_cases(model, cases, images)
         pairs = [(model, scored)]
         if cases is None or (not isinstance(cases, Cases) and model.origins.get("test", Origin()).holds(scored).all()):
-            warnings[:0] = filter(None, [small_split_warning(scored, model.schema.target.name, model.layout.group)])
+            warnings[:0] = filter(None, [small_split_warning(scored, model.layout.group)])
     else:
         from coachable.evaluation.cross_validation import fold_models
 

@@ -78,8 +78,7 @@ class Experiment:
     @cached_property
     def groups(self) -> NDArray[np.intp]:
         """A number per row. Rows with the same number are not independent."""
-        target, group = self.model.schema.target.name, self.model.layout.group
-        each = np.concatenate([trial.cases.group_numbers(target, group) for trial in self.trials])
+        each = np.concatenate([trial.cases.group_numbers(self.model.layout.group) for trial in self.trials])
         return np.unique(each * len(self.trials) + self.trial_of, return_inverse=True)[1]
 
     @cached_property

@@ -175,7 +175,8 @@ def by_id(records: Records, ratings: Ratings) -> Rows:
     for name in filter(records.known.__contains__, ("train", *HELD_OUT)):  # The last wins.
         known = records.known[name]
         cases, rows = ratings.join(known.ids)
-        is_other = (case[rows] != _UNKNOWN) & (digests[rows] != known.digests[cases])
+        is_other = records.is_coarse | (digests[rows] != known.digests[cases])
+        is_other &= ~np.isin(case[rows], (_UNKNOWN, _HELD_OUT))
         case[rows] = cases + records.start(name) if name in LEARNT_SPLITS else _HELD_OUT
         digests[rows] = known.digests[cases]
         case[rows[is_other]], digests[rows[is_other]] = _AMBIGUOUS, 0

@@ -120,7 +120,7 @@ def _joint(schema: Schema, old: Tensors, has_side_channel: bool) -> Tensors:
 
 
 def _answer_weights(old: Tensor, is_number: bool) -> Tensor:
-    """The terms that read the network's head are gone, and Bayes' rule takes their share."""
+    """The old terms of the network's head read other sums than today's, so Bayes' rule takes their share."""
     bayes, late_bayes, network, late_network, head, start, handover, counted, normal = old.tolist()
     if is_number:  # Its fitted terms offset each other, so that no subset of them is right.
         return torch.tensor([1.0, 1, 0, 0, 0, 0, 0])

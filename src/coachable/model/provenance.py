@@ -114,7 +114,8 @@ class Origin(Record):
 
 def is_coarse(origins: Mapping[str, Origin], layout: Layout) -> bool:
     """Whether different cases may have equal inputs by chance. Measurements that were not recorded may."""
-    return kind_of(layout).are_values and any(origin.coarse or origin.digests is None for origin in origins.values())
+    are_values = kind_of(layout).are_values
+    return any(origin.coarse or (are_values and origin.digests is None) for origin in origins.values())
 
 
 def split_by_key(origins: Mapping[str, Origin], layout: Layout, names: Iterable[str]) -> dict[CaseKey, str]:

@@ -23,9 +23,9 @@ _FEWEST_UNITS = 100
 """With fewer independent cases, the interval of an accuracy of 90% is over 12 points wide."""
 
 
-def small_split_warning(test: Cases, target: str, group: str | None) -> str | None:
+def small_split_warning(test: Cases, group: str | None) -> str | None:
     """For a test split that is too small to decide anything."""
-    if (units := len(np.unique(test.group_numbers(target, group)))) >= _FEWEST_UNITS:
+    if (units := len(np.unique(test.group_numbers(group)))) >= _FEWEST_UNITS:
         return None
     return (
         f"The test split has only {counted(units, 'case' if units == len(test) else 'group')}, which is too few to "

@@ -30,8 +30,8 @@ def decoded(data: bytes, name: object) -> str:
         text = data.decode(found["encoding"] or "")
     except (LookupError, UnicodeDecodeError):
         raise InputError(f"{name} is not text in Unicode or Windows-1252. Save it as UTF-8, or as xlsx.") from None
-    if found["encoding"] == "cp1252" and (example := next((w for w in text.split() if not w.isascii()), None)):
-        log.warning("Read %s as Windows-1252. If %r looks wrong, save it as UTF-8.", name, example[-60:])
+    if found["encoding"] == "cp1252" and (word := re.search(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text)):
+        log.warning("Read %s as Windows-1252. If %r looks wrong, save it as UTF-8.", name, word[0])
     return text.replace("\0", "").lstrip("\ufeff")
 
 

@@ -103,7 +103,7 @@ def train(
         with_promises(replace(model, records=replace(records, known=records.known | known)), None, guarantee)
     )
     if not model.is_replica:
-        if warning := small_split_warning(data.test, data.schema.target.name, data.group):
+        if warning := small_split_warning(data.test, data.group):
             log.warning("%s", warning)
         could_tune = backbone is None and has_pretrained(data, settings)
         _advise(model, could_tune and settings.effort == "quick" and settings.finetune is None)

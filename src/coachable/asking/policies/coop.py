@@ -26,9 +26,11 @@ class Coop:
     def __call__(self, state: State) -> Tensor:
         lookahead = state.once(Coop, lambda: _each_slot(state))
         encoding, predicted = state.encoding, state.predicted
-        if (hidden := state.sums.get("hidden")) is None:  # Only the papers' rule keeps it up to date.
+        if state.belief.uses_evidence:
             answered = encoding.vectors(encoding.shift(state.answers.values, state.answers.known))
             hidden = state.network.head.first(answered, encoding.latent)
+        else:  # The papers' rule keeps it up to date.
+            hidden = state.sums["hidden"]
         confidence, label = state.network.head.tail(hidden).softmax(1).max(1)
         if_no, if_yes = lookahead.log_odds(label, hidden).sigmoid().chunk(2, 1)
         change = (torch.lerp(if_no, if_yes, predicted) - confidence.unsqueeze(1)).abs()

@@ -57,13 +57,12 @@ class Intake:
         """Queue one case, and leave those that are queued as they are."""
         (case,) = self._new_cases([case_id], inputs, columns)
         with self.store.transaction() as database:
-            same = "SELECT number FROM cases WHERE queued AND digest = ? AND (NOT ? OR id = ?)"
-            for (number,) in self.store.rows(same, case.digest, self.coarse, case_id):
-                return int(number)
+            same = "SELECT number, id FROM cases WHERE queued AND digest = ?"
+            for number, known_as in self.store.rows(same, case.digest):
+                if self.key(case.digest, known_as) == self.key(case.digest, case_id):
+                    return int(number)
             if self.store.rows("SELECT 1 FROM cases WHERE queued AND id = ?", case_id):
                 case = case._replace(id=f"{case_id} ({case.digest})")
-                for (number,) in self.store.rows(same, case.digest, self.coarse, case.id):
-                    return int(number)
             return self._place(database, [case], ())[0]
 
     def enter(self, case_id: str, input: str, digest: str) -> int:

@@ -51,7 +51,7 @@ def adapted(data: Data, schema: Schema, settings: Settings, own: nn.Module | Non
     train, val = (Sample.by_input(cases, schema, data.group) for cases in (data.train, data.val))
     parts = [_of_input(*each[at], device, train[at], val[at], watched=is_alone) for at in range(len(each))]
     encoder = combined(data.train.inputs, [part.encoder for part in parts], settings)
-    groups = data.train.group_numbers(schema.target.name, data.group)
+    groups = data.train.group_numbers(data.group)
     seen = np.flatnonzero(np.isin(groups, groups[np.concatenate([part.seen for part in parts])]))
     copies = tuple(
         (rows, slice(span.start, span.stop), features)

@@ -38,7 +38,7 @@ class Sample:
         """For each input, all cases that have it."""
         target = targets(cases.table, schema.target)
         slots = with_textbook(schema, concept_slots(cases.table, schema), target)
-        labels, groups = Labels.of(target, slots, schema.outputs), cases.group_numbers(schema.target.name, group)
+        labels, groups = Labels.of(target, slots, schema.outputs), cases.group_numbers(group)
         seeds = reseeded(content_seeds(cases.digests), "sample")
         group_seeds = np.zeros(len(cases), dtype=np.uint64)
         np.bitwise_xor.at(group_seeds, groups, seeds)
