@@ -40,9 +40,7 @@ def unrated_model(folder, seed, **options):
         pd.read_csv(folder / f"wbcatt/{split}.csv")[["img_name", "label"]].to_csv(tables[split], index=False)
     tables["test"] = scratch / "test.csv"
     pd.read_csv(folder / "wbcatt/test.csv").drop(columns="path").to_csv(tables["test"], index=False)
-    model = coachable.train(
-        data_sets.cells(folder, ignore=(), **tables, **options), Settings(image_size=160, seed=seed)
-    )
+    model = coachable.train(data_sets.cells(folder, ignore=(), **tables, **options), Settings(seed=seed))
     model.save(scratch / "model")
     return model, scratch
 
