@@ -22,7 +22,8 @@ from coachable.learning import belief
 from coachable.learning.linear import as_columns
 from coachable.learning.pipeline import cross_fit
 
-REAL = [getattr(data_sets, name) for name in ("cells", "birds", "nodules", "reviews", "thyroid", "rubric", "demo")]
+REAL = [data_sets.cells, data_sets.birds, data_sets.nodules, data_sets.reviews, data_sets.thyroid, data_sets.rubric]
+REAL += [data_sets.demo, data_sets.mnist]
 GENERATED = {
     "parity": partial(generated.joint_rule, "parity"),
     "mean": generated.mean_of_ratings,

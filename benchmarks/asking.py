@@ -6,7 +6,6 @@ DATA holds the folders that the page describes. Finished seeds are kept in OUT a
 import io
 import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -29,7 +28,6 @@ from benchmarks.data_sets import default_model
 from benchmarks.studies import in_order, run, steps, study
 from coachable import Guarantee, Settings
 from coachable.belief.members import MEMBERS
-from coachable.config import read_config
 from coachable.data.folds import folds
 from coachable.evaluation.replaying import replayed
 from coachable.inputs.images import Images
@@ -376,9 +374,7 @@ def rubric(folder, seed):
 
 @study(steps(1, 3, 6, 12))
 def mnist(folder, seed):
-    shared = read_config(Path(__file__).parent / "configs/mnist-add.toml", ["compare"])["train"]
-    settings = Settings(**shared | {"tether": 0, "evidence": True}, seed=seed)
-    model = coachable.train(coachable.read_task("mnist-add", folder / "mnist"), settings)
+    model = default_model(data_sets.mnist, folder, seed)
     test = model.encode(model.split("test"))
     for name, policy, evidence in (
         ("The papers' IntCEM", "learned", False),

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 import coachable
+from coachable.config import read_config
 from coachable.tasks import digits
 
 
@@ -49,9 +50,20 @@ def demo(folder):
     return coachable.read_table(digits.write_table(Path(tempfile.mkdtemp())), input="image", target="sum")
 
 
+def mnist(folder):
+    return coachable.read_task("mnist-add", folder / "mnist")
+
+
+def recipe(read):
+    """The digits are learnt from scratch. All else has the default settings."""
+    if read is mnist:
+        shared = read_config(Path(__file__).parent / "configs/mnist-add.toml", ["compare"])["train"]
+        return shared | {"tether": 0, "evidence": True}
+    return {"backbone": "small-cnn", "image_size": 16, "epochs": 20} if read is demo else {}
+
+
 @cache
 def default_model(read, folder, seed):
     """The tables have no validation rows of their own, so the seed draws those too."""
     data = read(folder, split_seed=seed) if read in (thyroid, rubric) else read(folder)
-    small = {"backbone": "small-cnn", "image_size": 16, "epochs": 20} if read is demo else {}
-    return coachable.train(data, coachable.Settings(seed=seed, **small))
+    return coachable.train(data, coachable.Settings(seed=seed, **recipe(read)))
