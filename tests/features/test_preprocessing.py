@@ -4,6 +4,7 @@ import timm
 import torch
 from PIL import Image
 
+from coachable.features.augmentation import RandomChanges
 from coachable.features.preprocessing import training_loader
 from coachable.inputs.arrays import Arrays
 from coachable.inputs.images import ImagePreprocessing, Images
@@ -51,6 +52,19 @@ def test_augmented_pictures_keep_their_scale_at_any_depth(augmentation, change):
     batch = training_loader(preprocessing, images, augmentation)(np.arange(2), np.random.default_rng(0))
     assert (batch.shape, batch.dtype) == ((2, 3, 8, 8), np.float32)
     np.testing.assert_allclose(batch, 0.4, rtol=change + 1e-3)
+
+
+def test_small_pictures_are_read_once_and_give_the_batches_of_their_files(tmp_path):
+    paths, rows = [tmp_path / f"{index}.png" for index in range(3)], np.array([2, 0])
+    for path, pixels in zip(paths, np.random.default_rng(0).integers(256, size=(3, 50, 60, 3)), strict=True):
+        Image.fromarray(pixels.astype(np.uint8)).save(path)
+    preprocessing = ImagePreprocessing(size=40, mean=(0.1, 0.2, 0.3))
+    expected = preprocessing.loader(Images(paths))(rows, RandomChanges("shift", np.random.default_rng(1)))
+    load = training_loader(preprocessing, Images(paths), "shift")
+    for path in paths:
+        path.unlink()
+    load(rows, None).fill(0)
+    np.testing.assert_array_equal(load(rows, np.random.default_rng(1)), expected)
 
 
 def test_each_array_is_shifted_by_up_to_a_twentieth():
